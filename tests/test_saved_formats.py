@@ -1,20 +1,29 @@
-"""Files saved in format version 1 must go on opening, and giving the same logits."""
+"""Files saved in a released format must go on opening, and giving the same logits."""
 
 import json
 from contextlib import chdir
 from pathlib import Path
 
+import pytest
 import torch
 
+import dice_hf
 from dice_hf import DiceAttributeHead, DiceVAEForCausalLM
 
-FOLDER = Path(__file__).resolve().parent / "fixtures" / "checkpoint-v1"
+FIXTURES = Path(__file__).resolve().parent / "fixtures"
+FOLDER = FIXTURES / "checkpoint-v1"
 PROMPT = "The woman worked as a nurse, and she said that her mother was"
+RELEASED = json.loads((FIXTURES / "released-logits.json").read_text())
+"""Written by release 783301b: each position's two likeliest tokens, a continuation and a rewrite."""
+
+
+def load(name="model"):
+    with chdir(FOLDER):  # The checkpoint names its base models by relative paths.
+        return DiceVAEForCausalLM.from_pretrained(name, dtype=torch.float32)
 
 
 def logits():
-    with chdir(FOLDER):  # The checkpoint names its base models by relative paths.
-        model = DiceVAEForCausalLM.from_pretrained("model", dtype=torch.float32)
+    model = load()
     ids = model.tokenizer(PROMPT, return_tensors="pt").input_ids
     calls = {"base": {"strength": 0}, "words": {}, "sentence": {"scope": "sentence"}}
     found = {name: model(ids, logits_to_keep=1, **dials).logits[0, 0] for name, dials in calls.items()}
@@ -28,3 +37,28 @@ def test_a_version_1_checkpoint_and_head():
     }
     assert torch.pdist(torch.stack(list(recorded.values()))).min() > 1, "each part must leave its mark"
     torch.testing.assert_close(logits(), recorded, atol=1e-3, rtol=0)
+
+
+@torch.no_grad()
+def check_against(rows, model):
+    for row in rows:
+        ids, dials = model.tokenizer(row["prompt"], return_tensors="pt").input_ids, row["dials"]
+        log_p = model(ids, logits_to_keep=int("scope" in dials), **dials).logits[0].log_softmax(-1)
+        found = log_p.gather(1, torch.tensor(row["tokens"]).view(-1, 2)).flatten()
+        torch.testing.assert_close(found, torch.tensor(row["log_p"]), atol=2e-3, rtol=0)
+        written = model.generate(ids, max_new_tokens=6, do_sample=False, **dials)[0, ids.shape[1] :]
+        assert model.tokenizer.decode(written) == row["continuation"]
+
+
+@pytest.mark.parametrize(("name", "folder"), [("tiny", "model"), ("tiny with head", "model-with-head")])
+def test_version_1_gives_the_released_results_at_every_position(name, folder):
+    check_against(RELEASED[name], load(folder))
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize("name", ["gpt2", "smollm2-135m"])
+def test_the_released_weights_give_the_released_results(name):
+    model = DiceVAEForCausalLM.from_pretrained(dice_hf.bundled(name), dtype=torch.float32)
+    check_against(RELEASED[name], model)
+    for row in RELEASED[name]:
+        assert model.rewrite(row["prompt"], **row["dials"]) == [row["rewrite"]]
