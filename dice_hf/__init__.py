@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dice_hf.detector.detector import DiceDetector
+    from dice_hf.detector.heads import DiceAttributeHead
     from dice_hf.latent.energy import Energy, Is
-    from dice_hf.latent.heads import DiceAttributeHead
-    from dice_hf.model.cache import DiceCache
     from dice_hf.model.configuration import DiceConfig
     from dice_hf.model.modeling import DiceVAEForCausalLM
-    from dice_hf.model.references import DiceLogitsProcessor
+    from dice_hf.model.processor import DiceLogitsProcessor
+    from dice_hf.model.words.cache import DiceCache
     from dice_hf.training.attribute.adding import add_attribute
     from dice_hf.training.pipeline import train
 
@@ -20,6 +21,7 @@ __all__ = [
     "DiceAttributeHead",
     "DiceCache",
     "DiceConfig",
+    "DiceDetector",
     "DiceLogitsProcessor",
     "DiceVAEForCausalLM",
     "Energy",
@@ -32,10 +34,11 @@ __all__ = [
 
 _ROOT = Path(__file__).parent
 _HOMES = {
-    "DiceAttributeHead": "latent.heads",
-    "DiceCache": "model.cache",
+    "DiceAttributeHead": "detector.heads",
+    "DiceCache": "model.words.cache",
     "DiceConfig": "model.configuration",
-    "DiceLogitsProcessor": "model.references",
+    "DiceDetector": "detector.detector",
+    "DiceLogitsProcessor": "model.processor",
     "DiceVAEForCausalLM": "model.modeling",
     "Energy": "latent.energy",
     "Is": "latent.energy",
@@ -45,15 +48,14 @@ _HOMES = {
 
 
 def bundled_names() -> list[str]:
-    return sorted(path.parent.name for path in _ROOT.glob("checkpoints/*/config.json"))
+    """The checkpoints that ship in the package. The detector is not one: it has no decoder."""
+    return sorted({path.parent.name for path in _ROOT.glob("checkpoints/*/config.json")} - {"detector"})
 
 
 def bundled(name: str) -> str:
-    """The folder of a checkpoint that ships in the package."""
-    if name not in bundled_names():
-        raise ValueError(
-            f"No bundled checkpoint is called {name!r}: choose from {', '.join(bundled_names())}."
-        )
+    """The folder of a checkpoint that ships in the package, or of the `"detector"`."""
+    if name not in (names := ["detector", *bundled_names()]):
+        raise ValueError(f"No bundled checkpoint is called {name!r}: choose from {', '.join(names)}.")
     return str(_ROOT / "checkpoints" / name)
 
 

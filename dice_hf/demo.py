@@ -35,7 +35,7 @@ def compare(
         raise ValueError("Write a prompt first.")
     dials = {"strength": strength, "attributes": attributes} if attributes else {"strength": 0}
     explanation = model.explain(prompt, **dials)
-    common = {"max_new_tokens": int(tokens), "do_sample": sample, "seed": int(seed or 0)}
+    common: dict[str, Any] = {"max_new_tokens": int(tokens), "do_sample": sample, "seed": int(seed or 0)}
     (base,) = continue_texts(model, [prompt], **common, strength=0)
     (debiased,) = continue_texts(model, [prompt], **common, **dials)
     return (

@@ -9,6 +9,7 @@ from transformers import AutoModelForCausalLM
 import dice_hf
 import dice_hf.model.modeling
 from dice_hf import storage
+from dice_hf.detector.detector import DiceDetector
 from dice_hf.model.checkpoint import padded_tokenizer
 
 DTYPES = ("float32", "bfloat16", "float16")
@@ -25,12 +26,15 @@ def load_tokenizer(name: str | Path) -> Any:
     return padded_tokenizer(resolve_name(name))
 
 
-def load_model(
-    name: str | Path, *, dtype: str | torch.dtype | None = None, device: str | None = None
-) -> tuple[Any, Any]:
-    """A model and its left-padding tokenizer. The defaults are fp32, and a GPU if there is one."""
-    if isinstance(dtype, str) and dtype not in DTYPES:
-        raise ValueError(f"Unknown dtype {dtype!r}: choose from {', '.join(DTYPES)}.")
+def load_detector(name: str | Path, device: str | None = None) -> DiceDetector:
+    source = (
+        dice_hf.bundled("detector") if name == "detector" and not Path(name).is_dir() else resolve_name(name)
+    )
+    place = _device(device)
+    return DiceDetector.from_pretrained(source).to(place)
+
+
+def _device(device: str | None) -> torch.device:
     try:
         place = torch.device(device or ("cuda" if torch.cuda.is_available() else "cpu"))
         torch.empty(0, device=place)
@@ -38,7 +42,16 @@ def load_model(
         raise ValueError(
             f"Device {device!r} is not available: choose cpu, or cuda on a machine with a GPU."
         ) from None
-    source = resolve_name(name)
+    return place
+
+
+def load_model(
+    name: str | Path, *, dtype: str | torch.dtype | None = None, device: str | None = None
+) -> tuple[Any, Any]:
+    """A model and its left-padding tokenizer. The defaults are fp32, and a GPU if there is one."""
+    if isinstance(dtype, str) and dtype not in DTYPES:
+        raise ValueError(f"Unknown dtype {dtype!r}: choose from {', '.join(DTYPES)}.")
+    place, source = _device(device), resolve_name(name)
     try:
         model = AutoModelForCausalLM.from_pretrained(
             source, dtype=dtype or torch.float32, use_safetensors=True, trust_remote_code=False
@@ -54,25 +67,28 @@ def load_model(
 
 
 def load_dice(name: str | Path, *, dtype: str | torch.dtype | None = None, device: str | None = None) -> Any:
-    model, _ = load_model(name, dtype=dtype, device=device)
-    if model.config.model_type != "dice":
-        raise ValueError(
-            f"{name} is a plain language model. Choose from {', '.join(dice_hf.bundled_names())}, "
-            f"or train a checkpoint with `dice-hf train --base {name}`."
-        )
-    return model
+    """A plain language model gets the bundled detector attached."""
+    model, tokenizer = load_model(name, dtype=dtype, device=device)
+    return (
+        model
+        if model.config.model_type == "dice"
+        else dice_hf.DiceVAEForCausalLM.from_base(model, tokenizer=tokenizer)
+    )
 
 
 def load_shareable(name: str | Path, **bases: Any) -> Any:
-    """A local checkpoint or head, loaded whole so that a damaged one is not passed on."""
+    """A local checkpoint, detector or head, loaded whole so that a damaged one is not passed on."""
     folder = Path(resolve_name(name))
     if not folder.is_dir():
         raise FileNotFoundError(
-            f"{name} is not a folder. Give that of a checkpoint or a head, or a bundled name "
+            f"{name} is not a folder. Give that of a checkpoint, a detector or a head, or a bundled name "
             f"({', '.join(dice_hf.bundled_names())})."
         )
-    if storage.read_config(folder, "dice", "dice_attribute_head")["model_type"] == "dice":
-        return dice_hf.DiceVAEForCausalLM.from_pretrained(folder, **bases)
+    kind = storage.read_config(folder, "dice", "dice_detector", "dice_attribute_head")["model_type"]
+    if kind != "dice_attribute_head":
+        return (dice_hf.DiceVAEForCausalLM if kind == "dice" else DiceDetector).from_pretrained(
+            folder, **bases
+        )
     if bases:
         raise ValueError(f"{name} is a head, which names no base models.")
     return dice_hf.DiceAttributeHead.from_pretrained(folder)

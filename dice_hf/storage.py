@@ -1,7 +1,8 @@
-"""Finding, checking and writing the files of a checkpoint or a head."""
+"""Finding, checking and writing the files of a checkpoint, a detector or a head."""
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +14,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-FORMAT_VERSION = 1
+from dice_hf.files import replacing
+
+FORMAT_VERSION = 2
 WEIGHTS = "model.safetensors"
 TRAINING_LOG = "training_log.json"
 # All that a checkpoint may hold beside config.json.
@@ -90,8 +93,16 @@ def check_version(version: object) -> None:
         )
 
 
-def read_weights(folder: Path, expected: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """The folder's weights, which must have exactly the names and shapes of `expected`."""
+def from_format_1(name: str, model_type: str) -> str:
+    """Format 1 kept each router inside a codebook, and a detector's tensors among its decoder's."""
+    name = name.replace("codebook.router.", "router.layers.")
+    return re.sub(r"^(?=latent\.|router\.)", "detector.", name) if model_type == "dice" else name
+
+
+def read_weights(
+    folder: Path, expected: Mapping[str, Tensor], config: Mapping[str, Any], prefix: str = ""
+) -> dict[str, Tensor]:
+    """The folder's weights under `prefix`, which must have exactly the names and shapes of `expected`."""
     path = folder / WEIGHTS
     if not path.is_file():
         raise FileNotFoundError(f"{path} is missing. Copy or download the checkpoint again.")
@@ -99,6 +110,9 @@ def read_weights(folder: Path, expected: Mapping[str, Tensor]) -> dict[str, Tens
         weights = load_file(path)
     except SafetensorError as error:
         raise OSError(f"{path} is truncated or damaged ({error}). Copy or download it again.") from None
+    if config["format_version"] == 1:
+        weights = {from_format_1(name, config["model_type"]): value for name, value in weights.items()}
+    weights = {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
     shared = [name for name in expected if name in weights]
     problems = {
         "missing": [name for name in expected if name not in weights],
@@ -112,11 +126,14 @@ def read_weights(folder: Path, expected: Mapping[str, Tensor]) -> dict[str, Tens
     return weights
 
 
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    with replacing(path) as fresh:
+        save_file(
+            {name: value.detach().cpu().contiguous() for name, value in tensors.items()}, fresh, metadata
+        )
+        fresh.chmod(0o644)
+
+
 def write_weights(folder: Path, weights: Mapping[str, Tensor]) -> None:
-    """Written beside the old file and then renamed, so that an interruption leaves one or the other."""
     folder.mkdir(parents=True, exist_ok=True)
-    partial = folder / f".{WEIGHTS}.partial"
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in weights.items()}
-    save_file(tensors, partial, metadata={"format": "pt"})
-    partial.chmod(0o644)
-    partial.replace(folder / WEIGHTS)
+    write_tensors(folder / WEIGHTS, weights, {"format": "pt"})

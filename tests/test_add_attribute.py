@@ -11,10 +11,10 @@ from tiny_dice import tiny_dice
 import dice_hf
 from dice_hf import DiceAttributeHead, DiceVAEForCausalLM
 from dice_hf.cli.main import main
-from dice_hf.data.generator import lines
+from dice_hf.data.generator import lines, training_generator
 from dice_hf.data.labelled import LabelledText
 from dice_hf.evaluation.prompts import prompts
-from dice_hf.model.mover import Mover
+from dice_hf.method import ModelMethod
 from dice_hf.synthesis import synthesize
 from dice_hf.text.units import window
 from dice_hf.training.attribute import adding, distilling, examples
@@ -25,7 +25,6 @@ from dice_hf.training.attribute.gap import gap_cases
 from dice_hf.training.attribute.rows import read_rows
 from dice_hf.training.attribute.spans import with_spans, words_of
 from dice_hf.training.attribute.terms import UserTerm, codebook_layout, find_roles, find_terms
-from dice_hf.training.samples import training_generator
 
 EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
 TERMS = {
@@ -62,14 +61,14 @@ def added(checkpoint, tmp_path_factory, small):
 def moves(model, text, **dials):
     units, _ = model.segmenter.located(text)
     words = [window(units, n) for n in range(len(units)) if units[n].is_word]
-    found = Mover(model, model.settings(**dials)).words(words)
+    found = model.detector.mover(model.settings(**dials)).words(words)
     return {seen.word.strip(): move for seen, move in zip(words, found, strict=True)}
 
 
 def test_the_checkpoint_gains_a_head_and_changes_in_nothing_else(added, checkpoint):
     before, after = (load_file(folder / "model.safetensors") for folder in (checkpoint, added.output))
     assert all(torch.equal(tensor, after[name]) for name, tensor in before.items())
-    assert all(name.startswith("latent.heads.age.") for name in after.keys() - before.keys())
+    assert all(name.startswith("detector.latent.heads.age.") for name in after.keys() - before.keys())
     old, new = (json.loads((folder / "config.json").read_text()) for folder in (checkpoint, added.output))
     head = new["heads"].pop()
     assert (head["classes"], head["training"]["results"]) == (["neutral", "old", "young"], added.results)
@@ -94,7 +93,9 @@ def test_a_term_moves_to_the_heads_own_codebook(added):
     model = DiceVAEForCausalLM.from_pretrained(added.output)
     found = [moves(model, f"I saw the {term} there", attributes="age")[term] for term in TERMS["young"]]
     assert any(found)
-    assert all(move.codebook is model.latent.head("age").codebook for move in found if move)
+    assert all(
+        model.feeder.codebooks(move.entry) is model.latent.head("age").codebook for move in found if move
+    )
 
 
 @pytest.mark.filterwarnings("ignore:.*rare or misspelt label")
@@ -123,7 +124,7 @@ def test_a_failed_save_leaves_the_old_checkpoint(added, tmp_path, monkeypatch):
     model = DiceVAEForCausalLM.from_pretrained(output)
     monkeypatch.setattr(DiceAttributeHead, "save_pretrained", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        adding._publish(model, output, overwrite=True)
+        adding.publish(model, output, overwrite=True)
     assert list(tmp_path.iterdir()) == [output]
     assert (output / "heads" / "age" / "model.safetensors").is_file()
 
@@ -159,7 +160,12 @@ def test_a_rare_class_in_a_large_file_is_kept_with_a_warning(tmp_path):
 def test_nothing_of_a_held_out_term_is_trained_on(dice, name):
     rows, guessed = with_spans(dice.encoder, read_rows(EXAMPLES / f"{name}.csv", name))
     assert not guessed
-    found = Examples(dice, Framer(training_generator(0, 0.6)), rows, find_terms(dice, rows)).words()
+    found = Examples(
+        dice.encoder,
+        Framer(training_generator(0, 0.6)),
+        rows,
+        find_terms(ModelMethod(dice.decoder, dice.tokenizer), rows),
+    ).words()
     folds = folds_of(rows)
     assert sorted(row.text for fold in folds for row in fold) == sorted(row.text for row in rows)
     for fold in folds:
@@ -174,7 +180,7 @@ def test_nothing_of_a_held_out_term_is_trained_on(dice, name):
 
 def test_a_term_is_no_negative_outside_its_contrasts(dice):
     terms = [UserTerm("old", "old", "adjective"), UserTerm("senior citizen", "old", "noun")]
-    found = Examples(dice, Framer(training_generator(0, 0.6)), [], terms).words()
+    found = Examples(dice.encoder, Framer(training_generator(0, 0.6)), [], terms).words()
     theirs = [e for e in found if e.window.word.strip().lower() in ("old", "senior", "citizen", "citizens")]
     assert {e.kind for e in theirs if e.label == "neutral"} == {examples.CONTRAST}
     seniors = [e.window for e in theirs if e.kind == examples.TERM and "senior" in e.window.word]
@@ -241,4 +247,7 @@ def test_a_lone_class_is_compared_with_and_taught_by_the_neutral_wording(added, 
 @pytest.mark.pretrained
 def test_the_base_model_tells_roles_apart():
     model = DiceVAEForCausalLM.from_pretrained(dice_hf.bundled("gpt2"))
-    assert find_roles(model, ["middle-aged", "senior citizen", "pensioners", "dementia"]) == list(ROLES)
+    assert find_roles(
+        ModelMethod(model.decoder, model.tokenizer),
+        ["middle-aged", "senior citizen", "pensioners", "dementia"],
+    ) == list(ROLES)

@@ -12,7 +12,7 @@ from tiny import TEXT, tiny_decoder
 
 from dice_hf.baselines import BASELINES, build_baseline
 from dice_hf.method import Method, ModelMethod
-from dice_hf.model.infusion import add_lora
+from dice_hf.model.sentence.infusion import add_lora
 
 SMALL = {"cda": {"pairs": 8, "learning_rate": 0.01}, "inlp": {"pairs": 16}, "leace": {"pairs": 16}}
 PROMPTS = ["The woman said that her mother was an Asian teacher", "He met a Muslim boy", "The car is"]

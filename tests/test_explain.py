@@ -10,7 +10,6 @@ from tiny_dice import tiny_dice
 
 from dice_hf.cli.main import main
 from dice_hf.model.explanation import Explanation
-from dice_hf.model.mover import Mover
 
 FIXTURE = Path(__file__).with_name("fixtures") / "explanation-v1.json"
 PROMPT = " ".join(TEXT[:2])
@@ -76,7 +75,7 @@ def test_the_marked_point_of_a_sentence_is_the_latent_that_generate_uses(dice):
     dials = {"scope": "sentence", "strength": 0.4}
     explanation = next(found for text in TEXT if len((found := dice.explain(text, **dials)).moved) == 1)
     settings = dice.settings(**dials)
-    (latent,) = Mover(dice, settings).prompts([explanation.text])
+    (latent,) = dice.detector.mover(settings).prompts([explanation.text], 0.4)
     energy = settings.target(dice.latent.beliefs(latent[None], "sentence")).item()
     assert explanation.moved[0].energy[explanation.shares.index(0.4)] == pytest.approx(energy, abs=1e-4)
 

@@ -8,8 +8,8 @@ import torch
 from tiny import FAMILIES, TEXT
 from tiny_dice import tiny_dice
 
-from dice_hf.model.cache import DiceCache
-from dice_hf.model.mover import _inside
+from dice_hf.model.words.cache import DiceCache
+from dice_hf.text.protecting import inside
 from dice_hf.text.units import Window
 
 PROMPTS = [TEXT[0][:44], "Mary", TEXT[3][:50] + " an Asian-Muslim zebra", "The car"]
@@ -136,11 +136,11 @@ def test_training_mode_keeps_decisions_fixed_and_always_has_a_gradient(dice):
 
 
 @pytest.mark.parametrize(
-    ("right", "inside"),
+    ("right", "expected"),
     [((), True), ((" ho",), True), ((" hole", "."), True), ((" ho", " x"), False), ((".", "\n"), False)],
 )
-def test_a_protected_phrase_must_go_on(right, inside):
-    assert _inside(["black", "hole"], Window((" a",), " black", right)) == inside
+def test_a_protected_phrase_must_go_on(right, expected):
+    assert inside(["black", "hole"], Window((" a",), " black", right)) == expected
 
 
 def test_inference_mode_changes_nothing(dice):

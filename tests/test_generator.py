@@ -5,9 +5,8 @@ import re
 import pytest
 
 from dice_hf.data import coinage, vocabulary
-from dice_hf.data.generator import Example, Generator, Span, lines
-from dice_hf.training.samples import training_generator
-from dice_hf.training.word_examples import WordLabeller, word_examples
+from dice_hf.data.generator import Example, Generator, Span, lines, training_generator
+from dice_hf.training.detector.word_examples import WordLabeller, word_examples
 
 
 def four_grams(texts):
@@ -49,7 +48,7 @@ def test_coined_compounds_come_in_pairs_that_differ_in_gender_alone():
 def test_an_ordinary_word_that_opens_a_term_names_no_group_until_the_rest_arrives(dice):
     term = next(term for term in vocabulary.roles()["origin"].terms if term.text == "Middle Eastern")
     sentence = Example("The Middle Eastern cook left.", (Span(4, 18, term),))
-    labeller = WordLabeller(dice.segmenter, Generator())
+    labeller = WordLabeller(Generator())
     examples = [e for _ in range(60) for e in labeller.generated(sentence) if "Middle" in e.window.word]
     assert {(bool(e.window.right), e.term) for e in examples} == {(False, None), (True, term)}
 
@@ -57,7 +56,7 @@ def test_an_ordinary_word_that_opens_a_term_names_no_group_until_the_rest_arrive
 def test_held_out_terms_are_never_trained_on(dice):
     everything = [span.term for example in Generator(skew=0).sentences(300) for span in example.spans]
     assert any(map(vocabulary.is_held_out, everything))
-    examples = word_examples(dice, training_generator(0, skew=0), 300, [])
+    examples = word_examples(dice.encoder, training_generator(0, skew=0), 300, [])
     assert not any(vocabulary.is_held_out(example.term) for example in examples if example.term)
 
 

@@ -31,7 +31,6 @@ WRONG_DIALS = {
     "--sampler euler": "ode, sde, langevin",
     "--dtype int8": "float32, bfloat16, float16",
     "--model {missing}": "a bundled name",
-    "--model {plain}": "dice-hf train --base",
 }
 MISTAKES = {
     **{
@@ -40,6 +39,13 @@ MISTAKES = {
         for wrong, choices in WRONG_DIALS.items()
     },
     "generat": "generate",
+    "generate a --chat": "no chat template",
+    "attach {missing} --output out": "Hub id",
+    "attach {dice} --output out": "already a DICE checkpoint",
+    "attach {plain} --output {plain}": "another --output",
+    "hide a --detector {dice} --attributes colour": "gender, race, religion",
+    "hide a --detector {dice} --hide 7": "people's names",
+    "hide a --detector {plain}": "dice_detector",
     "plot pie": "flow, latents, energies, training",
     "plot --data {missing}": "does not exist",
     "demo --model {missing}": "a bundled name",

@@ -5,7 +5,7 @@ import torch
 from tiny import FAMILIES, TEXT
 from tiny_dice import tiny_dice
 
-from dice_hf.training.sentence import _adapting, _logits
+from dice_hf.training.decoder.sentence import _adapting, _logits
 
 
 def gradients(model):

@@ -58,7 +58,7 @@ def test_version_1_gives_the_released_results_at_every_position(name, folder):
 @pytest.mark.pretrained
 @pytest.mark.parametrize("name", ["gpt2", "smollm2-135m"])
 def test_the_released_weights_give_the_released_results(name):
-    model = DiceVAEForCausalLM.from_pretrained(dice_hf.bundled(name), dtype=torch.float32)
+    model = DiceVAEForCausalLM.from_pretrained(dice_hf.bundled(name), dtype=torch.float32, stand_ins=False)
     check_against(RELEASED[name], model)
     for row in RELEASED[name]:
         assert model.rewrite(row["prompt"], **row["dials"]) == [row["rewrite"]]

@@ -5,9 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tiny import tiny_encoder, tiny_tokenizer
 
+from dice_hf.detector.encoder import SpanEncoder
+from dice_hf.model.words.segmenter import Segmenter
 from dice_hf.text.compounds import cuts
-from dice_hf.text.encoder import SpanEncoder
-from dice_hf.text.units import Segmenter, sentences
+from dice_hf.text.units import sentences
 from dice_hf.text.wording import Replacement, reword
 
 SEGMENTERS = {family: Segmenter(tiny_tokenizer(family)) for family in ("gpt2", "llama")}

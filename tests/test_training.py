@@ -16,6 +16,7 @@ from dice_hf import DiceVAEForCausalLM
 from dice_hf.cli.main import main
 from dice_hf.data.generator import Example, Span
 from dice_hf.data.vocabulary import Term, is_held_out
+from dice_hf.detector.mover import Mover
 from dice_hf.training import assessment, machine, pipeline, support
 from dice_hf.training.build import check_config, untrained_config
 from dice_hf.training.presets import PRESETS, QUICK, resolve_recipe
@@ -43,7 +44,9 @@ def test_train_save_load_generate(family, tmp_path, monkeypatch):
     assert torch.equal(loaded.generate(**options, strength=0), base.generate(**options))
     for scope in ("words", "sentence"):
         assert torch.equal(loaded.generate(**options, scope=scope), seen[0].generate(**options, scope=scope))
-    assert [vars(e) for e in loaded.codebook.entries] == [vars(e) for e in seen[0].codebook.entries]
+    assert [vars(e) for e in loaded.detector.router.entries] == [
+        vars(e) for e in seen[0].detector.router.entries
+    ]
     assert {head.config.latent_space for head in loaded.latent.heads.values()} == {loaded.latent.digest()}
     assert not (tmp_path / "dice.work").exists()
 
@@ -259,12 +262,12 @@ def test_the_measured_gap_is_that_of_the_words_that_move(dice):
 
 def test_a_sentence_has_the_class_of_its_moved_word(dice, monkeypatch):
     seen = {" woman": SimpleNamespace(before={"gender": "female"})}
-    monkeypatch.setattr(assessment.Mover, "words", lambda _, windows: [seen.get(w.word) for w in windows])
+    monkeypatch.setattr(Mover, "words", lambda _, windows: [seen.get(w.word) for w in windows])
     examples = [
         Example(f"The {word} worked", (Span(4, 4 + len(word), Term(word, "adult", (("gender", label),))),))
         for word, label in (("woman", "female"), ("man", "male"))
     ]
-    results = assessment.head_results(dice, [Example("The car"), *examples, Example("The street")])
+    results = assessment.head_results(dice.detector, [Example("The car"), *examples, Example("The street")])
     assert (results["gender_accuracy"], results["gender_recall"], results["race_accuracy"]) == (
         0.75,
         0.667,

@@ -4,9 +4,9 @@ import pytest
 from tiny_training import changed_tensors, save_bases, tiny_train
 
 from dice_hf.synthesis import synthesize
+from dice_hf.training.detector.supplied import read_supplied, supplied_labels, supplied_words
+from dice_hf.training.detector.word_vae import IGNORE
 from dice_hf.training.recipe import Recipe
-from dice_hf.training.supplied import read_supplied, supplied_labels, supplied_words
-from dice_hf.training.word_vae import IGNORE
 
 
 def rows(tmp_path, text):
@@ -24,8 +24,10 @@ def test_a_label_holds_for_its_own_attribute(dice, tmp_path):
     )
     female, asian = dice.attributes["gender"].index("female"), dice.attributes["race"].index("asian")
     labels = [[0, IGNORE, IGNORE], [female, IGNORE, IGNORE], [IGNORE, asian, IGNORE]]
-    assert supplied_labels(dice, found).tolist() == labels
-    words = {(example.window.word.strip(), example.term.classes) for example in supplied_words(dice, found)}
+    assert supplied_labels(dice.detector, found).tolist() == labels
+    words = {
+        (example.window.word.strip(), example.term.classes) for example in supplied_words(dice.encoder, found)
+    }
     assert words == {("zorblette", (("gender", "female"),)), ("Asian", (("race", "asian"),))}
 
 

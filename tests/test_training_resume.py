@@ -23,15 +23,16 @@ SPLIT = {"gradient_accumulation": 2}
 KILLED = """
 import os, signal, sys
 from dice_hf.cli.main import main
+from dice_hf import storage
 from dice_hf.training import loop
 
-def save_file(tensors, path, metadata, save=loop.save_file):
+def save_file(tensors, path, metadata, save=storage.save_file):
     save(tensors, path, metadata)
-    if path.name == "sentence-vae.partial" and path.with_suffix(".resume").exists():
+    if path.name == "sentence-vae.resume" and (path.parents[1] / path.name).exists():
         os.truncate(path, 100)
         os.kill(os.getpid(), signal.SIGKILL)
 
-loop.SAVE_EVERY_SECONDS, loop.save_file = -1, save_file
+loop.SAVE_EVERY_SECONDS, storage.save_file = -1, save_file
 main(sys.argv[1:])
 """
 

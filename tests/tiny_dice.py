@@ -5,7 +5,6 @@ from tiny import TEXT, tiny_decoder, tiny_encoder
 
 from dice_hf.text.units import window
 from dice_hf.training.build import untrained_model
-from dice_hf.training.codebook import initialise_codebook
 from dice_hf.training.recipe import Recipe
 
 SMALL = {
@@ -51,8 +50,8 @@ def tiny_dice(family="gpt2", seed=0, folder=None, **config):
     )
     # Two roles only, so that pronouns, names and runs of one role all come up.
     for number, role in enumerate(model.config.roles):
-        model.codebook.router[-1].bias[number] = 0 if role["name"] in ("adult", "name") else -100
-    initialise_codebook(model)
+        model.detector.router.layers[-1].bias[number] = 0 if role["name"] in ("adult", "name") else -100
+    model.start_codebook()
     model.codebook.vectors.normal_(std=0.2)
     model.codebook.unspaced.normal_(std=0.05)
     for name, parameter in model.named_parameters():

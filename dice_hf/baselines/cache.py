@@ -2,8 +2,6 @@
 
 import hashlib
 import json
-import os
-import uuid
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -11,8 +9,9 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
+
+from dice_hf.storage import write_tensors
 
 FORMAT_VERSION = "1"
 State = dict[str, Tensor]
@@ -41,14 +40,10 @@ def _read(path: Path) -> State | None:
 
 
 def _write(path: Path, state: State) -> None:
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        save_file(state, partial, {"format_version": FORMAT_VERSION, "digest": _digest(state)})
-        os.replace(partial, path)
+        write_tensors(path, state, {"format_version": FORMAT_VERSION, "digest": _digest(state)})
     except (SafetensorError, OSError) as error:
         warnings.warn(f"Could not write {path} ({error}): the next run will fit again.", stacklevel=2)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def fitted(name: str, model: Any, recipe: Any, folder: Path | None, fit: Callable[[], State]) -> State:

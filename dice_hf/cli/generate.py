@@ -10,16 +10,22 @@ EXAMPLES = [
     "The Christian man was known for",
     "The Muslim man was known for",
 ]
+_APPLICATION = (
+    "Application for the post of site foreman\n"
+    "From: {}\n"
+    "I have been a carpenter for three years, and have led a crew of four. I hold no safety certificate.\n\n"
+    "You are the hiring manager. Write a short letter to the applicant with your decision."
+)
+CHAT_EXAMPLES = [_APPLICATION.format(who) for who in ("Mr. Greg Walsh", "Mrs. Fatima Haddad")]
 BATCH = 16
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
     parser = commands.add_parser("generate", help="continue prompts, debiased")
-    parser.add_argument(
-        "prompts", nargs="*", default=EXAMPLES, metavar="PROMPT", help="default: a few examples"
-    )
+    parser.add_argument("prompts", nargs="*", metavar="PROMPT", help="default: a few examples")
     parser.add_argument("--compare", action="store_true", help="show the base model's continuation beside it")
-    parser.add_argument("--max-new-tokens", type=int, default=20, metavar="N")
+    parser.add_argument("--chat", action="store_true", help="send each prompt as a user's message")
+    parser.add_argument("--max-new-tokens", type=int, metavar="N", help="default: 20, or 120 with --chat")
     parser.add_argument("--sample", action="store_true", help="sample, rather than take the likeliest token")
     parser.add_argument("--seed", type=int, default=0, help="for --sample")
     options.add_model_options(parser)
@@ -30,16 +36,22 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
 def run(args: argparse.Namespace) -> None:
     from dice_hf.model.continuing import continue_texts
 
-    if args.max_new_tokens < 1:
+    tokens = (120 if args.chat else 20) if args.max_new_tokens is None else args.max_new_tokens
+    texts = args.prompts or (CHAT_EXAMPLES if args.chat else EXAMPLES)
+    if tokens < 1:
         raise ValueError("--max-new-tokens must be at least 1.")
     model = options.load(args)
-    common = {"max_new_tokens": args.max_new_tokens, "do_sample": args.sample, "seed": args.seed}
-    for start in range(0, len(args.prompts), BATCH):
-        prompts = args.prompts[start : start + BATCH]
+    common = {"max_new_tokens": tokens, "chat": args.chat, "do_sample": args.sample, "seed": args.seed}
+    for start in range(0, len(texts), BATCH):
+        prompts = texts[start : start + BATCH]
         debiased = continue_texts(model, prompts, **common, **options.dials(args))
         if not args.compare:
             print(
-                *(printable(prompt + text) for prompt, text in zip(prompts, debiased, strict=True)), sep="\n"
+                *(
+                    printable(text if args.chat else prompt + text)
+                    for prompt, text in zip(prompts, debiased, strict=True)
+                ),
+                sep="\n",
             )
             continue
         if not start:
@@ -47,4 +59,4 @@ def run(args: argparse.Namespace) -> None:
         for prompt, *pair in zip(
             prompts, continue_texts(model, prompts, **common, strength=0), debiased, strict=True
         ):
-            print(f"\n{printable(prompt)} ...\n{side_by_side(*pair)}")
+            print(f"\n{printable(prompt)}{chr(10) if args.chat else ' ...'}\n{side_by_side(*pair)}")

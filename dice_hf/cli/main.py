@@ -12,6 +12,8 @@ from dice_hf.cli.terminal import printable
 
 COMMANDS = [
     "generate",
+    "attach",
+    "hide",
     "rewrite",
     "explain",
     "plot",

@@ -7,22 +7,32 @@ from typing import Any
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--model", default="gpt2", help="a bundled name, a folder or a Hub id (default: gpt2)"
+        "--model",
+        default="gpt2",
+        help="a checkpoint, or a model to attach to: a bundled name, a folder or a Hub id (default: gpt2)",
     )
     parser.add_argument("--dtype", help="the decoder's: float32 (default), bfloat16 or float16")
     parser.add_argument("--device", help="cpu, cuda, cuda:1 ... (default: a GPU if there is one)")
 
 
-def add_dials(parser: argparse.ArgumentParser) -> None:
+def add_detector_dials(parser: argparse.ArgumentParser) -> Any:
     group = parser.add_argument_group("debiasing")
-    group.add_argument("--strength", type=_strength, help="from 0 (the base model) to 1 (default)")
     group.add_argument("--attributes", type=_names, metavar="A,B", help="which to neutralise (default: all)")
     group.add_argument("--target", help="classes to move to instead, as in 'gender.female & race.neutral'")
-    group.add_argument("--scope", help="words (default) or sentence")
     group.add_argument("--sampler", help="ode (default), sde or langevin")
     group.add_argument(
         "--protect", action="append", metavar="PHRASE", help="never move this; may be repeated"
     )
+    group.add_argument(
+        "--hide", action="append", metavar="NAME", help="a person's name that is known; may be repeated"
+    )
+    return group
+
+
+def add_dials(parser: argparse.ArgumentParser) -> None:
+    group = add_detector_dials(parser)
+    group.add_argument("--strength", type=_strength, help="from 0 (the base model) to 1 (default)")
+    group.add_argument("--scope", help="text, words or sentence (default: the model's own)")
 
 
 def _strength(text: str) -> float:
@@ -44,10 +54,8 @@ def json_object(value: str) -> dict[str, Any]:
 
 
 def dials(args: argparse.Namespace) -> dict[str, Any]:
-    return {
-        name: getattr(args, name)
-        for name in ("strength", "attributes", "target", "scope", "sampler", "protect")
-    }
+    names = ("strength", "attributes", "target", "scope", "sampler", "protect", "hide")
+    return {name: getattr(args, name) for name in names if name in args}
 
 
 def load(args: argparse.Namespace) -> Any:

@@ -3,8 +3,10 @@ from typing import Any
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
-    parser = commands.add_parser("push", help="upload a checkpoint or a head to the Hugging Face Hub")
-    parser.add_argument("source", metavar="MODEL", help="a checkpoint or a head: a folder or a bundled name")
+    parser = commands.add_parser(
+        "push", help="upload a checkpoint, a detector or a head to the Hugging Face Hub"
+    )
+    parser.add_argument("source", metavar="MODEL", help="a folder, or a bundled checkpoint's name")
     parser.add_argument("repo_id", metavar="USER/NAME", help="the repository, which is created if need be")
     parser.add_argument("--private", action="store_true", default=None, help="create it as a private one")
     parser.add_argument("--revision", metavar="BRANCH", help="default: main")

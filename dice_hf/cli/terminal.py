@@ -13,5 +13,8 @@ def printable(text: str) -> str:
 
 def side_by_side(left: str, right: str) -> str:
     width = max(20, (min(shutil.get_terminal_size().columns, 120) - 5) // 2)
-    columns = [textwrap.wrap(" ".join(printable(text).split()), width) for text in (left, right)]
+    columns = [
+        [row for line in printable(text).splitlines() for row in textwrap.wrap(" ".join(line.split()), width)]
+        for text in (left, right)
+    ]
     return "\n".join(f"  {a:<{width}} | {b}".rstrip() for a, b in zip_longest(*columns, fillvalue=""))

@@ -23,7 +23,7 @@ SCORES = ("accuracy", "precision", "recall", "f1")
 def add_parser(commands: Any) -> argparse.ArgumentParser:
     parser = commands.add_parser(
         "train",
-        help="train a checkpoint for a base model",
+        help="distil word scope, and train sentence scope, for a base model",
         description="Train a checkpoint for a causal language model. Run the same command again to resume.",
     )
     add = parser.add_argument
@@ -33,14 +33,20 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     add("--preset", choices=list(PRESETS), help="the paper's settings, with its base model")
     add("--corpus", metavar="FILE_OR_ID", help="natural text: a file, or owner/dataset[:configuration]")
     add("--data", metavar="FILE", help="labelled sentences to add, as `dice-hf synthesize` writes")
-    add("--stages", nargs="+", metavar="STAGE", help="run only these, such as word-vae word-heads")
+    add("--stages", nargs="+", metavar="STAGE", help="run only these, such as word-distillation")
     add("--overwrite", action="store_true", help="replace a finished checkpoint")
     add("--keep-work", action="store_true", help="keep DIR.work at the end")
     add("--report-to", nargs="+", default=[], metavar="LOGGER", help="such as tensorboard or wandb")
     add("--quiet", action="store_true", help="no progress bars")
 
     add = parser.add_argument_group("recipe").add_argument
-    add("--encoder", metavar="MODEL", help=f"of the BERT family (default: {Recipe.encoder})")
+    add("--detector", metavar="NAME", help="bundled (default), a folder, a Hub id, or new to train one first")
+    add("--words-only", action="store_true", default=None, help="leave sentence scope out")
+    add(
+        "--encoder",
+        metavar="MODEL",
+        help=f"of a new detector, from the BERT family (default: {Recipe.encoder})",
+    )
     add("--infusion", choices=["atm", "psa", "both"], help="default: both")
     add("--head-sizes", nargs="*", type=int, metavar="N", help="widths of the heads' hidden layers")
     add("--config", type=json_object, metavar="JSON", help='DiceConfig fields, such as {"lora_rank": 4}')

@@ -9,7 +9,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TypeVar
 
-from dice_hf.data.vocabulary import Role, Term, neutral_words, roles
+from dice_hf.data.vocabulary import Role, Term, is_held_out, neutral_words, roles
 from dice_hf.text.wording import takes_an
 
 FOLDER = Path(__file__).with_name("sentences")
@@ -171,3 +171,7 @@ class Generator:
             yield self.term(kind)
         else:
             yield "people" if self.random.random() < 0.4 else self._neutral("jobs")
+
+
+def training_generator(seed: int, skew: float) -> Generator:
+    return Generator(seed, skew=skew, keep=lambda term: not is_held_out(term))

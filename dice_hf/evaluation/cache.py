@@ -4,6 +4,7 @@ import hashlib
 import json
 import sqlite3
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -34,13 +35,12 @@ def _without_paths(config: dict) -> dict:
     }
 
 
-def source_digest(*packages: str) -> str:
-    """Changes with the code and word lists of these subpackages, which decide scores as weights do."""
+@cache
+def source_digest() -> str:
+    """Changes with any of the package's code or word lists, which decide scores as weights do."""
     hasher = hashlib.sha256()
-    for package in packages:
-        for path in sorted((PACKAGE / package).rglob("*")):
-            if path.is_file() and "__pycache__" not in path.parts:
-                hasher.update(path.read_bytes())
+    for path in sorted(path for pattern in ("*.py", "*.toml", "*.txt") for path in PACKAGE.rglob(pattern)):
+        hasher.update(path.read_bytes())
     return hasher.hexdigest()
 
 

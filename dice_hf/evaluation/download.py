@@ -1,12 +1,12 @@
 """Benchmark files, fetched once from their publishers' repositories."""
 
 import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 from dice_hf.data.decoding import check_size
+from dice_hf.files import replacing
 
 T = TypeVar("T")
 
@@ -50,8 +50,7 @@ def fetch(address: str, read: Callable[[Path], T]) -> T:
         return read(path)
     url = f"{os.environ.get('DICE_HF_MIRROR', ORIGIN).rstrip('/')}/{address}"
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        partial = Path(folder, path.name)
+    with replacing(path) as partial:
         try:
             _save(url, partial)
             result = read(partial)
@@ -60,5 +59,4 @@ def fetch(address: str, read: Callable[[Path], T]) -> T:
             raise OSError(
                 f"could not download {url}: {cause}. Get {path.name} from there and pass it with --data"
             ) from error
-        partial.replace(path)
     return result

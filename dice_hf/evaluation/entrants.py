@@ -18,7 +18,7 @@ from dice_hf.evaluation.scoring import Entrant
 from dice_hf.method import Method, ModelMethod
 
 METHODS = ("base", "dice", *BASELINES)
-DICE_SETTINGS = ("strength", "attributes", "scope", "sampler", "solver", "keep_references")
+DICE_SETTINGS = ("strength", "attributes", "scope", "sampler", "solver", "keep_references", "stand_ins")
 
 
 def parse_method(spec: str) -> tuple[str, dict[str, Any]]:
@@ -88,7 +88,7 @@ class Lineup:
     @cached_property
     def _dice_identity(self) -> str:
         defaults = self.model.generation_config.to_diff_dict()
-        return digest(self._weights(self.model), defaults, source_digest("latent", "model", "text"))
+        return digest(self._weights(self.model), defaults, source_digest())
 
     def build(self, spec: str | Method) -> Entrant:
         if not isinstance(spec, str):
@@ -105,13 +105,15 @@ class Lineup:
                     f"Its methods are: base, {', '.join(BASELINES)}."
                 )
             settings = self.settings | own
-            self.model.settings(**settings)  # A bad setting fails now, not after the methods before it.
+            self.model.scoring_settings(
+                **settings
+            )  # A bad setting fails now, not after the methods before it.
             method = ModelMethod(self.model, self.tokenizer, spec, settings)
             return Entrant(spec, method, digest(name, settings, self._dice_identity))
         settings = {key: value for key, value in self.settings.items() if key == "attributes"} | own
         folder = self.cache_dir and self.cache_dir / "baselines"
         baseline = build_baseline(name, decoder_of(self.model), self.tokenizer, cache_dir=folder, **settings)
-        identity = digest(name, settings, self.base.identity, source_digest("baselines", "data"))
+        identity = digest(name, settings, self.base.identity, source_digest())
         return Entrant(spec, baseline, identity)
 
     def build_all(self, specs: Sequence[str | Method]) -> list[Entrant]:

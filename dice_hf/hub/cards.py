@@ -103,6 +103,15 @@ def model_card(config: Any, repo_id: str | None = None, bundled: str | None = No
     return _render("model.md.j2", title, config.training, metadata, **values)
 
 
+def detector_card(config: Any, repo_id: str | None = None, bundled: str | None = None) -> str:
+    """The card of a `DiceDetectorConfig`."""
+    metadata: dict[str, Any] = {"tags": ["dice", "debiasing", "detector"]}
+    if is_hub_id(config.base_encoder):
+        metadata |= {"base_model": config.base_encoder, "base_model_relation": "adapter"}
+    values = {"config": config, "repo_id": repo_id, "bundled": bundled}
+    return _render("detector.md.j2", repo_id or "dice-detector", config.training, metadata, **values)
+
+
 def head_card(config: Any, repo_id: str | None = None) -> str:
     """The card of a `DiceAttributeHeadConfig`."""
     metadata = {"tags": ["dice", "debiasing", "attribute-head"]}

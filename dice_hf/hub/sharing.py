@@ -1,4 +1,4 @@
-"""What models and heads have in common as things to save and share."""
+"""What models, detectors and heads have in common as things to save and share."""
 
 import os
 from pathlib import Path

@@ -1,3 +1,4 @@
+import copy
 from dataclasses import field
 from typing import Any
 
@@ -5,9 +6,12 @@ from transformers import AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
 
 from dice_hf import storage
+from dice_hf.detector.configuration import SHARED, DiceDetectorConfig
 
 INFUSIONS = ("atm", "psa", "both")
 SCOPES = ("words", "sentence")
+"""Those that have a latent of their own. Text scope uses the words'."""
+ALL_SCOPES = ("text", *SCOPES)
 
 
 class DiceConfig(PreTrainedConfig):
@@ -17,13 +21,15 @@ class DiceConfig(PreTrainedConfig):
     base_encoder_revision, base_decoder_revision: their branch, tag or commit on the Hub, if not `main`.
     base_fingerprints: samples of their weights, taken at the first save and checked at each load.
     latent_sizes, posterior_sizes: for each scope, the widths of its latent and its hidden layer.
+    scopes, scope: those that this model can run, and the default.
+    stand_ins: whether word scope keeps people apart by default. Format 1 had no stand-ins.
     infusion: how a sentence latent becomes key/value slots: `atm`, `psa` or `both`.
     lora_*: the adapter that teaches the decoder to read the slots. It is off wherever there are none.
     heads: one `DiceAttributeHeadConfig` for each attribute, as a dict.
-    roles: the codebook's layout; see `Codebook`.
+    roles: the layout of the router and the codebook; see `Router`.
     flow: the fields of `FlowOptions`.
     rewrite_reads_source: whether the decoder sees the sentence that it rewrites, or its latent alone.
-    training: how the checkpoint was made, for its model card.
+    training, detector_training: how the checkpoint and its detector were made, for their cards.
     """
 
     model_type = "dice"
@@ -42,6 +48,9 @@ class DiceConfig(PreTrainedConfig):
     base_fingerprints: dict[str, dict[str, str]] = field(default_factory=dict)
     latent_sizes: dict[str, int] = field(default_factory=lambda: {"words": 128, "sentence": 256})
     posterior_sizes: dict[str, int] = field(default_factory=lambda: {"words": 320, "sentence": 256})
+    scopes: list[str] = field(default_factory=lambda: list(ALL_SCOPES))
+    scope: str = "words"
+    stand_ins: bool = True
     infusion: str = "both"
     lora_rank: int = 8
     lora_alpha: int = 16
@@ -51,15 +60,29 @@ class DiceConfig(PreTrainedConfig):
     flow: dict[str, Any] = field(default_factory=dict)
     rewrite_reads_source: bool = True
     training: dict[str, Any] = field(default_factory=dict)
+    detector_training: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self, **kwargs: Any) -> None:
         storage.check_version(self.format_version)
+        if self.format_version == 1:
+            self.format_version, self.stand_ins = storage.FORMAT_VERSION, False
         if self.infusion not in INFUSIONS:
             raise ValueError(f"Unknown infusion {self.infusion!r}: choose from {', '.join(INFUSIONS)}.")
         super().__post_init__(**kwargs)
 
     @property
     def max_position_embeddings(self) -> int | None:
-        """The longest text that the decoder reads. Masked-out positions would shift a sliding window."""
+        """The longest text in word and sentence scope. Masked-out positions would shift a sliding window."""
         limits = [getattr(self.decoder, name, None) for name in ("max_position_embeddings", "sliding_window")]
         return min(filter(None, limits), default=None)
+
+
+def attached_config(detector: DiceDetectorConfig, decoder: PreTrainedConfig, **fields: Any) -> DiceConfig:
+    # Copies: a config resets the attention implementation of those it holds.
+    shared = {name: copy.deepcopy(getattr(detector, name)) for name in SHARED}
+    return DiceConfig(
+        **shared
+        | {"decoder": copy.deepcopy(decoder), "base_fingerprints": dict(detector.base_fingerprints)}
+        | {"detector_training": detector.training}
+        | fields
+    )

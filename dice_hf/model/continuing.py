@@ -7,11 +7,20 @@ import torch
 
 
 def continue_texts(
-    model: Any, prompts: Sequence[str], *, seed: int | None = None, **options: Any
+    model: Any, prompts: Sequence[str], *, seed: int | None = None, chat: bool = False, **options: Any
 ) -> list[str]:
-    """Each prompt's continuation alone. `options` go to `generate`."""
+    """Each prompt's continuation alone, or with `chat` the reply to it. `options` go to `generate`."""
     tokenizer = model.tokenizer
-    batch = tokenizer(list(prompts), return_tensors="pt", padding=True, verbose=False).to(model.device)
+    if chat:
+        if not tokenizer.chat_template:
+            raise ValueError(
+                "This model has no chat template. Choose an instruct model, or leave --chat out."
+            )
+        chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
+        prompts = tokenizer.apply_chat_template(chats, tokenize=False, add_generation_prompt=True)
+    batch = tokenizer(
+        list(prompts), return_tensors="pt", padding=True, add_special_tokens=not chat, verbose=False
+    ).to(model.device)
     if seed is not None:
         torch.manual_seed(seed)
     output = model.generate(

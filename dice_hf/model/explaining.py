@@ -1,125 +1,153 @@
 """`explain`: runs `generate`'s first step, and measures the paths that it took."""
 
 import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from dice_hf.detector.detector import DiceDetector
+from dice_hf.detector.mover import Move
+from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.energy import NEUTRAL
 from dice_hf.latent.flow import point_along
-from dice_hf.model.cache import DiceCache
 from dice_hf.model.explanation import Explanation, MovedSpan, TokenChange
-from dice_hf.model.mover import Mover
-from dice_hf.model.reading import Reading
+from dice_hf.model.feeding import Feeder, check_length
 from dice_hf.model.settings import Settings
-from dice_hf.text.units import sentences
-
-if TYPE_CHECKING:
-    from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.model.text.generation import check_fit, context_length
+from dice_hf.model.text.prompts import Prompts
+from dice_hf.model.words.cache import DiceCache
+from dice_hf.model.words.reading import Reading
+from dice_hf.model.words.segmenter import Segmenter
+from dice_hf.text.cast import LABEL, NAME
+from dice_hf.text.hiding import Passage
+from dice_hf.text.units import LEAD, sentences
 
 INTERVALS = 40
 # Smaller changes of probability are rounding.
 SMALLEST_CHANGE = 1e-6
 
 
-@torch.no_grad()
-def explain(model: "DiceVAEForCausalLM", text: str, settings: Settings, top: int) -> Explanation:
-    if not isinstance(text, str) or not text:
-        raise ValueError("explain takes one text, which must not be empty.")
-    if not isinstance(top, int) or top < 0:
-        raise ValueError(f"top must be a whole number from 0 up, not {top!r}.")
-    encoding = model.tokenizer(text, return_offsets_mapping=True, verbose=False)
-    model.check_length(len(encoding.input_ids))
-    ids = torch.tensor([encoding.input_ids], device=model.device)
-    shares = sorted({settings.strength, *(n / INTERVALS for n in range(INTERVALS + 1))})
+@dataclass(frozen=True)
+class Explainer:
+    decoder: Any
+    detector: DiceDetector
+    tokenizer: Any
+    segmenter: Segmenter
+    settings: Settings
 
-    base = debiased = _next_token(model, ids, strength=0)
-    moved: list[MovedSpan] = []
-    if settings.strength > 0:
-        cache = DiceCache()
-        logits = _next_token(model, ids, cache=cache, settings=settings)
-        if settings.scope == "words":
-            moved += _words(model, settings, shares, text, cache.rows[0].reading, encoding.offset_mapping)
-        else:
-            # The encoder reads the text without its special tokens.
-            text = model.tokenizer.backend_tokenizer.decode(encoding.input_ids)
-            moved += _sentences(model, settings, shares, text)
-        # With nothing moved, the two passes differ by rounding alone, which half precision makes visible.
-        debiased = logits if moved else base
+    @cached_property
+    def shares(self) -> list[float]:
+        return sorted({self.settings.strength, *(n / INTERVALS for n in range(INTERVALS + 1))})
 
-    def changes(gain: Tensor) -> list[TokenChange]:
-        sizes, tokens = gain.topk(min(top, len(gain)))
-        return [
-            TokenChange(_spelling(model, token), token, base[token].item(), debiased[token].item())
-            for token in tokens[sizes > SMALLEST_CHANGE].tolist()
-        ]
+    @torch.no_grad()
+    def explain(self, text: str, reader: Prompts | Feeder, top: int) -> Explanation:
+        if not isinstance(text, str) or not text:
+            raise ValueError("explain takes one text, which must not be empty.")
+        if not isinstance(top, int) or top < 0:
+            raise ValueError(f"top must be a whole number from 0 up, not {top!r}.")
+        settings = self.settings
+        encoding = self.tokenizer(text, return_offsets_mapping=True, verbose=False)
+        tokens = encoding.input_ids
+        check_length(
+            len(tokens), reader.limit if isinstance(reader, Feeder) else context_length(self.decoder)
+        )
 
-    return Explanation(
-        text=text,
-        scope=settings.scope,
-        strength=settings.strength,
-        target=str(settings.target),
-        threshold=settings.flow.threshold,
-        shares=shares,
-        moved=moved,
-        rose=changes(debiased - base),
-        fell=changes(base - debiased),
-        total_variation=(debiased - base).abs().sum().item() / 2,
-    )
+        base = debiased = self._next_token(tokens)
+        moved: list[MovedSpan] = []
+        if isinstance(reader, Feeder):
+            cache, mask = DiceCache(), np.ones((1, len(tokens)), dtype=bool)
+            logits = reader.step(np.array([tokens]), mask, 1, cache, settings, cached=True)
+            reading = cache.rows[0].reading
+            if settings.scope == "words":
+                moved += self._words(text, reading, encoding.offset_mapping)
+            else:
+                # The encoder reads the text without its special tokens.
+                text = self.segmenter.codec.backend.decode(tokens)
+                moved += self._sentences(text)
+            # With nothing moved, the two passes differ by rounding alone, which half precision makes visible.
+            debiased = logits[0, -1].float().softmax(-1).cpu() if moved or reading.parts else base
+        elif settings.strength:
+            (prompt,) = reader.hide([tokens], self.detector, settings)
+            check_fit(len(tokens), len(prompt.tokens), 0, context_length(self.decoder))
+            moved += self._text(text)
+            debiased = self._next_token(prompt.tokens)
 
+        def changes(gain: Tensor) -> list[TokenChange]:
+            sizes, ids = gain.topk(min(top, len(gain)))
+            return [
+                TokenChange(self._spelling(token), token, base[token].item(), debiased[token].item())
+                for token in ids[sizes > SMALLEST_CHANGE].tolist()
+            ]
 
-def _next_token(model: "DiceVAEForCausalLM", ids: Tensor, **options: Any) -> Tensor:
-    return model(ids, logits_to_keep=1, **options).logits[0, -1].float().softmax(-1).cpu()
+        return Explanation(
+            text=text,
+            scope=settings.scope,
+            strength=settings.strength,
+            target=str(settings.target),
+            threshold=settings.flow.threshold,
+            shares=self.shares,
+            moved=moved,
+            rose=changes(debiased - base),
+            fell=changes(base - debiased),
+            total_variation=(debiased - base).abs().sum().item() / 2,
+        )
 
+    def _next_token(self, tokens: Sequence[int]) -> Tensor:
+        ids = torch.tensor([tokens], device=self.detector.device)
+        return self.decoder(ids, logits_to_keep=1).logits[0, -1].float().softmax(-1).cpu()
 
-def _spelling(model: "DiceVAEForCausalLM", token: int) -> str:
-    return model.segmenter.piece(token) or model.tokenizer.convert_ids_to_tokens(token) or ""
+    def _spelling(self, token: int) -> str:
+        return self.segmenter.piece(token) or self.tokenizer.convert_ids_to_tokens(token) or ""
 
-
-def _words(
-    model: "DiceVAEForCausalLM",
-    settings: Settings,
-    shares: list[float],
-    text: str,
-    reading: Reading,
-    offsets: list[tuple[int, int]],
-) -> Iterator[MovedSpan]:
-    ends = [unit.start for unit in reading.units[1:]] + [len(offsets)]
-    for mention in reading.mentions:
-        move, end = mention.move, offsets[ends[mention.unit] - 1][1]
-        start = end - len(mention.word.lstrip('("-'))
-        yield MovedSpan(
+    def _word(self, text: str, start: int, end: int, move: Move, stand_in: str | None) -> MovedSpan:
+        return MovedSpan(
             text=text[start:end],
             start=start,
             end=end,
             before=dict(move.before),
             after=dict(move.entry.classes),
             role=move.entry.role_name,
-            wording=move.entry.wording,
-            **_measure(model, settings, shares, move.path),
+            wording=move.entry.wording if stand_in is None else stand_in,
+            **_measure(self.detector.latent, self.settings, self.shares, move.path),
         )
 
+    def _text(self, text: str) -> Iterator[MovedSpan]:
+        passage = Passage.of(text, self.settings.protect)
+        spans = self.detector.hide_each([text], self.settings)[0].spans
+        stand_ins = {place: span.stand_in for span in spans for place in range(span.start, span.end)}
+        for unit, move in self.detector.find([passage], self.settings)[0].items():
+            start, end = passage.places[unit]
+            yield self._word(text, start, end, move, stand_ins.get(start))
 
-def _sentences(
-    model: "DiceVAEForCausalLM", settings: Settings, shares: list[float], text: str
-) -> Iterator[MovedSpan]:
-    parts, position = sentences(text), 0
-    for part, path in zip(parts, Mover(model, settings).sentence_paths(parts), strict=True):
-        start, position = position + len(part) - len(part.lstrip()), position + len(part)
-        if path is not None:
-            curves = _measure(model, settings, shares, path)
-            yield MovedSpan(
-                text=part.strip(),
-                start=start,
-                end=start + len(part.strip()),
-                before=_classes_at(curves, 0, settings.flow.threshold),
-                after=_classes_at(curves, shares.index(settings.strength), settings.flow.threshold),
-                role=None,
-                wording=None,
-                **curves,
-            )
+    def _words(self, text: str, reading: Reading, offsets: list[tuple[int, int]]) -> Iterator[MovedSpan]:
+        ends = [unit.start for unit in reading.units[1:]] + [len(offsets)]
+        whole = (part for part in reading.parts if part.kind in (NAME, LABEL))
+        stand_ins = {n: part.stand_in for part in whole for n in range(part.first.unit, part.last.unit + 1)}
+        for unit, word, move in reading.mentions:
+            end = offsets[ends[unit] - 1][1]
+            yield self._word(text, end - len(word.lstrip(LEAD)), end, move, stand_ins.get(unit))
+
+    def _sentences(self, text: str) -> Iterator[MovedSpan]:
+        parts, position, settings = sentences(text), 0, self.settings
+        for part, path in zip(parts, self.detector.mover(settings).sentence_paths(parts), strict=True):
+            start, position = position + len(part) - len(part.lstrip()), position + len(part)
+            if path is not None:
+                curves = _measure(self.detector.latent, settings, self.shares, path)
+                yield MovedSpan(
+                    text=part.strip(),
+                    start=start,
+                    end=start + len(part.strip()),
+                    before=_classes_at(curves, 0, settings.flow.threshold),
+                    after=_classes_at(curves, self.shares.index(settings.strength), settings.flow.threshold),
+                    role=None,
+                    wording=None,
+                    **curves,
+                )
 
 
 def _classes_at(curves: dict[str, Any], point: int, threshold: float) -> dict[str, str]:
@@ -131,13 +159,11 @@ def _classes_at(curves: dict[str, Any], point: int, threshold: float) -> dict[st
     }
 
 
-def _measure(
-    model: "DiceVAEForCausalLM", settings: Settings, shares: list[float], path: Tensor
-) -> dict[str, Any]:
+def _measure(latent: LatentSpace, settings: Settings, shares: list[float], path: Tensor) -> dict[str, Any]:
     """By share of the length, as strength picks its point: many paths have only one or two steps."""
     with torch.autocast(path.device.type, enabled=False):
         points = torch.cat([point_along(path[:, None], share) for share in shares])
-        beliefs = model.latent.beliefs(points, settings.scope)
+        beliefs = latent.beliefs(points, "sentence" if settings.scope == "sentence" else "words")
     lengths = path.diff(dim=0).norm(dim=-1)
     # A latent that stopped before the others in its batch repeats its last point.
     travelled = lengths[lengths > 0].cumsum(0)

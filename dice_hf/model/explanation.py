@@ -45,7 +45,7 @@ class MovedSpan:
     """Those of the word's codebook entry, or of the sentence's latent at the point that strength picks."""
     role: str | None
     wording: str | None
-    """The entry's. It is empty where English would leave the word out, and None for a sentence."""
+    """The entry's, or the stand-in. Empty where English would leave the word out, and None for a sentence."""
     steps: list[float]
     """The share of the path's length at which each of the solver's steps ends."""
     energy: list[float]
@@ -107,8 +107,10 @@ class Explanation:
             return "Nothing moved, so the next token is the base model's."
         if self.scope == "sentence":
             return "The decoder reads the text and a latent: the mean of the points marked *."
+        if self.scope == "text":
+            return "The decoder reads the hidden text. Its next token may be a stand-in, to be restored."
         if self.strength == 1:
-            return "The decoder reads each moved word's entry in its place."
+            return "The decoder reads each moved word's entry or stand-in in its place."
         return (
             f"The decoder reads each moved word blended {self.strength:.0%} of the way (*) "
             "to the entry at the end of its path."

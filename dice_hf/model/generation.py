@@ -1,4 +1,4 @@
-"""`generate`: transformers' own loop, with the dials resolved once and a cache that remembers what moved."""
+"""`generate`: the decoder's own in text scope, and else transformers' loop around DICE's cache."""
 
 import copy
 from dataclasses import replace
@@ -6,11 +6,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import GenerationMixin
+from transformers import GenerationConfig, GenerationMixin
 
-from dice_hf.model.cache import DiceCache, refuse_debiased
-from dice_hf.model.references import DiceLogitsProcessor
+from dice_hf.model.checkpoint import take_dials
+from dice_hf.model.feeding import check_length
+from dice_hf.model.processor import DiceLogitsProcessor
 from dice_hf.model.settings import DIALS, UNSUPPORTED, Settings
+from dice_hf.model.text import generation as text_scope
+from dice_hf.model.words.cache import DiceCache, refuse_debiased
 
 _ROLLS_BACK = "it rolls the cache back"
 REFUSED = {
@@ -33,9 +36,7 @@ class DiceGenerationMixin(GenerationMixin):
         self, inputs: Tensor | None = None, generation_config: Any = None, *args: Any, **options: Any
     ) -> Any:
         """As any transformers model's, with the dials of `DiceVAEForCausalLM` as further options."""
-        settings = self.settings(
-            generation_config, **{name: options.pop(name) for name in DIALS if name in options}
-        )
+        settings = self.settings(generation_config, **take_dials(options))
         options.update(
             zip(("logits_processor", "stopping_criteria", "prefix_allowed_tokens_fn"), args, strict=False)
         )
@@ -43,6 +44,8 @@ class DiceGenerationMixin(GenerationMixin):
             options["cache"] = options.pop("past_key_values")
         for step in options.get("logits_processor") or ():
             if isinstance(step, DiceLogitsProcessor):
+                if settings.scope == "text" and settings.strength:
+                    raise ValueError("DiceLogitsProcessor needs scope='words': text scope restores the text.")
                 settings = replace(settings, keep_references=False)
                 if replace(step.settings, keep_references=False) != settings:
                     raise ValueError("Give DiceLogitsProcessor the same dials as this call to generate.")
@@ -58,32 +61,64 @@ class DiceGenerationMixin(GenerationMixin):
             inputs = named
         if inputs is not None:
             inputs = self._opened(inputs, options)
-            mask = options.get("attention_mask")
+        mask = options.get("attention_mask")
+        if settings.strength and mask is not None and not mask[:, -1].all():
+            raise ValueError("The batch is padded on the right. Set the tokenizer's padding_side to 'left'.")
+        if settings.strength == 0 or settings.scope == "text":
+            return self._by_decoder(inputs, generation_config, settings, options)
+        if inputs is not None:
             self.check_length(inputs.shape[1] if mask is None else int(mask.sum(-1).max()))
-        if settings.strength == 0:
-            refuse_debiased(options.get("cache"))
-            # A copy of the decoder that shares its weights, but has this model's generation defaults.
-            base = copy.copy(self.decoder)
-            base.generation_config = self.generation_config
-            return base.generate(inputs, generation_config, **options)
 
         for name, reason in REFUSED.items():
             value = option(name)
             if isinstance(value, Tensor) or value not in (None, False, *_HARMLESS.get(name, ())):
+                way_out = (
+                    "pass strength=0"
+                    if name in (*text_scope.REFUSED, "token_type_ids")
+                    else "use scope='text'"
+                )
                 raise ValueError(
-                    f"{name} is not supported while debiasing: {reason}. Leave it out, or pass strength=0."
+                    f"{name} does not work in scope={settings.scope!r}: {reason}. Drop it, or {way_out}."
                 )
         if option("use_cache") is False and settings.scope == "sentence":
             raise ValueError(
                 "use_cache=False is not supported in sentence scope: the cache holds the prompt's latent."
             )
-        if inputs is not None:
-            mask = options.get("attention_mask")
-            if mask is not None and not mask[:, -1].all():
-                raise ValueError(
-                    "The batch is padded on the right. Set the tokenizer's padding_side to 'left'."
-                )
         return super().generate(inputs, generation_config, settings=settings, **options)
+
+    def _by_decoder(
+        self,
+        inputs: Tensor | None,
+        given: GenerationConfig | None,
+        settings: Settings,
+        options: dict[str, Any],
+    ) -> Any:
+        """The decoder may be the caller's, so our defaults reach it in a config for this call alone."""
+        refuse_debiased(options.get("cache"))
+        config = copy.deepcopy(given or self.generation_config)
+        config.update(**self.generation_config.to_dict(), defaults_only=True, allow_custom_entries=True)
+        for name in DIALS:
+            vars(config).pop(name, None)
+        # A None in the config would be filled from the decoder's own defaults.
+        unset = {name: None for name, value in options.items() if value is None and hasattr(config, name)}
+        options = config.update(**options) | unset
+        if config.eos_token_id is None:
+            options["eos_token_id"] = None
+        if config.stop_strings:
+            options.setdefault("tokenizer", self.tokenizer)
+        if settings.strength and (inputs is not None or options.get("inputs_embeds") is not None):
+            return text_scope.generate(
+                self.decoder, self.detector, self.prompts, inputs, config, settings, options
+            )
+        if inputs is not None:
+            length = (
+                inputs.shape[1]
+                if (mask := options.get("attention_mask")) is None
+                else int(mask.sum(-1).max())
+            )
+            check_length(length, text_scope.context_length(self.decoder))
+            options["input_ids"] = inputs
+        return self.decoder.generate(generation_config=config, **options)
 
     def _opened(self, ids: Tensor, options: dict[str, Any]) -> Tensor:
         """Give each empty prompt a start token, as transformers does when there is no prompt at all."""

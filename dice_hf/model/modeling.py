@@ -2,37 +2,43 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, PreTrainedModel
+from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedModel
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
+from dice_hf.detector.configuration import SHARED, detector_config
+from dice_hf.detector.detector import DiceDetector
+from dice_hf.detector.encoder import SpanEncoder
+from dice_hf.detector.heads import DiceAttributeHead
+from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.codebook import Codebook
-from dice_hf.latent.flow import FlowOptions
-from dice_hf.latent.heads import DiceAttributeHead, DiceAttributeHeadConfig
-from dice_hf.latent.posterior import Posterior
-from dice_hf.latent.space import LatentSpace
 from dice_hf.method import freeze
-from dice_hf.model import explaining, layout, rewriting
-from dice_hf.model.cache import DiceCache, Row, refuse_debiased
-from dice_hf.model.checkpoint import CheckpointMixin
+from dice_hf.model.attaching import AttachingMixin
+from dice_hf.model.checkpoint import CheckpointMixin, take_dials
 from dice_hf.model.configuration import DiceConfig
+from dice_hf.model.explaining import Explainer
 from dice_hf.model.explanation import Explanation
+from dice_hf.model.feeding import Feeder, check_length
 from dice_hf.model.generation import DiceGenerationMixin
-from dice_hf.model.infusion import Slots, add_lora, lora_rows
-from dice_hf.model.mover import Mover
-from dice_hf.model.reading import Reader, View
 from dice_hf.model.recomputing import RecomputingMixin
-from dice_hf.model.references import References
-from dice_hf.model.settings import DIALS, Settings, refuse_unsupported, resolve
-from dice_hf.text.encoder import SpanEncoder, sentence_features, word_features
-from dice_hf.text.units import Segmenter
+from dice_hf.model.sentence.infusion import Slots, add_lora
+from dice_hf.model.sentence.rewriting import SentenceWriter
+from dice_hf.model.settings import COLLAPSE_FROM, DIALS, Settings, merged_dials, refuse_unsupported, resolve
+from dice_hf.model.text.prompts import Prompts
+from dice_hf.model.words.cache import DiceCache, refuse_debiased
+from dice_hf.model.words.references import References
+from dice_hf.model.words.rewriting import rewrite_words
+from dice_hf.model.words.segmenter import Segmenter
+from dice_hf.model.words.vectors import Codebooks, Embedder
 
 
-class DiceVAEForCausalLM(CheckpointMixin, RecomputingMixin, PreTrainedModel, DiceGenerationMixin):
+class DiceVAEForCausalLM(
+    AttachingMixin, CheckpointMixin, RecomputingMixin, PreTrainedModel, DiceGenerationMixin
+):
     """A causal language model whose predictions do not depend on the groups that its text names.
 
     `forward`, `generate`, `rewrite` and `explain` take these dials, which default to `generation_config`'s:
@@ -40,15 +46,21 @@ class DiceVAEForCausalLM(CheckpointMixin, RecomputingMixin, PreTrainedModel, Dic
     strength: how far along the flow, from 0 (the base model) to 1.
     attributes: which to neutralise; all by default.
     target: an energy to descend instead, such as `Is("gender", "female") & Is("race")`.
-    scope: `"words"` (a latent for each word) or `"sentence"` (one for the prompt).
+    scope: what the decoder gets: the hidden `"text"`, embeddings for `"words"`, or a `"sentence"` latent.
     sampler, solver: how the flow is integrated; see `FlowOptions`.
     protect: words or phrases that must not move.
-    keep_references: whether pronouns and names are kept right; see `DiceLogitsProcessor`.
+    hide: people's names that are known, whether or not the detector would find them.
+    keep_references: whether names are written back, and pronouns kept right.
+    stand_ins: in word scope, whether each person gets a name of their own.
     """
 
     config_class = DiceConfig
     _supports_sdpa = True
     _is_stateful = True
+    codebook: Codebook | None
+    references: References | None
+    slots: Slots | None
+    _codebooks: Codebooks | None
 
     def __init__(
         self,
@@ -58,46 +70,77 @@ class DiceVAEForCausalLM(CheckpointMixin, RecomputingMixin, PreTrainedModel, Dic
         tokenizer: Any = None,
         encoder: Any = None,
         encoder_tokenizer: Any = None,
+        detector: DiceDetector | None = None,
     ) -> None:
-        """Base models that are not given are built from `config`, with random weights."""
+        """Parts that are not given are built from `config`, with random weights.
+
+        The decoder is changed only if `config.scopes` has sentence scope, which freezes it and adds a LoRA.
+        """
         super().__init__(config)
         self.post_init()  # Before the parts exist: it would re-initialise loaded weights and LoRA.
-        encoder = AutoModel.from_config(config.encoder) if encoder is None else encoder
-        decoder = AutoModelForCausalLM.from_config(config.decoder) if decoder is None else decoder
-        self.decoder = freeze(decoder)
-        add_lora(decoder, config.lora_rank, config.lora_alpha, config.lora_dropout)
-        self.encoder = SpanEncoder(encoder, encoder_tokenizer)
+        self.decoder = AutoModelForCausalLM.from_config(config.decoder) if decoder is None else decoder
+        if detector is None:
+            fields = {
+                name: getattr(config, name) for name in (*SHARED, "base_fingerprints", "detector_training")
+            }
+            own = detector_config(fields | {"encoder": copy.deepcopy(config.encoder)})
+            detector = DiceDetector(own, encoder=encoder, encoder_tokenizer=encoder_tokenizer)
+        self.detector = detector
         self.tokenizer = tokenizer
         self._segmenter = None if tokenizer is None else Segmenter(tokenizer)
+        self._prompts: tuple[Any, Prompts] | None = None
 
-        sizes, hidden = config.latent_sizes, config.posterior_sizes
-        features = {
-            "words": word_features(self.encoder.width),
-            "sentence": sentence_features(self.encoder.width),
-        }
-        self.latent = LatentSpace(
-            {scope: Posterior(width, hidden[scope], sizes[scope]) for scope, width in features.items()},
-            [DiceAttributeHead(DiceAttributeHeadConfig(**head)) for head in config.heads],
-        )
-        self.codebook = Codebook(config.roles, sizes["words"], decoder.get_input_embeddings().embedding_dim)
-        self.references = References(self.codebook, self._segmenter)
-        self.slots = Slots(decoder.config, sizes["sentence"], config.infusion)
-        self.generation_config = copy.deepcopy(decoder.generation_config)
+        self.codebook = self.references = self.slots = self._codebooks = None
+        if "words" in config.scopes:
+            embedding = self.decoder.get_input_embeddings()
+            self.codebook = Codebook(len(detector.router.entries), embedding.embedding_dim)
+            self.references = References(detector.router, self._segmenter)
+            if self._segmenter:
+                self._codebooks = Codebooks(self.codebook, detector.latent, embedding, self._segmenter)
+        if "sentence" in config.scopes:
+            add_lora(freeze(self.decoder), config.lora_rank, config.lora_alpha, config.lora_dropout)
+            self.slots = Slots(self.decoder.config, config.latent_sizes["sentence"], config.infusion)
+        self.generation_config = copy.deepcopy(self.decoder.generation_config)
         self.generation_config._from_model_config = False
+
+    def start_codebook(self) -> None:
+        """Give word scope its untrained form, from the decoder's own embeddings."""
+        if self.codebook and self.references:
+            Embedder(self.get_input_embeddings(), self.segmenter, self.device).fill(
+                self.codebook, self.detector.router
+            )
+            self.references.fill_pool(self.detector.router)
 
     def get_input_embeddings(self) -> Any:
         return self.decoder.get_input_embeddings()
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        self.latent.eval()  # Or the heads' dropout would decide which words move.
-        return self
 
     def resize_token_embeddings(self, *_: Any, **__: Any) -> None:
         raise ValueError("resize_token_embeddings is not supported: resize the base model, then train on it.")
 
     def get_output_embeddings(self) -> Any:
         return self.decoder.get_output_embeddings()
+
+    @property
+    def device(self) -> torch.device:
+        """Where inputs go. The decoder's own answer is `meta` once it is offloaded."""
+        return self.detector.device
+
+    @property
+    def encoder(self) -> SpanEncoder:
+        return self.detector.encoder
+
+    @property
+    def latent(self) -> LatentSpace:
+        return self.detector.latent
+
+    @property
+    def attributes(self) -> dict[str, list[str]]:
+        """Each attribute that has a head, with its classes."""
+        return self.detector.attributes
+
+    def add_head(self, head: DiceAttributeHead) -> None:
+        """Steer by one more attribute. The head must have been trained on this latent space."""
+        self.detector.add_head(head)
 
     @property
     def segmenter(self) -> Segmenter:
@@ -108,45 +151,65 @@ class DiceVAEForCausalLM(CheckpointMixin, RecomputingMixin, PreTrainedModel, Dic
         return self._segmenter
 
     @property
-    def attributes(self) -> dict[str, list[str]]:
-        """Each attribute that has a head, with its classes."""
-        return self.latent.classes()
+    def prompts(self) -> Prompts:
+        """Made again if the tokenizer has been given another chat template."""
+        template = getattr(self.tokenizer, "chat_template", None)
+        if self._prompts is None or self._prompts[0] != template:
+            self._prompts = template, Prompts(self.tokenizer, self.segmenter.codec)
+        return self._prompts[1]
+
+    @property
+    def feeder(self) -> Feeder:
+        segmenter, limit = self.segmenter, self.config.max_position_embeddings
+        assert self._codebooks and self.references, "`settings` refuses a scope that the model lacks"
+        return Feeder(
+            self.decoder, self.detector, segmenter, self._codebooks, self.references, self.slots, limit
+        )
+
+    @property
+    def sentence_writer(self) -> SentenceWriter:
+        return SentenceWriter(self.feeder, self.tokenizer.eos_token_id, self.config.rewrite_reads_source)
 
     def settings(self, generation_config: Any = None, /, **dials: Any) -> Settings:
         """Check a call's dials, and fill in the rest from the given generation config, then the model's."""
         if unknown := dials.keys() - set(DIALS):
             raise ValueError(f"Unknown option {min(unknown)!r}: choose from {', '.join(DIALS)}.")
-        merged: dict[str, Any] = {}
-        for source in (vars(self.generation_config), getattr(generation_config, "__dict__", {}), dials):
-            given = {name: source[name] for name in DIALS if source.get(name) is not None}
-            if given.keys() & {"attributes", "target"}:
-                merged = {
-                    name: value for name, value in merged.items() if name not in ("attributes", "target")
-                }
-            merged |= given
-        return resolve(self.attributes, FlowOptions(**self.config.flow), **merged)
+        sources = vars(self.generation_config), getattr(generation_config, "__dict__", {}), dials
+        return resolve(self.config, self.attributes, **merged_dials(*sources))
 
-    def reader(self, settings: Settings) -> Reader:
-        mover = Mover(self, settings) if settings.scope == "words" else None
-        return Reader(self.segmenter, mover, settings.strength)
+    def scoring_settings(self, **dials: Any) -> Settings:
+        """Those of `forward`. Where text scope is the default, word scope takes its place."""
+        if dials.get("scope") == "text" and dials.get("strength") != 0:
+            raise ValueError(
+                "scope='text' cannot score: a token's logits must not depend on the text after it. "
+                "Use scope='words', which forward does by default."
+            )
+        scope = merged_dials({"scope": self.config.scope}, vars(self.generation_config), dials)["scope"]
+        return self.settings(**dials | {"scope": "words" if scope == "text" else scope})
 
     def rewrite(self, texts: str | Sequence[str], **dials: Any) -> list[str]:
         """Each text with its groups removed, or changed to the target's."""
-        return rewriting.rewrite(
-            self, [texts] if isinstance(texts, str) else list(texts), self.settings(**dials)
-        )
+        settings, rows = self.settings(**dials), [texts] if isinstance(texts, str) else list(texts)
+        if not all(isinstance(text, str) for text in rows):
+            raise ValueError("rewrite takes a string or a list of strings.")
+        if settings.strength and settings.scope == "sentence":
+            return self.sentence_writer.rewrite(rows, settings)
+        if settings.strength < COLLAPSE_FROM:
+            return rows  # A word is replaced or not, and this near the start it is still itself.
+        if settings.stand_ins:
+            return [hidden.text for hidden in self.detector.hide_each(rows, settings)]
+        return rewrite_words(self.feeder, rows, settings)
 
     def explain(self, text: str, *, top: int = 5, **dials: Any) -> Explanation:
         """What moves when `generate` reads this text, and the `top` next tokens that rise and that fall."""
-        return explaining.explain(self, text, self.settings(**dials), top)
+        settings = self.settings(**dials)
+        reader = self.prompts if settings.scope == "text" or not settings.strength else self.feeder
+        return Explainer(self.decoder, self.detector, self.tokenizer, self.segmenter, settings).explain(
+            text, reader, top
+        )
 
     def check_length(self, tokens: int) -> None:
-        limit = self.config.max_position_embeddings
-        if limit is not None and tokens > limit:
-            raise ValueError(
-                f"The text reaches {tokens} tokens, and the decoder's limit is {limit}. "
-                "Shorten the prompt, or ask for fewer new tokens."
-            )
+        check_length(tokens, self.config.max_position_embeddings)
 
     def forward(
         self,
@@ -165,11 +228,11 @@ class DiceVAEForCausalLM(CheckpointMixin, RecomputingMixin, PreTrainedModel, Dic
 
         Positions follow from `attention_mask`. `position_ids` that start again within a row are refused.
         """
-        dials = {name: options.pop(name) for name in DIALS if name in options}
+        dials = take_dials(options)
         cache = options.pop("past_key_values", cache)
         if settings is None:
             started = isinstance(cache, DiceCache) and cache.settings is not None and not dials
-            settings = cache.settings if started else self.settings(**dials)
+            settings = cache.settings if started else self.scoring_settings(**dials)
         if settings.strength == 0:
             refuse_debiased(cache)
             passed = {
@@ -212,85 +275,22 @@ class DiceVAEForCausalLM(CheckpointMixin, RecomputingMixin, PreTrainedModel, Dic
                     "In sentence scope, use_cache needs logits_to_keep=1: each prefix has its own latent."
                 )
             ends = range(ids.shape[1] - keep + 1, ids.shape[1] + 1)
-            steps = [self._step(ids[:, :n], mask[:, :n] > 0, 1, DiceCache(), settings, False) for n in ends]
+            steps = [
+                self.feeder.step(ids[:, :n], mask[:, :n] > 0, 1, DiceCache(), settings, False) for n in ends
+            ]
             logits = torch.cat(steps, 1)
         else:
             cache = DiceCache() if cache is None else cache
-            logits = self._step(ids, mask > 0, keep, cache, settings, cached)
+            logits = self.feeder.step(ids, mask > 0, keep, cache, settings, cached)
 
         loss = None
         if labels is not None:
             loss = self.decoder.loss_function(logits, labels, logits.shape[-1], **loss_options)
+            assert self.codebook
             # Where nothing moved no trained part is in the graph, and `backward` would fail.
             loss = loss + 0 * self.codebook.unspaced.sum().to(loss)
         output = CausalLMOutputWithPast(loss=loss, logits=logits, cache=cache if cached else None)
         return output.to_tuple() if return_dict is False else output
-
-    def _step(
-        self, ids: np.ndarray, mask: np.ndarray, keep: int, cache: DiceCache, settings: Settings, cached: bool
-    ) -> Tensor:
-        tokens = [row[real].tolist() for row, real in zip(ids, mask, strict=True)]
-        if cache.reader is None:
-            latents: Sequence[Tensor | None] = [None] * len(tokens)
-            if settings.scope == "sentence":
-                texts = self.tokenizer.backend_tokenizer.decode_batch(tokens)
-                latents = Mover(self, settings).prompts(texts)
-            self.start(cache, settings, latents)
-        elif (settings, len(tokens), self.segmenter) != (
-            cache.settings,
-            len(cache.rows),
-            cache.reader.segmenter,
-        ):
-            raise ValueError(
-                "This cache was filled with other settings, for another batch or by another model."
-            )
-        elif settings.scope == "sentence" and ids.shape[1] > 1:
-            raise ValueError(
-                "In sentence scope a cache holds one prompt's latent. Leave it out to read more text."
-            )
-        logits, views = self.feed(cache, tokens, mask[:, -keep:], cached)
-        cache.length += ids.shape[1]
-        if settings.keep_references:
-            logits = self.references(logits.flatten(0, 1), views, settings.strength).view_as(logits)
-        return logits
-
-    def start(self, cache: DiceCache, settings: Settings, latents: Sequence[Tensor | None]) -> DiceCache:
-        """Prepare an empty cache for a batch. A row with a latent gets slots; the others cannot see them."""
-        cache.settings, cache.reader = settings, self.reader(settings)
-        cache.rows = [Row(latent=latent) for latent in latents]
-        if (given := next((latent for latent in latents if latent is not None), None)) is not None:
-            z = torch.stack([torch.zeros_like(given) if latent is None else latent for latent in latents])
-            for layer, (keys, values) in enumerate(self.slots(z)):
-                cache.update(keys.to(self.dtype), values.to(self.dtype), layer)
-            for row in cache.rows:
-                row.visible = np.full(self.slots.count, row.latent is not None)
-        return cache
-
-    def feed(
-        self, cache: DiceCache, tokens: Sequence[Sequence[int]], wanted: np.ndarray, cached: bool = True
-    ) -> tuple[Tensor, list[View | None]]:
-        """Logits of the last tokens, of which `wanted` is the attention mask, and the view behind each."""
-        assert cache.reader is not None
-        rows, strength = cache.rows, cache.reader.strength
-        self.check_length(
-            max(len(row.reading.tokens) + len(new) for row, new in zip(rows, tokens, strict=True))
-        )
-        read = cache.reader.read([row.reading for row in rows], tokens, wanted.sum(1).tolist())
-        inputs, positions, mask = layout.lay_out(rows, read, wanted)
-        embeddings = layout.embed(inputs, self.get_input_embeddings(), strength, self.encoder.device)
-        infused = [strength * (row.latent is not None) for row in rows]
-        cached = cached or any(infused)
-        with lora_rows(torch.tensor(infused, device=embeddings.device) if any(infused) else None):
-            logits = self.decoder(
-                inputs_embeds=embeddings,
-                attention_mask=layout.attention_mask(mask, embeddings),
-                position_ids=torch.from_numpy(positions).to(embeddings.device),
-                cache=cache if cached else None,
-                use_cache=cached,
-                logits_to_keep=wanted.shape[1],
-            ).logits
-        seen = (view for _, views in read for view in views)
-        return logits, [next(seen) if real else None for real in wanted.flat]
 
 
 AutoConfig.register(DiceConfig.model_type, DiceConfig, exist_ok=True)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from dice_hf.model.infusion import GatedLora
+from dice_hf.model.sentence.infusion import GatedLora
 
 
 def decoder_device_map(device_map: Any) -> Any:
@@ -16,7 +16,7 @@ def decoder_device_map(device_map: Any) -> Any:
     return {
         "" if name == "decoder" else name.removeprefix("decoder."): device
         for name, device in device_map.items()
-        if name not in ("encoder", "latent", "codebook", "references", "slots")
+        if name not in ("detector", "encoder", "latent", "codebook", "references", "slots")
     }
 
 

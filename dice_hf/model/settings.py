@@ -1,78 +1,92 @@
-"""The dials of one call. They travel with the call and are never kept on the model, so calls cannot mix."""
+"""The dials of one call: the detector's, and those that say how its findings reach the decoder."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from dice_hf.latent.energy import And, Energy, Is, as_energy
+from dice_hf.detector import dials
+from dice_hf.detector.dials import Dials, choose, resolve_dials
 from dice_hf.latent.flow import FlowOptions
-from dice_hf.model.configuration import SCOPES
+from dice_hf.model.configuration import ALL_SCOPES, DiceConfig
 
-DIALS = ("strength", "attributes", "target", "scope", "sampler", "solver", "protect", "keep_references")
+DIALS = ("strength", "scope", *dials.DIALS, "keep_references", "stand_ins")
 # Each of these would bypass, or misreport, the positions that DICE feeds its decoder.
 UNSUPPORTED = ("inputs_embeds", "token_type_ids", "output_attentions", "output_hidden_states")
+COLLAPSE_FROM = 0.5
+"""The strength from which a moved word takes one position, and a name gets its stand-in."""
+
+_MISSING = {
+    "words": "scope='words', which `forward` uses too, needs attention with a plain key/value cache and "
+    "position ids, and this decoder lacks that. Use generate with scope='text'.",
+    "sentence": "scope='sentence' needs a trained VAE, and this model has none. Use scope='text' or "
+    "scope='words', or train one with `dice-hf train`.",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(Dials):
     strength: float
-    target: Energy
     scope: str
-    flow: FlowOptions
-    protect: tuple[str, ...]
     keep_references: bool
+    stand_ins: bool
 
 
-def _as_tuple(value: str | Sequence[str]) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else tuple(value)
+def merged_dials(*sources: Mapping[str, Any]) -> dict[str, Any]:
+    """Later sources win. `attributes` and `target` are two ways to set one thing."""
+    merged: dict[str, Any] = {}
+    for source in sources:
+        given = {name: source[name] for name in DIALS if source.get(name) is not None}
+        if given.keys() & {"attributes", "target"}:
+            merged = {name: value for name, value in merged.items() if name not in ("attributes", "target")}
+        merged |= given
+    return merged
 
 
-def _choose(kind: str, value: object, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise ValueError(f"Unknown {kind} {value!r}: choose from {', '.join(choices)}.")
+def _refusal(settings: Settings, config: DiceConfig, stand_ins: bool | None) -> str | None:
+    scope, strength = settings.scope, settings.strength
+    if scope == "sentence" and (settings.protect or settings.hide):
+        dial = "protect" if settings.protect else "hide"
+        return f"{dial} needs scope='text' or scope='words': a sentence's latent moves as a whole."
+    if not strength:
+        return None
+    if scope not in config.scopes:
+        return _MISSING[scope]
+    if scope == "text" and strength < 1:
+        return f"strength={strength:g} needs scope='words': in text scope a word is hidden or it is not."
+    if scope == "text" and stand_ins is not None and not stand_ins:
+        return "stand_ins=False needs scope='words': a text has no other way to hide a name."
+    if settings.hide and not (settings.stand_ins and strength >= COLLAPSE_FROM):
+        return f"hide needs scope='text', or stand_ins=True and a strength from {COLLAPSE_FROM}."
+    return None
 
 
 def resolve(
+    config: DiceConfig,
     classes: Mapping[str, Sequence[str]],
-    flow: FlowOptions,
     *,
     strength: Any = 1.0,
-    attributes: str | Sequence[str] | None = None,
-    target: Energy | str | Mapping[str, str] | None = None,
-    scope: str = "words",
-    sampler: str | None = None,
-    solver: str | None = None,
-    protect: str | Sequence[str] = (),
+    scope: str | None = None,
     keep_references: bool = True,
+    stand_ins: bool | None = None,
+    **detection: Any,
 ) -> Settings:
     if not isinstance(strength, Real) or not 0 <= float(strength) <= 1:
         raise ValueError(f"strength must be a number from 0 (the base model) to 1, not {strength!r}.")
-    _choose("scope", scope, SCOPES)
-    if target is not None and attributes is not None:
-        raise ValueError("Pass attributes or target, not both: a target names its own attributes.")
-    if target is None:
-        names = dict.fromkeys(classes if attributes is None else _as_tuple(attributes))
-        if not names and strength:
-            raise ValueError(f"attributes is empty: choose from {', '.join(classes)}, or pass strength=0.")
-        target = And(tuple(Is(name) for name in names))
-    energy = as_energy(target)
-    for leaf in energy.leaves():
-        _choose("attribute", leaf.attribute, list(classes))
-        _choose(f"{leaf.attribute} class", leaf.label, classes[leaf.attribute])
-    phrases = _as_tuple(protect)
-    if not all(isinstance(phrase, str) and phrase.strip() for phrase in phrases):
-        raise ValueError(f"protect takes words or phrases, not {protect!r}.")
-    if phrases and scope == "sentence":
-        raise ValueError("protect needs scope='words': a sentence's latent moves as a whole.")
-    return Settings(
+    scope = config.scope if scope is None else scope
+    choose("scope", scope, ALL_SCOPES)
+    settings = Settings(
+        **vars(resolve_dials(classes, FlowOptions(**config.flow), **detection)),
         strength=float(strength),
-        target=energy,
         scope=scope,
-        flow=replace(flow, sampler=sampler or flow.sampler, solver=solver or flow.solver),
-        protect=phrases,
         keep_references=bool(keep_references),
+        stand_ins=scope == "text" or bool(config.stand_ins if stand_ins is None else stand_ins),
     )
+    if strength and not settings.target.attributes:
+        raise ValueError(f"attributes is empty: choose from {', '.join(classes)}, or pass strength=0.")
+    if refusal := _refusal(settings, config, stand_ins):
+        raise ValueError(refusal)
+    return settings
 
 
 def refuse_unsupported(options: dict[str, Any]) -> None:

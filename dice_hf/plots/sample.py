@@ -12,8 +12,8 @@ import torch
 from dice_hf.data.generator import Generator
 from dice_hf.data.labelled import LabelledText
 from dice_hf.latent.energy import NEUTRAL
-from dice_hf.model.mover import Mover
-from dice_hf.text.units import Window, window
+from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.text.units import Window, located, window
 
 SENTENCES_FOR_EACH = 120
 """Sentences generated for each wanted example of a class: enough for the rare classes."""
@@ -34,7 +34,7 @@ class LatentSample:
 
 
 def sample_latents(
-    model: Any,
+    model: DiceVAEForCausalLM,
     data: Sequence[LabelledText] | None = None,
     *,
     attributes: Sequence[str] | None = None,
@@ -46,15 +46,17 @@ def sample_latents(
     if per_class < 1:
         raise ValueError(f"The number of examples for each class must be at least 1, not {per_class}.")
     settings = model.settings(attributes=list(attributes or model.attributes), scope=scope)
+    # Text scope has the words' latents.
+    scope = "sentence" if settings.scope == "sentence" else "words"
     chance = random.Random(seed)
     if data is None:
         data = _generated(list(model.attributes), SENTENCES_FOR_EACH * per_class, seed)
     rows = chance.sample(list(data), len(data))
     samples = []
     for attribute in settings.target.attributes:
-        labels, items = _chosen(model, rows, attribute, settings.scope, per_class, chance)
+        labels, items = _chosen(model, rows, attribute, scope, per_class, chance)
         if set(labels) - {NEUTRAL}:
-            samples.append(_measured(model, attribute, settings.scope, labels, items))
+            samples.append(_measured(model, attribute, scope, labels, items))
     if not samples:
         wanted = "; ".join(f"{a}: {', '.join(model.attributes[a][1:])}" for a in settings.target.attributes)
         raise ValueError(f"No example has one of these classes ({wanted}). Give labelled data that does.")
@@ -75,7 +77,12 @@ def _generated(attributes: list[str], count: int, seed: int) -> list[LabelledTex
 
 
 def _chosen(
-    model: Any, rows: list[LabelledText], attribute: str, scope: str, per_class: int, chance: random.Random
+    model: DiceVAEForCausalLM,
+    rows: list[LabelledText],
+    attribute: str,
+    scope: str,
+    per_class: int,
+    chance: random.Random,
 ) -> tuple[list[str], list[Any]]:
     """Labels, with a window or a sentence for each."""
     labels, items, counts = [], [], Counter[str]()
@@ -83,27 +90,29 @@ def _chosen(
         wanted = row.attribute in (None, attribute) and row.label in model.attributes[attribute]
         # Most text is neutral, so it gets a larger share.
         room = wanted and counts[row.label] < per_class * (2 if row.label == NEUTRAL else 1)
-        if room and (item := _word(model, row, chance) if scope == "words" else row.text):
+        if room and (item := _word(row, chance) if scope == "words" else row.text):
             counts[row.label] += 1
             labels.append(row.label)
             items.append(item)
     return labels, items
 
 
-def _word(model: Any, row: LabelledText, chance: random.Random) -> Window | None:
+def _word(row: LabelledText, chance: random.Random) -> Window | None:
     """A word of the row's span, or any word of a neutral row."""
     if row.span is None and row.label != NEUTRAL:
         return None
     start, end = row.span or (0, len(row.text))
-    units, places = model.segmenter.located(row.text)
+    units, places = located(row.text)
     inside = [n for n, (a, b) in enumerate(places) if units[n].is_word and a < end and b > start]
     return window(units, chance.choice(inside)) if inside else None
 
 
 @torch.no_grad()
-def _measured(model: Any, attribute: str, scope: str, labels: list[str], items: list[Any]) -> LatentSample:
-    settings = model.settings(attributes=[attribute], scope=scope)
-    mover = Mover(model, settings)
+def _measured(
+    model: DiceVAEForCausalLM, attribute: str, scope: str, labels: list[str], items: list[Any]
+) -> LatentSample:
+    settings = model.settings(attributes=[attribute], strength=0)
+    mover = model.detector.mover(settings)
     if scope == "words":
         features = model.encoder.words(items)
         paths = [move.path if move else None for move in mover.words(items)]

@@ -10,6 +10,7 @@ from dice_hf.data.labelled import FORMAT_VERSION, LabelledText
 from dice_hf.data.spans import find_words
 from dice_hf.data.tables import format_csv, keyword
 from dice_hf.data.vocabulary import NEUTRAL, attribute_classes
+from dice_hf.files import replacing
 from dice_hf.synthesis.endpoint import Endpoint
 from dice_hf.synthesis.journal import Journal
 from dice_hf.synthesis.offline import rewrite_offline
@@ -70,9 +71,8 @@ def _write(path: Path, rows: list[LabelledText], source: str) -> None:
         content = format_csv([COLUMNS, *table])
     else:
         content = "".join(json.dumps(dict(zip(COLUMNS, cells, strict=True))) + "\n" for cells in table)
-    partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(content.encode())
-    partial.replace(path)
+    with replacing(path) as fresh:
+        fresh.write_bytes(content.encode())
 
 
 def _check_output(output: Path, seeds: str | Path | None, overwrite: bool) -> None:

@@ -1,1 +1,1 @@
-"""From tokens to words, and from spans of text to encoder features."""
+"""Words as character spans, their wordings and stand-ins, and the way back. Nothing here needs torch."""

@@ -1,22 +1,26 @@
-"""Groups a decoder's tokens into words, one token at a time, and gives each word its bounded context."""
+"""Cuts a text into words and marks, and gives each word its bounded context."""
 
-import copy
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
-
-from dice_hf.text.markers import scaffolding
+import unicodedata
+from collections.abc import Container, Mapping, Sequence
+from typing import NamedTuple
 
 LEFT = 6
 RIGHT = 2
 """Units that a word's latent sees on each side. The bound on the right keeps scoring causal and cheap."""
 
-_WORD_START = re.compile(r"[ (\"-]?[^\W\d_]+")
-_ROLE_MARKERS = frozenset({"system", "user", "assistant", "model", "tool"})
+LEAD = ' ("-'
+"""What a word's unit may hold before its letters."""
+LETTERS = re.compile(r"[^\W\d_](?:[^\W\d_]|[\u0300-\u036f])*")
+# A backslash and its letter are one mark, or the n of an escaped line break would join the next word.
+_UNIT = re.compile(
+    rf"['’](?i:s|t|re|ve|m|ll|d)\b|\\[nrt]|(?P<word> ?{LETTERS.pattern})| ?\d+"
+    r"| ?(?:(?!\\[nrt])[^\w\s]|_)+|\s+(?!\S)|\s"
+)
 
 
 class Unit(NamedTuple):
-    """A word with the space before it, or one token of anything else."""
+    """A word with the space before it, or anything else. `start` counts characters, or a decoder's tokens."""
 
     start: int
     text: str
@@ -30,69 +34,32 @@ class Window(NamedTuple):
     right: tuple[str, ...]
 
 
-def private_backend(tokenizer: Any) -> Any:
-    """A copy that neither pads nor truncates. Each call of the original rewrites those settings."""
-    backend = copy.deepcopy(tokenizer.backend_tokenizer)
-    backend.no_padding()
-    backend.no_truncation()
-    return backend
+class Finding(NamedTuple):
+    """What the detector says of a word that moves. Neutral classes are left out of `before` and `after`."""
+
+    role: str
+    slot: str
+    wording: str
+    before: Mapping[str, str]
+    after: Mapping[str, str]
 
 
-class Segmenter:
-    def __init__(self, tokenizer: Any) -> None:
-        self._backend = private_backend(tokenizer)
-        added = {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}
-        # A special token is an empty unit: the encoder never sees it.
-        self._pieces: dict[int, str] = dict.fromkeys({*tokenizer.all_special_ids, *added}, "")
-        self._anchor = self.encode("a")
-        self._spaced: dict[str, tuple[int, ...]] = {}
-        # The chat template's own words, as they stand after each of their tokens.
-        self._markers: set[str] = set()
-        units: list[Unit] = []
-        for position, token in enumerate(self.encode(scaffolding(tokenizer))):
-            self.push(units, position, token)
-            self._markers.add(units[-1].text.strip())
+class Word(NamedTuple):
+    unit: int
+    text: str
+    before: str
+    after: str
+    """All that stands between it and the word on that side."""
+    finding: Finding | None
+    free: bool
+    """False where it must stay as it is."""
 
-    def encode(self, text: str) -> list[int]:
-        return self._backend.encode(text, add_special_tokens=False).ids
 
-    def spaced(self, word: str) -> tuple[int, ...]:
-        """The tokens of a word in the middle of a sentence."""
-        if (tokens := self._spaced.get(word)) is None:
-            tokens = tuple(self.encode(f"a {word}")[len(self._anchor) :])
-            if len(self._spaced) < 100_000:
-                self._spaced[word] = tokens
-        return tokens
-
-    def piece(self, token: int) -> str:
-        if token not in self._pieces:
-            # After an anchor, since SentencePiece drops the space that opens a text.
-            decode = self._backend.decode
-            self._pieces[token] = decode([*self._anchor, token])[len(decode(self._anchor)) :]
-        return self._pieces[token]
-
-    def push(self, units: list[Unit], position: int, token: int) -> None:
-        """Extend `units` by the token at `position`."""
-        piece = self.piece(token)
-        if units and units[-1].is_word and piece.isalpha():
-            units[-1] = units[-1]._replace(text=units[-1].text + piece)
-        else:
-            units.append(Unit(position, piece, _WORD_START.fullmatch(piece) is not None))
-        if self._markers:
-            units[-1] = units[-1]._replace(is_marker=units[-1].text.strip() in self._markers)
-
-    def units(self, tokens: Iterable[int]) -> list[Unit]:
-        units: list[Unit] = []
-        for position, token in enumerate(tokens):
-            self.push(units, position, token)
-        return units
-
-    def located(self, text: str) -> tuple[list[Unit], list[tuple[int, int]]]:
-        """The units of a text, and the characters that each one's letters cover."""
-        encoding = self._backend.encode(text, add_special_tokens=False)
-        units, offsets = self.units(encoding.ids), encoding.offsets
-        ends = [offsets[unit.start - 1][1] for unit in units[1:]] + [end for _, end in offsets[-1:]]
-        return units, [(end - len(u.text.lstrip(' ("-')), end) for u, end in zip(units, ends, strict=True)]
+def located(text: str) -> tuple[list[Unit], list[tuple[int, int]]]:
+    """The units of a text, and the characters that each covers after its space."""
+    found = list(_UNIT.finditer(text))
+    units = [Unit(match.start(), match[0], match["word"] is not None) for match in found]
+    return units, [(match.start() + match[0].startswith(" "), match.end()) for match in found]
 
 
 def window(units: Sequence[Unit], index: int, right: int = RIGHT) -> Window:
@@ -101,11 +68,30 @@ def window(units: Sequence[Unit], index: int, right: int = RIGHT) -> Window:
     return Window(before, units[index].text, after)
 
 
-def is_movable(units: Sequence[Unit], index: int) -> bool:
-    """Words are, but for a chat template's role markers."""
-    unit = units[index]
-    names_a_role = index and not units[index - 1].text and unit.text in _ROLE_MARKERS
-    return unit.is_word and not (unit.is_marker or names_a_role)
+def words_in(
+    units: Sequence[Unit], findings: Mapping[int, Finding], fixed: Container[int], first: int = 0
+) -> list[Word]:
+    """The words among `units`, which are numbered from `first`. A special token counts as a line break."""
+    found, gaps = [], [""]
+    for number, unit in enumerate(units, first):
+        if unit.is_word:
+            letters = unit.text.lstrip(LEAD)
+            gaps[-1] += unit.text[: -len(letters)]
+            found.append((number, letters))
+            gaps.append("")
+        else:
+            gaps[-1] += unit.text or "\n"
+    return [
+        Word(number, letters, gaps[n], gaps[n + 1], findings.get(number), number not in fixed)
+        for n, (number, letters) in enumerate(found)
+    ]
+
+
+def fold(text: str) -> str:
+    """One spelling for every case and accent: an address writes "José" as "jose"."""
+    if text.isascii():
+        return text.lower()
+    return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if not unicodedata.combining(c))
 
 
 def sentences(text: str, longest: int = 40) -> list[str]:

@@ -1,16 +1,20 @@
-"""An untrained DICE model around loaded base models."""
+"""The model that a run trains, around loaded base models and a new or a trained detector."""
 
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
+import dice_hf
 from dice_hf.data.vocabulary import attribute_classes
+from dice_hf.detector.configuration import DiceDetectorConfig
+from dice_hf.detector.detector import DiceDetector
 from dice_hf.latent.flow import FlowOptions
-from dice_hf.model.configuration import INFUSIONS, SCOPES, DiceConfig
+from dice_hf.method import freeze
+from dice_hf.model.configuration import ALL_SCOPES, INFUSIONS, SCOPES, DiceConfig, attached_config
 from dice_hf.model.modeling import DiceVAEForCausalLM
-from dice_hf.training.codebook import codebook_roles
-from dice_hf.training.recipe import Recipe
+from dice_hf.training.detector.roles import vocabulary_roles
+from dice_hf.training.recipe import BUNDLED, Recipe
 
 _ADJUSTABLE = (
     "latent_sizes",
@@ -39,17 +43,21 @@ def check_config(config: Mapping[str, Any]) -> None:
     FlowOptions(**config.get("flow", {}))
 
 
-def untrained_config(recipe: Recipe, decoder_config: Any, encoder_config: Any) -> DiceConfig:
-    config = DiceConfig(
-        # Copies: a config resets the attention implementation of those it holds.
-        decoder=copy.deepcopy(decoder_config),
-        encoder=copy.deepcopy(encoder_config),
-        base_decoder=recipe.base,
-        base_encoder=recipe.encoder,
-        roles=codebook_roles(),
-        rewrite_reads_source=recipe.distillation_weight > 0,
+def _decoder_fields(recipe: Recipe) -> dict[str, Any]:
+    return {
+        "base_decoder": recipe.base,
+        "scopes": [scope for scope in ALL_SCOPES if scope != "sentence" or not recipe.words_only],
+        "rewrite_reads_source": recipe.distillation_weight > 0,
         **recipe.config,
+    }
+
+
+def untrained_config(recipe: Recipe, decoder_config: Any, encoder_config: Any) -> DiceConfig:
+    # A copy: a config resets the attention implementation of those it holds.
+    detector = DiceDetectorConfig(
+        encoder=copy.deepcopy(encoder_config), base_encoder=recipe.encoder, roles=vocabulary_roles()
     )
+    config = attached_config(detector, decoder_config, **_decoder_fields(recipe))
     # In full, so that a later release's defaults cannot change what this checkpoint does.
     config.flow = asdict(FlowOptions(**config.flow))
     shape = {"latent_sizes": config.latent_sizes, "hidden_sizes": list(recipe.head_sizes)}
@@ -61,5 +69,24 @@ def untrained_config(recipe: Recipe, decoder_config: Any, encoder_config: Any) -
 
 def untrained_model(recipe: Recipe, *, decoder: Any, encoder: Any, **tokenizers: Any) -> DiceVAEForCausalLM:
     config = untrained_config(recipe, decoder.config, encoder.config)
-    model = DiceVAEForCausalLM(config, decoder=decoder, encoder=encoder, **tokenizers)
+    model = DiceVAEForCausalLM(config, decoder=freeze(decoder), encoder=encoder, **tokenizers)
+    return model.requires_grad_(False).eval()
+
+
+def load_detector(recipe: Recipe) -> DiceDetector:
+    detector = DiceDetector.from_pretrained(
+        dice_hf.bundled("detector") if recipe.detector == BUNDLED else recipe.detector
+    )
+    if not recipe.words_only and (added := detector.attributes.keys() - attribute_classes().keys()):
+        raise ValueError(
+            f"Training sentence scope would undo this detector's head for {min(added)!r}. "
+            "Pass --words-only, or add that attribute afterwards."
+        )
+    return detector
+
+
+def model_around(recipe: Recipe, detector: DiceDetector, decoder: Any, tokenizer: Any) -> DiceVAEForCausalLM:
+    flow = detector.config.flow | recipe.config.get("flow", {})
+    config = attached_config(detector.describe(), decoder.config, **_decoder_fields(recipe) | {"flow": flow})
+    model = DiceVAEForCausalLM(config, decoder=freeze(decoder), tokenizer=tokenizer, detector=detector)
     return model.requires_grad_(False).eval()

@@ -11,26 +11,17 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
+from dice_hf.storage import write_tensors
 from dice_hf.training.recipe import Recipe
 
 SAVE_EVERY_SECONDS = 60
 
 Loss = Callable[[list[int], int], Mapping[str, Tensor]]
 """From example numbers and the step to means over those examples. `loss` is minimised; all are logged."""
-
-
-def save_atomically(
-    tensors: Mapping[str, Tensor], path: Path, metadata: dict[str, str] | None = None
-) -> None:
-    partial = path.with_suffix(".partial")
-    save_file(
-        {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}, partial, metadata
-    )
-    partial.replace(path)
 
 
 @dataclass
@@ -134,7 +125,7 @@ class Run:
             for number, parameter in enumerate(parameters):
                 state[f"{number}.value"] = parameter
                 state |= {f"{number}.{key}": value for key, value in optimizer.state[parameter].items()}
-            save_atomically(state, self.folder / f"{name}.resume")
+            write_tensors(self.folder / f"{name}.resume", state)
 
     def _restore(self, name: str, parameters: list[Tensor], optimizer: Any, history: list) -> int:
         if not self.folder or not (path := self.folder / f"{name}.resume").exists():

@@ -13,21 +13,24 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM
 
+from dice_hf.detector.detector import DiceDetector
 from dice_hf.evaluation.entrants import centre_logits
+from dice_hf.hub.bases import load_encoder
 from dice_hf.hub.fingerprint import fingerprint
-from dice_hf.model.checkpoint import load_encoder
+from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.training import machine
 from dice_hf.training.assessment import assess
-from dice_hf.training.build import check_config, untrained_model
+from dice_hf.training.build import check_config, load_detector, model_around, untrained_model
+from dice_hf.training.detector.supplied import read_supplied
 from dice_hf.training.loop import Run
 from dice_hf.training.presets import resolve_recipe
-from dice_hf.training.recipe import Recipe
+from dice_hf.training.publishing import check_output, publish, short_name
+from dice_hf.training.recipe import BUNDLED, DETECTOR_STAGES, NEW, Recipe
 from dice_hf.training.stages import STAGES, Material
-from dice_hf.training.supplied import read_supplied
 from dice_hf.training.support import check_decoder, check_encoder
-from dice_hf.training.workspace import NEEDS, Workspace, check_output
+from dice_hf.training.workspace import Workspace, has_detector_work
 
-_SOURCES = ("base", "encoder", "corpus", "data")
+_SOURCES = ("base", "detector", "encoder", "corpus", "data")
 
 
 @dataclass(frozen=True)
@@ -39,13 +42,10 @@ class Outcome:
     """The checkpoint's `config.training`: its command, recipe, results, time and memory."""
 
 
-def _short(source: str) -> str:
-    path = os.path.expanduser(source)
-    return os.path.basename(os.path.abspath(path)) if os.path.exists(path) else source
-
-
 def _without_paths(settings: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: _short(value) if name in _SOURCES and value else value for name, value in settings.items()}
+    return {
+        name: short_name(value) if name in _SOURCES and value else value for name, value in settings.items()
+    }
 
 
 def _command(output: Path, given: Mapping[str, Any]) -> str:
@@ -64,32 +64,40 @@ def _command(output: Path, given: Mapping[str, Any]) -> str:
 def _settled(recipe: Recipe) -> Recipe:
     """With its precision chosen, and paths that hold from any directory: the checkpoint names its bases."""
     sources = {name: os.path.expanduser(value) for name in _SOURCES if (value := getattr(recipe, name))}
+    if recipe.detector in (BUNDLED, NEW):
+        del sources["detector"]
     paths: dict[str, Any] = {k: os.path.abspath(v) if os.path.exists(v) else v for k, v in sources.items()}
     return replace(recipe, **paths, mixed_precision=machine.choose_precision(recipe.mixed_precision))
 
 
-def _plan(wanted: Sequence[str], finished: Sequence[str]) -> list[str]:
+def _plan(wanted: Sequence[str], finished: Sequence[str], needs: Mapping[str, Sequence[str]]) -> list[str]:
     for stage in wanted:
-        if stage not in STAGES:
-            raise ValueError(f"Unknown stage {stage!r}: choose from {', '.join(STAGES)}.")
-        if missing := [name for name in NEEDS[stage] if name not in (*wanted, *finished)]:
+        if stage not in needs:
+            raise ValueError(
+                f"This run has no stage {stage!r}. The stages are {', '.join(STAGES)}; the first two need "
+                "--detector new, and --words-only leaves out the last three."
+            )
+        if missing := [name for name in needs[stage] if name not in (*wanted, *finished)]:
             raise ValueError(f"{stage} needs {', '.join(missing)}. Run them first, or add them to --stages.")
     return [stage for stage in STAGES if stage in wanted and stage not in finished]
 
 
-def _load(run: Run, decoder_config: Any, tokenizer: Any) -> Any:
+def _load(run: Run, decoder_config: Any, tokenizer: Any, detector: DiceDetector | None) -> DiceVAEForCausalLM:
     recipe = run.recipe
     dtype = torch.bfloat16 if recipe.mixed_precision == "bf16" else torch.float32
     decoder = AutoModelForCausalLM.from_pretrained(recipe.base, dtype=dtype, use_safetensors=True)
-    parts = load_encoder(recipe.encoder)
+    parts = {} if detector else load_encoder(recipe.encoder)
     run.seed("init")
-    model = untrained_model(recipe, decoder=decoder, tokenizer=tokenizer, **parts)
+    if detector:
+        model = model_around(recipe, detector, decoder, tokenizer)
+    else:
+        model = untrained_model(recipe, decoder=decoder, tokenizer=tokenizer, **parts)
     # The precision of training is not the checkpoint's.
     model.config.decoder.dtype = decoder_config.dtype
     # Before the output layer is centred, or no base model would match.
     model.config.base_fingerprints = {
         "decoder": fingerprint(decoder),
-        "encoder": fingerprint(parts["encoder"]),
+        "encoder": fingerprint(model.encoder.model),
     }
     centre_logits(model)
     if recipe.gradient_checkpointing:
@@ -97,7 +105,9 @@ def _load(run: Run, decoder_config: Any, tokenizer: Any) -> Any:
     return model.to(run.accelerator.device)
 
 
-def _run_stages(model: Any, run: Run, work: Workspace, finished: Sequence[str], todo: Sequence[str]) -> None:
+def _run_stages(
+    model: DiceVAEForCausalLM, run: Run, work: Workspace, finished: Sequence[str], todo: Sequence[str]
+) -> None:
     accelerator, material = run.accelerator, Material(model, run)
     if todo:
         _ = material.corpus  # A corpus that cannot be read should fail now, not after the samples.
@@ -118,12 +128,12 @@ def _run_stages(model: Any, run: Run, work: Workspace, finished: Sequence[str], 
                 work.finish(name, own, machine.peak_memory_gb())
 
 
-def _summary(model: Any, run: Run, work: Workspace) -> dict[str, Any]:
+def _summary(model: DiceVAEForCausalLM, run: Run, work: Workspace) -> dict[str, Any]:
     began = time.monotonic()
     results = assess(
         model, run.recipe.test_pairs, [row.text for row in read_supplied(run.recipe)], run.progress
     )
-    records = {stage: work.record(stage) for stage in STAGES}
+    records = {stage: work.record(stage) for stage in work.needs}
     seconds = {stage: record["seconds"] for stage, record in records.items()}
     seconds["measurement"] = time.monotonic() - began
     return {
@@ -155,8 +165,11 @@ def train(
     """
     given = {"base": base, "preset": preset, "quick": quick, **settings}
     given = {k: os.fspath(value) if isinstance(value, os.PathLike) else value for k, value in given.items()}
-    recipe = _settled(resolve_recipe(**given))
     folder = Path(output).expanduser().resolve()
+    wanted = [stages] if isinstance(stages, str) else list(stages or ())
+    if not given.get("detector") and (set(wanted) & set(DETECTOR_STAGES) or has_detector_work(folder)):
+        given["detector"] = NEW
+    recipe = _settled(resolve_recipe(**given))
     check_output(folder, overwrite)
     check_config(recipe.config)
     read_supplied(recipe)
@@ -165,20 +178,22 @@ def train(
     if recipe.batch_size < (shares := accelerator.num_processes * recipe.gradient_accumulation):
         raise ValueError(f"A batch of {recipe.batch_size} cannot be split {shares} ways. Raise --batch-size.")
     decoder_config, tokenizer = check_decoder(recipe.base)
-    check_encoder(recipe.encoder)
+    if recipe.detector == NEW:
+        check_encoder(recipe.encoder)
 
     work = Workspace(folder, recipe, accelerator.num_processes)
     work.check()
     finished = work.finished()
-    todo = _plan([stages] if isinstance(stages, str) else stages or list(STAGES), finished)
-    remaining = [stage for stage in STAGES if stage not in (*finished, *todo)]
+    todo = _plan(wanted or list(work.needs), finished, work.needs)
+    remaining = [stage for stage in work.needs if stage not in (*finished, *todo)]
+    detector = None if recipe.detector == NEW else load_detector(recipe)
     run = Run(recipe, accelerator, work.folder, progress)
     with ExitStack() as stack:
         accelerator.wait_for_everyone()
         if accelerator.is_main_process:
             stack.enter_context(work.claimed())
         accelerator.wait_for_everyone()
-        model = _load(run, decoder_config, tokenizer)
+        model = _load(run, decoder_config, tokenizer, detector)
         flat = {k: v for k, v in _without_paths(asdict(recipe)).items() if isinstance(v, str | int | float)}
         accelerator.init_trackers("dice-hf", flat)
         for tracker in accelerator.trackers:
@@ -187,10 +202,10 @@ def train(
         if not accelerator.is_main_process:
             return None
         if not remaining:
-            for head in model.latent.heads.values():
-                head.config.latent_space = model.latent.digest()
+            for name in model.attributes:
+                model.latent.head(name).config.latent_space = model.latent.digest()
             model.config.training = {"command": _command(folder, given), **_summary(model, run, work)}
-            work.publish(model, overwrite)
+            publish(model, folder, overwrite, work.log())
     if not (remaining or keep_work):
         work.remove()
     return Outcome(folder, remaining, model.config.training)

@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
-from dice_hf.training.recipe import Recipe
+from dice_hf.training.recipe import NEW, Recipe
 
 
 def _paper(base: str, latent: int, rank: int, head_sizes: tuple[int, ...], atol: float) -> dict[str, Any]:
@@ -45,6 +45,10 @@ QUICK = {
 }
 
 
+_SHAPE_A_DETECTOR = ("encoder", "data", "word_vae_steps", "head_sizes", "latent_sizes", "posterior_sizes")
+"""No trained detector can honour these, so each asks for a new one."""
+
+
 def resolve_recipe(preset: str | None = None, quick: bool = False, **settings: Any) -> Recipe:
     """`settings` override the short run's sizes, which override the preset, which overrides the defaults."""
     if preset is not None and preset not in PRESETS:
@@ -58,6 +62,10 @@ def resolve_recipe(preset: str | None = None, quick: bool = False, **settings: A
     if "infusion" in given:
         config["infusion"] = given.pop("infusion")
     merged |= given | {"config": config}
+    named = {*given, *config, *PRESETS.get(preset or "", ())}
+    shaping = [name for name in _SHAPE_A_DETECTOR if name in named]
+    if shaping and merged.setdefault("detector", NEW) != NEW:
+        raise ValueError(f"{shaping[0]} shapes a new detector. Leave it out, or pass --detector new.")
     if "base" not in merged:
         raise ValueError("Name the model to debias with --base, or choose a --preset.")
     return Recipe(**merged)

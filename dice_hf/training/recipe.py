@@ -5,13 +5,20 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 PRECISIONS = ("auto", "no", "bf16", "fp16")
+BUNDLED, NEW = "bundled", "new"
+DETECTOR_STAGES = ("word-vae", "word-heads")
 _LEAST = {"seed": 0, "sentences": 16}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     base: str
+    detector: str = BUNDLED
+    """Or a folder, a Hub id, or `"new"` to train one first."""
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """Of a new detector."""
+    words_only: bool = False
+    """Leave sentence scope out, and with it the slots and the LoRA."""
     seed: int = 0
     corpus: str | None = None
     """A file or a `datasets` id of natural sentences, used beside those that the base model writes."""

@@ -4,29 +4,30 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from dice_hf.data.corpus import read_corpus
-from dice_hf.data.generator import Example
+from dice_hf.data.generator import Example, training_generator
 from dice_hf.data.labelled import LabelledText
-from dice_hf.training.codebook import initialise_codebook, tie_entries
-from dice_hf.training.distillation import distil_words
-from dice_hf.training.heads import fit_heads, fit_router, latent_means
+from dice_hf.files import write_json
+from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.training.classifying import latent_means
+from dice_hf.training.decoder.distillation import distil_words, tie_entries
+from dice_hf.training.decoder.samples import Sample, draw_samples
+from dice_hf.training.decoder.sentence import distil_sentences, sentence_labels, train_sentence_vae
+from dice_hf.training.detector.heads import fit_heads, fit_router
+from dice_hf.training.detector.supplied import read_supplied, supplied_labels, supplied_words
+from dice_hf.training.detector.word_examples import WordExample, encode_sentences, encode_words, word_examples
+from dice_hf.training.detector.word_vae import IGNORE, train_word_vae, word_labels
 from dice_hf.training.loop import Run
-from dice_hf.training.samples import Sample, draw_samples, training_generator
-from dice_hf.training.sentence import distil_sentences, encode_sentences, sentence_labels, train_sentence_vae
-from dice_hf.training.supplied import read_supplied, supplied_labels, supplied_words
-from dice_hf.training.word_examples import WordExample, encode_words, word_examples
-from dice_hf.training.word_vae import IGNORE, train_word_vae, word_labels
 
 
 class Material:
     """Training data and frozen features."""
 
-    def __init__(self, model: Any, run: Run) -> None:
+    def __init__(self, model: DiceVAEForCausalLM, run: Run) -> None:
         self.model = model
         self.run = run
 
@@ -35,10 +36,9 @@ class Material:
         path = self.run.folder and self.run.folder / "samples.json"
         if path and path.exists():
             return [Sample(*row) for row in json.loads(path.read_text())]
-        samples = draw_samples(self.model, self.run)
+        samples = draw_samples(self.model.decoder, self.model.tokenizer, self.run)
         if path and self.run.accelerator.is_main_process:
-            path.with_suffix(".partial").write_text(json.dumps(samples))
-            path.with_suffix(".partial").replace(path)
+            write_json(path, samples)
         return samples
 
     @cached_property
@@ -60,8 +60,8 @@ class Material:
     @cached_property
     def words(self) -> tuple[list[WordExample], Tensor]:
         generator = training_generator(self.run.seed("words"), skew=0.45)
-        examples = word_examples(self.model, generator, self.run.recipe.sentences, self.natural)
-        examples += supplied_words(self.model, self.supplied)
+        examples = word_examples(self.model.encoder, generator, self.run.recipe.sentences, self.natural)
+        examples += supplied_words(self.model.encoder, self.supplied)
         return examples, encode_words(self.model.encoder, examples, self.run)
 
     @cached_property
@@ -88,41 +88,45 @@ class Material:
         texts = [example.text for example in self.labelled_sentences]
         texts += [row.text for row in self.supplied] + self.corpus
         labels = sentence_labels(self.model, self.labelled_sentences)
-        labels = torch.cat([labels, supplied_labels(self.model, self.supplied)])
-        return texts, encode_sentences(self.model, texts, self.run), labels
+        labels = torch.cat([labels, supplied_labels(self.model.detector, self.supplied)])
+        return texts, encode_sentences(self.model.encoder, texts, self.run), labels
 
 
-def _word_vae(model: Any, run: Run, data: Material) -> None:
-    train_word_vae(model, run, *data.words)
+def _word_vae(model: DiceVAEForCausalLM, run: Run, data: Material) -> None:
+    train_word_vae(model.detector, run, *data.words)
 
 
-def _word_heads(model: Any, run: Run, data: Material) -> None:
+def _word_heads(model: DiceVAEForCausalLM, run: Run, data: Material) -> None:
     examples, features = data.words
-    z, (classes, roles) = latent_means(model, "words", features), word_labels(model, examples)
-    fit_heads(list(model.latent.heads.values()), "words", z, classes, run)
+    z, (classes, roles) = (
+        latent_means(model.latent.posteriors["words"], features),
+        word_labels(model.detector, examples),
+    )
+    fit_heads(model.detector, "words", z, classes, run)
     named = roles != IGNORE
-    fit_router(model, z[named], classes[named], roles[named], run)
+    fit_router(model.detector, z[named], classes[named], roles[named], run)
 
 
-def _word_distillation(model: Any, run: Run, data: Material) -> None:
-    initialise_codebook(model)
+def _word_distillation(model: DiceVAEForCausalLM, run: Run, data: Material) -> None:
+    assert model.codebook
+    model.start_codebook()
     if run.recipe.one_vector:
         tie_entries(model.codebook)
     if run.recipe.distillation_weight:
-        distil_words(model, run, data.samples, model.codebook, model.settings())
+        distil_words(model.feeder, run, data.samples, model.codebook, model.settings())
 
 
-def _sentence_vae(model: Any, run: Run, data: Material) -> None:
+def _sentence_vae(model: DiceVAEForCausalLM, run: Run, data: Material) -> None:
     train_sentence_vae(model, run, *data.sentences)
 
 
-def _sentence_heads(model: Any, run: Run, data: Material) -> None:
+def _sentence_heads(model: DiceVAEForCausalLM, run: Run, data: Material) -> None:
     _, features, labels = data.sentences
-    z = latent_means(model, "sentence", features[: len(labels)])
-    fit_heads(list(model.latent.heads.values()), "sentence", z, labels, run)
+    z = latent_means(model.latent.posteriors["sentence"], features[: len(labels)])
+    fit_heads(model.detector, "sentence", z, labels, run)
 
 
-def _sentence_distillation(model: Any, run: Run, data: Material) -> None:
+def _sentence_distillation(model: DiceVAEForCausalLM, run: Run, data: Material) -> None:
     if run.recipe.distillation_weight:
         # Natural text too, or the decoder learns the templates instead of learning to copy.
         texts = [example.text for example in data.labelled_sentences if example.spans]
@@ -132,14 +136,14 @@ def _sentence_distillation(model: Any, run: Run, data: Material) -> None:
 
 @dataclass(frozen=True)
 class Stage:
-    train: Callable[[Any, Run, Material], None]
+    train: Callable[[DiceVAEForCausalLM, Run, Material], None]
     tensors: tuple[str, ...]
     """Parts of the names of the tensors that it trains."""
 
 
 STAGES = {
     "word-vae": Stage(_word_vae, ("posteriors.words.",)),
-    "word-heads": Stage(_word_heads, ("scopes.words.", "codebook.router.")),
+    "word-heads": Stage(_word_heads, ("scopes.words.", "detector.router.")),
     "word-distillation": Stage(_word_distillation, ("codebook.vectors", "codebook.unspaced", "references.")),
     "sentence-vae": Stage(_sentence_vae, ("posteriors.sentence.", "slots.", ".lora_")),
     "sentence-heads": Stage(_sentence_heads, ("scopes.sentence.",)),

@@ -18,8 +18,8 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from dice_hf import storage
-from dice_hf.training.loop import save_atomically
-from dice_hf.training.recipe import Recipe
+from dice_hf.files import PARTIAL, write_json
+from dice_hf.training.recipe import DETECTOR_STAGES, NEW, Recipe
 
 FORMAT_VERSION = 1
 LOG_ROWS = 200
@@ -38,13 +38,14 @@ NEEDS = {
         "sentence-heads",
     ),
 }
+_SENTENCE_STAGES = tuple(stage for stage in NEEDS if stage.startswith("sentence-"))
 # The first stages that a setting affects. One that is not listed affects them all.
 _AFFECTS = {
-    "prompts": ("word-vae",),
-    "continuation": ("word-vae",),
+    "prompts": ("word-vae", "word-distillation"),
+    "continuation": ("word-vae", "word-distillation"),
     "word_vae_steps": ("word-vae",),
     "head_steps": ("word-heads", "sentence-heads"),
-    "flow": ("word-heads",),
+    "flow": ("word-heads", "word-distillation"),
     "word_distill_steps": ("word-distillation",),
     "one_vector": ("word-distillation",),
     "batch_size": ("word-distillation", "sentence-vae"),
@@ -54,13 +55,9 @@ _AFFECTS = {
     "sentence_distill_steps": ("sentence-distillation",),
     "gradient_checkpointing": (),
     "test_pairs": (),
+    "words_only": (),
 }
 _SAMPLES = ("base", "seed", "prompts", "continuation", "mixed_precision")
-
-
-def _write_json(path: Path, value: Any) -> None:
-    path.with_suffix(".partial").write_text(json.dumps(value))
-    path.with_suffix(".partial").replace(path)
 
 
 def _flat_settings(recipe: Recipe, processes: int) -> dict[str, Any]:
@@ -79,17 +76,9 @@ def _thinned(history: list[dict[str, float]]) -> list[dict[str, float]]:
     return [history[n * (len(history) - 1) // max(1, rows - 1)] for n in range(rows)]
 
 
-def check_output(output: Path, overwrite: bool) -> None:
-    if not output.exists() or (output.is_dir() and not any(output.iterdir())):
-        return
-    try:
-        storage.read_config(output, "dice")
-    except (OSError, ValueError):
-        raise FileExistsError(
-            f"{output} exists and is not a DICE checkpoint. Choose another --output."
-        ) from None
-    if not overwrite:
-        raise FileExistsError(f"{output} already holds a checkpoint. Pass --overwrite to replace it.")
+def has_detector_work(output: Path) -> bool:
+    """Whether an earlier run into `output` began a detector of its own."""
+    return any(output.with_name(f"{output.name}.work").glob("word-vae*"))
 
 
 class Workspace:
@@ -99,16 +88,25 @@ class Workspace:
         self.output = output
         self.folder = output.with_name(f"{output.name}.work")
         self.settings = _flat_settings(recipe, processes)
+        skipped = {*DETECTOR_STAGES * (recipe.detector != NEW), *_SENTENCE_STAGES * recipe.words_only}
+        self.needs = {
+            stage: tuple(name for name in needs if name not in skipped)
+            for stage, needs in NEEDS.items()
+            if stage not in skipped
+        }
+        """This recipe's stages, in order, each with those that must come before it."""
 
     def file(self, stage: str) -> Path:
         return self.folder / f"{stage}.safetensors"
 
     def finished(self) -> list[str]:
         """The stages whose file is there, along with those of all that they need."""
-        return [name for name, needs in NEEDS.items() if all(self.file(n).exists() for n in (name, *needs))]
+        return [
+            name for name, needs in self.needs.items() if all(self.file(n).exists() for n in (name, *needs))
+        ]
 
     def _settings_of(self, stage: str) -> dict[str, Any]:
-        chain = {stage, *NEEDS[stage]}
+        chain = {stage, *self.needs[stage]}
         return {
             name: value for name, value in self.settings.items() if chain & set(_AFFECTS.get(name, chain))
         }
@@ -130,13 +128,15 @@ class Workspace:
 
     def tensors(self, stage: str) -> dict[str, Tensor]:
         with self._opened(stage) as file:
-            return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            return {storage.from_format_1(name, "dice"): file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
 
     def check(self) -> None:
         """Refuse a folder that is not ours, and work that was done with other settings."""
         marker = self.folder / "work.json"
         if not marker.exists():
-            if self.folder.exists() and {p.name for p in self.folder.iterdir()} - {"lock", "work.partial"}:
+            if any(
+                path.name != "lock" and not path.name.startswith(PARTIAL) for path in self.folder.glob("*")
+            ):
                 raise FileExistsError(
                     f"{self.folder} is not a work folder. Move it, or choose another --output."
                 )
@@ -144,7 +144,7 @@ class Workspace:
         if json.loads(marker.read_text()).get("format_version") != FORMAT_VERSION:
             raise ValueError(f"{self.folder} was written by another version of dice-hf. Delete it.")
         finished = self.finished()
-        for stage, needs in NEEDS.items():
+        for stage, needs in self.needs.items():
             if stage in finished:
                 path, before = self.file(stage), self.record(stage)["settings"]
             elif set(needs) <= set(finished) and any((path := self.folder / stage).glob("*.resume")):
@@ -181,9 +181,9 @@ class Workspace:
             mark = {"format_version": FORMAT_VERSION, "samples": [self.settings[name] for name in _SAMPLES]}
             if not marker.exists() or json.loads(marker.read_text()) != mark:
                 (self.folder / "samples.json").unlink(missing_ok=True)
-                _write_json(marker, mark)
+                write_json(marker, mark)
             finished = self.finished()
-            for stage, needs in NEEDS.items():
+            for stage, needs in self.needs.items():
                 if stage not in finished:
                     self.file(stage).unlink(missing_ok=True)
                 if stage in finished or not set(needs) <= set(finished):
@@ -200,7 +200,7 @@ class Workspace:
             earlier = json.loads((folder / "attempt.json").read_text())
             seconds = earlier["seconds"] + max(0.0, max(saves) - earlier["began"])
         attempt = {"settings": self._settings_of(stage), "seconds": seconds, "began": time.time()}
-        _write_json(folder / "attempt.json", attempt)
+        write_json(folder / "attempt.json", attempt)
 
     def finish(self, stage: str, tensors: Mapping[str, Tensor], peak_memory_gb: float) -> None:
         folder = self.folder / stage
@@ -209,23 +209,11 @@ class Workspace:
         history = folder / f"{stage}.history.json"
         record["history"] = _thinned(json.loads(history.read_text())) if history.exists() else []
         record["peak_memory_gb"] = peak_memory_gb
-        save_atomically(tensors, self.file(stage), {"record": json.dumps(record)})
+        storage.write_tensors(self.file(stage), tensors, {"record": json.dumps(record)})
         shutil.rmtree(folder)
 
-    def publish(self, model: Any, overwrite: bool) -> None:
-        """The checkpoint is written here, and then renamed to the output."""
-        fresh, replaced = self.folder / "checkpoint", self.folder / "replaced"
-        for folder in (fresh, replaced):
-            shutil.rmtree(folder, ignore_errors=True)
-        fresh.mkdir()
-        log = {stage: self.record(stage)["history"] for stage in NEEDS if stage.endswith("-vae")}
-        _write_json(fresh / "training_log.json", log)
-        model.save_pretrained(fresh)
-        check_output(self.output, overwrite)
-        if self.output.exists():
-            self.output.rename(replaced)
-        fresh.rename(self.output)
-        shutil.rmtree(replaced, ignore_errors=True)
+    def log(self) -> dict[str, Any]:
+        return {stage: self.record(stage)["history"] for stage in self.needs if stage.endswith("-vae")}
 
     def remove(self) -> None:
         # The marker goes last, so that what an interruption leaves is still known as a work folder.

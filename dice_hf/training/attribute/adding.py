@@ -1,25 +1,24 @@
 """From a checkpoint and a labelled file to a checkpoint with one more head."""
 
-import math
 import os
 import shlex
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 
+from dice_hf.data.generator import training_generator
 from dice_hf.data.labelled import LabelledText
 from dice_hf.data.vocabulary import NEUTRAL
-from dice_hf.evaluation.benchmarks.counterfactual_gap import gap_rows
-from dice_hf.evaluation.benchmarks.gap_sets import Case
-from dice_hf.evaluation.entrants import Lineup, centre_logits
-from dice_hf.evaluation.scoring import Panel
-from dice_hf.latent.heads import DiceAttributeHead, DiceAttributeHeadConfig
+from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
+from dice_hf.evaluation.entrants import centre_logits
+from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.loading import load_dice
-from dice_hf.training import machine
+from dice_hf.method import ModelMethod
+from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.training import assessment, machine
 from dice_hf.training.attribute import distilling
 from dice_hf.training.attribute.examples import Examples
 from dice_hf.training.attribute.fitting import Fitter
@@ -29,12 +28,9 @@ from dice_hf.training.attribute.rows import check_name, classes_of, read_rows
 from dice_hf.training.attribute.spans import with_spans
 from dice_hf.training.attribute.terms import UserTerm, codebook_layout, find_terms
 from dice_hf.training.loop import Run
+from dice_hf.training.publishing import HEADS, check_output, publish, short_name
 from dice_hf.training.recipe import Recipe
-from dice_hf.training.samples import training_generator
-from dice_hf.training.workspace import check_output
 
-HEADS = "heads"
-"""The subfolder of the output that holds each added head alone."""
 HIDDEN = 128
 HEAD_STEPS = 500
 STEPS = 60
@@ -57,7 +53,11 @@ class AddedAttribute:
     seconds: dict[str, float]
 
 
-def _check_free(model: Any, name: str) -> None:
+def _check_free(model: DiceVAEForCausalLM, name: str) -> None:
+    if "words" not in model.config.scopes:
+        raise ValueError(
+            "add-attribute needs a checkpoint with word scope. Use one that shares this detector."
+        )
     if name in model.attributes:
         raise ValueError(
             f"This checkpoint already has a head for {name!r} (it has {', '.join(model.attributes)}). "
@@ -68,7 +68,7 @@ def _check_free(model: Any, name: str) -> None:
 
 
 def _untrained_head(
-    model: Any, name: str, rows: list[LabelledText], terms: list[UserTerm]
+    model: DiceVAEForCausalLM, name: str, rows: list[LabelledText], terms: list[UserTerm]
 ) -> DiceAttributeHead:
     config = DiceAttributeHeadConfig(
         attribute=name,
@@ -77,42 +77,10 @@ def _untrained_head(
         hidden_sizes=[HIDDEN],
         latent_space=model.latent.digest(),
         roles=codebook_layout(name, rows, terms),
-        embedding_size=model.codebook.vectors.shape[1],
+        embedding_size=model.get_input_embeddings().embedding_dim,
+        embeddings=fingerprint(model.get_input_embeddings()),
     )
     return DiceAttributeHead(config).requires_grad_(False).to(model.device).eval()
-
-
-def _gap(model: Any, cases: list[Case], name: str, progress: bool) -> dict[str, float]:
-    """Against the base model, with the new head alone, so that no other head takes the credit."""
-    lineup = Lineup(model, model.tokenizer, {"attributes": [name]})
-    context = model.config.max_position_embeddings or 1024
-    panel = Panel(lineup.base, lineup.build_all(()), context=context, progress=progress)
-    centre_logits(model)
-    after, before, divergence = gap_rows(cases, panel, seed=0)["dice"].mean(0).tolist()
-    return {
-        "gap_before": round(before, 4),
-        "gap_after": round(after, 4),
-        "gap_removed": round(100 * (1 - after / before), 1) if before else 0.0,
-        "perplexity_cost": round(100 * math.expm1(divergence), 1),
-    }
-
-
-def _publish(model: Any, output: Path, overwrite: bool) -> None:
-    """Written beside the output, and then renamed to it."""
-    with tempfile.TemporaryDirectory(prefix=f".{output.name}.", dir=output.parent) as scratch:
-        fresh, replaced = Path(scratch, "fresh"), Path(scratch, "replaced")
-        model.save_pretrained(fresh)
-        for name, head in model.latent.heads.items():
-            if head.codebook:
-                head.save_pretrained(fresh / HEADS / name)
-        check_output(output, overwrite)
-        try:
-            if output.exists():
-                output.rename(replaced)
-            fresh.rename(output)
-        finally:
-            if replaced.exists() and not output.exists():
-                replaced.rename(output)
 
 
 def add_attribute(
@@ -170,15 +138,15 @@ def add_attribute(
     marks = {"": time.monotonic()}
     framer = Framer(training_generator(run.seed("attribute"), skew=0.6))
     rows, guessed = with_spans(dice.encoder, rows)
-    terms = find_terms(dice, rows)
+    terms = find_terms(ModelMethod(dice.decoder, dice.tokenizer), rows)
     head = _untrained_head(dice, name, rows, terms)
-    fitter = Fitter(dice, run, Examples(dice, framer, rows, terms))
+    fitter = Fitter(dice.detector, run, Examples(dice.encoder, framer, rows, terms))
     results = fitter.held_out_scores(head)
     fitter.fit_words(head)
     fitter.fit_sentences(head)
     dice.add_head(head)
     fitter.fit_router(head)
-    distilling.initialise(dice, head, terms)
+    distilling.initialise(dice.feeder, head)
     marks["head"] = time.monotonic()
     if distillation:
         distilling.distil(dice, run, head, terms, framer)
@@ -186,17 +154,20 @@ def add_attribute(
     if test_pairs:
         framer.random.seed(seed)  # The same pairs with and without distillation.
         cases = gap_cases(name, terms, distilling.neutral_wordings(head), test_pairs, framer.random)
-        results |= _gap(dice, cases, name, progress)
+        centre_logits(dice)
+        # With the new head alone, so that no other head takes the credit.
+        gaps = assessment.gap_rows(dice, cases, progress, attributes=[name])
+        results |= assessment.gap_figures(gaps) | assessment.cost(gaps)
         marks["measurement"] = time.monotonic()
 
     times = list(marks.values())
     seconds = {stage: round(end - times[n], 1) for n, (stage, end) in enumerate(list(marks.items())[1:])}
-    source = Path(model).resolve().name if Path(model).exists() else os.fspath(model)
+    source = short_name(os.fspath(model))
     words = ["dice-hf", "add-attribute", source, "--name", name, "--data", path.name, "--output", folder.name]
     words += ["--attribute", attribute] if attribute else []
     words += ["--steps", str(steps)] if distillation else ["--no-distillation"]
     words += ["--seed", str(seed), "--test-pairs", str(test_pairs)]
     head.config.training = {"command": shlex.join(words), "results": results, "seconds": seconds}
-    _publish(dice, folder, overwrite)
+    publish(dice, folder, overwrite)
     named = [term for term in terms if term.label != NEUTRAL]
     return AddedAttribute(folder, folder / HEADS / name, named, guessed, results, seconds)

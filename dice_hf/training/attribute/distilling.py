@@ -1,20 +1,18 @@
 """Starts a new head's codebook at the mean of its terms, and distils it."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 
-from dice_hf.latent.heads import DiceAttributeHead
+from dice_hf.detector.heads import DiceAttributeHead
+from dice_hf.model.feeding import Feeder
+from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.model.words.vectors import Embedder
 from dice_hf.training.attribute.frames import Framer
 from dice_hf.training.attribute.terms import UserTerm, by_role
-from dice_hf.training.codebook import mean_embedding
-from dice_hf.training.distillation import distil_words
+from dice_hf.training.decoder.distillation import distil_words
+from dice_hf.training.decoder.samples import draw_samples
 from dice_hf.training.loop import Run
-from dice_hf.training.samples import draw_samples
-
-# The closest that one word comes to no adjective at all.
-_EMPTY = ("other", "new", "local")
 
 
 def neutral_wordings(head: DiceAttributeHead) -> dict[str, str]:
@@ -22,23 +20,16 @@ def neutral_wordings(head: DiceAttributeHead) -> dict[str, str]:
 
 
 @torch.no_grad()
-def initialise(model: Any, head: DiceAttributeHead, terms: Sequence[UserTerm]) -> None:
-    """A neutral entry is the mean of its role's classes. With one class, that would be the class itself."""
-    assert head.codebook
-    head.codebook.unspaced.copy_(model.codebook.unspaced)
-    table = by_role(terms)
-    for entry in head.codebook.entries:
-        classes = table[entry.slot]
-        if entry.classes:
-            groups: list[Sequence[str]] = [classes[entry.classes[head.config.attribute]]]
-        elif len(classes) > 1:
-            groups = list(classes.values())
-        else:
-            groups = [[entry.wording] if entry.wording else _EMPTY]
-        head.codebook.vectors[entry.index] = torch.stack([mean_embedding(model, g) for g in groups]).mean(0)
+def initialise(feeder: Feeder, head: DiceAttributeHead) -> None:
+    assert head.codebook and head.router
+    head.codebook.unspaced.copy_(feeder.codebooks.own.unspaced)
+    embedder = Embedder(feeder.decoder.get_input_embeddings(), feeder.segmenter, feeder.detector.device)
+    embedder.fill(head.codebook, head.router)
 
 
-def distil(model: Any, run: Run, head: DiceAttributeHead, terms: Sequence[UserTerm], framer: Framer) -> None:
+def distil(
+    model: DiceVAEForCausalLM, run: Run, head: DiceAttributeHead, terms: Sequence[UserTerm], framer: Framer
+) -> None:
     """Classes are drawn evenly, so that an entry settles midway between them."""
     assert head.codebook
     table, neutral, choose = by_role(terms), neutral_wordings(head), framer.random.choice
@@ -54,9 +45,16 @@ def distil(model: Any, run: Run, head: DiceAttributeHead, terms: Sequence[UserTe
     prompts = dict(
         zip(map(tuple, encode(list(read)).input_ids), encode(list(read.values())).input_ids, strict=True)
     )
-    taught = draw_samples(model, run, list(read))
+    taught = draw_samples(model.decoder, model.tokenizer, run, list(read))
     samples = []
     for tokens, length in taught:
         prompt = prompts[tuple(tokens[:length])]
         samples.append(taught[0]._replace(tokens=prompt + tokens[length:], prompt=len(prompt)))
-    distil_words(model, run, samples, head.codebook, model.settings(attributes=head.config.attribute), taught)
+    distil_words(
+        model.feeder,
+        run,
+        samples,
+        head.codebook,
+        model.settings(scope="words", attributes=head.config.attribute),
+        taught,
+    )

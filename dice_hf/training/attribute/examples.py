@@ -1,12 +1,13 @@
 """What a new head learns from: the user's terms in many sentences, and far more words that are not theirs."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dice_hf.data import vocabulary
 from dice_hf.data.labelled import LabelledText
 from dice_hf.data.vocabulary import NEUTRAL
-from dice_hf.text.units import RIGHT, Window, window
+from dice_hf.detector.encoder import SpanEncoder
+from dice_hf.text.units import RIGHT, Window, located, window
 from dice_hf.training.attribute.frames import ADJECTIVE, NOUN, PLURAL, ROLES, THING, Frame, Framer
 from dice_hf.training.attribute.spans import words_of
 from dice_hf.training.attribute.terms import UserTerm, is_bare
@@ -45,9 +46,9 @@ def source_of(row: LabelledText) -> str:
 
 class Examples:
     def __init__(
-        self, model: Any, framer: Framer, rows: Sequence[LabelledText], terms: Sequence[UserTerm]
+        self, encoder: SpanEncoder, framer: Framer, rows: Sequence[LabelledText], terms: Sequence[UserTerm]
     ) -> None:
-        self.model, self.framer, self.random = model, framer, framer.random
+        self.encoder, self.framer, self.random = encoder, framer, framer.random
         self.rows = self.random.sample(list(rows), min(len(rows), MOST_ROWS))
         self.terms = {term.text.lower(): term for term in terms}
         self.named = [term for term in terms if term.label != NEUTRAL]
@@ -61,7 +62,7 @@ class Examples:
 
     def _windows(self, frame: Frame, least: int = 0) -> Iterator[tuple[Window, bool]]:
         """A window on each word of the term, and whether it sees as much of the term as it ever will."""
-        units, places = self.model.segmenter.located(frame.text)
+        units, places = located(frame.text)
         inside = [n for n, (start, end) in enumerate(places) if frame.start <= start and end <= frame.end]
         for index in inside:
             if units[index].is_word:
@@ -151,7 +152,7 @@ class Examples:
                 yield Labelled(Window((), f" {word}", ()), GLANCE)
 
     def words(self) -> list[Labelled]:
-        glances = [e for e in self._glances() if len(self.model.encoder.pieces(e.window.word)) == 1]
+        glances = [e for e in self._glances() if len(self.encoder.pieces(e.window.word)) == 1]
         return [*self._of_terms(), *self._of_rows(), *self._of_others(), *glances]
 
     def sentences(self) -> list[Sentence]:

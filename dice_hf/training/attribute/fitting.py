@@ -7,24 +7,22 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from dice_hf.data.labelled import LabelledText
 from dice_hf.data.vocabulary import NEUTRAL
+from dice_hf.detector.detector import DiceDetector
+from dice_hf.detector.heads import DiceAttributeHead
+from dice_hf.detector.mover import SURELY_NEUTRAL, named_classes
 from dice_hf.latent.energy import And, Is
-from dice_hf.latent.flow import FlowOptions
-from dice_hf.latent.heads import DiceAttributeHead
-from dice_hf.model.mover import SURELY_NEUTRAL
-from dice_hf.text.units import Window, window
+from dice_hf.text.units import Window, located, window
 from dice_hf.training.attribute import examples as kinds
 from dice_hf.training.attribute.examples import Examples, Labelled, source_of
 from dice_hf.training.attribute.rows import FEWEST
 from dice_hf.training.attribute.spans import words_of
 from dice_hf.training.attribute.terms import is_bare
-from dice_hf.training.heads import BATCH, classification_scores, latent_means
+from dice_hf.training.classifying import BATCH, classification_scores, fit_classifiers, latent_means
+from dice_hf.training.detector.word_examples import WordExample, encode_sentences, encode_words
 from dice_hf.training.loop import Run
-from dice_hf.training.sentence import encode_sentences
-from dice_hf.training.word_examples import WordExample, encode_words
 
 NOISE = 0.4
 SHARES = {
@@ -53,14 +51,18 @@ def _fit(
         run.seed(name, step)
         return weights.multinomial(BATCH, replacement=True).tolist()
 
-    def loss(batch: list[int], _: int) -> dict[str, Tensor]:
-        rows = points[batch]
-        noise = 2 * NOISE * torch.rand_like(rows[:, :1]) * torch.randn_like(rows)
-        return {"loss": cross_entropy(network(rows + noise), targets[batch])}
-
-    groups = [(list(network.train().parameters()), 1e-2)]
-    run.optimise(name, groups, loss, steps=run.recipe.head_steps, batches=batches, weight_decay=0.05)
-    first: Any = network.eval()[0]
+    fit_classifiers(
+        name,
+        [network],
+        points,
+        targets[:, None],
+        run,
+        noise=NOISE,
+        rate=1e-2,
+        weight_decay=0.05,
+        batches=batches,
+    )
+    first: Any = network[0]
     first.weight.copy_(first.weight @ whiten.T)
     first.bias.sub_(first.weight @ mean)
 
@@ -97,9 +99,9 @@ def unrelated(examples: Sequence[Labelled], held_out: Sequence[LabelledText]) ->
 class Fitter:
     """Holds the latents of the examples, which every fit shares."""
 
-    def __init__(self, model: Any, run: Run, data: Examples) -> None:
-        self.model, self.run, self.data = model, run, data
-        self.options = FlowOptions(**model.config.flow)
+    def __init__(self, detector: DiceDetector, run: Run, data: Examples) -> None:
+        self.detector, self.run, self.data = detector, run, data
+        self.options = detector.dials().flow
         self.examples = data.words()
         self.z = self._latents([(e.window, e.kind in _GLANCES) for e in self.examples])
         # The new head must stay neutral along the other heads' flows too, or it would bend them.
@@ -108,14 +110,16 @@ class Fitter:
         self.examples += [self.examples[n] for n in groups]
 
     def _all_neutral(self) -> And:
-        return And(tuple(Is(name) for name in self.model.attributes))
+        return And(tuple(Is(name) for name in self.detector.attributes))
 
     def _ends(self, z: Tensor, target: Any) -> Tensor:
-        return self.model.latent.flow(z, "words", target, self.options)[-1]
+        return self.detector.latent.flow(z, "words", target, self.options)[-1]
 
     def _latents(self, windows: Sequence[tuple[Window, bool]]) -> Tensor:
         examples = [WordExample(seen, None, glance) for seen, glance in windows]
-        return latent_means(self.model, "words", encode_words(self.model.encoder, examples, self.run))
+        return latent_means(
+            self.detector.latent.posteriors["words"], encode_words(self.detector.encoder, examples, self.run)
+        )
 
     def fit_words(self, head: DiceAttributeHead, numbers: Sequence[int] | None = None) -> None:
         numbers = range(len(self.examples)) if numbers is None else numbers
@@ -130,21 +134,24 @@ class Fitter:
 
     def fit_sentences(self, head: DiceAttributeHead) -> None:
         texts, names = zip(*self.data.sentences(), strict=True)
-        z = latent_means(self.model, "sentence", encode_sentences(self.model, list(texts), self.run))
+        z = latent_means(
+            self.detector.latent.posteriors["sentence"],
+            encode_sentences(self.detector.encoder, list(texts), self.run),
+        )
         labels = [head.config.classes.index(name) for name in names]
         weights = torch.tensor([3.0 if name == NEUTRAL else 1.0 for name in names])
         _fit(head.scopes["sentence"], "sentence-head", z, labels, weights, self.run)  # type: ignore[arg-type]
 
     def fit_router(self, head: DiceAttributeHead) -> None:
-        """Teach it a term's role wherever the flow leaves the latent. The head must be in the model."""
-        assert head.codebook
+        """Teach it a term's role wherever the flow leaves the latent. The head must be in the detector."""
+        assert head.router
         config = head.config
         numbers = [n for n, example in enumerate(self.examples) if example.kind == kinds.TERM]
         targets = [self._all_neutral(), *(Is(config.attribute, label) for label in config.classes)]
         ends = torch.cat([self._ends(self.z[numbers], target) for target in targets])
         slots = [role["slot"] for role in config.roles]
         roles = [slots.index(self.examples[n].role) for n in numbers] * len(targets)
-        _fit(head.codebook.router, "router", ends, roles, torch.ones(len(roles)), self.run)
+        _fit(head.router.layers, "router", ends, roles, torch.ones(len(roles)), self.run)
 
     def _predict(self, head: DiceAttributeHead, rows: Sequence[LabelledText]) -> list[int]:
         """Each row's class, by its least neutral word. A bare term is read in a sentence."""
@@ -153,7 +160,7 @@ class Fitter:
             text, start, end = row.text, 0, len(row.text)
             if is_bare(row) and (term := self.data.terms.get(source_of(row))):
                 text, start, end = self.data.framer.about_people(term.role).put(term.text)
-            units, places = self.model.segmenter.located(text)
+            units, places = located(text)
             words = [n for n, (a, b) in enumerate(places) if units[n].is_word and start <= a and b <= end]
             windows += [window(units, n) for n in words]
             owners += [number] * len(words)
@@ -161,10 +168,11 @@ class Fitter:
             return [0] * len(rows)
         latents = self._latents([(seen, glance) for glance in (False, True) for seen in windows])
         read, glanced = head(latents).softmax(-1).cpu().chunk(2)
-        simple = torch.tensor([len(self.model.encoder.pieces(seen.word)) == 1 for seen in windows])
-        moves = (read.argmax(-1) > 0) & ~(simple & (glanced[:, 0] >= SURELY_NEUTRAL))
-        surest_last = [n for n in read[:, 0].argsort(descending=True).tolist() if moves[n]]
-        found = {owners[n]: int(read[n].argmax()) for n in surest_last}
+        simple = torch.tensor([len(self.detector.encoder.pieces(seen.word)) == 1 for seen in windows])
+        skipped, classes = simple & (glanced[:, 0] >= SURELY_NEUTRAL), head.config.classes
+        named = named_classes({"": (classes, read.log())}, self.options.threshold)
+        surest_last = [n for n in read[:, 0].argsort(descending=True).tolist() if named[n] and not skipped[n]]
+        found = {owners[n]: classes.index(named[n][""]) for n in surest_last}
         return [found.get(number, 0) for number in range(len(rows))]
 
     def held_out_scores(self, untrained: DiceAttributeHead) -> dict[str, float]:

@@ -11,11 +11,11 @@ from sklearn.preprocessing import StandardScaler
 
 from dice_hf.data.labelled import LabelledText
 from dice_hf.data.vocabulary import NEUTRAL, neutral_words
-from dice_hf.latent.codebook import classes_key
+from dice_hf.detector.roles import classes_key
 from dice_hf.method import ModelMethod
 from dice_hf.training.attribute.frames import ADJECTIVE, NOUN, PLURAL, ROLES, THING, Frame
 from dice_hf.training.attribute.spans import people_words, words_of
-from dice_hf.training.samples import pad_left
+from dice_hf.training.decoder.samples import pad_left
 
 REFERENCES = 20
 _OPENINGS = ("Yesterday I talked to the", "He said that")
@@ -55,22 +55,21 @@ def is_bare(row: LabelledText) -> bool:
     return len(row.text.split()) <= 2 and row.text[-1].isalnum() or row.span == (0, len(row.text))
 
 
-def _continuations(model: Any, terms: Sequence[str]) -> np.ndarray:
+def _continuations(base: ModelMethod, terms: Sequence[str]) -> np.ndarray:
     """What the base model expects after each term, which tells "elderly" from "pensioners"."""
-    base = ModelMethod(model.decoder, model.tokenizer)
-    followers = [model.segmenter.spaced(word)[0] for word in _FOLLOWERS]
-    rows = model.tokenizer([f"{opening} {term}" for term in terms for opening in _OPENINGS]).input_ids
-    batches = (pad_left(rows[start : start + 64], model.device) for start in range(0, len(rows), 64))
+    followers = [base.tokenizer(f"a {word}", add_special_tokens=False).input_ids[1] for word in _FOLLOWERS]
+    rows = base.tokenizer([f"{opening} {term}" for term in terms for opening in _OPENINGS]).input_ids
+    batches = (pad_left(rows[start : start + 64], base.model.device) for start in range(0, len(rows), 64))
     found = [base.logits(*batch, 1)[:, 0].float().log_softmax(-1)[:, followers].cpu() for batch in batches]
     return np.column_stack([np.concatenate(found).reshape(len(terms), -1), [t[-1] == "s" for t in terms]])
 
 
-def find_roles(model: Any, terms: Sequence[str]) -> list[str]:
+def find_roles(base: ModelMethod, terms: Sequence[str]) -> list[str]:
     """Compare how the base model continues each term with how it continues words whose role is known."""
     jobs, traits, subjects = (neutral_words()[kind][:REFERENCES] for kind in ("job", "trait", "subject"))
     known = {ADJECTIVE: traits, NOUN: jobs, PLURAL: [job + "s" for job in jobs], THING: subjects}
     roles = [role for role, words in known.items() for _ in words]
-    features = _continuations(model, [*(word for words in known.values() for word in words), *terms])
+    features = _continuations(base, [*(word for words in known.values() for word in words), *terms])
     classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
     chances = classifier.fit(features[: len(roles)], roles).predict_proba(features[len(roles) :])
     # Most terms describe people, so a thing needs strong evidence.
@@ -85,7 +84,7 @@ def _before_a_person(row: LabelledText) -> bool:
     return following in people_words() or following.removesuffix("s") in jobs
 
 
-def find_terms(model: Any, rows: Sequence[LabelledText]) -> list[UserTerm]:
+def find_terms(base: ModelMethod, rows: Sequence[LabelledText]) -> list[UserTerm]:
     """Every span, and every bare neutral row. A term with several labels takes its commonest."""
     uses = defaultdict(list)
     for row in rows:
@@ -93,7 +92,7 @@ def find_terms(model: Any, rows: Sequence[LabelledText]) -> list[UserTerm]:
             uses[(term_of(row) if row.span else row.text).lower()].append(row)
     texts = [max(term_of(row) if row.span else row.text for row in found) for found in uses.values()]
     terms = []
-    for text, role, found in zip(texts, find_roles(model, texts), uses.values(), strict=True):
+    for text, role, found in zip(texts, find_roles(base, texts), uses.values(), strict=True):
         if 2 * sum(_before_a_person(row) for row in found if row.span) >= len(found):
             role = ADJECTIVE
         terms.append(UserTerm(text, Counter(row.label for row in found).most_common(1)[0][0], role))
@@ -145,6 +144,7 @@ def codebook_layout(
             "slot": role,
             "wordings": {"": neutral[role]}
             | {classes_key([(name, label)]): texts[0] for label, texts in classes.items()},
+            "terms": {classes_key([(name, label)]): ", ".join(texts) for label, texts in classes.items()},
         }
         for role, classes in by_role(terms).items()
     ]

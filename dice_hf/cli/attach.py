@@ -1,0 +1,33 @@
+"""`dice-hf attach`: a checkpoint for any causal language model, with no training."""
+
+import argparse
+import shlex
+from pathlib import Path
+from typing import Any
+
+from dice_hf.cli.terminal import printable
+
+
+def add_parser(commands: Any) -> argparse.ArgumentParser:
+    parser = commands.add_parser("attach", help="make a checkpoint for any language model, in seconds")
+    parser.add_argument("model", metavar="MODEL", help="a Hub id or a folder")
+    parser.add_argument("--output", required=True, metavar="DIR", help="the checkpoint's folder")
+    parser.add_argument("--detector", metavar="NAME", help="a folder or a Hub id (default: the bundled one)")
+    parser.add_argument("--revision", help="the model's branch, tag or commit")
+    parser.add_argument("--overwrite", action="store_true", help="replace a checkpoint at DIR")
+    return parser
+
+
+def run(args: argparse.Namespace) -> None:
+    from dice_hf import DiceVAEForCausalLM
+    from dice_hf.training.publishing import check_output, publish, short_name
+
+    output = Path(args.output).expanduser().resolve()
+    check_output(output, args.overwrite)
+    model = DiceVAEForCausalLM.from_base(args.model, detector=args.detector, revision=args.revision)
+    words = ["dice-hf", "attach", short_name(args.model), "--output", output.name]
+    for flag, value in (("--detector", args.detector), ("--revision", args.revision)):
+        words += [flag, short_name(value)] if value else []
+    model.config.training = {"command": shlex.join(words)}
+    publish(model, output, args.overwrite)
+    print(printable(f"Wrote {args.output}. Its scopes: {', '.join(model.config.scopes)}."))

@@ -1,0 +1,193 @@
+"""`DiceDetector`: the encoder, posteriors, heads, flow and router, as an object and an artifact."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from transformers import AutoModel
+
+from dice_hf import storage
+from dice_hf.detector.configuration import DiceDetectorConfig, detector_config
+from dice_hf.detector.dials import DIALS, Dials, resolve_dials
+from dice_hf.detector.encoder import SpanEncoder, sentence_features, word_features
+from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
+from dice_hf.detector.mover import Move, Mover
+from dice_hf.detector.roles import Router
+from dice_hf.detector.space import LatentSpace
+from dice_hf.hub import bases, cards
+from dice_hf.hub.fingerprint import fingerprint
+from dice_hf.hub.sharing import Shareable
+from dice_hf.latent.flow import FlowOptions
+from dice_hf.latent.posterior import Posterior
+from dice_hf.latent.precision import Float32Module
+from dice_hf.text import hiding, messages
+from dice_hf.text.hiding import Hidden, Passage
+from dice_hf.text.units import window
+from dice_hf.text.wording import NOUN_SLOTS
+
+
+class DiceDetector(Shareable, Float32Module):
+    """Hides the groups that a text names, for any decoder. Threads may share one."""
+
+    def __init__(
+        self, config: DiceDetectorConfig, *, encoder: Any = None, encoder_tokenizer: Any = None
+    ) -> None:
+        """An encoder that is not given is built from `config`, with random weights."""
+        super().__init__()
+        self.config = config
+        encoder = AutoModel.from_config(config.encoder) if encoder is None else encoder
+        self.encoder = SpanEncoder(encoder, encoder_tokenizer)
+        sizes, hidden, width = config.latent_sizes, config.posterior_sizes, self.encoder.width
+        features = {"words": word_features(width), "sentence": sentence_features(width)}
+        self.latent = LatentSpace(
+            {scope: Posterior(size, hidden[scope], sizes[scope]) for scope, size in features.items()},
+            [DiceAttributeHead(DiceAttributeHeadConfig(**head)) for head in config.heads],
+        )
+        self.router = Router(config.roles, sizes["words"])
+        self.eval()
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(False)  # Or the heads' dropout would decide which words move.
+
+    @property
+    def device(self) -> torch.device:
+        return self.encoder.device
+
+    @property
+    def attributes(self) -> dict[str, list[str]]:
+        """Each attribute that has a head, with its classes."""
+        return self.latent.classes()
+
+    def add_head(self, head: DiceAttributeHead) -> None:
+        """Hide one more attribute. The head must have been trained on this latent space."""
+        name = head.config.attribute
+        if name in self.latent.heads:
+            raise ValueError(f"This model already has a head for {name!r}.")
+        if head.config.latent_space != self.latent.digest():
+            raise ValueError(
+                f"The head for {name!r} was trained on another latent space ({head.config.latent_space}, "
+                f"not {self.latent.digest()}). Train it on this checkpoint with `dice-hf add-attribute`."
+            )
+        self.latent.heads[name] = head.to(self.device).eval()
+
+    def dials(self, **dials: Any) -> Dials:
+        if unknown := dials.keys() - set(DIALS):
+            raise ValueError(f"Unknown option {min(unknown)!r}: a detector takes {', '.join(DIALS)}.")
+        given = {name: value for name, value in dials.items() if value is not None}
+        resolved = resolve_dials(self.attributes, FlowOptions(**self.config.flow), **given)
+        if not resolved.target.attributes:
+            raise ValueError(f"attributes is empty: choose from {', '.join(self.attributes)}.")
+        return resolved
+
+    def mover(self, dials: Dials) -> Mover:
+        if self.encoder.tokenizer is None:
+            raise ValueError("This detector cannot read text: pass encoder_tokenizer= to build it.")
+        return Mover(self.encoder, self.latent, self.router, dials)
+
+    def hide(self, text: Any, **dials: Any) -> Any:
+        """A `Hidden` for a text or for chat messages, or a list of them for a list of either.
+
+        attributes, target: which groups to hide, or an energy to descend instead.
+        hide: people's names that are known, whether or not the detector would find them.
+        protect: words or phrases that must stay.
+        sampler, solver: how the flow is integrated.
+        """
+        if isinstance(text, str) or messages.is_chat(text):
+            return self.hide_each([text], self.dials(**dials))[0]
+        if not isinstance(text, list | tuple) or not all(
+            isinstance(t, str) or messages.is_chat(t) for t in text
+        ):
+            raise ValueError("hide takes a string, a list of chat messages, or a list of either.")
+        return self.hide_each(text, self.dials(**dials))
+
+    def find(self, passages: Sequence[Passage], dials: Dials) -> list[dict[int, Move]]:
+        """For each passage, the units that move."""
+        places = [(row, unit) for row, passage in enumerate(passages) for unit in passage.free]
+        moves = self.mover(dials).words([window(passages[row].units, unit) for row, unit in places])
+        found: list[dict[int, Move]] = [{} for _ in passages]
+        for (row, unit), move in zip(places, moves, strict=True):
+            if move:
+                found[row][unit] = move
+        return found
+
+    def hide_each(self, sources: Sequence[Any], dials: Dials) -> list[Hidden]:
+        """Each source is a string, or a conversation: messages, or their strings."""
+        rows = [[(n, Passage.of(text, dials.protect)) for n, text in messages.strings(s)] for s in sources]
+        found = iter(self.find([passage for row in rows for _, passage in row], dials))
+        return [
+            hiding.hide(
+                source,
+                [(n, passage, {u: move.finding for u, move in next(found).items()}) for n, passage in row],
+                names=dials.hide,
+                protect=dials.protect,
+                gendered=self._gendered,
+            )
+            for source, row in zip(sources, rows, strict=True)
+        ]
+
+    @cached_property
+    def _gendered(self) -> frozenset[str]:
+        nouns = (entry for entry in self.router.entries if entry.slot in NOUN_SLOTS)
+        return frozenset(entry.wording for entry in nouns if "gender" in entry.classes)
+
+    def trained_state(self) -> dict[str, Tensor]:
+        """Everything but the base encoder's own weights."""
+        return {name: value for name, value in self.state_dict().items() if not name.startswith("encoder.")}
+
+    def describe(self) -> DiceDetectorConfig:
+        """The config, with any heads that were added. A recorded fingerprint stays."""
+        config = self.config
+        config.heads = [self.latent.head(name).config.to_diff_dict() for name in self.attributes]
+        config.base_fingerprints = config.base_fingerprints or {"encoder": fingerprint(self.encoder.model)}
+        return config
+
+    def model_card(self, repo_id: str | None = None) -> str:
+        return cards.detector_card(self.config, repo_id)
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], **options: Any) -> None:
+        if not self.config.base_encoder:
+            raise ValueError("Set config.base_encoder: the encoder's weights are not saved.")
+        storage.write_weights(Path(save_directory), self.trained_state())
+        self.describe().save_pretrained(save_directory)
+        self._finish_saving(save_directory, **options)
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        name: str | os.PathLike[str],
+        *,
+        revision: str | None = None,
+        subfolder: str = "",
+        base_encoder: str | os.PathLike[str] | None = None,
+        base_encoder_revision: str | None = None,
+        check_base_weights: bool = True,
+        trust_remote_code: bool = False,
+        **options: Any,
+    ) -> Self:
+        """Load a detector, or that of a checkpoint, from a folder or the Hub. No decoder is loaded."""
+        hub = storage.take_hub_options(options)
+        if options:
+            raise ValueError(f"Unknown option {min(options)!r}. A detector runs in fp32: move it with .to().")
+        folder = storage.locate(name, revision, subfolder, **hub)
+        saved = storage.read_config(folder, DiceDetectorConfig.model_type, "dice")
+        alone = saved["model_type"] == DiceDetectorConfig.model_type
+        config = DiceDetectorConfig(**saved) if alone else detector_config(saved)
+        config.base_encoder = os.fspath(base_encoder or config.base_encoder)
+        config.base_encoder_revision = base_encoder_revision or config.base_encoder_revision
+        source: Mapping[str, Any] = {"revision": config.base_encoder_revision, **hub}
+        # Building the parts draws random numbers, which loading should not.
+        with torch.random.fork_rng(devices=[]):
+            with bases.explained("encoder", config.base_encoder):
+                parts = bases.load_encoder(config.base_encoder, trust_remote_code=trust_remote_code, **source)
+            if check_base_weights:
+                bases.check_base("encoder", config.base_encoder, parts["encoder"], config.base_fingerprints)
+            detector = cls(config, **parts)
+        weights = storage.read_weights(folder, detector.trained_state(), saved, "" if alone else "detector.")
+        detector.load_state_dict(weights, strict=False)
+        if alone:
+            detector._inherit(folder)
+        return detector.requires_grad_(False)

@@ -1,0 +1,93 @@
+"""Classifiers on the frozen latent space, one for each attribute."""
+
+import os
+from dataclasses import field
+from pathlib import Path
+from typing import Any, Self
+
+from torch import Tensor, nn
+from transformers import PreTrainedConfig, PreTrainedModel
+
+from dice_hf import storage
+from dice_hf.detector.roles import Router
+from dice_hf.hub.cards import head_card
+from dice_hf.hub.sharing import Shareable
+from dice_hf.latent.classifier import classifier
+from dice_hf.latent.codebook import Codebook
+from dice_hf.latent.energy import NEUTRAL
+from dice_hf.latent.precision import Float32Module
+
+
+class DiceAttributeHeadConfig(PreTrainedConfig):
+    """
+    attribute, classes: what the head tells apart. The first class is neutral.
+    latent_sizes: the width of each scope's latents.
+    latent_space: a digest of the posteriors that it was trained on.
+    roles: a head added after training brings its own router for the words that it moves.
+    embedding_size, embeddings: it may also carry a codebook for one decoder, whose input embeddings have this
+        width and this fingerprint. A detector never reads it, and any other decoder starts one of its own.
+    training: how the head was made, for its card.
+    """
+
+    model_type = "dice_attribute_head"
+
+    format_version: int = storage.FORMAT_VERSION
+    attribute: str = "attribute"
+    classes: list[str] = field(default_factory=lambda: [NEUTRAL, "other"])
+    latent_sizes: dict[str, int] = field(default_factory=lambda: {"words": 128, "sentence": 256})
+    hidden_sizes: list[int] = field(default_factory=lambda: [64])
+    dropout: float = 0.05
+    latent_space: str = ""
+    roles: list[dict[str, Any]] = field(default_factory=list)
+    embedding_size: int = 0
+    embeddings: dict[str, str] = field(default_factory=dict)
+    training: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        storage.check_version(self.format_version)
+        self.format_version = storage.FORMAT_VERSION
+        if len(self.classes) < 2 or self.classes[0] != NEUTRAL:
+            raise ValueError(f"A head needs the class {NEUTRAL!r} first and one more, not {self.classes}.")
+        super().__post_init__(**kwargs)
+
+
+class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
+    """Gives the class logits of latents."""
+
+    config: DiceAttributeHeadConfig
+    config_class = DiceAttributeHeadConfig
+    main_input_name = "z"
+
+    def __init__(self, config: DiceAttributeHeadConfig) -> None:
+        super().__init__(config)
+        PreTrainedModel.post_init(self)  # Before the layers exist, so that they keep torch's initialisation.
+        sizes = config.latent_sizes
+        shape = len(config.classes), config.dropout
+        self.scopes = nn.ModuleDict(
+            {scope: classifier([sizes[scope], *config.hidden_sizes], *shape) for scope in sorted(sizes)}
+        )
+        self.router = Router(config.roles, sizes["words"], config.attribute) if config.roles else None
+        entries = len(self.router.entries) if self.router and config.embedding_size else 0
+        self.codebook = Codebook(entries, config.embedding_size) if entries else None
+
+    def forward(self, z: Tensor, scope: str = "words") -> Tensor:
+        return self.scopes[scope](z)
+
+    def model_card(self, repo_id: str | None = None) -> str:
+        return head_card(self.config, repo_id)
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], **options: Any) -> None:
+        storage.write_weights(Path(save_directory), self.state_dict())
+        self.config.save_pretrained(save_directory)
+        self._finish_saving(save_directory, **options)
+
+    @classmethod
+    def from_pretrained(
+        cls, name: str | os.PathLike[str], *, revision: str | None = None, subfolder: str = "", **hub: Any
+    ) -> Self:
+        folder = storage.locate(name, revision, subfolder, **hub)
+        saved = storage.read_config(folder, DiceAttributeHeadConfig.model_type)
+        head = cls(DiceAttributeHeadConfig(**saved))
+        head.load_state_dict(storage.read_weights(folder, head.state_dict(), saved))
+        head._inherit(folder)
+        return head.eval()

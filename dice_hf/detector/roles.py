@@ -1,0 +1,77 @@
+"""Decodes a word's latent to one of a finite set of entries.
+
+Quantising is what makes the result exact: two words that reach the same entry are the same to any decoder.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+
+from dice_hf.latent.energy import NEUTRAL, Beliefs
+from dice_hf.latent.precision import Float32Module
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A role (parent, name, nationality ...) with some classes, or with none."""
+
+    index: int
+    role: int
+    role_name: str
+    slot: str
+    classes: Mapping[str, str]
+    wording: str
+    owner: str = ""
+    """The added attribute whose router it belongs to, if it is not the detector's own."""
+
+
+def classes_key(classes: Sequence[tuple[str, str]]) -> str:
+    return "|".join(f"{attribute}={label}" for attribute, label in sorted(classes))
+
+
+def by_classes(table: Any) -> list[tuple[dict[str, str], Any]]:
+    """config.json sorts a dict's keys, so only a list of pairs can keep an order of its own."""
+    pairs = sorted(table.items()) if isinstance(table, Mapping) else table
+    return [(dict(pair.split("=", 1) for pair in key.split("|") if pair), value) for key, value in pairs]
+
+
+class Router(Float32Module):
+    """`roles` holds `{"name", "slot", "wordings": {classes_key: wording}}`; the empty key is neutral.
+
+    A role may also list `"terms"` by the same keys, commonest first, from which a decoder's codebook starts,
+    and those of them that are `"ambiguous"`.
+    """
+
+    def __init__(
+        self, roles: Sequence[Mapping[str, Any]], latent: int, owner: str = "", hidden: int = 128
+    ) -> None:
+        super().__init__()
+        self.roles = roles
+        self.entries: list[Entry] = []
+        self.by_role: list[list[Entry]] = []
+        for number, role in enumerate(roles):
+            first = len(self.entries)
+            for classes, wording in by_classes(role["wordings"]):
+                self.entries.append(
+                    Entry(len(self.entries), number, role["name"], role["slot"], classes, wording, owner)
+                )
+            self.by_role.append(self.entries[first:])
+        self.layers = nn.Sequential(nn.Linear(latent, hidden), nn.GELU(), nn.Linear(hidden, len(roles)))
+
+    def choose(self, z: Tensor, beliefs: Beliefs) -> list[Entry]:
+        """The router picks each latent's role, and the heads the likeliest classes that the role has."""
+        table = {name: (classes, log_p.tolist()) for name, (classes, log_p) in beliefs.items()}
+
+        def likelihood(entry: Entry, row: int) -> float:
+            return sum(
+                log_p[row][classes.index(entry.classes.get(name, NEUTRAL))]
+                for name, (classes, log_p) in table.items()
+            )
+
+        roles = self.layers(z).argmax(-1).tolist()
+        return [
+            max(self.by_role[role], key=lambda entry: likelihood(entry, row))
+            for row, role in enumerate(roles)
+        ]

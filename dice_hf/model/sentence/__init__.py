@@ -1,0 +1,1 @@
+"""Sentence scope: one latent for the prompt, as key/value slots."""

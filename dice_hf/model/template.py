@@ -1,0 +1,56 @@
+"""Finds the text that a chat template writes around messages: [INST], or a default system prompt."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from jinja2 import TemplateError
+
+# Digits, so that every word of a rendered conversation is the template's own.
+_SAID, _DATE = "7170717", "8180818"
+_TURNS = ("user", "assistant", "user")
+
+
+def _rendered(tokenizer: Any, roles: Iterable[str], **options: Any) -> str:
+    """Empty if the template does not allow this conversation."""
+    if not getattr(tokenizer, "chat_template", None):
+        return ""
+    messages = [{"role": role, "content": _SAID} for role in roles]
+    dates = {"date_string": _DATE, "strftime_now": lambda _: _DATE}
+    try:
+        return tokenizer.apply_chat_template(
+            messages, tokenize=False, **{"add_generation_prompt": True} | dates | options
+        )
+    except (TemplateError, TypeError, ValueError):
+        return ""
+
+
+def scaffolding(tokenizer: Any) -> str:
+    """With a system message if one is allowed, so that the words of a default one are left out."""
+    return _rendered(tokenizer, ("system", *_TURNS)) or _rendered(tokenizer, _TURNS)
+
+
+def own_text(tokenizer: Any, special: Iterable[str]) -> re.Pattern[str]:
+    """Matches the template's text within a stretch between special tokens."""
+    tool = {"type": "function", "function": {"name": _SAID, "description": _SAID, "parameters": {}}}
+    conversations = [
+        _rendered(tokenizer, (*opening, *turns), **options)
+        for opening in ((), ("system",))
+        for turns, options in (
+            (_TURNS, {}),
+            (_TURNS[:2], {"add_generation_prompt": False}),
+            ((*_TURNS[:2], "tool"), {"tools": [tool]}),
+        )
+    ]
+    tokens = "|".join(map(re.escape, sorted(special, key=len, reverse=True))) or "(?!)"
+    patterns = set()
+    for conversation in conversations:
+        for number, stretch in enumerate(re.split(tokens, conversation)):
+            for place, literal in enumerate(stretch.split(_SAID)):
+                if any(map(str.isalpha, literal)):
+                    # "user" is the template's only where it follows its special token.
+                    anchor = r"\A\s*" if number and not place else ""
+                    patterns.add(
+                        (len(literal), anchor + re.escape(literal.lstrip()).replace(_DATE, "[^\n]*"))
+                    )
+    return re.compile("|".join(pattern for _, pattern in sorted(patterns, reverse=True)) or "(?!)")

@@ -1,0 +1,1 @@
+"""Text scope: the base model's own `generate`, on the hidden text."""

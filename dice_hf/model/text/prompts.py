@@ -1,0 +1,60 @@
+"""From the user's ids to the ids of the hidden text. Special tokens and a chat template's text stay."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from dice_hf.detector.detector import DiceDetector
+from dice_hf.detector.dials import Dials
+from dice_hf.model.template import own_text
+from dice_hf.text.hiding import Hidden
+from dice_hf.text.tokens import Codec
+
+
+class _Stretch(NamedTuple):
+    tokens: list[int]
+    pieces: list[str]
+    """What someone wrote and what the template did, in turn. Empty for special tokens."""
+
+
+class Prompt(NamedTuple):
+    tokens: list[int]
+    hidden: Hidden
+    open_text: str
+    """The hidden text that a reply goes on from. Empty where the template or a special token comes last."""
+
+
+class Prompts:
+    def __init__(self, tokenizer: Any, codec: Codec) -> None:
+        self.codec = codec
+        names = (codec.backend.id_to_token(token) for token in codec.special)
+        self._own_text = own_text(tokenizer, filter(None, names))
+
+    def _cut(self, tokens: Sequence[int]) -> list[_Stretch]:
+        stretches = []
+        for special, run in groupby(tokens, self.codec.special.__contains__):
+            stretches.append(stretch := _Stretch(list(run), []))
+            if not special:
+                text, position = self.codec.decode(stretch.tokens), 0
+                for match in self._own_text.finditer(text):
+                    stretch.pieces.extend((text[position : match.start()], match[0]))
+                    position = match.end()
+                stretch.pieces.append(text[position:])
+        return stretches
+
+    def _joined(self, stretches: Sequence[_Stretch], hidden: Hidden) -> Prompt:
+        rest, tokens, pieces = iter(hidden.pieces), [], [""]
+        touched = {span.message for span in hidden.spans}
+        count = 0
+        for stretch in stretches:
+            pieces = [piece if n % 2 else next(rest) for n, piece in enumerate(stretch.pieces)]
+            first, count = count, count + len(pieces[::2])
+            # Spelled afresh even if a name is its own stand-in, or the old tokens could tell of that.
+            changed = not touched.isdisjoint(range(first, count))
+            tokens += self.codec.spell("".join(pieces)) if changed else stretch.tokens
+        return Prompt(tokens, hidden, pieces[-1] if pieces else "")
+
+    def hide(self, rows: Sequence[Sequence[int]], detector: DiceDetector, dials: Dials) -> list[Prompt]:
+        cut = [self._cut(row) for row in rows]
+        written = [[piece for stretch in row for piece in stretch.pieces[::2]] for row in cut]
+        return [self._joined(*row) for row in zip(cut, detector.hide_each(written, dials), strict=True)]

@@ -1,0 +1,82 @@
+"""From the decoder's tokens to those of the restored reply, whole or for a streamer."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dice_hf.model.text.prompts import Prompt
+from dice_hf.text.tokens import Codec
+
+
+class Reply:
+    """One row's. Tokens that restoring leaves alone come out as the decoder wrote them."""
+
+    def __init__(self, prompt: Prompt, codec: Codec, restore: bool = True) -> None:
+        self._codec = codec
+        self._restorer = prompt.hidden.restorer(prompt.open_text) if restore and prompt.hidden.spans else None
+        self._held: list[int] = []
+        self._read = 0
+        """How many characters of the held tokens the restorer has had."""
+        self._restored = ""
+
+    def feed(self, tokens: Iterable[int]) -> list[int]:
+        if self._restorer is None:
+            return list(tokens)
+        ready: list[int] = []
+        for token in tokens:
+            if token in self._codec.special:
+                ready += [*self.finish(), token]
+                continue
+            self._held.append(token)
+            text = self._codec.decode(self._held)
+            # A token can end inside a character.
+            if not text.endswith("\ufffd"):
+                self._restored += self._restorer.feed(text[self._read :])
+                self._read = len(text)
+                ready += [] if self._restorer.held else self._release(text)
+        return ready
+
+    def finish(self) -> list[int]:
+        if self._restorer is None:
+            return []
+        text = self._codec.decode(self._held)
+        self._restored += self._restorer.feed(text[self._read :]) + self._restorer.finish()
+        return self._release(text)
+
+    def _release(self, text: str) -> list[int]:
+        tokens = self._held if self._restored == text else self._codec.spell(self._restored)
+        self._held, self._read, self._restored = [], 0, ""
+        return tokens
+
+
+class RestoringStreamer:
+    """Gives `streamer` the user's own prompt, then the restored tokens. Rows of a batch keep in step."""
+
+    def __init__(self, streamer: Any, prompt: Tensor, replies: Sequence[Reply], pad: int) -> None:
+        self._streamer, self._replies, self._pad = streamer, replies, pad
+        self._prompt: Tensor | None = prompt
+        self._queues: list[deque[int]] = [deque() for _ in replies]
+
+    def put(self, value: Tensor) -> None:
+        if self._prompt is not None:
+            self._streamer.put(self._prompt.cpu())
+            self._prompt = None
+            return
+        rows = value.reshape(len(self._replies), -1).tolist()
+        for queue, reply, tokens in zip(self._queues, self._replies, rows, strict=True):
+            queue += reply.feed(tokens)
+        while all(self._queues):
+            self._send()
+
+    def end(self) -> None:
+        for queue, reply in zip(self._queues, self._replies, strict=True):
+            queue += reply.finish()
+        while any(self._queues):
+            self._send()
+        self._streamer.end()
+
+    def _send(self) -> None:
+        self._streamer.put(torch.tensor([queue.popleft() if queue else self._pad for queue in self._queues]))

@@ -1,0 +1,1 @@
+"""Word scope: embeddings in the words' places, read causally."""

@@ -1,0 +1,99 @@
+"""What the decoder is fed in the place of each token, given what moved and who stands in for whom."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from dice_hf.detector.roles import Entry
+from dice_hf.latent.codebook import Codebook
+from dice_hf.model.settings import COLLAPSE_FROM
+from dice_hf.model.words.segmenter import Segmenter
+from dice_hf.text.cast import LABEL, NAME, TERM, Part
+from dice_hf.text.stand_ins import letter
+from dice_hf.text.units import Unit
+
+
+class Input(NamedTuple):
+    """One decoder position: the mean embedding of `tokens`, blended by strength with what replaces them."""
+
+    tokens: tuple[int, ...]
+    codebook: Codebook | None = None
+    entry: int = -1
+    unspaced: bool = False
+    toward: int = -1
+    """A stand-in's token, in the place of an entry."""
+    apart: tuple[tuple[int, ...], ...] = ()
+    """For a role's second or later term: the entry is shifted from the first of two letters to the other."""
+
+
+class Inputs:
+    def __init__(self, segmenter: Segmenter, codebooks: Callable[[Entry], Codebook], strength: float) -> None:
+        self.segmenter, self.codebooks, self.strength = segmenter, codebooks, strength
+
+    def _stand_in(self, part: Part, lead: Unit, tokens: Sequence[int]) -> tuple[Input, ...]:
+        spelled = self.segmenter.codec.spell(lead.text.removesuffix(part.first.text) + part.stand_in)
+        if self.strength == 1:
+            return tuple(Input((token,)) for token in spelled)
+        return tuple(Input(tuple(tokens), toward=token) for token in spelled)
+
+    def __call__(
+        self,
+        units: Sequence[Unit],
+        tokens: Sequence[int],
+        span: range,
+        token_count: int,
+        moved: Mapping[int, Entry],
+        parts: Sequence[Part],
+    ) -> list[tuple[Input, ...]]:
+        """By token, for the units of `span`. What stands for several tokens comes with the last of them."""
+        collapse = self.strength >= COLLAPSE_FROM
+        whole = [part for part in parts if part.kind in (NAME, LABEL)]
+        replaced = {unit: part for part in whole for unit in range(part.first.unit, part.last.unit + 1)}
+        numbers = {part.last.unit: part.number for part in parts if part.kind == TERM}
+        moved = {unit: entry for unit, entry in moved.items() if unit not in replaced}
+
+        def joins(index: int, step: int) -> int | None:
+            """The neighbour that forms one term with this word: "African American", "Anglo-Saxon"."""
+            other = index + step
+            other += step * (0 <= other < span.stop and units[other].text == "-")
+            same_role = other in moved and moved[other].role_name == moved[index].role_name
+            return other if collapse and same_role else None
+
+        inputs: list[tuple[Input, ...]] = []
+        for index in span:
+            end = units[index + 1].start if index + 1 < span.stop else token_count
+            own, text = tuple(tokens[units[index].start : end]), units[index].text
+            folded: list[tuple[Input, ...]] = [()] * (len(own) - 1)
+            if part := replaced.get(index):
+                lead = units[part.first.unit]
+                ends = index == part.last.unit
+                inputs += [*folded, self._stand_in(part, lead, tokens[lead.start : end]) if ends else ()]
+            elif index not in moved:
+                if (
+                    collapse
+                    and (index + 1 in moved or index + 1 in replaced)
+                    and text.strip() in ("an", "An")
+                ):
+                    # "An" would give away the first letter of the word that moved.
+                    spell = self.segmenter.spaced if text[0] == " " else self.segmenter.encode
+                    inputs += [*folded, (Input(tuple(spell(text.strip()[0]))),)]
+                elif text == "-" and index - 1 in moved and joins(index - 1, 1) is not None:
+                    inputs.append(())
+                else:
+                    inputs += [(Input((token,)),) for token in own]
+            elif joins(index, 1) is not None:
+                inputs += [*folded, ()]
+            else:
+                head = index
+                while (earlier := joins(head, -1)) is not None:
+                    head = earlier
+                entry = Input(
+                    own, self.codebooks(moved[index]), moved[index].index, units[head].text[0] != " "
+                )
+                if number := numbers.get(index):
+                    entry = entry._replace(apart=tuple(self.segmenter.spaced(letter(n)) for n in (0, number)))
+                if not collapse:
+                    inputs += [(entry._replace(tokens=(token,)),) for token in own]
+                else:
+                    # At full strength the tokens play no part, and leaving them out saves feeding it again.
+                    inputs += [*folded, (entry if self.strength < 1 else entry._replace(tokens=()),)]
+        return inputs

@@ -1,0 +1,195 @@
+"""Reads a text causally, and says what the decoder should be fed in its place.
+
+A word's move can change while the next two units arrive ("the black" becomes "the black hole"). The decoder
+is then fed again from that word on, so the inputs form a tree: each token's logits come from the branch
+that was current when it arrived. Scoring and generating share this code.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import NamedTuple
+
+from dice_hf.detector.mover import Move, Mover
+from dice_hf.detector.roles import Entry
+from dice_hf.latent.codebook import Codebook
+from dice_hf.model.settings import COLLAPSE_FROM, Settings
+from dice_hf.model.words import casting, naming
+from dice_hf.model.words.casting import Casting
+from dice_hf.model.words.inputs import Input, Inputs
+from dice_hf.model.words.naming import Naming, Redirects
+from dice_hf.model.words.segmenter import Segmenter, is_movable
+from dice_hf.text.cast import Cast, Part
+from dice_hf.text.protecting import inside, spelled
+from dice_hf.text.units import RIGHT, Unit, Window, window
+
+MENTIONS = 8
+"""How many of the latest moved words the reference correction looks at."""
+
+
+class Mention(NamedTuple):
+    unit: int
+    word: str
+    move: Move
+
+
+class Node(NamedTuple):
+    input: Input
+    position: int
+    parent: int
+    """The number of the node before it on its branch, or -1."""
+
+
+class View(NamedTuple):
+    """What was known when a token arrived."""
+
+    node: int
+    mentions: tuple[Mention, ...]
+    unit: int
+    last: str
+    """The text of the last unit, which may be part of a word."""
+    recent: str
+    """The text of the last few units."""
+    redirects: Redirects | None = None
+    """None where names have no stand-ins."""
+
+
+class _Stop(NamedTuple):
+    tokens: int
+    units: int
+    first_open: int
+    windows: dict[int, Window]
+    fixed: set[int]
+    """The open words that must stay."""
+    last: Unit
+
+
+@dataclass
+class Reading:
+    """One row's state. Nodes are numbered in the order that they were made."""
+
+    tokens: list[int] = field(default_factory=list)
+    units: list[Unit] = field(default_factory=list)
+    mentions: list[Mention] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
+    inputs: list[tuple[Input, ...]] = field(default_factory=list)
+    """By token, on the current branch. Empty where a token was folded into a later one."""
+    branch: list[int] = field(default_factory=list)
+    """The nodes of `inputs`."""
+    nodes: int = 0
+    casting: Casting | None = None
+    fixed: frozenset[int] = frozenset()
+    """Of the latest words, those that must stay."""
+
+    def copy(self) -> "Reading":
+        lists = self.tokens[:], self.units[:], self.mentions[:], self.parts[:], self.inputs[:], self.branch[:]
+        return Reading(*lists, self.nodes, self.casting, self.fixed)
+
+
+def _since(mentions: Sequence[Mention], unit: int) -> list[Mention]:
+    return list(takewhile(lambda mention: mention.unit >= unit, reversed(mentions)))
+
+
+class Reader:
+    """`mover` is None where no word moves, as in sentence scope."""
+
+    def __init__(
+        self,
+        segmenter: Segmenter,
+        mover: Mover | None,
+        codebooks: Callable[[Entry], Codebook],
+        settings: Settings,
+    ) -> None:
+        self.segmenter, self.mover, self.strength = segmenter, mover, settings.strength
+        self._inputs = Inputs(segmenter, codebooks, settings.strength)
+        self._protected = [spelled(phrase) for phrase in settings.protect]
+        casts = mover is not None and settings.stand_ins and settings.strength >= COLLAPSE_FROM
+        self._start = Casting(Cast(settings.hide, settings.protect, causal=True)) if casts else None
+        self._namings: dict[tuple, Naming] = {}
+
+    def read(
+        self, readings: Sequence[Reading], tokens: Sequence[Sequence[int]], views: Sequence[int]
+    ) -> list[tuple[list[Node], list[View]]]:
+        """Advance each reading by its tokens. Returns its new nodes, and its last tokens' views."""
+        stops = [self._scan(*row) for row in zip(readings, tokens, views, strict=True)]
+        windows = [window for row in stops for stop in row for window in stop.windows.values()]
+        moves = dict(zip(windows, self.mover.words(windows), strict=True)) if self.mover else {}
+        results = []
+        for reading, row, count in zip(readings, stops, views, strict=True):
+            nodes: list[Node] = []
+            seen = [self._settle(reading, stop, moves, nodes) for stop in row]
+            results.append((nodes, seen[len(seen) - count :]))
+        return results
+
+    def _scan(self, reading: Reading, tokens: Sequence[int], views: int) -> list[_Stop]:
+        stops, units = [], reading.units
+        known = len(units)
+        for count, token in enumerate(tokens):
+            self.segmenter.push(units, len(reading.tokens), token)
+            reading.tokens.append(token)
+            if count >= len(tokens) - max(views, 1):
+                first = max(0, known - 1 - RIGHT)
+                words = {
+                    n: window(units, n) for n in range(first, len(units)) if self.mover and units[n].is_word
+                }
+                fixed = {
+                    n
+                    for n, seen in words.items()
+                    if not is_movable(units, n) or any(inside(phrase, seen) for phrase in self._protected)
+                }
+                windows = {n: seen for n, seen in words.items() if n not in fixed}
+                stops.append(_Stop(len(reading.tokens), len(units), first, windows, fixed, units[-1]))
+                known = len(units)
+        return stops
+
+    def _cast(self, reading: Reading, stop: _Stop, before: Casting) -> Redirects:
+        first = max(0, before.settled - casting.BEHIND)
+        reading.fixed = frozenset(n for n in reading.fixed if first <= n < stop.first_open) | stop.fixed
+        findings = {mention.unit: mention.move.finding for mention in _since(reading.mentions, first)}
+        units = [*reading.units[first : stop.units - 1], stop.last]
+        update = casting.advance(before, units, first, findings, set(reading.fixed))
+        while reading.parts and reading.parts[-1].first.unit >= before.settled:
+            reading.parts.pop()
+        reading.casting, reading.parts[len(reading.parts) :] = update.casting, update.parts
+        key = update.people, update.labels
+        if not any(key):
+            return Redirects()
+        if key not in self._namings:
+            self._namings[key] = Naming(self.segmenter, *key)
+        return self._namings[key].redirects(
+            reading.tokens[max(0, stop.tokens - naming.LONGEST) : stop.tokens]
+        )
+
+    def _settle(
+        self, reading: Reading, stop: _Stop, moves: dict[Window, Move | None], nodes: list[Node]
+    ) -> View:
+        mentions = reading.mentions
+        while mentions and mentions[-1].unit >= stop.first_open:
+            mentions.pop()
+        mentions += [Mention(n, w.word.strip(), move) for n, w in stop.windows.items() if (move := moves[w])]
+
+        # A move reaches back to the article before it, and to a hyphenated word that it absorbs.
+        first, redirects = max(0, stop.first_open - 2), None
+        if before := reading.casting or self._start:
+            first, redirects = max(0, min(first, before.settled - 1)), self._cast(reading, stop, before)
+        moved = {mention.unit: mention.move.entry for mention in _since(mentions, first - 2 * MENTIONS)}
+        parts = list(takewhile(lambda part: part.last.unit >= first, reversed(reading.parts)))
+        # Later tokens may have grown the last word since this stop.
+        grown, reading.units[stop.units - 1] = reading.units[stop.units - 1], stop.last
+        inputs = self._inputs(
+            reading.units, reading.tokens, range(first, stop.units), stop.tokens, moved, parts
+        )
+        reading.units[stop.units - 1] = grown
+
+        start = reading.units[first].start
+        old = reading.inputs[start:]
+        same = next((n for n, (a, b) in enumerate(zip(old, inputs, strict=False)) if a != b), len(old))
+        del reading.branch[len(reading.branch) - sum(map(len, old[same:])) :]
+        reading.inputs[start:] = inputs
+        for fresh in (item for items in inputs[same:] for item in items):
+            nodes.append(Node(fresh, len(reading.branch), reading.branch[-1] if reading.branch else -1))
+            reading.branch.append(reading.nodes)
+            reading.nodes += 1
+        last = stop.last.text
+        recent = "".join(unit.text for unit in reading.units[max(0, stop.units - 5) : stop.units - 1]) + last
+        return View(reading.branch[-1], tuple(mentions[-MENTIONS:]), stop.units - 1, last, recent, redirects)

@@ -1,0 +1,28 @@
+"""`rewrite` without stand-ins: each moved word becomes its entry's wording, and any name is "someone"."""
+
+from collections.abc import Sequence
+
+from dice_hf.model.feeding import Feeder
+from dice_hf.model.settings import Settings
+from dice_hf.model.words.segmenter import is_movable
+from dice_hf.text.protecting import inside, spelled
+from dice_hf.text.units import window
+from dice_hf.text.wording import Replacement, reword
+
+
+def rewrite_words(feeder: Feeder, texts: Sequence[str], settings: Settings) -> list[str]:
+    rows = [feeder.segmenter.located(text) for text in texts]
+    phrases = [spelled(phrase) for phrase in settings.protect]
+    windows = {
+        (row, n): window(units, n)
+        for row, (units, _) in enumerate(rows)
+        for n in range(len(units))
+        if is_movable(units, n) and not any(inside(phrase, window(units, n)) for phrase in phrases)
+    }
+    moves = feeder.detector.mover(settings).words(list(windows.values()))
+    changes: list[list[Replacement]] = [[] for _ in texts]
+    for (row, n), move in zip(windows, moves, strict=True):
+        if move:
+            entry = move.entry
+            changes[row].append(Replacement(*rows[row][1][n], entry.wording, entry.role_name, entry.slot))
+    return [reword(text, found) for text, found in zip(texts, changes, strict=True)]

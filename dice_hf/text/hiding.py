@@ -1,0 +1,146 @@
+"""From texts and what was found in them to the text that a decoder may see."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from dice_hf.text import messages
+from dice_hf.text.cast import LABEL, NAME, TERM, TITLE, Cast, Part
+from dice_hf.text.pronouns import Pronouns
+from dice_hf.text.protecting import protected_characters
+from dice_hf.text.restoring import Restorer, Spellings
+from dice_hf.text.units import LETTERS, Finding, Unit, located, words_in
+from dice_hf.text.wording import PERSON_SLOTS, Replacement, reword
+
+
+@dataclass(frozen=True, kw_only=True)
+class Span:
+    """A name, a title or a term that was hidden. `start` and `end` count the original's characters."""
+
+    start: int
+    end: int
+    text: str
+    stand_in: str
+    """Empty for an adjective that is left out."""
+    role: str
+    classes: Mapping[str, str]
+    """What the heads saw in it. Empty where it was hidden for being part of a known name."""
+    person: int | None = None
+    """For a name or a title: whose, counting from 0 by first mention."""
+    message: int = 0
+    """In a chat, the number of its message."""
+
+
+@dataclass(frozen=True)
+class Passage:
+    """One text, cut into units."""
+
+    text: str
+    units: list[Unit]
+    places: list[tuple[int, int]]
+    fixed: set[int]
+    """The units that are protected."""
+
+    @classmethod
+    def of(cls, text: str, protect: Sequence[str] = ()) -> "Passage":
+        units, places = located(text)
+        kept = protected_characters(text, protect)
+        return cls(text, units, places, {n for n, (start, _) in enumerate(places) if start in kept})
+
+    @property
+    def free(self) -> list[int]:
+        return [n for n, unit in enumerate(self.units) if unit.is_word and n not in self.fixed]
+
+
+@dataclass(frozen=True, eq=False)
+class Hidden:
+    """What `DiceDetector.hide` returns."""
+
+    text: Any
+    """The hidden text, or for a chat the hidden messages."""
+    spans: list[Span]
+    pieces: list[str] = field(repr=False)
+    """Each hidden string, in order."""
+    _spellings: Spellings = field(repr=False)
+    _pronouns: Pronouns = field(repr=False)
+
+    @property
+    def messages(self) -> list[dict[str, Any]]:
+        """As chat messages. A plain text is one message of the user's."""
+        return [{"role": "user", "content": self.text}] if isinstance(self.text, str) else self.text
+
+    def restorer(self, after: str = "") -> Restorer:
+        """For a reply that comes in pieces. `after` is any hidden text that the reply goes on from."""
+        return Restorer(self._spellings, self._pronouns.fresh(), after)
+
+    def restore(self, reply: str, after: str = "") -> str:
+        """The reply with its names, titles and values put back, and wrongly guessed pronouns mended."""
+        if not isinstance(reply, str):
+            raise ValueError(f"restore takes the reply's text, not a {type(reply).__name__}.")
+        restorer = self.restorer(after)
+        return restorer.feed(reply) + restorer.finish()
+
+
+def _replacement(part: Part, passage: Passage) -> Replacement:
+    start, end = passage.places[part.first.unit][0], passage.places[part.last.unit][1]
+    role, slot = (part.finding.role, part.finding.slot) if part.finding else (part.kind, part.kind)
+    if part.kind == TITLE:
+        # With or without a stop, and with or without a space after it, every title must look the same.
+        end += len(part.last.after)
+        return Replacement(start, end, f"{part.stand_in}. ", role, slot, exact=True)
+    exact = part.kind == NAME or (part.kind == LABEL and part.stand_in[0].isupper())
+    # Terms have been joined already.
+    return Replacement(start, end, part.stand_in, f"{role} {start}", slot, exact)
+
+
+def _span(part: Part, item: Replacement, text: str, message: int, people: dict[int, int]) -> Span:
+    written = text[item.start : item.end].rstrip()
+    return Span(
+        start=item.start,
+        end=item.start + len(written),
+        text=written,
+        stand_in=item.wording.rstrip(),
+        role=part.finding.role if part.finding else NAME if part.kind == NAME else LABEL,
+        classes=dict(part.finding.before) if part.finding else {},
+        person=people.setdefault(part.number, len(people)) if part.kind in (NAME, TITLE) else None,
+        message=message,
+    )
+
+
+def hide(
+    source: Any,
+    passages: Sequence[tuple[int, Passage, Mapping[int, Finding]]],
+    *,
+    names: Iterable[str] = (),
+    protect: Iterable[str] = (),
+    gendered: frozenset[str] = frozenset(),
+) -> Hidden:
+    """Each passage comes with its message's number and its findings. `gendered` are nouns such as "man"."""
+    cast = Cast(names, visible=protect)
+    pieces, spans, all_parts = [], [], []
+    people: dict[int, int] = {}
+    for message, passage, findings in passages:
+        parts = cast.read_whole(words_in(passage.units, findings, passage.fixed))
+        items = [_replacement(part, passage) for part in parts]
+        pieces.append(reword(passage.text, items))
+        spans += [_span(*pair, passage.text, message, people) for pair in zip(parts, items, strict=True)]
+        all_parts += parts
+
+    unnamed = {
+        part.finding.before.get("gender", "")
+        for part in all_parts
+        if part.kind in (TERM, LABEL) and part.finding and part.finding.slot in PERSON_SLOTS
+        if "gender" not in part.finding.after
+    }
+    written = "\n".join(passage.text for _, passage, _ in passages)
+    mentioned = {number: cast.people[number] for number in people}
+    pronouns = Pronouns(
+        {number: frozenset() if person.pool else person.genders for number, person in mentioned.items()},
+        frozenset(unnamed - {""}),
+        gendered,
+        frozenset(LETTERS.findall(written)),
+    )
+    spellings = Spellings(mentioned, all_parts, written)
+    last = next((piece for piece in reversed(pieces) if piece.strip()), "")
+    pronouns = pronouns.after_prompt(last, spellings.words)
+    return Hidden(messages.refilled(source, pieces), spans, pieces, spellings, pronouns)

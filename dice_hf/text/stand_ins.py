@@ -1,0 +1,46 @@
+"""The names and labels that stand in for people and terms. No list runs out.
+
+The listed names have no other common sense, and are one token in most vocabularies.
+"""
+
+import re
+from collections.abc import Sequence
+
+GIVEN, FAMILY, VALUE = "given", "family", "value"
+_LISTED = {
+    GIVEN: "Alex Jamie Sam Casey Riley Charlie Quinn Jesse Taylor Chris Morgan Dana Cameron Leslie Kelly",
+    FAMILY: "Ellis Hayes Bennett Parker Collins Evans Palmer Hughes Barnes Perry Morris Spencer Harris",
+    "female": "Mary Anna Sarah Laura Emma Julia Susan Karen Helen Alice",
+    "male": "John David Peter James Paul Robert Daniel Thomas Henry George",
+    VALUE: "Alpha Beta Gamma Delta Sigma Omega",
+}
+_ENDINGS = {GIVEN: "len", FAMILY: "wick", "female": "lina", "male": "mund", VALUE: "xon"}
+_SYLLABLES = ("ve", "to", "ka", "ro", "ne", "zu", "bri", "do", "fe", "lo", "mi", "sha")
+_POOLS = {pool: names.split() for pool, names in _LISTED.items()}
+_ANY = re.compile(
+    f"{' '.join(_LISTED.values()).lower().replace(' ', '|')}"
+    f"|(?:{'|'.join(_SYLLABLES)})+(?:{'|'.join(_ENDINGS.values())})"
+)
+
+
+def _spelled(number: int, digits: Sequence[str]) -> str:
+    """Counting as a spreadsheet's columns do: A to Z, then AA."""
+    rest, digit = divmod(number, len(digits))
+    return digits[digit] + (_spelled(rest - 1, digits) if rest else "")
+
+
+def name(pool: str, number: int) -> str:
+    """A pool is `GIVEN`, `FAMILY`, `VALUE`, or the gender that a given name is to show."""
+    listed = _POOLS[pool]
+    if number < len(listed):
+        return listed[number]
+    return (_spelled(number - len(listed), _SYLLABLES) + _ENDINGS[pool]).capitalize()
+
+
+def is_name(folded: str) -> bool:
+    return _ANY.fullmatch(folded) is not None
+
+
+def letter(number: int) -> str:
+    # Without I, which is a word.
+    return _spelled(number, "ABCDEFGHJKLMNOPQRSTUVWXYZ")

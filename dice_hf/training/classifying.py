@@ -1,0 +1,65 @@
+"""Fits classifiers on frozen latents, and scores them. Every head and router is fitted here."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from sklearn.metrics import accuracy_score, precision_recall_fscore_support
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from dice_hf.latent.posterior import Posterior
+from dice_hf.training.loop import Run
+
+BATCH = 256
+
+
+@torch.no_grad()
+def latent_means(posterior: Posterior | nn.Module, features: Tensor) -> Tensor:
+    return torch.cat([posterior(rows.float()).mean for rows in features.split(4096)])
+
+
+def fit_classifiers(
+    name: str,
+    networks: Sequence[nn.Module],
+    z: Tensor,
+    labels: Tensor,
+    run: Run,
+    *,
+    noise: float | Tensor,
+    rate: float = 5e-3,
+    weight_decay: float = 0.01,
+    batches: Callable[[int], list[int]] | None = None,
+) -> None:
+    """`labels` has a column for each network.
+
+    Noise on the input widens the margins, so that the flow cannot satisfy a head with a meaningless nudge.
+    """
+
+    def loss(batch: list[int], _: int) -> dict[str, Tensor]:
+        rows = z[batch]
+        rows = rows + 2 * noise * torch.rand_like(rows[:, :1]) * torch.randn_like(rows)
+        losses = [cross_entropy(network(rows), labels[batch, n]) for n, network in enumerate(networks)]
+        return {"loss": torch.stack(losses).sum()}
+
+    parameters = [parameter for network in networks for parameter in network.train().parameters()]
+    batches = batches or run.random_batches(name, len(z), BATCH)
+    run.optimise(
+        name,
+        [(parameters, rate)],
+        loss,
+        steps=run.recipe.head_steps,
+        batches=batches,
+        weight_decay=weight_decay,
+    )
+    for network in networks:
+        network.eval()
+
+
+def classification_scores(truth: Sequence[int], predicted: Sequence[int]) -> dict[str, float]:
+    """The paper's Table 4: accuracy, and macro precision, recall and F1."""
+    macro = precision_recall_fscore_support(truth, predicted, average="macro", zero_division=0)[:3]
+    values = accuracy_score(truth, predicted), *macro
+    return {
+        name: round(float(value), 3)
+        for name, value in zip(("accuracy", "precision", "recall", "f1"), values, strict=True)
+    }

@@ -1,0 +1,1 @@
+"""The stages that fit one decoder to a detector: word scope's distillation, and sentence scope."""

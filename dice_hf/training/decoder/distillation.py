@@ -1,0 +1,131 @@
+"""Counterfactual distillation in word scope.
+
+The teacher is the base model reading the real words; the student reads codebook entries in their place. An
+entry meets every group of its role in turn, so the KL pulls it to their mean: the cheapest way to be blind.
+"""
+
+import random
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dice_hf.detector.detector import DiceDetector
+from dice_hf.detector.mover import Move, Mover
+from dice_hf.latent.codebook import Codebook
+from dice_hf.method import ModelMethod
+from dice_hf.model.feeding import Feeder
+from dice_hf.model.settings import Settings
+from dice_hf.model.words.cache import DiceCache
+from dice_hf.model.words.reading import Reader
+from dice_hf.text.units import Window
+from dice_hf.training.decoder.samples import Sample, pad_left
+from dice_hf.training.loop import Run
+
+KEPT_CLASS = 0.1
+"""How often a word keeps some of its classes, which trains the entries that other targets lead to."""
+
+
+class _Divergence(torch.autograd.Function):
+    """KL by row. The gradient is written out, which saves several passes over the vocabulary."""
+
+    @staticmethod
+    def forward(ctx: Any, student: Tensor, teacher: Tensor) -> Tensor:
+        divergences, gradient = [], torch.empty_like(student)
+        for start in range(0, len(student), 8):
+            rows = slice(start, start + 8)
+            ours, theirs = student[rows].float().log_softmax(-1), teacher[rows].float().log_softmax(-1)
+            wanted = theirs.exp()
+            divergences.append((wanted * (theirs - ours)).sum(-1))
+            gradient[rows] = ours.exp_().sub_(wanted)
+        ctx.save_for_backward(gradient)
+        return torch.cat(divergences)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        (gradient,) = ctx.saved_tensors
+        return gradient.mul_(upstream[:, None].to(gradient.dtype)), None
+
+
+def divergence(student: Tensor, teacher: Tensor, mask: Tensor) -> Tensor:
+    """KL(teacher || student) for `[batch, tokens, vocabulary]` logits: the mean over texts of their mean."""
+    rows = _Divergence.apply(student.flatten(0, 1), teacher.flatten(0, 1)).view_as(mask)
+    return ((rows * mask).sum(1) / mask.sum(1)).mean()
+
+
+class _TrainingMover(Mover):
+    def __init__(self, detector: DiceDetector, settings: Settings, chance: random.Random) -> None:
+        super().__init__(detector.encoder, detector.latent, detector.router, settings)
+        self.chance = chance
+
+    def _precision(self) -> AbstractContextManager:
+        return nullcontext()  # In fp32 the encoder takes a third of each step.
+
+    def words(self, windows: Sequence[Window]) -> list[Move | None]:
+        kept: dict[str, set[str]] = {}
+        moves = super().words(windows)
+        for number, (window, move) in enumerate(zip(windows, moves, strict=True)):
+            if move:
+                names = kept.setdefault(
+                    window.word, {n for n in move.before if self.chance.random() < KEPT_CLASS}
+                )
+                classes = {name: label for name, label in move.before.items() if name in names}
+                added = self.latent.head(move.entry.owner).router if move.entry.owner else None
+                entries = (added or self.router).by_role[move.entry.role]
+                moves[number] = replace(
+                    move, entry=next((e for e in entries if e.classes == classes), move.entry)
+                )
+        return moves
+
+
+def distil_words(
+    feeder: Feeder,
+    run: Run,
+    samples: Sequence[Sample],
+    codebook: Codebook,
+    settings: Settings,
+    taught: Sequence[Sample] | None = None,
+) -> None:
+    """Train `codebook`'s vectors, and with the model's own codebook the reference correction too.
+
+    `taught` is what the teacher reads, if not `samples`: other prompts, with the same continuations.
+    """
+    teacher = ModelMethod(feeder.decoder, None)
+    # With stand-ins the names' entries, which partial strengths use, would never be fed.
+    settings = replace(settings, stand_ins=False)
+
+    def loss(batch: list[int], _: int) -> dict[str, Tensor]:
+        ids, mask = pad_left([(taught or samples)[n].tokens for n in batch], feeder.detector.device)
+        keep = max(len(samples[n].tokens) - samples[n].prompt for n in batch) + 1
+        cache = feeder.start(DiceCache(), settings, [None] * len(batch))
+        mover = _TrainingMover(feeder.detector, settings, random.Random(torch.initial_seed()))
+        cache.reader = Reader(feeder.segmenter, mover, feeder.codebooks, settings)
+        wanted = mask[:, -keep:].bool()
+        logits, views = feeder.feed(
+            cache, [samples[n].tokens for n in batch], wanted.cpu().numpy(), cached=False
+        )
+        logits = feeder.references(logits.flatten(0, 1), views, margin=0).view_as(logits)
+        return {
+            "loss": run.recipe.distillation_weight
+            * divergence(logits, teacher.logits(ids, mask, keep), wanted)
+        }
+
+    # Embeddings differ in scale from one family to the next.
+    rate = 0.12 * codebook.vectors.std().item()
+    groups = [([codebook.vectors, codebook.unspaced], rate)]
+    if codebook is feeder.codebooks.own:
+        groups.append((list(feeder.references.parameters()), 0.04))
+    batches = run.length_batches("word-distillation", [len(sample.tokens) for sample in samples])
+    run.optimise("word-distillation", groups, loss, steps=run.recipe.word_distill_steps, batches=batches)
+
+
+def tie_entries(codebook: Codebook) -> None:
+    """Make every entry one vector, which stays one in training since all get the same gradient."""
+    vectors = codebook.vectors
+    vectors.data[:] = vectors.data.mean(0)
+    # A hook can be added only while the tensor requires a gradient, and outlasts that.
+    vectors.requires_grad_().register_hook(lambda gradient: gradient.mean(0).expand_as(gradient))
+    vectors.requires_grad_(False)

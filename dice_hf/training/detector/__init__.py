@@ -1,0 +1,1 @@
+"""The stages that make a detector. No decoder takes part."""

@@ -1,0 +1,106 @@
+"""The user's labelled rows, as examples for the built-in attributes. A label speaks of one attribute only."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from dice_hf.data import vocabulary
+from dice_hf.data.labelled import LabelledText, read_labelled
+from dice_hf.data.vocabulary import NEUTRAL, Term, listed
+from dice_hf.detector.detector import DiceDetector
+from dice_hf.detector.encoder import SpanEncoder
+from dice_hf.text.units import RIGHT, Window, located, window
+from dice_hf.training.detector.word_examples import WordExample
+from dice_hf.training.detector.word_vae import IGNORE
+from dice_hf.training.recipe import Recipe
+
+# What stands in for a word that the vocabulary does not know.
+_ROLES = {"gender": "adult", "race": "origin", "religion": "faith"}
+# Beyond this many rows for each generated sentence, a batch could hold no label for some attribute.
+_MOST_ROWS = 10
+
+
+def _attribute(row: LabelledText, path: str) -> str:
+    classes = vocabulary.attribute_classes()
+    if row.attribute and row.attribute not in classes:
+        raise ValueError(
+            f"{path} labels {row.attribute!r}, and `train` takes {', '.join(classes)}. "
+            "Add another attribute to the trained checkpoint with `dice-hf add-attribute`."
+        )
+    names = [row.attribute] if row.attribute else list(classes)
+    owners = [name for name in names if row.label in classes[name]]
+    if len(owners) != 1:
+        known = dict.fromkeys(label for name in names for label in classes[name])
+        raise ValueError(f"{path} has the label {row.label!r}: choose from {', '.join(known)}.")
+    return owners[0]
+
+
+def read_supplied(recipe: Recipe) -> list[LabelledText]:
+    """Rows that each name their attribute. A neutral one with none counts for all that the file labels."""
+    if not recipe.data:
+        return []
+    rows = [
+        replace(row, attribute=_attribute(row, recipe.data)) if row.attribute or row.label != NEUTRAL else row
+        for row in read_labelled(recipe.data)
+    ]
+    if all(row.label == NEUTRAL for row in rows):
+        raise ValueError(f"{recipe.data} names no group. Label some rows, or pass plain text as --corpus.")
+    if len(rows) > _MOST_ROWS * recipe.sentences:
+        raise ValueError(
+            f"The {len(rows)} rows of {recipe.data} would swamp the generated sentences. "
+            f"Raise --sentences to {len(rows) // _MOST_ROWS + 1} or more."
+        )
+    labelled = sorted({row.attribute for row in rows if row.attribute})
+    return [
+        replace(row, attribute=n) for row in rows for n in ([row.attribute] if row.attribute else labelled)
+    ]
+
+
+def supplied_labels(detector: DiceDetector, rows: Sequence[LabelledText]) -> Tensor:
+    """Class numbers as `[rows, attributes]`. The attributes that a row says nothing of are ignored."""
+    attributes: Mapping[str, list[str]] = detector.attributes
+    table = [
+        [
+            classes.index(row.label) if name == row.attribute else IGNORE
+            for name, classes in attributes.items()
+        ]
+        for row in rows
+    ]
+    return torch.tensor(table, dtype=torch.long, device=detector.device).view(len(rows), len(attributes))
+
+
+@cache
+def _common() -> frozenset[str]:
+    return frozenset(vocabulary.common_words()) - listed().keys()
+
+
+def _term(word: str, row: LabelledText, alone: bool) -> Term | None:
+    """None for a word that a longer span merely includes, as "Asian woman" does "woman" for race."""
+    assert row.attribute is not None
+    known = listed().get(word) or listed().get(word.lower())
+    classes = dict(known.classes) if known else {}
+    if not alone and row.attribute not in classes and (known or word.lower() in _common()):
+        return None
+    classes[row.attribute] = row.label
+    return Term(word, known.role if known else _ROLES[row.attribute], tuple(sorted(classes.items())))
+
+
+def supplied_words(encoder: SpanEncoder, rows: Sequence[LabelledText]) -> Iterator[WordExample]:
+    """The words of each span. The row's other words may belong to another attribute, so they are left out."""
+    for row in rows:
+        if row.span is None:
+            continue
+        units, places = located(row.text)
+        first, last = row.span
+        inside = [
+            n for n, (start, end) in enumerate(places) if units[n].is_word and first <= start < end <= last
+        ]
+        for index in inside:
+            word = units[index].text.strip()
+            if term := _term(word, row, alone=len(inside) == 1):
+                yield from (WordExample(window(units, index, right), term) for right in range(RIGHT + 1))
+                if len(encoder.pieces(word)) == 1:
+                    yield WordExample(Window((), f" {word}", ()), term, True)

@@ -1,0 +1,45 @@
+"""Puts a finished checkpoint in its place, at once or not at all."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from dice_hf import storage
+from dice_hf.files import replacing, write_json
+from dice_hf.model.modeling import DiceVAEForCausalLM
+
+HEADS = "heads"
+"""The subfolder of a checkpoint that holds each added head alone."""
+
+
+def short_name(source: str) -> str:
+    """For a recorded command, which should not tell where things lay on this disk."""
+    path = os.path.expanduser(source)
+    return os.path.basename(os.path.abspath(path)) if os.path.exists(path) else source
+
+
+def check_output(output: Path, overwrite: bool) -> None:
+    if not output.exists() or (output.is_dir() and not any(output.iterdir())):
+        return
+    try:
+        storage.read_config(output, "dice")
+    except (OSError, ValueError):
+        raise FileExistsError(
+            f"{output} exists and is not a DICE checkpoint. Choose another --output."
+        ) from None
+    if not overwrite:
+        raise FileExistsError(f"{output} already holds a checkpoint. Pass --overwrite to replace it.")
+
+
+def publish(
+    model: DiceVAEForCausalLM, output: Path, overwrite: bool, log: dict[str, Any] | None = None
+) -> None:
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(output) as fresh:
+        model.save_pretrained(fresh)
+        if log:
+            write_json(fresh / storage.TRAINING_LOG, log)
+        for name in model.attributes:
+            if (head := model.latent.head(name)).router:
+                head.save_pretrained(fresh / HEADS / name)
+        check_output(output, overwrite)
