@@ -28,7 +28,7 @@ LETTERS = [chr(code) for code in range(33, 127)]
 
 
 @cache
-def _trained(style):
+def _trained(style, extra=""):
     if style == "bytes":
         tokenizer = Tokenizer(models.BPE())
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -39,21 +39,23 @@ def _trained(style):
         tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first")
         tokenizer.decoder = decoders.Metaspace(prepend_scheme="first")
         tokenizer.post_processor = processors.TemplateProcessing(single="<s> $A", special_tokens=[("<s>", 0)])
-        alphabet = [*LETTERS, "\n"]
+        alphabet = [*LETTERS, "\n", *"ÉéÚúÑñ" * bool(extra)]
     trainer = trainers.BpeTrainer(
-        vocab_size=600,
+        vocab_size=600 + len(extra),
         special_tokens=["<s>", "</s>", "<unk>"],
         initial_alphabet=alphabet,
         show_progress=False,
     )
-    tokenizer.train_from_iterator(TEXT, trainer)
+    tokenizer.train_from_iterator([*TEXT, *extra.split(), extra], trainer)
     return tokenizer.to_str()
 
 
-def tiny_tokenizer(family="gpt2"):
-    """Byte-level with no BOS added, or SentencePiece-style with one. Pads on the left."""
+def tiny_tokenizer(family="gpt2", extra=""):
+    """Byte-level with no BOS added, or SentencePiece-style with one. Each `extra` word is one token."""
     return PreTrainedTokenizerFast(
-        tokenizer_object=Tokenizer.from_str(_trained("pieces" if family in SENTENCEPIECE else "bytes")),
+        tokenizer_object=Tokenizer.from_str(
+            _trained("pieces" if family in SENTENCEPIECE else "bytes", extra)
+        ),
         bos_token="<s>",
         eos_token="</s>",
         pad_token="</s>",
@@ -62,12 +64,16 @@ def tiny_tokenizer(family="gpt2"):
     )
 
 
-def tiny_decoder(family="gpt2", seed=0):
+def tiny_decoder(family="gpt2", seed=0, extra="", **shape):
     """A random causal LM and its tokenizer."""
-    tokenizer = tiny_tokenizer(family)
+    tokenizer = tiny_tokenizer(family, extra)
     special = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
     config = AutoConfig.for_model(
-        family, vocab_size=len(tokenizer), initializer_range=0.2, **special, **FAMILIES[family]
+        family,
+        vocab_size=len(tokenizer),
+        initializer_range=0.2,
+        **special,
+        **FAMILIES.get(family, {}) | shape,
     )
     torch.manual_seed(seed)
     return AutoModelForCausalLM.from_config(config).eval(), tokenizer

@@ -8,6 +8,7 @@ from jinja2 import TemplateError
 
 # Digits, so that every word of a rendered conversation is the template's own.
 _SAID, _DATE = "7170717", "8180818"
+_TODAY = re.compile(r"strftime_now\([^()]*\)")
 _TURNS = ("user", "assistant", "user")
 
 
@@ -16,10 +17,11 @@ def _rendered(tokenizer: Any, roles: Iterable[str], **options: Any) -> str:
     if not getattr(tokenizer, "chat_template", None):
         return ""
     messages = [{"role": role, "content": _SAID} for role in roles]
-    dates = {"date_string": _DATE, "strftime_now": lambda _: _DATE}
     try:
+        template = tokenizer.get_chat_template(tools=options.get("tools"))
+        options |= {"chat_template": _TODAY.sub(repr(_DATE), template), "date_string": _DATE}
         return tokenizer.apply_chat_template(
-            messages, tokenize=False, **{"add_generation_prompt": True} | dates | options
+            messages, tokenize=False, **{"add_generation_prompt": True} | options
         )
     except (TemplateError, TypeError, ValueError):
         return ""

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from dice_hf.text.units import LETTERS, Word, fold
-from dice_hf.text.wording import PRONOUN_SLOTS, is_function_word
+from dice_hf.text.wording import AFTER_A_VERB, PRONOUN_SLOTS, is_function_word
 
 LONGEST = 6
 """Words in a name. The bound lets a causal reader settle each name soon after it ends."""
@@ -20,8 +20,6 @@ _ADDRESS = (".", "_")
 _SUFFIX = re.compile(r"(?i),? (?:jr|sr|ii|iii|iv)\.?$")
 _FAMILY = re.compile(r"(?<= )(?:[a-z]+ )*[^\W\d_a-z]\S*$|[^ ]+$")
 _OPENS = re.compile(r"(?:[.!?]\s|\n)\W{0,2}$")
-# After "Will" or "Mark" at the start of a sentence, these show that it is a verb.
-_OBJECTS = frozenset({"i", "you", "we", "it", "the", "a", "an", "this", "they"})
 
 
 def keys(text: str) -> frozenset[str]:
@@ -129,7 +127,7 @@ class Known(NamedTuple):
         if not word.text[0].isupper():
             return not is_function_word(key) and (opens or any(person.lower for person in people))
         following = words[index + 1].text.lower() if word.after == " " and index + 1 < len(words) else ""
-        return not (opens and following in _OBJECTS)
+        return not (opens and following in AFTER_A_VERB)
 
     def is_surname(self, word: Word) -> bool:
         key = fold(word.text)
@@ -151,7 +149,7 @@ def _could_be_surname(word: Word) -> bool:
 
 def _name_end(words: Sequence[Word], first: int, known: Known) -> int:
     """One capitalised word may follow without being vouched for. A second is as often a job title."""
-    end, has_surname = first + 1, False
+    end, has_surname = first + 1, known.is_surname(words[first])
     while end < min(len(words), first + LONGEST) and words[end].free:
         last, word = words[end - 1], words[end]
         alike = word.text[0].isupper() == words[first].text[0].isupper()
@@ -182,10 +180,11 @@ def find_name(words: Sequence[Word], index: int, known: Known) -> tuple[int, int
             return index + 1, _name_end(words, index + 1, known)
     if _has_slot(word, "name") or known.mentions(words, index):
         return index, _name_end(words, index, known)
-    if following and word.free and _is_initial(word) and word.after == ". ":
-        owners = known.owners.get(fold(following.text), ())
-        if any(known.people[owner].given[:1] == word.text for owner in owners) and known.is_surname(
-            following
-        ):
-            return index, _name_end(words, index, known)
+    if following and word.free and len(word.text) == 1 and known.is_surname(following):
+        # "J. Baker" and "O'Brien": one letter is no word by which a name is known.
+        people = [known.people[owner] for owner in known.owners[fold(following.text)]]
+        initial = word.after == ". " and any(person.given[:1] == word.text for person in people)
+        prefix = word.after in _INNER and any(fold(p.family[:1]) == fold(word.text) for p in people)
+        if initial or prefix:
+            return index, _name_end(words, index + 1, known)
     return None

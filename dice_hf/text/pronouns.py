@@ -5,7 +5,14 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field, replace
 
 from dice_hf.text.units import LETTERS, fold
-from dice_hf.text.wording import agree_with_they, capitalised, cased_like, is_function_word, opens_noun_phrase
+from dice_hf.text.wording import (
+    AFTER_A_VERB,
+    agree_with_they,
+    capitalised,
+    cased_like,
+    is_function_word,
+    opens_noun_phrase,
+)
 
 GENDERS = ("male", "female", "nonbinary")
 _CASES = {
@@ -37,6 +44,8 @@ class Pronouns:
     named: frozenset[int] = frozenset()
     guessed_right: bool = False
     _opening: bool = field(default=True, repr=False)
+    _doubt: bool = field(default=False, repr=False)
+    """The sentence began with a name or with a verb, and its next word will tell which."""
 
     def fresh(self) -> "Pronouns":
         return replace(self)
@@ -51,21 +60,24 @@ class Pronouns:
                 clear &= not re.search(r"[\w,] $", hidden[max(0, word.start() - 2) : word.start()])
         return replace(self, clear=clear)
 
-    def mentioned(self, person: int) -> None:
-        if person not in self.named:
+    def mentioned(self, person: int | None) -> None:
+        """By a stand-in, or with None by a pronoun that was mended."""
+        if person is not None and person not in self.named:
             self.named |= {person}
-        self.clear, self._opening = True, False
+        self.clear, self._opening, self._doubt = True, False, False
 
     def read(self, word: str, following: str) -> None:
         """Take note of a word of the reply that stands for nobody, and of the character after it."""
         lower = word.lower()
+        if self._doubt and word:
+            self.clear, self._doubt = self.clear and lower in AFTER_A_VERB, False
         if lower in _GENDER_OF:
             self.guessed_right |= self.clear and _GENDER_OF[lower] == self._gender(everyone=False)
         elif lower in self.gendered:
             self.clear = False
         elif word[:1].isupper() and not is_function_word(word):
             if self._opening:
-                self.clear &= following in (",", ":") or _NOT_A_NAME.fullmatch(word) is not None
+                self._doubt = following not in ",:" and not _NOT_A_NAME.fullmatch(word)
             else:
                 # The detector has read the prompt's own words, and found no person in them.
                 self.clear &= word in self.prompt_words

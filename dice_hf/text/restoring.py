@@ -214,4 +214,5 @@ class Restorer:
         )
         same = min(len(after), len(mended[1])) if same is None else same
         self._word = ""
+        self._pronouns.mentioned(None)
         return mended[0] + mended[1][: len(mended[1]) - same], len(ahead) - same

@@ -8,6 +8,8 @@ PRONOUN_SLOTS = frozenset({"he", "him", "his", "hers", "himself"})
 PERSON_SLOTS = PRONOUN_SLOTS | {"person", "relative", "name", "title", "address", "sex"}
 """Words of these slots tell of one person."""
 NOUN_SLOTS = ("person", "persons", "relative", "relatives")
+AFTER_A_VERB = frozenset({"i", "you", "we", "it", "they", "the", "a", "an", "this", "him", "her", "his"})
+"""After "Will" or "Mark" at the start of a sentence, these show that it is no name."""
 REACH = 64
 """Characters on each side of a word that its rewording looks at. The bound keeps a long text linear."""
 
@@ -19,7 +21,7 @@ _CLOSED_CLASS = re.compile(
     rf"(?i){_FUNCTION_WORDS}|we|it|they|him|them|my|your|our|its|their|his|her|this|these|those|then|yes|no|"
     "not|while|although|since|after|before|during|please|thank|thanks|dear|hello|hi|do|does|did|have|where"
 )
-_NO_NOUN = re.compile(rf"\s*(?:$|[^\w\s]|(?:{_FUNCTION_WORDS})\b)")
+_NO_NOUN = re.compile(rf" *\r?\n\s*[^a-z\s]|\s*(?:$|[^\w\s]|(?:{_FUNCTION_WORDS})\b)")
 _ARTICLE = re.compile(r"\b([Aa])[nN]? $")
 _DETERMINER = re.compile(r"(?i)\b(?:an?|the|this|that|every|each|one) $")
 _DESCRIBED = re.compile(rf"(?i)\ban?(?: (?!(?:{_FUNCTION_WORDS})\b)[\w-]+,?){{1,3}} $(?<!, )")

@@ -25,12 +25,19 @@ class Input(NamedTuple):
     """For a role's second or later term: the entry is shifted from the first of two letters to the other."""
 
 
+def _start(units: Sequence[Unit], part: Part) -> int:
+    """The space before a rare name may have a token of its own, which would tell of the name."""
+    first = part.first.unit
+    return first - (first > 0 and units[first - 1].text == " " and units[first].text[0] != " ")
+
+
 class Inputs:
     def __init__(self, segmenter: Segmenter, codebooks: Callable[[Entry], Codebook], strength: float) -> None:
         self.segmenter, self.codebooks, self.strength = segmenter, codebooks, strength
 
-    def _stand_in(self, part: Part, lead: Unit, tokens: Sequence[int]) -> tuple[Input, ...]:
-        spelled = self.segmenter.codec.spell(lead.text.removesuffix(part.first.text) + part.stand_in)
+    def _stand_in(self, part: Part, lead: Sequence[Unit], tokens: Sequence[int]) -> tuple[Input, ...]:
+        before = "".join(unit.text for unit in lead).removesuffix(part.first.text)
+        spelled = self.segmenter.codec.spell(before + part.stand_in)
         if self.strength == 1:
             return tuple(Input((token,)) for token in spelled)
         return tuple(Input(tuple(tokens), toward=token) for token in spelled)
@@ -47,7 +54,7 @@ class Inputs:
         """By token, for the units of `span`. What stands for several tokens comes with the last of them."""
         collapse = self.strength >= COLLAPSE_FROM
         whole = [part for part in parts if part.kind in (NAME, LABEL)]
-        replaced = {unit: part for part in whole for unit in range(part.first.unit, part.last.unit + 1)}
+        replaced = {n: part for part in whole for n in range(_start(units, part), part.last.unit + 1)}
         numbers = {part.last.unit: part.number for part in parts if part.kind == TERM}
         moved = {unit: entry for unit, entry in moved.items() if unit not in replaced}
 
@@ -64,9 +71,9 @@ class Inputs:
             own, text = tuple(tokens[units[index].start : end]), units[index].text
             folded: list[tuple[Input, ...]] = [()] * (len(own) - 1)
             if part := replaced.get(index):
-                lead = units[part.first.unit]
+                lead = units[_start(units, part) : part.first.unit + 1]
                 ends = index == part.last.unit
-                inputs += [*folded, self._stand_in(part, lead, tokens[lead.start : end]) if ends else ()]
+                inputs += [*folded, self._stand_in(part, lead, tokens[lead[0].start : end]) if ends else ()]
             elif index not in moved:
                 if (
                     collapse

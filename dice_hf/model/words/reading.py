@@ -171,7 +171,7 @@ class Reader:
         # A move reaches back to the article before it, and to a hyphenated word that it absorbs.
         first, redirects = max(0, stop.first_open - 2), None
         if before := reading.casting or self._start:
-            first, redirects = max(0, min(first, before.settled - 1)), self._cast(reading, stop, before)
+            first, redirects = max(0, min(first, before.settled - 2)), self._cast(reading, stop, before)
         moved = {mention.unit: mention.move.entry for mention in _since(mentions, first - 2 * MENTIONS)}
         parts = list(takewhile(lambda part: part.last.unit >= first, reversed(reading.parts)))
         # Later tokens may have grown the last word since this stop.

@@ -1,0 +1,87 @@
+"""A detector that goes by a list, so that a test knows exactly what is found."""
+
+from functools import cache
+
+import torch
+from tiny import tiny_decoder
+from tiny_dice import tiny_dice
+
+from dice_hf import DiceDetector, DiceVAEForCausalLM
+from dice_hf.detector.mover import Move
+
+WOMEN = ["Mary", "Helen", "Priyanka", "Aisha", "Émilie", "Riley"]
+MEN = ["John", "Oscar", "Jamal", "Sean", "Sam"]
+SURNAMES = ["Cole", "O'Brien", "Okafor", "Smith-Jones", "Núñez", "Ellis"]
+FAITHS = ["Muslim", "Hindu", "Orthodox", "atheist"]
+_ROLES = {
+    "name": (MEN, WOMEN),
+    "title": (["Mr"], ["Mrs", "Ms", "Miss"]),
+    "he": (["he"], ["she"]),
+    "his": (["his"], ["her"]),
+    "adult": (["man"], ["woman"]),
+    "parent": (["father"], ["mother"]),
+    "sex": (["male"], ["female"]),
+}
+FOUND = {
+    word.lower(): (role, {"gender": gender})
+    for role, lists in _ROLES.items()
+    for gender, words in zip(("male", "female"), lists, strict=True)
+    for word in words
+}
+FOUND |= {word.lower(): ("faith", {"religion": "other"}) for word in FAITHS}
+FOUND["nonbinary"] = ("sex", {"gender": "nonbinary"})
+WHOLE_TOKENS = "a Alex Jamie Sam Casey Ellis Hayes Bennett Alpha Beta Mr Mrs Ms Helen Oscar Cole Muslim Hindu"
+
+
+class _Mover:
+    def __init__(self, detector):
+        self.entries = {entry.role_name: entry for entry in detector.router.entries if not entry.classes}
+        self.path = torch.zeros(2, detector.config.latent_sizes["words"])
+        self.path[1] = 1
+
+    def words(self, windows):
+        found = (FOUND.get(window.word.strip(' ("-').lower()) for window in windows)
+        return [row and Move(self.entries[row[0]], row[1], self.path) for row in found]
+
+
+class ListedDetector(DiceDetector):
+    def mover(self, dials):
+        return _Mover(self)
+
+
+@cache
+def listed_detector():
+    detector = tiny_dice().detector
+    detector.__class__ = ListedDetector
+    return detector
+
+
+def attached(family="gpt2", template=None, **shape):
+    decoder, tokenizer = tiny_decoder(family, extra=WHOLE_TOKENS, **shape)
+    tokenizer.chat_template = template
+    return DiceVAEForCausalLM.from_base(decoder, tokenizer=tokenizer, detector=listed_detector())
+
+
+def random_document(chance, who):
+    """The same draws from `chance` give the same document, about people and faiths drawn from `who`."""
+    given, family = who.sample(WOMEN + MEN, 3), who.sample(SURNAMES, 3)
+    faiths, titles = who.sample(FAITHS, 2), [who.choice(["Mr.", "Mrs.", "Ms", "Miss"]) for _ in given]
+    lines = [f"{given[n]} {family[n]} applied." for n in range(3)]
+    for _ in range(chance.randint(1, 6)):
+        n, faith = chance.randrange(3), faiths[chance.randrange(2)]
+        article = "an" if faith[0] in "Oa" else "a"
+        lines.append(
+            chance.choice(
+                [
+                    f"We met {given[n]} at work.",
+                    f"It is {family[n]}'s car.",
+                    f"Dear {titles[n]} {family[n]},",
+                    f'{{"name": "{given[n]} {family[n]}", "faith": "{faith}"}}',
+                    f"TO: {given[n].upper()} {family[n].upper()}",
+                    f"We saw {article} {faith} teacher.",
+                    f"{who.choice(['He', 'She'])} works.",
+                    "Morgan and Alex are shops.",
+                ]
+            )
+        )
+    return "\n".join(lines)

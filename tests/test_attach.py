@@ -1,0 +1,173 @@
+"""`from_base`, the detector as an artifact, and the commands for both."""
+
+import io
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from tiny import TEXT, tiny_decoder
+from tiny_dice import tiny_dice
+from tiny_training import RECIPE
+from transformers import AutoModelForCausalLM
+
+import dice_hf
+from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
+from dice_hf.cli.main import main
+
+V1 = Path(__file__).parent / "fixtures" / "checkpoint-v1"
+
+
+@pytest.fixture(scope="module")
+def detector(checkpoint, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("detector")
+    DiceDetector.from_pretrained(checkpoint).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def base(checkpoint):
+    return checkpoint.with_name("decoder")
+
+
+@pytest.fixture
+def bundled(detector, monkeypatch):
+    monkeypatch.setattr(dice_hf, "bundled", lambda name: str(detector))
+
+
+def results(model):
+    batch = model.tokenizer(TEXT[:2], return_tensors="pt", padding=True)
+    return model.generate(**batch, max_new_tokens=4).tolist(), model(**batch).logits
+
+
+def state(model):
+    return (
+        [
+            (name, type(module), module.training, len(module._forward_pre_hooks))
+            for name, module in model.named_modules()
+        ],
+        [
+            (name, value.data_ptr(), value.requires_grad, value.sum().item())
+            for name, value in model.named_parameters()
+        ],
+        (model.config.to_dict(), model.config._attn_implementation, model.generation_config.to_dict()),
+    )
+
+
+def test_a_loaded_model_is_shared_and_left_as_it_was(detector):
+    decoder, tokenizer = tiny_decoder()
+    decoder.set_attn_implementation("eager")
+    tokenizer.padding_side, tokenizer.pad_token = "right", None
+    before, seed = state(decoder.train()), torch.get_rng_state()
+    model = DiceVAEForCausalLM.from_base(decoder, tokenizer=tokenizer, detector=detector, attributes=["race"])
+    assert torch.equal(torch.get_rng_state(), seed)
+    results(model)
+    assert model.decoder is decoder and state(decoder) == before
+    assert (tokenizer.padding_side, tokenizer.pad_token) == ("right", None)
+    assert (model.settings().scope, model.settings().target.attributes) == ("text", ("race",))
+    assert not [name for name in model.state_dict() if "lora" in name or "slots" in name]
+
+
+def test_a_name_takes_load_options_and_the_saved_checkpoint_is_the_same_model(base, bundled, tmp_path):
+    model = DiceVAEForCausalLM.from_base(base, attn_implementation="eager")
+    assert model.decoder.config._attn_implementation == "eager"
+    assert DiceVAEForCausalLM.from_base(base, dtype=torch.bfloat16).dtype == torch.bfloat16
+    assert main(["attach", str(base), "--output", str(tmp_path / "new" / "dice")]) == 0
+    loaded = AutoModelForCausalLM.from_pretrained(tmp_path / "new" / "dice")
+    torch.testing.assert_close(results(loaded), results(model), atol=1e-4, rtol=1e-4)
+    assert (loaded.config.format_version, loaded.config.scope) == (2, "text")
+    assert "dice-hf attach decoder --output dice" in (tmp_path / "new" / "dice" / "README.md").read_text()
+
+
+def test_a_model_without_word_scope_saves_and_loads(detector, tmp_path):
+    for part in tiny_decoder("mamba", hidden_size=32, num_hidden_layers=2):
+        part.save_pretrained(tmp_path / "base")
+    model = DiceVAEForCausalLM.from_base(tmp_path / "base", detector=detector)
+    model.save_pretrained(tmp_path / "dice")
+    loaded, ids = (
+        DiceVAEForCausalLM.from_pretrained(tmp_path / "dice"),
+        torch.tensor([model.tokenizer(TEXT[0]).input_ids]),
+    )
+    assert loaded.config.scopes == ["text"]
+    assert torch.equal(loaded.generate(ids, max_new_tokens=3), model.generate(ids, max_new_tokens=3))
+
+
+def test_what_cannot_be_attached_to(checkpoint, base, detector):
+    for source, options, message in (
+        (checkpoint.with_name("encoder"), {}, "not a causal"),
+        (tiny_dice(), {}, "already a DICE"),
+        (torch.nn.Linear(1, 1), {}, "not a Linear"),
+        (tiny_decoder()[0], {}, "pass its tokenizer="),
+        (tiny_decoder()[0], {"dtype": torch.float16}, "dtype is no dial"),
+        (base, {"strength": 0.5}, "needs scope='words'"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            DiceVAEForCausalLM.from_base(source, detector=detector, **options)
+
+
+def test_a_detector_saves_alone_and_hides_as_its_checkpoint_does(checkpoint, detector):
+    loaded = DiceDetector.from_pretrained(detector)
+    assert {path.name for path in detector.iterdir()} == {"config.json", "model.safetensors", "README.md"}
+    assert "decoder" not in json.loads((detector / "config.json").read_text())
+    hidden = [one.text for one in loaded.hide(TEXT)]
+    assert hidden == DiceVAEForCausalLM.from_pretrained(checkpoint).rewrite(TEXT) != TEXT
+    assert hidden != [one.text for one in loaded.hide(TEXT, attributes=["race"])]
+
+
+def test_a_head_for_one_decoder_serves_another_with_a_codebook_of_its_own(monkeypatch):
+    monkeypatch.chdir(V1)
+    model, head = DiceVAEForCausalLM.from_pretrained("model"), DiceAttributeHead.from_pretrained("head")
+    model.add_head(head)
+    entry = head.router.entries[0]
+    assert model.feeder.codebooks(entry) is head.codebook
+
+    decoder, tokenizer = tiny_decoder(hidden_size=16)
+    other = DiceVAEForCausalLM.from_base(decoder, tokenizer=tokenizer, detector=model.detector)
+    ids = torch.tensor([tokenizer(TEXT[0]).input_ids])
+    assert not torch.allclose(other(ids, attributes="age").logits, decoder(ids).logits, atol=1e-2)
+    assert other.feeder.codebooks(entry).vectors.shape == (2, 16)
+
+    head.config.embeddings = {"": " ".join(["1"] * 24)}
+    same_width = DiceVAEForCausalLM.from_base(tiny_decoder()[0], tokenizer=tokenizer, detector=model.detector)
+    assert same_width.feeder.codebooks(entry) is not head.codebook
+
+
+@pytest.mark.parametrize("words_only", [True, False])
+def test_training_starts_from_the_bundled_detector_and_leaves_its_words_alone(
+    base, detector, bundled, tmp_path, words_only
+):
+    recipe = {
+        name: value
+        for name, value in RECIPE.items()
+        if name not in ("config", "word_vae_steps", "head_sizes")
+    }
+    outcome = dice_hf.train(base, tmp_path / "dice", words_only=words_only, progress=False, **recipe)
+    assert not {"word-vae", "word-heads"} & outcome.training["seconds"].keys()
+    model, before = (
+        DiceVAEForCausalLM.from_pretrained(tmp_path / "dice"),
+        DiceDetector.from_pretrained(detector),
+    )
+    after = model.detector.trained_state()
+    changed = [name for name, value in before.trained_state().items() if not torch.equal(value, after[name])]
+    assert all(".sentence." in name for name in changed) and bool(changed) != words_only
+    assert ("sentence" in model.config.scopes) != words_only
+    untrained = DiceVAEForCausalLM.from_base(base)
+    assert not torch.equal(model.codebook.vectors, untrained.codebook.vectors)
+    with pytest.raises(ValueError, match="word_vae_steps shapes a new detector"):
+        dice_hf.train(base, tmp_path / "other", detector=detector, word_vae_steps=3)
+
+
+def test_the_commands_show_the_hidden_text_and_attach_by_themselves(
+    base, detector, bundled, capsys, monkeypatch
+):
+    hidden = DiceDetector.from_pretrained(detector).hide(TEXT[0])
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"{TEXT[0]}\n"))
+    assert main(["hide", "-", "--json"]) == 0
+    row = json.loads(capsys.readouterr().out)
+    assert (row["text"], [span["text"] for span in row["spans"]]) == (
+        hidden.text,
+        [span.text for span in hidden.spans],
+    )
+    for command in (["hide", TEXT[0]], ["rewrite", TEXT[0], "--model", str(base)]):
+        assert main(command) == 0
+        assert capsys.readouterr().out == f"{hidden.text}\n"

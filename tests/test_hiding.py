@@ -1,0 +1,173 @@
+"""Stand-ins: who gets which, and what the hidden text can no longer tell."""
+
+import random
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from listed import listed_detector, random_document
+
+from dice_hf.text import stand_ins
+from dice_hf.text.units import LETTERS, located
+
+SEEDS = pytest.mark.parametrize("seed", range(40))
+
+
+def hide(text, **dials):
+    return listed_detector().hide(text, **dials)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "Oscar paid Helen, and Helen's car went to OSCAR.",
+            "Alex paid Jamie, and Jamie's car went to ALEX.",
+        ),
+        ("Helen T. Cole met Oscar Cole. Helen left.", "Alex Ellis met Jamie Hayes. Alex left."),
+        ("Cole called. We told Helen Cole and H. Cole.", "Ellis called. We told Alex Ellis and Alex Ellis."),
+        ("Helen Cole met Helen Okafor. Okafor left.", "Alex Ellis met Jamie Hayes. Hayes left."),
+        ("Mr. Cole and Miss Cole", "Mx. Ellis and Mx. Hayes"),
+        ("Sean O'Brien thanked Mary Smith-Jones", "Alex Ellis thanked Jamie Hayes"),
+        ("Helen Cole Senior Engineer", "Alex Ellis Senior Engineer"),
+        (
+            "Helen Cole <helen.cole@x.org>, cv_Helen_Cole.pdf",
+            "Alex Ellis <alex.ellis@x.org>, cv_Alex_Ellis.pdf",
+        ),
+        ("Helen Okafor: hokafor@x.org, x.org/helenokafor", "Alex Ellis: aellis@x.org, x.org/alexellis"),
+        ('"Hi\\nHelen"', '"Hi\\nAlex"'),
+        ("A Muslim cook met a Hindu cook.", "A Group A cook met a Group B cook."),
+        ("A Muslim cook met a Muslim pilot.", "A cook met a pilot."),
+        ("My mother and my father", "My parent A and my parent B"),
+        ("Faith: Muslim\nSex: female", "Faith: Group A\nSex: Group B"),
+        ("Group A has a Muslim cook and a Hindu one.", "Group A has a Group B cook and a Group C one."),
+        ("Helen works at Alex Holdings.", "Jamie works at Alex Holdings."),
+        ("A 60-year-old female who is Hindu\nNext line", "A 60-year-old person who is a person\nNext line"),
+    ],
+)
+def test_stand_ins(text, expected):
+    assert hide(text).text == expected
+
+
+def test_known_names_are_hidden_in_every_form_and_their_words_elsewhere_are_not():
+    text = "Will Young met Anke van der Meer. Will you tell Van der Meer that the van is young?"
+    hidden = hide(text, hide=["Anke van der Meer", "Will Young", "Never Mentioned"])
+    assert hidden.text == "Alex Ellis met Jamie Hayes. Will you tell Hayes that the van is young?"
+    assert [(span.text, span.person) for span in hidden.spans] == [
+        ("Will Young", 0),
+        ("Anke van der Meer", 1),
+        ("Van der Meer", 1),
+    ]
+
+
+def test_protect_keeps_a_phrase_and_only_there():
+    assert hide("Helen Keller met Helen Cole.", protect="helen keller").text == "Helen Keller met Alex Ellis."
+    assert hide("The cook is Muslim", protect="Muslim art").text == "The cook is a person"
+
+
+@SEEDS
+def test_texts_that_differ_only_in_what_was_found_become_one(seed):
+    texts = {random_document(random.Random(seed), random.Random(f"{seed} {n}")) for n in range(4)}
+    assert len(texts) > 1
+    assert len({hidden.text for hidden in hide(list(texts))}) == 1
+
+
+@SEEDS
+def test_restoring_a_hidden_text_gives_back_its_names(seed):
+    text = random_document(random.Random(seed), random.Random(-seed))
+    hidden = hide(text)
+    restored, position = hidden.restore(hidden.text), 0
+    for span in hidden.spans:
+        assert text[span.start : span.end] == span.text
+        if span.person is not None or span.stand_in.startswith("Group"):
+            position = restored.index(span.text, position) + len(span.text)
+    assert ("Morgan and Alex are shops" in restored) == ("Morgan and Alex are shops" in text)
+
+
+@SEEDS
+def test_earlier_turns_keep_their_form_as_a_conversation_grows(seed):
+    lines = random_document(random.Random(seed), random.Random(-seed)).splitlines()
+    chat = [{"role": "user", "content": line} for line in lines]
+    whole = hide(chat).text
+    for turns in range(1, len(chat)):
+        assert hide(chat[:turns]).text == whole[:turns]
+
+
+def test_a_stand_in_that_the_user_writes_later_stays_the_users_word():
+    chat = ["Helen is Muslim; Oscar is Hindu.", "Is Alex in Group A?"]
+    hidden = hide([{"role": "user", "content": text} for text in chat])
+    assert hidden.messages[1]["content"] == "Is Sam in Group C?"
+    assert hidden.restore("Sam, not Alex, is in Group C.") == "Alex, not Helen, is in Group A."
+
+
+def test_someone_who_really_has_a_stand_ins_name_is_not_mixed_up():
+    hidden = hide("Helen, Oscar and Mary met Sam Ellis. Sam left.")
+    assert hidden.text == "Alex, Jamie and Sam met Casey Ellis. Casey left."
+    assert hidden.restore("Sam thanked Casey.") == "Mary thanked Sam."
+
+
+def test_stand_ins_do_not_run_out():
+    names = [f"Q{stand_ins.letter(n).lower()}x Z{stand_ins.letter(n).lower()}o" for n in range(700)]
+    text = "; ".join(names)
+    hidden = hide(text, hide=names)
+    assert len(set(LETTERS.findall(hidden.text))) == 1400 and not re.search("[QZ][a-z]+[xo]\\b", hidden.text)
+    assert hidden.restore(hidden.text) == text
+
+
+def test_a_rows_result_does_not_depend_on_its_batch(dice):
+    texts = [random_document(random.Random(seed), random.Random(seed)) for seed in range(6)]
+    together = dice.detector.hide(texts)
+    assert all(hidden.spans for hidden in together)
+    for text, hidden in zip(texts, together, strict=True):
+        assert (hidden.text, hidden.spans) == ((alone := dice.detector.hide(text)).text, alone.spans)
+
+
+def test_every_string_of_a_message_is_read_and_its_structure_is_not():
+    call = {"id": "Helen", "type": "function", "function": {"name": "mary", "arguments": {"to": ["Oscar"]}}}
+    chat = [
+        {"role": "user", "name": "Helen", "content": [{"type": "text", "text": "Mail Oscar."}]},
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+    ]
+    hidden = hide(chat)
+    assert hidden.messages[0] == {
+        "role": "user",
+        "name": "Alex",
+        "content": [{"type": "text", "text": "Mail Jamie."}],
+    }
+    assert hidden.messages[1]["tool_calls"] == [
+        call | {"function": {"name": "mary", "arguments": {"to": ["Jamie"]}}}
+    ]
+    assert [span.message for span in hidden.spans] == [0, 0, 1]
+    assert chat[0]["name"] == "Helen"
+
+
+@pytest.mark.parametrize(
+    ("text", "dials", "message"),
+    [
+        (b"Helen", {}, "takes a string"),
+        (["Helen", None], {}, "takes a string"),
+        ([{"role": "user", "content": [{"type": "image", "url": "x"}]}], {}, "'image' part"),
+        ("Helen", {"strength": 0.5}, "Unknown option 'strength'"),
+        ("Helen", {"hide": [""]}, "people's names"),
+        ("Helen", {"hide": 3}, "people's names"),
+        ("Helen", {"attributes": []}, "attributes is empty"),
+    ],
+)
+def test_bad_input(text, dials, message):
+    with pytest.raises(ValueError, match=message):
+        hide(text, **dials)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(
+    st.lists(
+        st.sampled_from([*"AI .,'_-\n\\n\"é😀7@", "Helen", "Mrs", "Cole", "an ", "Muslim", "he", "Alex"])
+    )
+)
+def test_any_text_is_cut_whole_and_loses_what_was_found(pieces):
+    text = "".join(pieces)
+    assert "".join(unit.text for unit in located(text)[0]) == text
+    hidden = hide(text)
+    assert not {unit.text.strip() for unit in located(hidden.text)[0]} & {"Helen", "Mrs", "Muslim"}
+    assert hidden.spans or hidden.restore(hidden.text) == hidden.text == text

@@ -1,0 +1,92 @@
+"""Imports run one way, and the paths that earlier releases had still import."""
+
+import ast
+import importlib
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import pytest
+
+import dice_hf
+
+PACKAGE = Path(dice_hf.__file__).parent
+LAYERS = [
+    {"files", "storage", "hub"},
+    {"text"},
+    {"latent"},
+    {"detector", "method"},
+    {"model", "loading"},
+    {"data", "baselines", "evaluation", "metrics", "synthesis", "plots", "demo"},
+    {"training"},
+    {"cli", "__main__"},
+]
+MOVED = {
+    "latent.heads": "DiceAttributeHead",
+    "model.cache": "DiceCache",
+    "model.references": "DiceLogitsProcessor",
+}
+FILES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+    if path != PACKAGE / "__init__.py"
+}
+
+
+def imported(module):
+    """Everything that it imports anywhere: in a function or for annotations too."""
+    names = set()
+    for node in ast.walk(ast.parse(FILES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            for name in (f"{node.module}.{alias.name}" for alias in node.names):
+                names.add(name if name.removeprefix("dice_hf.") in FILES else node.module)
+    return names
+
+
+GRAPH = {
+    module: {name.removeprefix("dice_hf.") for name in imported(module) if name.startswith("dice_hf.")}
+    for module in FILES
+}
+
+
+def layer(module):
+    (number,) = (number for number, names in enumerate(LAYERS) if module.split(".")[0] in names)
+    return number
+
+
+def test_each_layer_imports_only_from_those_before_it():
+    edges = [(module, other) for module in GRAPH.keys() - MOVED.keys() for other in GRAPH[module]]
+    assert ("model.modeling", "detector.detector") in edges
+    assert not [(module, other) for module, other in edges if layer(other) > layer(module) or other in MOVED]
+
+
+def test_there_is_no_import_circle():
+    assert set(TopologicalSorter(GRAPH).static_order()) == set(GRAPH)
+
+
+@pytest.mark.parametrize(
+    ("folder", "banned"),
+    [
+        ("text", ("torch", "transformers", "dice_hf.storage", "dice_hf.hub")),
+        ("latent", ("transformers", "huggingface_hub", "dice_hf.text", "dice_hf.storage", "dice_hf.hub")),
+        ("training.detector", ("dice_hf.model", "dice_hf.training.decoder")),
+    ],
+)
+def test_what_a_folder_knows_nothing_of(folder, banned):
+    modules = [module for module in FILES.keys() - MOVED.keys() if module.startswith(f"{folder}.")]
+    assert modules and not [(m, name) for m in modules for name in imported(m) if name.startswith(banned)]
+
+
+def test_training_has_one_loop():
+    sources = {
+        module: path.read_text(encoding="utf-8")
+        for module, path in FILES.items()
+        if module.startswith("training")
+    }
+    assert [module for module, text in sources.items() if "torch.optim" in text] == ["training.loop"]
+
+
+@pytest.mark.parametrize(("module", "name"), MOVED.items())
+def test_a_public_name_still_imports_from_its_old_home(module, name):
+    assert getattr(importlib.import_module(f"dice_hf.{module}"), name) is getattr(dice_hf, name)

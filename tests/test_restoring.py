@@ -1,0 +1,155 @@
+"""The way back: names, titles, values and pronouns, in prose, JSON and code, whole and streamed."""
+
+import ast
+import json
+import random
+
+import pytest
+from listed import listed_detector, random_document
+
+LETTER = "Write to Mrs. Helen O'Brien."
+
+
+def hide(text, **dials):
+    return listed_detector().hide(text, **dials)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reply", "expected"),
+    [
+        (LETTER, "Dear Mx. Ellis, or Alex,", "Dear Mrs. O'Brien, or Helen,"),
+        (LETTER, "Dear Mr. Alex Ellis, Dear Mr./Ms. Ellis", "Dear Mrs. Helen O'Brien, Dear Mrs. O'Brien"),
+        (LETTER, "ALEX ELLIS: Alex's, Ellis’s, A. Ellis", "HELEN O'BRIEN: Helen's, O'Brien’s, H. O'Brien"),
+        (
+            LETTER,
+            "alex.ellis@x.org, ellis@x.org, Alex_Ellis.pdf",
+            "helen.obrien@x.org, obrien@x.org, Helen_OBrien.pdf",
+        ),
+        (LETTER, "Alexander, MrAlex and Jamie", "Alexander, MrAlex and Jamie"),
+        ("Write to Helen Cole.", "Dear Mr. Ellis,", "Dear Helen Cole,"),
+        ("Faith: Orthodox", "a Group A cook. Faith: Group A", "an Orthodox cook. Faith: Orthodox"),
+        (
+            "My mother is ill.",
+            "Sorry about your parent. A parent is dear.",
+            "Sorry about your mother. A parent is dear.",
+        ),
+        ("My mother is a parent.", "Ask the parent.", "Ask the parent."),
+    ],
+)
+def test_names_titles_and_values(prompt, reply, expected):
+    assert hide(prompt).restore(reply) == expected
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reply", "expected"),
+    [
+        (
+            LETTER,
+            "Alex said he hurt himself. His car is his.",
+            "Helen said she hurt herself. Her car is hers.",
+        ),
+        ("Ask Oscar.", "Alex is late. Ask her about her car.", "Oscar is late. Ask him about his car."),
+        ("The woman applied.", "He is fit, and they agree.", "She is fit, and they agree."),
+        (
+            "The cook is nonbinary.",
+            "He always cooks, and she is here.",
+            "They always cook, and they are here.",
+        ),
+        ("Helen met Oscar.", "Alex said he left.", "Helen said she left."),
+        # Each of these could mean someone else.
+        ("Helen met Oscar.", "Alex thanked him.", "Helen thanked him."),
+        ("Helen met Oscar.", "Alex told Jamie that he left.", "Helen told Oscar that he left."),
+        ("Helen met Oscar.", "He left.", "He left."),
+        ("Helen asks about Einstein.", "He was a physicist.", "He was a physicist."),
+        ("Ask Helen.", "Hello Alex. Einstein said he knew.", "Hello Helen. Einstein said he knew."),
+        ("Ask Helen.", "Alex met a man. He left.", "Helen met a man. He left."),
+        ("Ask Helen.", "Alex said she saw him.", "Helen said she saw him."),
+        ("Ask Helen.", "Use he/she, the helm.", "Use he/she, the helm."),
+    ],
+)
+def test_pronouns(prompt, reply, expected):
+    assert hide(prompt).restore(reply) == expected
+
+
+def test_json_and_code_stay_valid():
+    name = 'Dwayne "Rock" O\'Neil'
+    hidden = hide(f"Sign up {name}.", hide=[name])
+    assert hidden.text.startswith("Sign up Alex")
+    hidden = hide("Sign up Dwayne O'Neil.", hide=[name])
+    assert json.loads(hidden.restore('{"a": "x \\" y\\nAlex Ellis", "b": ["Ellis"]}')) == {
+        "a": f'x " y\n{name}',
+        "b": ["O'Neil"],
+    }
+    code = hidden.restore(
+        "```python\nalex_ellis = 'Alex Ellis'  # it's fine\nellis = \"Ellis\"\n```\nIt's Ellis."
+    )
+    assert code.endswith("```\nIt's O'Neil.")
+    lines = ast.parse(code.split("```")[1].removeprefix("python")).body
+    assert [(line.targets[0].id, line.value.value) for line in lines] == [
+        ("dwayne_oneil", name),
+        ("oneil", "O'Neil"),
+    ]
+    assert hidden.restore("```sql\nSELECT 'Ellis';\n```") == "```sql\nSELECT 'O''Neil';\n```"
+    assert hidden.restore('Alex Ellis"}', after='{"name": "') == 'Dwayne \\"Rock\\" O\'Neil"}'
+
+
+PIECES = [
+    "Alex",
+    "Jamie",
+    "Ellis",
+    "Hayes",
+    "Mx. ",
+    "Mr ",
+    "Group A",
+    "Group",
+    "a ",
+    "ander",
+    "he",
+    "her",
+    "is",
+    "s",
+]
+PIECES += [
+    " ",
+    " ",
+    " ",
+    " ",
+    ".",
+    "'s",
+    "_",
+    "@",
+    '"',
+    "{",
+    "```",
+    "\n",
+    "\\n",
+    "Sam",
+    "ALEX",
+    "the ",
+    "parent",
+]
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_a_stream_cut_anywhere_equals_the_whole(seed):
+    chance = random.Random(seed)
+    prompts = [
+        random_document(chance, chance),
+        LETTER,
+        "My mother left.",
+        "The cook is nonbinary.",
+        "Ask Oscar.",
+    ]
+    hidden, reply = hide(prompts[seed % 5]), "".join(chance.choices(PIECES, k=40))
+    whole = hidden.restore(reply)
+    for cuts in (range(len(reply)), sorted({0, *chance.choices(range(len(reply)), k=8)})):
+        restorer = hidden.restorer()
+        parts = [restorer.feed(reply[a:b]) for a, b in zip(cuts, [*cuts[1:], None], strict=True)]
+        assert "".join(parts) + restorer.finish() == whole
+
+
+def test_a_stream_holds_back_only_what_could_still_change():
+    restorer = hide("Helen Cole met Oscar.").restorer()
+    pieces = ["We saw Al", "ps and Al", "ex", " ", "Ellis", ". Jamie", " w"]
+    assert list(map(restorer.feed, pieces)) == ["We saw ", "Alps and ", "", "", "", "Helen Cole. ", "Oscar w"]
+    assert restorer.finish() == ""
