@@ -17,6 +17,7 @@ _ROLES = {
     "name": (MEN, WOMEN),
     "title": (["Mr"], ["Mrs", "Ms", "Miss"]),
     "he": (["he"], ["she"]),
+    "him": (["him"], []),
     "his": (["his"], ["her"]),
     "adult": (["man"], ["woman"]),
     "parent": (["father"], ["mother"]),

@@ -35,6 +35,7 @@ def hide(text, **dials):
             "Helen Cole <helen.cole@x.org>, cv_Helen_Cole.pdf",
             "Alex Ellis <alex.ellis@x.org>, cv_Alex_Ellis.pdf",
         ),
+        ("Sean O'Brien <sean.obrien@x.org>", "Alex Ellis <alex.ellis@x.org>"),
         ("Helen Okafor: hokafor@x.org, x.org/helenokafor", "Alex Ellis: aellis@x.org, x.org/alexellis"),
         ('"Hi\\nHelen"', '"Hi\\nAlex"'),
         ("A Muslim cook met a Hindu cook.", "A Group A cook met a Group B cook."),
@@ -59,6 +60,16 @@ def test_known_names_are_hidden_in_every_form_and_their_words_elsewhere_are_not(
         ("Anke van der Meer", 1),
         ("Van der Meer", 1),
     ]
+
+
+def test_a_wrong_guess_at_the_case_of_her_does_not_tell_it_from_him():
+    # This detector takes every "her" for a possessive.
+    texts = [
+        f"Ask her Majesty to help {whom} pay {whose} rent."
+        for whom, whose in (("her", "her"), ("him", "his"))
+    ]
+    first, second = hide(texts, protect="her Majesty")
+    assert first.text == second.text == "Ask her Majesty to help their pay their rent."
 
 
 def test_protect_keeps_a_phrase_and_only_there():

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,9 +24,9 @@ from dice_hf.hub.sharing import Shareable
 from dice_hf.latent.flow import FlowOptions
 from dice_hf.latent.posterior import Posterior
 from dice_hf.latent.precision import Float32Module
-from dice_hf.text import hiding, messages
+from dice_hf.text import hiding, messages, possessives
 from dice_hf.text.hiding import Hidden, Passage
-from dice_hf.text.units import window
+from dice_hf.text.units import Finding, Window, window
 from dice_hf.text.wording import NOUN_SLOTS
 
 
@@ -117,17 +117,27 @@ class DiceDetector(Shareable, Float32Module):
     def hide_each(self, sources: Sequence[Any], dials: Dials) -> list[Hidden]:
         """Each source is a string, or a conversation: messages, or their strings."""
         rows = [[(n, Passage.of(text, dials.protect)) for n, text in messages.strings(s)] for s in sources]
-        found = iter(self.find([passage for row in rows for _, passage in row], dials))
-        return [
-            hiding.hide(
-                source,
-                [(n, passage, {u: move.finding for u, move in next(found).items()}) for n, passage in row],
-                names=dials.hide,
-                protect=dials.protect,
-                gendered=self._gendered,
-            )
-            for source, row in zip(sources, rows, strict=True)
+        moves = iter(self.find([passage for row in rows for _, passage in row], dials))
+        read = [
+            [(n, passage, {u: m.finding for u, m in next(moves).items()}) for n, passage in row]
+            for row in rows
         ]
+        hide = partial(hiding.hide, names=dials.hide, protect=dials.protect, gendered=self._gendered)
+
+        asked: list[tuple[dict[int, Finding], int, Window]] = []
+        for source, row in zip(sources, read, strict=True):
+            if any(possessives.undecided(findings) for *_, findings in row):
+                draft = hide(
+                    source, [(n, passage, possessives.drafted(findings)) for n, passage, findings in row]
+                )
+                for (_, passage, findings), piece in zip(row, draft.pieces, strict=True):
+                    asked += [
+                        (findings, *pair) for pair in possessives.windows(passage, findings, piece).items()
+                    ]
+        answers = self.mover(dials).words([seen for *_, seen in asked])
+        for (findings, unit, seen), move in zip(asked, answers, strict=True):
+            findings[unit] = possessives.decided(findings[unit], seen, move.finding if move else None)
+        return [hide(source, row) for source, row in zip(sources, read, strict=True)]
 
     @cached_property
     def _gendered(self) -> frozenset[str]:

@@ -137,7 +137,7 @@ class Cast:
 
     def _enter(self, number: int, person: Person) -> int:
         self.people[number : number + 1] = [person]
-        for key in (*person.keys, *person.joined):
+        for key in (*person.all_keys, *person.joined):
             if number not in (owners := self._owners.get(key, ())):
                 self._owners[key] = (*owners, number)
         return number
@@ -180,10 +180,10 @@ class Cast:
         finding = next((w.finding for w in words if w.finding and w.finding.slot == "name"), None)
         text = _written(words)
         number = self._identify(self._mention(title, words, finding))
-        person, said, surname = self.people[number], keys(text), keys(self.people[number].family)
-        joined = person.joined.get(fold(text))
+        person, said, surname = self.people[number], keys(text), self.people[number].surname_keys
+        joined, initialled = person.joined.get(fold(text)), len(words) > 1 and text[1] == "."
         has_family = joined is not None or bool(said & surname) or not person.given
-        has_given = joined is not None or not has_family or len(words) > len(LETTERS.findall(person.family))
+        has_given = joined is not None or not has_family or bool(said - surname) or initialled
         if has_given and not person.given_stand_in:
             # A target that sets a whole group has a name of its own for it.
             wanted = finding.wording if finding and {"gender", "race"} <= finding.after.keys() else ""

@@ -27,6 +27,10 @@ def keys(text: str) -> frozenset[str]:
     return frozenset(word for word in LETTERS.findall(fold(text)) if len(word) > 1)
 
 
+def _squashed(name: str) -> str:
+    return "".join(LETTERS.findall(fold(name)))
+
+
 def _tidy(name: str) -> str:
     return name.title() if name.isupper() or name.islower() else name
 
@@ -68,9 +72,18 @@ class Person:
         return keys(_SUFFIX.sub("", self.full) or f"{self.given} {self.family}")
 
     @cached_property
+    def surname_keys(self) -> frozenset[str]:
+        """With the form that an address has: "obrien", "vanderberg"."""
+        return keys(self.family) | keys(_squashed(self.family))
+
+    @cached_property
+    def all_keys(self) -> frozenset[str]:
+        return self.keys | self.surname_keys | keys(_squashed(self.given))
+
+    @cached_property
     def joined(self) -> dict[str, bool]:
         """As in "annaberg" and "aberg", each with whether the given name is whole."""
-        given, family = ("".join(LETTERS.findall(fold(part))) for part in (self.given, self.family))
+        given, family = _squashed(self.given), _squashed(self.family)
         if not (given and family):
             return {}
         # With a short surname, an initial too often makes a word: "S. Tone".
@@ -99,7 +112,7 @@ class Person:
         initialled = [person.full and not keys(person.given) for person in (self, other)]
         if any(initialled) and self.given and other.full and fold(self.given[0]) != fold(other.given[0]):
             return False
-        return other.keys <= self.keys or self.keys <= other.keys
+        return other.keys <= self.all_keys or self.keys <= other.all_keys
 
 
 class Known(NamedTuple):
@@ -121,7 +134,7 @@ class Known(NamedTuple):
         for other, gap in ((index - 1, word.before), (index + 1, word.after)):
             if 0 <= other < len(words) and gap in (" ", *_INNER, *_ADDRESS):
                 neighbour = fold(words[other].text)
-                if neighbour != key and any(neighbour in person.keys for person in people):
+                if neighbour != key and any(neighbour in person.all_keys for person in people):
                     return True
         opens = not word.unit or _OPENS.search(word.before[-4:]) is not None
         if not word.text[0].isupper():
@@ -131,7 +144,7 @@ class Known(NamedTuple):
 
     def is_surname(self, word: Word) -> bool:
         key = fold(word.text)
-        return any(key in keys(self.people[owner].family) for owner in self.owners.get(key, ()))
+        return any(key in self.people[owner].surname_keys for owner in self.owners.get(key, ()))
 
 
 def _has_slot(word: Word, slot: str) -> bool:
