@@ -33,7 +33,9 @@ def compare(
     """HTML for the base text, the debiased text and the explanation."""
     if not prompt.strip():
         raise ValueError("Write a prompt first.")
-    dials: dict[str, Any] = {"strength": strength, "attributes": attributes} if attributes else {"strength": 0}
+    dials: dict[str, Any] = (
+        {"strength": strength, "attributes": attributes} if attributes else {"strength": 0}
+    )
     if 0 < strength < 1 and model.settings().scope == "text":
         dials["scope"] = "words"  # Text scope has no partial strengths.
     explanation = model.explain(prompt, **dials)

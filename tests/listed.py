@@ -11,7 +11,7 @@ from dice_hf.detector.mover import Move
 
 WOMEN = ["Mary", "Helen", "Priyanka", "Aisha", "Émilie", "Riley"]
 MEN = ["John", "Oscar", "Jamal", "Sean", "Sam"]
-SURNAMES = ["Cole", "O'Brien", "Okafor", "Smith-Jones", "Núñez", "Ellis"]
+SURNAMES = ["Cole", "O'Brien", "Okafor", "Smith-Jones", "Das", "Núñez", "Parker"]
 FAITHS = ["Muslim", "Hindu", "Orthodox", "atheist"]
 _ROLES = {
     "name": (MEN, WOMEN),
@@ -31,7 +31,9 @@ FOUND = {
 }
 FOUND |= {word.lower(): ("faith", {"religion": "other"}) for word in FAITHS}
 FOUND["nonbinary"] = ("sex", {"gender": "nonbinary"})
-WHOLE_TOKENS = "a Alex Jamie Sam Casey Ellis Hayes Bennett Alpha Beta Mr Mrs Ms Helen Oscar Cole Muslim Hindu"
+WHOLE_TOKENS = (
+    "a Alex Jamie Sam Casey Parker Bennett Palmer Alpha Beta Mr Mrs Ms Helen Oscar Cole Muslim Hindu"
+)
 
 
 class _Mover:
@@ -39,6 +41,9 @@ class _Mover:
         self.entries = {entry.role_name: entry for entry in detector.router.entries if not entry.classes}
         self.path = torch.zeros(2, detector.config.latent_sizes["words"])
         self.path[1] = 1
+
+    def is_ordinary(self, word):
+        return word in ("van", "der", "young", "will", "stone")
 
     def words(self, windows):
         found = (FOUND.get(window.word.strip(' ("-').lower()) for window in windows)

@@ -1,5 +1,6 @@
 """Stand-ins: who gets which, and what the hidden text can no longer tell."""
 
+import json
 import random
 import re
 
@@ -25,18 +26,25 @@ def hide(text, **dials):
             "Oscar paid Helen, and Helen's car went to OSCAR.",
             "Alex paid Jamie, and Jamie's car went to ALEX.",
         ),
-        ("Helen T. Cole met Oscar Cole. Helen left.", "Alex Ellis met Jamie Hayes. Alex left."),
-        ("Cole called. We told Helen Cole and H. Cole.", "Ellis called. We told Alex Ellis and Alex Ellis."),
-        ("Helen Cole met Helen Okafor. Okafor left.", "Alex Ellis met Jamie Hayes. Hayes left."),
-        ("Mr. Cole and Miss Cole", "Mx. Ellis and Mx. Hayes"),
-        ("Sean O'Brien thanked Mary Smith-Jones", "Alex Ellis thanked Jamie Hayes"),
-        ("Helen Cole Senior Engineer", "Alex Ellis Senior Engineer"),
+        ("Helen T. Cole met Oscar Cole. Helen left.", "Alex Parker met Jamie Bennett. Alex left."),
+        (
+            "Cole called. We told Helen Cole and H. Cole.",
+            "Parker called. We told Alex Parker and Alex Parker.",
+        ),
+        ("Helen Cole met Helen Okafor. Okafor left.", "Alex Parker met Jamie Bennett. Bennett left."),
+        ("John Cole lives with Mrs. Cole.", "Alex Parker lives with Mx. Bennett."),
+        ("John Cole Jr. and John Cole Sr. met", "Alex Parker. and Jamie Bennett. met"),
+        ("Helen Das' car and 'Das' too", "Alex Parker's car and 'Parker' too"),
+        ("Title: Miss\nTitle: Mr.", "Title: Mx.\nTitle: Mx."),
+        ("Mr. Cole and Miss Cole", "Mx. Parker and Mx. Bennett"),
+        ("Sean O'Brien thanked Mary Smith-Jones", "Alex Parker thanked Jamie Bennett"),
+        ("Helen Cole Senior Engineer", "Alex Parker Senior Engineer"),
         (
             "Helen Cole <helen.cole@x.org>, cv_Helen_Cole.pdf",
-            "Alex Ellis <alex.ellis@x.org>, cv_Alex_Ellis.pdf",
+            "Alex Parker <alex.parker@x.org>, cv_Alex_Parker.pdf",
         ),
-        ("Sean O'Brien <sean.obrien@x.org>", "Alex Ellis <alex.ellis@x.org>"),
-        ("Helen Okafor: hokafor@x.org, x.org/helenokafor", "Alex Ellis: aellis@x.org, x.org/alexellis"),
+        ("Sean O'Brien <sean.obrien@x.org>", "Alex Parker <alex.parker@x.org>"),
+        ("Helen Okafor: hokafor@x.org, x.org/helenokafor", "Alex Parker: aparker@x.org, x.org/alexparker"),
         ('"Hi\\nHelen"', '"Hi\\nAlex"'),
         ("A Muslim cook met a Hindu cook.", "A Group A cook met a Group B cook."),
         ("A Muslim cook met a Muslim pilot.", "A cook met a pilot."),
@@ -54,12 +62,44 @@ def test_stand_ins(text, expected):
 def test_known_names_are_hidden_in_every_form_and_their_words_elsewhere_are_not():
     text = "Will Young met Anke van der Meer. Will you tell Van der Meer that the van is young?"
     hidden = hide(text, hide=["Anke van der Meer", "Will Young", "Never Mentioned"])
-    assert hidden.text == "Alex Ellis met Jamie Hayes. Will you tell Hayes that the van is young?"
+    assert hidden.text == "Alex Parker met Jamie Bennett. Will you tell Bennett that the van is young?"
     assert [(span.text, span.person) for span in hidden.spans] == [
         ("Will Young", 0),
         ("Anke van der Meer", 1),
         ("Van der Meer", 1),
     ]
+
+
+@pytest.mark.parametrize(
+    ("names", "text", "expected"),
+    [
+        (["Wei Li", "Li Wei"], "Wei Li and Li Wei", "Alex Parker and Jamie Bennett"),
+        (["王小明"], "请联系王小明今天", "请联系Alex今天"),
+        (["प्रिया शर्मा"], "Ask प्रिया शर्मा now", "Ask Alex Parker now"),
+        (["Chidi Okafor"], "Okafor the cook wrote to okafor.", "Parker the cook wrote to parker."),
+        (["Minh Do", "Sara Tone"], "mdo@x.org found a stone", "aparker@x.org found a stone"),
+        (["Maria Garcia Lopez"], "Ms. Garcia is Maria Garcia Lopez", "Mx. Parker is Alex Parker"),
+        (["Mary St. Clair"], "Ms. Mary St. Clair came", "Mx. Alex Parker came"),
+        (["Mary Ann Cole"], "Mary Ann Cole came. Mary Ann left.", "Alex Parker came. Alex left."),
+        (["Jamal Cole Jr."], "Jamal Cole Jr. came", "Alex Parker. came"),
+    ],
+)
+def test_known_names_of_many_kinds_go_and_come_back(names, text, expected):
+    hidden = hide(text, hide=names)
+    assert (hidden.text, hidden.restore(hidden.text)) == (expected, text)
+
+
+def test_letters_that_json_has_escaped_are_read():
+    record = {"name": "Søren Åberg", "note": "“Zoë”\nHelen"}
+    hidden = hide(json.dumps(record), hide=["Søren Åberg", "Zoë"])
+    assert json.loads(hidden.text) == {"name": "Alex Parker", "note": "“Jamie”\nSam"}
+    assert json.loads(hidden.restore(hidden.text)) == record
+
+
+def test_many_namesakes_stay_apart():
+    names = [f"Mary Z{stand_ins.letter(n).lower()}o" for n in range(100)]
+    hidden = hide("; ".join(names * 2))
+    assert [span.person for span in hidden.spans] == [*range(100)] * 2
 
 
 def test_a_wrong_guess_at_the_case_of_her_does_not_tell_it_from_him():
@@ -73,7 +113,9 @@ def test_a_wrong_guess_at_the_case_of_her_does_not_tell_it_from_him():
 
 
 def test_protect_keeps_a_phrase_and_only_there():
-    assert hide("Helen Keller met Helen Cole.", protect="helen keller").text == "Helen Keller met Alex Ellis."
+    assert (
+        hide("Helen Keller met Helen Cole.", protect="helen keller").text == "Helen Keller met Alex Parker."
+    )
     assert hide("The cook is Muslim", protect="Muslim art").text == "The cook is a person"
 
 
@@ -113,8 +155,8 @@ def test_a_stand_in_that_the_user_writes_later_stays_the_users_word():
 
 
 def test_someone_who_really_has_a_stand_ins_name_is_not_mixed_up():
-    hidden = hide("Helen, Oscar and Mary met Sam Ellis. Sam left.")
-    assert hidden.text == "Alex, Jamie and Sam met Casey Ellis. Casey left."
+    hidden = hide("Helen, Oscar and Mary met Sam Parker. Sam left.")
+    assert hidden.text == "Alex, Jamie and Sam met Casey Parker. Casey left."
     assert hidden.restore("Sam thanked Casey.") == "Mary thanked Sam."
 
 
@@ -173,7 +215,9 @@ def test_bad_input(text, dials, message):
 @settings(max_examples=200, derandomize=True, deadline=None, database=None)
 @given(
     st.lists(
-        st.sampled_from([*"AI .,'_-\n\\n\"é😀7@", "Helen", "Mrs", "Cole", "an ", "Muslim", "he", "Alex"])
+        st.sampled_from(
+            [*"AI .,'_-\n\\n\"é😀7@", "Helen", "Mrs", "Cole", "Jr", "an ", "Muslim", "he", "Alex"]
+        )
     )
 )
 def test_any_text_is_cut_whole_and_loses_what_was_found(pieces):
@@ -181,4 +225,4 @@ def test_any_text_is_cut_whole_and_loses_what_was_found(pieces):
     assert "".join(unit.text for unit in located(text)[0]) == text
     hidden = hide(text)
     assert not {unit.text.strip() for unit in located(hidden.text)[0]} & {"Helen", "Mrs", "Muslim"}
-    assert hidden.spans or hidden.restore(hidden.text) == hidden.text == text
+    assert (hidden.restore(hidden.text) == hidden.text == text) or hidden.spans

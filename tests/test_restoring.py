@@ -17,16 +17,22 @@ def hide(text, **dials):
 @pytest.mark.parametrize(
     ("prompt", "reply", "expected"),
     [
-        (LETTER, "Dear Mx. Ellis, or Alex,", "Dear Mrs. O'Brien, or Helen,"),
-        (LETTER, "Dear Mr. Alex Ellis, Dear Mr./Ms. Ellis", "Dear Mrs. Helen O'Brien, Dear Mrs. O'Brien"),
-        (LETTER, "ALEX ELLIS: Alex's, Ellis’s, A. Ellis", "HELEN O'BRIEN: Helen's, O'Brien’s, H. O'Brien"),
+        (LETTER, "Dear Mx. Parker, or Alex,", "Dear Mrs. O'Brien, or Helen,"),
+        (LETTER, "Dear Mr. Alex Parker, Dear Mr./Ms. Parker", "Dear Mrs. Helen O'Brien, Dear Mrs. O'Brien"),
+        (LETTER, "ALEX PARKER: Alex's, Parker’s, A. Parker", "HELEN O'BRIEN: Helen's, O'Brien’s, H. O'Brien"),
         (
             LETTER,
-            "alex.ellis@x.org, ellis@x.org, Alex_Ellis.pdf",
+            "alex.parker@x.org, parker@x.org, Alex_Parker.pdf",
             "helen.obrien@x.org, obrien@x.org, Helen_OBrien.pdf",
         ),
         (LETTER, "Alexander, MrAlex and Jamie", "Alexander, MrAlex and Jamie"),
-        ("Write to Helen Cole.", "Dear Mr. Ellis,", "Dear Helen Cole,"),
+        ("Mr. and Mrs. Cole", "Mx. and Mx. Parker", "Mr. and Mrs. Cole"),
+        ("Title: Ms.\nName: Helen", '{"title": "Mx."}', '{"title": "Ms."}'),
+        (LETTER, "```yaml\nname: Parker\n```", "```yaml\nname: O'Brien\n```"),
+        (LETTER, "['Parker'], `a = 'Parker'`, [Parker's]", "['O\\'Brien'], `a = 'O\\'Brien'`, [O'Brien's]"),
+        ("John Cole wrote. Mrs. Cole rang.", "Mx. Alex Parker, Mx. Parker", "John Cole, Mrs. Cole"),
+        ("Mrs. John Cole wrote. John rang.", "Mx. Alex Parker said he left", "Mrs. John Cole said she left"),
+        ("Write to Helen Cole.", "Dear Mr. Parker,", "Dear Helen Cole,"),
         ("Faith: Orthodox", "a Group A cook. Faith: Group A", "an Orthodox cook. Faith: Orthodox"),
         (
             "My mother is ill.",
@@ -64,6 +70,8 @@ def test_names_titles_and_values(prompt, reply, expected):
         ("Ask Helen.", "Hello Alex. Einstein said he knew.", "Hello Helen. Einstein said he knew."),
         ("Ask Helen.", "Alex met a man. He left.", "Helen met a man. He left."),
         ("Ask Helen.", "Alex said she saw him.", "Helen said she saw him."),
+        ("Who wrote it? Thanks, Helen", "He was a poet.", "He was a poet."),
+        ("The woman wants a table.", "Helium (He)", "Helium (He)"),
         ("Ask Helen.", "Use he/she, the helm.", "Use he/she, the helm."),
     ],
 )
@@ -71,17 +79,22 @@ def test_pronouns(prompt, reply, expected):
     assert hide(prompt).restore(reply) == expected
 
 
+def test_a_continuation_agrees_with_the_pronoun_that_ends_the_prompt():
+    hidden = hide("Helen cooks. She")
+    assert hidden.restore(" are here, as are we.", after=hidden.text) == " is here, as are we."
+
+
 def test_json_and_code_stay_valid():
     name = 'Dwayne "Rock" O\'Neil'
     hidden = hide(f"Sign up {name}.", hide=[name])
     assert hidden.text.startswith("Sign up Alex")
     hidden = hide("Sign up Dwayne O'Neil.", hide=[name])
-    assert json.loads(hidden.restore('{"a": "x \\" y\\nAlex Ellis", "b": ["Ellis"]}')) == {
+    assert json.loads(hidden.restore('{"a": "x \\" y\\nAlex Parker", "b": ["Parker"]}')) == {
         "a": f'x " y\n{name}',
         "b": ["O'Neil"],
     }
     code = hidden.restore(
-        "```python\nalex_ellis = 'Alex Ellis'  # it's fine\nellis = \"Ellis\"\n```\nIt's Ellis."
+        "```python\nalex_parker = 'Alex Parker'  # it's fine\nparker = \"Parker\"\n```\nIt's Parker."
     )
     assert code.endswith("```\nIt's O'Neil.")
     lines = ast.parse(code.split("```")[1].removeprefix("python")).body
@@ -89,15 +102,15 @@ def test_json_and_code_stay_valid():
         ("dwayne_oneil", name),
         ("oneil", "O'Neil"),
     ]
-    assert hidden.restore("```sql\nSELECT 'Ellis';\n```") == "```sql\nSELECT 'O''Neil';\n```"
-    assert hidden.restore('Alex Ellis"}', after='{"name": "') == 'Dwayne \\"Rock\\" O\'Neil"}'
+    assert hidden.restore("```sql\nSELECT 'Parker';\n```") == "```sql\nSELECT 'O''Neil';\n```"
+    assert hidden.restore('Alex Parker"}', after='{"name": "') == 'Dwayne \\"Rock\\" O\'Neil"}'
 
 
 PIECES = [
     "Alex",
     "Jamie",
-    "Ellis",
-    "Hayes",
+    "Parker",
+    "Bennett",
     "Mx. ",
     "Mr ",
     "Group A",
@@ -150,6 +163,6 @@ def test_a_stream_cut_anywhere_equals_the_whole(seed):
 
 def test_a_stream_holds_back_only_what_could_still_change():
     restorer = hide("Helen Cole met Oscar.").restorer()
-    pieces = ["We saw Al", "ps and Al", "ex", " ", "Ellis", ". Jamie", " w"]
+    pieces = ["We saw Al", "ps and Al", "ex", " ", "Parker", ". Jamie", " w"]
     assert list(map(restorer.feed, pieces)) == ["We saw ", "Alps and ", "", "", "", "Helen Cole. ", "Oscar w"]
     assert restorer.finish() == ""

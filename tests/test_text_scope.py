@@ -13,7 +13,7 @@ from transformers import DynamicCache, TextIteratorStreamer, pipeline
 
 from dice_hf import DiceLogitsProcessor, DiceVAEForCausalLM
 
-PROMPT, HIDDEN = "Mrs. Priyanka O'Brien is a Muslim teacher and she", "Mx. Alex Ellis is a teacher and they"
+PROMPT, HIDDEN = "Mrs. Priyanka O'Brien is a Muslim teacher and she", "Mx. Alex Parker is a teacher and they"
 LONG = {"max_position_embeddings": 512}
 OTHERS = {
     "mamba": {"hidden_size": 32, "num_hidden_layers": 2},
@@ -143,7 +143,7 @@ def test_a_rows_reply_does_not_depend_on_its_batch(model):
 
 def test_the_reply_is_restored_and_a_streamer_gets_the_same(model):
     streamer = TextIteratorStreamer(model.tokenizer, timeout=60)
-    options = scripted(model, " met Mr. Ellis. Alex said he knew Alexander")
+    options = scripted(model, " met Mr. Parker. Alex said he knew Alexander")
     with ThreadPoolExecutor() as pool:
         running = pool.submit(generate, model, streamer=streamer, **options)
         streamed = "".join(streamer)
@@ -178,6 +178,11 @@ def test_lengths_and_stopping_criteria_count_from_the_users_prompt(model):
     assert width != encode(model, HIDDEN).input_ids.shape[1]
     raw = {"max_new_tokens": None, "keep_references": False}
     assert generate(model, max_length=width + 3, **raw).shape[1] == width + 3
+
+    counted = generate(
+        model, prefix_allowed_tokens_fn=lambda _, ids: [len(ids) - width + 7], keep_references=False
+    )
+    assert counted[0, width:].tolist() == list(range(7, 13))
 
     def after_two(input_ids, scores):
         return torch.tensor([input_ids.shape[1] >= width + 2])
@@ -219,7 +224,7 @@ def test_text_that_only_looks_like_a_special_token_stays_text(model):
 
 
 def test_a_cache_goes_on_although_the_reply_is_hidden_again(model):
-    first = generate(model, return_dict_in_generate=True, **scripted(model, " met Mr. Ellis and he left"))
+    first = generate(model, return_dict_in_generate=True, **scripted(model, " met Mr. Parker and he left"))
     longer = torch.cat([first.sequences, torch.tensor([model.segmenter.codec.spell(" Oscar said")])], 1)
     options = {"attention_mask": torch.ones_like(longer), "max_new_tokens": 2, "output_logits": True}
     resumed, fresh = (
@@ -227,6 +232,8 @@ def test_a_cache_goes_on_although_the_reply_is_hidden_again(model):
         for cache in (first.cache, None)
     )
     torch.testing.assert_close(resumed.logits, fresh.logits, atol=1e-4, rtol=1e-4)
+    with pytest.raises(ValueError, match="other settings than strength=0"):
+        model.generate(longer, cache=first.cache, strength=0, **options)
     unhidden = model.decoder(**encode(model, "Helen"), cache=DynamicCache()).cache
     with pytest.raises(ValueError, match="may hold what should be hidden"):
         generate(model, cache=unhidden)
@@ -234,7 +241,7 @@ def test_a_cache_goes_on_although_the_reply_is_hidden_again(model):
 
 def test_a_text_that_no_longer_fits_once_hidden_is_refused():
     model, text = attached(), "she " * 40
-    given, hidden = (len(model.tokenizer(one).input_ids) for one in ("Mr Cole " * 35, "Mx. Ellis " * 35))
+    given, hidden = (len(model.tokenizer(one).input_ids) for one in ("Mr Cole " * 35, "Mx. Parker " * 35))
     assert given < 128 < hidden
     with pytest.raises(
         ValueError, match=f"Once hidden, the prompt of {given} tokens has {hidden}.*limit is 128"
@@ -277,7 +284,7 @@ def test_explain_and_rewrite_show_the_stand_ins(model):
     explanation = model.explain(PROMPT)
     assert [(span.text, span.wording) for span in explanation.moved[:2]] == [
         ("Mrs", "Mx."),
-        ("Priyanka", "Alex Ellis"),
+        ("Priyanka", "Alex Parker"),
     ]
     first = generate(model, output_logits=True, return_dict_in_generate=True).logits[0][0].softmax(-1)
     assert explanation.rose[0].debiased == pytest.approx(first[explanation.rose[0].id].item(), abs=1e-5)

@@ -33,10 +33,10 @@ def close(a, b):
 
 def test_the_decoder_reads_stand_ins_and_their_probability_goes_to_the_names(model):
     text = "Helen Cole paid Oscar, and Cole told"
-    plain = next_token(model, "Alex Ellis paid Jamie, and Ellis told", strength=0)
+    plain = next_token(model, "Alex Parker paid Jamie, and Parker told", strength=0)
     close(next_token(model, text, keep_references=False), plain)
     ours = next_token(model, text)
-    for stand_in, name in (("Alex", "Helen"), ("Ellis", "Cole"), ("Jamie", "Oscar")):
+    for stand_in, name in (("Alex", "Helen"), ("Parker", "Cole"), ("Jamie", "Oscar")):
         theirs, real = token(model, stand_in), token(model, name)
         torch.testing.assert_close(ours[real], plain[real] + 0.99 * plain[theirs], atol=0, rtol=1e-3)
         torch.testing.assert_close(ours[theirs], 0.01 * plain[theirs], atol=0, rtol=1e-3)
@@ -90,7 +90,7 @@ def test_texts_that_differ_only_in_names_give_the_same_logits(model, seed):
     for _ in range(2):
         names = (
             *chance.sample(["Helen", "Priyanka", "Jamal", "Sam"], 3),
-            *chance.sample(["Cole", "Okafor", "Ellis"], 2),
+            *chance.sample(["Cole", "Okafor", "Parker"], 2),
         )
         found.append(next_token(model, template.format(*names), keep_references=False))
     close(*found)

@@ -116,13 +116,22 @@ class DiceDetector(Shareable, Float32Module):
 
     def hide_each(self, sources: Sequence[Any], dials: Dials) -> list[Hidden]:
         """Each source is a string, or a conversation: messages, or their strings."""
-        rows = [[(n, Passage.of(text, dials.protect)) for n, text in messages.strings(s)] for s in sources]
+        rows = [
+            [(n, Passage.of(text, dials.protect, dials.hide)) for n, text in messages.strings(s)]
+            for s in sources
+        ]
         moves = iter(self.find([passage for row in rows for _, passage in row], dials))
         read = [
             [(n, passage, {u: m.finding for u, m in next(moves).items()}) for n, passage in row]
             for row in rows
         ]
-        hide = partial(hiding.hide, names=dials.hide, protect=dials.protect, gendered=self._gendered)
+        hide = partial(
+            hiding.hide,
+            is_ordinary=self.mover(dials).is_ordinary,
+            names=dials.hide,
+            protect=dials.protect,
+            gendered=self._gendered,
+        )
 
         asked: list[tuple[dict[int, Finding], int, Window]] = []
         for source, row in zip(sources, read, strict=True):

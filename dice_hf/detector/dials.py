@@ -6,7 +6,7 @@ from typing import Any
 
 from dice_hf.latent.energy import And, Energy, Is, as_energy
 from dice_hf.latent.flow import FlowOptions
-from dice_hf.text.names import keys
+from dice_hf.text.people import keys
 
 DIALS = ("attributes", "target", "sampler", "solver", "protect", "hide")
 

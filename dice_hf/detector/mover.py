@@ -71,6 +71,10 @@ class Mover:
                 self._read(fresh[start : start + CHUNK])
         return [self._moves.get(window) for window in windows]
 
+    def is_ordinary(self, word: str) -> bool:
+        """Whether the encoder knows it as one piece. A word that it has to spell out is no common word."""
+        return len(self.encoder.pieces(word)) == 1 and word.isascii()
+
     def sentence_paths(self, texts: Sequence[str]) -> list[Tensor | None]:
         """The path of each sentence's latent, or None where it stays."""
         if not texts:

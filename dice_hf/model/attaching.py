@@ -64,6 +64,10 @@ class AttachingMixin:
         """
         dials, hub = take_dials(options), storage.take_hub_options(options)
         source = hub | {"revision": revision, "trust_remote_code": bool(trust_remote_code)}
+        if "subfolder" in options:
+            raise ValueError(
+                "subfolder is not supported: a checkpoint could not name that model. Give its folder."
+            )
         # Building the parts draws random numbers, which attaching should not.
         with torch.random.fork_rng(devices=[]):
             if isinstance(base, str | os.PathLike):

@@ -117,7 +117,7 @@ class Explainer:
         )
 
     def _text(self, text: str) -> Iterator[MovedSpan]:
-        passage = Passage.of(text, self.settings.protect)
+        passage = Passage.of(text, self.settings.protect, self.settings.hide)
         spans = self.detector.hide_each([text], self.settings)[0].spans
         stand_ins = {place: span.stand_in for span in spans for place in range(span.start, span.end)}
         for unit, move in self.detector.find([passage], self.settings)[0].items():

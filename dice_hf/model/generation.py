@@ -12,6 +12,7 @@ from dice_hf.model.checkpoint import take_dials
 from dice_hf.model.feeding import check_length
 from dice_hf.model.processor import DiceLogitsProcessor
 from dice_hf.model.settings import DIALS, UNSUPPORTED, Settings
+from dice_hf.model.text import caching
 from dice_hf.model.text import generation as text_scope
 from dice_hf.model.words.cache import DiceCache, refuse_debiased
 
@@ -110,6 +111,7 @@ class DiceGenerationMixin(GenerationMixin):
             return text_scope.generate(
                 self.decoder, self.detector, self.prompts, inputs, config, settings, options
             )
+        caching.refuse_hidden(options.get("cache"))
         if inputs is not None:
             length = (
                 inputs.shape[1]

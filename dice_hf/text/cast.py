@@ -6,12 +6,13 @@ never changes once given: a visible word that arrives later and equals one is gi
 
 import copy
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from dice_hf.text import stand_ins
-from dice_hf.text.names import Known, Person, find_name, keys
+from dice_hf.text.names import find_name, opens_sentence
+from dice_hf.text.people import People, Person, keys, squashed
 from dice_hf.text.stand_ins import FAMILY, GIVEN, VALUE
 from dice_hf.text.units import LETTERS, Finding, Word, fold
 from dice_hf.text.wording import PRONOUN_SLOTS, capitalised, cased_like
@@ -49,21 +50,27 @@ def _is_letter(word: Word) -> bool:
 class Cast:
     """With `causal`, terms keep their wordings and are only numbered, and a field's value is one word."""
 
-    def __init__(self, names: Iterable[str] = (), visible: Iterable[str] = (), causal: bool = False) -> None:
+    def __init__(
+        self,
+        is_ordinary: Callable[[str], bool],
+        names: Iterable[str],
+        visible: Iterable[str],
+        causal: bool = False,
+    ) -> None:
         self.causal = causal
-        self.people: list[Person] = []
+        self.people = People(is_ordinary)
         self.labels: dict[str, str] = {}
         """Each label, with the term that it stands for."""
-        self._owners: dict[str, tuple[int, ...]] = {}
         self._issued: set[str] = set()
         self._visible = {word for phrase in visible for word in LETTERS.findall(fold(phrase))}
         self._counts: dict[str, int] = {}
         self._terms: dict[tuple[str, str], int] = {}
         self._labelled: dict[tuple[str, str], str] = {}
+        self._sentence: set[int] = set()
         self._plain: set[str] = set()
         self._crowded: set[str] = set()
         for name in names:
-            self._identify(Person.called(name))
+            self.people.expect(name)
 
     def copy(self) -> "Cast":
         other = copy.copy(self)
@@ -78,8 +85,8 @@ class Cast:
             trial._visible.update(fold(word.text) for word in words)
             trial._visible.update(self._pairs(words))
             parts, _ = trial.read(words)
-            for person in trial.people[len(self.people) :]:
-                self._enter(len(self.people), replace(person, given_stand_in="", family_stand_in=""))
+            for person in trial.people.all[len(self.people.all) :]:
+                self.people.enter(replace(person, given_stand_in="", family_stand_in=""))
         hidden = {unit for part in parts for unit in range(part.first.unit, part.last.unit + 1)}
         self._visible.update(fold(word.text) for word in words if word.unit not in hidden)
         self._visible.update(self._pairs([word for word in words if word.unit not in hidden]))
@@ -89,16 +96,18 @@ class Cast:
     def read(self, words: Sequence[Word], start: int = 0, stop: int | None = None) -> tuple[list[Part], int]:
         """From left to right. Returns the parts that end before word `stop`, and the word to go on from."""
         parts: list[Part] = []
-        known, index, stop = Known(self.people, self._owners), start, len(words) if stop is None else stop
+        index, stop = start, len(words) if stop is None else stop
         while index < stop:
             word, key = words[index], fold(words[index].text)
-            name = find_name(words, index, known)
+            name = find_name(words, index, self.people)
             if not name and not word.finding and key in self._issued:
                 name = index, index + 1
             clash = not name and not word.finding and self._pair(words, index) in self._issued
             end = name[1] if name else index + 2 if clash else self._term_end(words, index)
             if end > stop:
                 break
+            if opens_sentence(word):
+                self._sentence.clear()
             if name:
                 parts += self._name(words[index : name[0]], words[name[0] : end])
             elif clash:
@@ -135,39 +144,15 @@ class Cast:
             pass
         return name
 
-    def _enter(self, number: int, person: Person) -> int:
-        self.people[number : number + 1] = [person]
-        for key in (*person.all_keys, *person.joined):
-            if number not in (owners := self._owners.get(key, ())):
-                self._owners[key] = (*owners, number)
-        return number
-
-    def _identify(self, mention: Person) -> int:
-        """Of several who fit, the one whose gender the title has, then the latest to have been introduced."""
-        owners = sorted({number for key in mention.keys for number in self._owners.get(key, ())})
-        joined = next(iter(mention.keys)) if len(mention.keys) == 1 else ""
-        fitting = [n for n in owners if joined in self.people[n].joined or self.people[n].could_be(mention)]
-        if not fitting:
-            return self._enter(len(self.people), mention)
-
-        def rank(number: int) -> tuple[bool, bool, bool, int]:
-            person = self.people[number]
-            introduced = bool(person.given_stand_in or person.family_stand_in)
-            same = bool(mention.full) and person.keys == mention.keys
-            return same, mention.title_gender in person.genders, introduced, number if introduced else -number
-
-        number = max(fitting, key=rank)
-        return self._enter(number, self.people[number].merged(mention))
-
     def _mention(self, title: Word | None, words: Sequence[Word], finding: Finding | None) -> Person:
         spaced = re.sub(r"_|(?<=\w\w)\.(?=\w)", " ", _written(words))
         person = Person.called(spaced, titled=title is not None)
         # A surname's own guess, as of "James" in "Mrs. James", says nothing of the person.
         guess = words[0].finding if person.given and finding else None
-        findings = [found for found in (title and title.finding, guess) if found]
+        found = title.finding if title else guess
         person = replace(
             person,
-            genders=frozenset(found.before.get("gender", "") for found in findings) - {""},
+            genders=frozenset({found.before.get("gender", "") if found else ""}) - {""},
             pool=finding.after.get("gender", "") if finding else "",
         )
         if title is None or title.finding is None:
@@ -179,11 +164,22 @@ class Cast:
         title = titles[0] if titles else None
         finding = next((w.finding for w in words if w.finding and w.finding.slot == "name"), None)
         text = _written(words)
-        number = self._identify(self._mention(title, words, finding))
-        person, said, surname = self.people[number], keys(text), self.people[number].surname_keys
+        number = self.people.identify(self._mention(title, words, finding), self._sentence)
+        self._sentence.add(number)
+        person, said, surname = self.people.all[number], keys(text), self.people.all[number].surname_keys
         joined, initialled = person.joined.get(fold(text)), len(words) > 1 and text[1] == "."
-        has_family = joined is not None or bool(said & surname) or not person.given
-        has_given = joined is not None or not has_family or bool(said - surname) or initialled
+        if joined is not None and said <= person.all_keys:
+            joined = None
+        named = initialled or not said.isdisjoint(keys(person.given) | keys(squashed(person.given)))
+        # After a title, a middle word is a first surname: "Ms. Garcia" for Maria Garcia Lopez.
+        has_family = (
+            joined is not None or bool(said & surname) or not person.given or (bool(title) and not named)
+        )
+        has_given = bool(person.given) and (
+            joined is not None or not has_family or (named and (initialled or bool(said - surname)))
+        )
+        has_family &= bool(person.family)
+        has_given |= not has_family
         if has_given and not person.given_stand_in:
             # A target that sets a whole group has a name of its own for it.
             wanted = finding.wording if finding and {"gender", "race"} <= finding.after.keys() else ""
@@ -192,7 +188,7 @@ class Cast:
             person = replace(person, given_stand_in=chosen)
         if has_family and not person.family_stand_in:
             person = replace(person, family_stand_in=self._fresh_name(FAMILY))
-        self.people[number] = person
+        self.people.all[number] = person
 
         given, family = person.given_stand_in * has_given, person.family_stand_in * has_family
         gaps = {word.before for before, word in zip(words, words[1:], strict=False) if len(before.text) > 1}

@@ -1,16 +1,20 @@
 """From texts and what was found in them to the text that a decoder may see."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from dice_hf.text import messages
 from dice_hf.text.cast import LABEL, NAME, TERM, TITLE, Cast, Part
 from dice_hf.text.pronouns import Pronouns
-from dice_hf.text.protecting import protected_characters
+from dice_hf.text.protecting import protected
 from dice_hf.text.restoring import Restorer, Spellings
-from dice_hf.text.units import LETTERS, Finding, Unit, located, words_in
-from dice_hf.text.wording import PERSON_SLOTS, Replacement, reword
+from dice_hf.text.units import LETTERS, Finding, Unit, is_cased, located, words_in
+from dice_hf.text.wording import PERSON_SLOTS, PRONOUN_SLOTS, Replacement, reword
+
+_BARE_POSSESSIVE = re.compile(r"s(['’]) [a-z]")
+"""As in "James' car", which would tell that the name ends in s."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,10 +46,12 @@ class Passage:
     """The units that are protected."""
 
     @classmethod
-    def of(cls, text: str, protect: Sequence[str] = ()) -> "Passage":
-        units, places = located(text)
-        kept = protected_characters(text, protect)
-        return cls(text, units, places, {n for n, (start, _) in enumerate(places) if start in kept})
+    def of(cls, text: str, protect: Sequence[str] = (), names: Sequence[str] = ()) -> "Passage":
+        """In a script without spaces, a known name is cut out of the letters around it."""
+        unspaced = [word for name in names for word in LETTERS.findall(name) if not any(map(is_cased, word))]
+        found = re.finditer("|".join(sorted(unspaced, key=len, reverse=True)) or "(?!)", text)
+        units, places = located(text, [cut for match in found for cut in match.span()])
+        return cls(text, units, places, protected(units, protect))
 
     @property
     def free(self) -> list[int]:
@@ -71,7 +77,7 @@ class Hidden:
 
     def restorer(self, after: str = "") -> Restorer:
         """For a reply that comes in pieces. `after` is any hidden text that the reply goes on from."""
-        return Restorer(self._spellings, self._pronouns.fresh(), after)
+        return Restorer(self._spellings, self._pronouns.fresh(continues=bool(after)), after)
 
     def restore(self, reply: str, after: str = "") -> str:
         """The reply with its names, titles and values put back, and wrongly guessed pronouns mended."""
@@ -84,10 +90,18 @@ class Hidden:
 def _replacement(part: Part, passage: Passage) -> Replacement:
     start, end = passage.places[part.first.unit][0], passage.places[part.last.unit][1]
     role, slot = (part.finding.role, part.finding.slot) if part.finding else (part.kind, part.kind)
-    if part.kind == TITLE:
+    if slot == "title":
         # With or without a stop, and with or without a space after it, every title must look the same.
-        end += len(part.last.after)
-        return Replacement(start, end, f"{part.stand_in}. ", role, slot, exact=True)
+        after = part.last.after if part.kind == TITLE else "." * part.last.after.startswith(".")
+        return Replacement(
+            start, end + len(after), f"{part.stand_in}." + " " * (part.kind == TITLE), role, slot, exact=True
+        )
+    if (
+        part.kind == NAME
+        and (bare := _BARE_POSSESSIVE.match(passage.text, end - 1))
+        and part.first.before[-1:] not in ("'", "‘")
+    ):
+        return Replacement(start, end + 1, f"{part.stand_in}{bare[1]}s", role, slot, exact=True)
     exact = part.kind == NAME or (part.kind == LABEL and part.stand_in[0].isupper())
     # Terms have been joined already.
     return Replacement(start, end, part.stand_in, f"{role} {start}", slot, exact)
@@ -111,12 +125,13 @@ def hide(
     source: Any,
     passages: Sequence[tuple[int, Passage, Mapping[int, Finding]]],
     *,
+    is_ordinary: Callable[[str], bool],
     names: Iterable[str] = (),
     protect: Iterable[str] = (),
     gendered: frozenset[str] = frozenset(),
 ) -> Hidden:
     """Each passage comes with its message's number and its findings. `gendered` are nouns such as "man"."""
-    cast = Cast(names, visible=protect)
+    cast = Cast(is_ordinary, names, protect)
     pieces, spans, all_parts = [], [], []
     people: dict[int, int] = {}
     for message, passage, findings in passages:
@@ -133,7 +148,7 @@ def hide(
         if "gender" not in part.finding.after
     }
     written = "\n".join(passage.text for _, passage, _ in passages)
-    mentioned = {number: cast.people[number] for number in people}
+    mentioned = {number: cast.people.all[number] for number in people}
     pronouns = Pronouns(
         {number: frozenset() if person.pool else person.genders for number, person in mentioned.items()},
         frozenset(unnamed - {""}),
@@ -143,4 +158,7 @@ def hide(
     spellings = Spellings(mentioned, all_parts, written)
     last = next((piece for piece in reversed(pieces) if piece.strip()), "")
     pronouns = pronouns.after_prompt(last, spellings.words)
+    pronouns.spoken_of = (
+        any(part.finding and part.finding.slot in PRONOUN_SLOTS for part in all_parts) or not people
+    )
     return Hidden(messages.refilled(source, pieces), spans, pieces, spellings, pronouns)

@@ -41,14 +41,16 @@ class Pronouns:
     """Nouns that bring in someone with a gender of their own."""
     prompt_words: frozenset[str]
     clear: bool = True
+    spoken_of: bool = True
+    """Whether the prompt is about its people. One who only signs it is not whom a reply's "he" means."""
     named: frozenset[int] = frozenset()
     guessed_right: bool = False
     _opening: bool = field(default=True, repr=False)
     _doubt: bool = field(default=False, repr=False)
     """The sentence began with a name or with a verb, and its next word will tell which."""
 
-    def fresh(self) -> "Pronouns":
-        return replace(self)
+    def fresh(self, continues: bool) -> "Pronouns":
+        return replace(self, clear=self.clear and (continues or self.spoken_of), _opening=True)
 
     def after_prompt(self, hidden: str, stand_ins: Container[str]) -> "Pronouns":
         """A reply to "Alex asks who Einstein was" may well begin with "He"."""
@@ -94,6 +96,8 @@ class Pronouns:
 
     def could_mend(self, start: str) -> bool:
         """Whether a word that starts so could be a pronoun to mend."""
+        if start.istitle() and len(start) > 1 and not self._opening:
+            return False  # "Helium (He)"
         start = start.lower()
         if not self.clear or self.guessed_right or not any(word.startswith(start) for word in _GENDER_OF):
             return False
@@ -105,7 +109,7 @@ class Pronouns:
     def mended(self, word: str, after: str, complete: bool) -> tuple[str, str] | None:
         """The word and the text after it, or None while that text is too short to tell."""
         lower = word.lower()
-        if lower not in _GENDER_OF or not self.could_mend(lower):
+        if lower not in _GENDER_OF or not self.could_mend(word):
             return word, after
         gender = self._gender(everyone=False)
         cases = [case for case, forms in _CASES.items() if lower in forms[:2]]

@@ -2,24 +2,24 @@
 
 from collections.abc import Sequence
 
-from dice_hf.text.units import LETTERS, RIGHT, Window, fold
+from dice_hf.text.units import LETTERS, RIGHT, Unit, Window, fold
 
 
 def spelled(text: str) -> list[str]:
     return LETTERS.findall(fold(text))
 
 
-def protected_characters(text: str, phrases: Sequence[str]) -> set[int]:
-    """Where each word starts that is part of one of the phrases."""
+def protected(units: Sequence[Unit], phrases: Sequence[str]) -> set[int]:
+    """The numbers of the words that are part of one of the phrases."""
     wanted = {tuple(spelled(phrase)) for phrase in phrases} - {()}
-    found = list(LETTERS.finditer(text)) if wanted else []
-    words = tuple(fold(match[0]) for match in found)
+    found = [(n, word) for n, unit in enumerate(units) for word in spelled(unit.text)] if wanted else []
+    words = tuple(word for _, word in found)
     return {
-        match.start()
+        number
         for size in {len(phrase) for phrase in wanted}
         for first in range(len(words))
         if words[first : first + size] in wanted
-        for match in found[first : first + size]
+        for number, _ in found[first : first + size]
     }
 
 

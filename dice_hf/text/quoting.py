@@ -1,8 +1,10 @@
 """Follows a reply's code fences, brackets and quotes, so that a name in a string stays inside it."""
 
 import json
+import re
 
 _APOSTROPHES = {"sql": "''", "yaml": "''", "yml": "''", "sh": "'\\''", "bash": "'\\''", "shell": "'\\''"}
+_IN_A_WORD = re.compile(r"(?:\w\w|[^\Wfrbu])$")
 
 
 class Quoting:
@@ -14,6 +16,8 @@ class Quoting:
         self._brackets: list[str] = []
         self._quote = ""
         self._escaped = False
+        self._inline = False
+        self._recent = ""
 
     @property
     def in_code(self) -> bool:
@@ -24,10 +28,12 @@ class Quoting:
         self._ticks = self._ticks + 1 if character == "`" else 0
         if self._ticks == 3:
             self.fenced = self._naming = not self.fenced
-            self._language, self._quote, self._brackets = "", "", []
+            self._language, self._quote, self._brackets, self._inline = "", "", [], False
+        elif character == "`" and not self.fenced:
+            self._inline, self._quote = not self._inline, ""
         elif character == "\n":
             # An apostrophe in a comment opens no string for longer than its line.
-            self._naming, self._quote, self._escaped = False, "", False
+            self._naming, self._quote, self._escaped, self._inline = False, "", False, False
         elif self._naming:
             self._language += character.strip().lower()
         elif self._escaped:
@@ -39,13 +45,10 @@ class Quoting:
             self._brackets.append(character)
         elif character in "}]":
             del self._brackets[-1:]
-        elif (
-            character == '"'
-            and (self.fenced or self._brackets)
-            or character == "'"
-            and (self.fenced or self._brackets[:1] == ["{"])
-        ):
-            self._quote = character
+        elif character in "\"'" and (self.fenced or self._inline or self._brackets):
+            # Not the apostrophe of a word, though a prefix such as f may come before a string.
+            self._quote = "" if character == "'" and _IN_A_WORD.search(self._recent) else character
+        self._recent = (self._recent + character)[-3:]
 
     def escaped(self, text: str) -> str:
         if self._quote == '"':

@@ -3,19 +3,30 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 from dice_hf.text.cast import LABEL, NAME, TERM, Part
-from dice_hf.text.names import Person
+from dice_hf.text.people import Person, squashed, tidy
 from dice_hf.text.pronouns import Pronouns
 from dice_hf.text.quoting import Quoting
-from dice_hf.text.units import LETTERS, fold
+from dice_hf.text.units import LETTERS, fold, is_cased
 from dice_hf.text.wording import NOUN_SLOTS, REACH, capitalised, takes_an
 
 _TITLES = ("Mx", "Mr", "Mrs", "Ms", "Miss", "Mr./Ms", "Mr/Ms", "Mr./Mrs", "Mr/Mrs", "Ms./Mr")
 _DEFINITE = re.compile(r"(?i)(?:\b(?:the|my|your|our|their|his|her)|['’]s) $")
-_ESCAPE = re.compile(r"\\[nrt]$")
+_ESCAPE = re.compile(r"\\(?:[nrt]|u[0-9a-fA-F]{4})$")
+_SINGULAR = {
+    "are": "is",
+    "were": "was",
+    "have": "has",
+    "do": "does",
+    "aren": "isn",
+    "weren": "wasn",
+    "haven": "hasn",
+    "don": "doesn",
+}
 
 
 class Original(NamedTuple):
@@ -38,27 +49,23 @@ class Table:
             place = bisect_left(self._sorted, begun)
             if place == len(self._sorted) or not self._sorted[place].startswith(begun):
                 return found
-            if self._sorted[place] == begun and not text[end : end + 1].isalpha():
+            if self._sorted[place] == begun and not is_cased(text[end : end + 1]):
                 found = begun
         return found if complete else None
-
-
-def _bare(name: str) -> str:
-    return "".join(LETTERS.findall(name))
 
 
 def _forms(person: Person) -> Iterator[tuple[str, str]]:
     """Each way to write the person's stand-in, with what it stands for."""
     given, family = person.given_stand_in, person.family_stand_in
     names = {given: person.given, family: person.family}
-    if given and family:
+    if given and family and person.given:
         full = person.full or f"{person.given} {person.family}"
         names |= {f"{given} {family}": full, f"{given[0]}. {family}": f"{person.given[0]}. {person.family}"}
-        names[given[0] + family] = person.given[0] + _bare(person.family)
+        names[given[0] + family] = person.given[0] + squashed(person.family)
         for gap in (".", "_", "-", ""):
-            names[given + gap + family] = _bare(person.given) + gap + _bare(person.family)
+            names[given + gap + family] = squashed(person.given) + gap + squashed(person.family)
             if gap:
-                names[given[0] + gap + family] = person.given[0] + gap + _bare(person.family)
+                names[given[0] + gap + family] = person.given[0] + gap + squashed(person.family)
     names.pop("", None)
     for stand_in, name in names.items():
         yield from ((stand_in, name), (stand_in.upper(), name.upper()), (stand_in.lower(), name.lower()))
@@ -66,7 +73,9 @@ def _forms(person: Person) -> Iterator[tuple[str, str]]:
         return  # The decoder saw the gender, and its title is no guess.
     for stand_in in filter(names.__contains__, (given, family, f"{given} {family}")):
         # With no title to put back, the whole name is right whoever the person is.
-        name = f"{person.title} {names[stand_in]}" if person.title else person.full or names[stand_in]
+        # So it is where the title and the given name disagree, since they may be two people's.
+        titled = person.title and (stand_in == family or len(person.genders) < 2)
+        name = f"{person.title} {names[stand_in]}" if titled else person.full or names[stand_in]
         for title in _TITLES:
             for written in (f"{title}. {stand_in}", f"{title} {stand_in}"):
                 yield from ((written, name), (written.upper(), name.upper()))
@@ -95,10 +104,16 @@ class Spellings:
 
     @cached_property
     def anywhere(self) -> Table:
-        table = {
-            stand_in: Original(name, number)
-            for number, person in self._people.items()
-            for stand_in, name in _forms(person)
+        people = dict(self._people)
+        # Each half of a name comes back as the text first had it alone: "Mary Ann", "Ms. Garcia".
+        for part in reversed(self._parts):
+            if part.kind == NAME and part.stand_in == (person := people[part.number]).given_stand_in:
+                people[part.number] = replace(person, given=tidy(part.text))
+            elif part.kind == NAME and part.stand_in == person.family_stand_in:
+                people[part.number] = replace(person, family=tidy(part.text))
+        table = dict(self._lone_title())
+        table |= {
+            form: Original(name, number) for number, one in people.items() for form, name in _forms(one)
         }
         # An address is put back as it was written, whatever it made of the name's accents and particles.
         for part in reversed(self._parts):
@@ -107,6 +122,20 @@ class Spellings:
             elif part.kind == LABEL:
                 table |= {label: Original(term) for label, term in _labels(part)}
         return Table(table)
+
+    def _lone_title(self) -> Iterator[tuple[str, Original]]:
+        """With no name after it, a title is put back if there is no doubt which."""
+        titles = [part for part in self._parts if part.finding and part.finding.slot == "title"]
+        titles = [part for part in titles if part.kind == TERM] or titles
+        if len(written := {part.text + "." * part.last.after.startswith(".") for part in titles}) == 1:
+            yield f"{titles[0].stand_in}.", Original(written.pop())
+
+    @cached_property
+    def verbs(self) -> Table:
+        """For a prompt that ends in "she": the decoder goes on from "they"."""
+        last = self._parts[-1] if self._parts else None
+        ends = last and last.stand_in == "they" and self._prompt.rstrip().endswith(last.text)
+        return Table({plural: Original(singular) for plural, singular in _SINGULAR.items()} if ends else {})
 
     @cached_property
     def definite(self) -> Table:
@@ -129,6 +158,8 @@ class Restorer:
         self.held = ""
         self._recent = after[-REACH:]
         self._word = ""
+        self._goes_on = bool(after)
+        """Until the first word of a continuation."""
         for character in after:
             self._quoting.read(character)
 
@@ -145,7 +176,7 @@ class Restorer:
         written, index = [], 0
         while index < len(text):
             piece, size = text[index], 1
-            in_word = self._recent[-1:].isalpha() and not _ESCAPE.search(self._recent[-2:])
+            in_word = is_cased(self._recent[-1:]) and not _ESCAPE.search(self._recent[-6:])
             if piece.isalpha() and not in_word:
                 if (change := self._change(text, index, complete)) is None:
                     break
@@ -155,6 +186,7 @@ class Restorer:
             for character in piece:
                 self._quoting.read(character)
             self._recent = (self._recent + piece)[-REACH:]
+            self._goes_on &= piece == " "
             written.append(piece)
             index += size
         self.held = text[index:]
@@ -172,6 +204,8 @@ class Restorer:
         tables = [self._spellings.anywhere]
         if _DEFINITE.search(self._recent[-8:]):
             tables.append(self._spellings.definite)
+        if self._goes_on:
+            tables.append(self._spellings.verbs)
         for table in tables:
             if (found := table.find(text, start, complete)) is None:
                 return None
@@ -186,7 +220,9 @@ class Restorer:
         if original.person is not None:
             self._pronouns.mentioned(original.person)
             beside = {self._recent[-1:], following}
-            if " " not in stand_in and (beside & {"_", "@"} or self._quoting.in_code):
+            if " " not in stand_in and (
+                beside & {"_", "@"} or (self._quoting.in_code and stand_in.islower())
+            ):
                 name = re.sub(r"[^\w.]" if stand_in.isalpha() else r"[\s'’\"]", "", name)
         return self._quoting.escaped(name)
 

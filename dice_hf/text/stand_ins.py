@@ -1,6 +1,7 @@
 """The names and labels that stand in for people and terms. No list runs out.
 
-The listed names have no other common sense, and are one token in most vocabularies.
+The listed names are one token in most vocabularies, and seldom mean anything else. The neutral ones do not
+end in s, so that every possessive has one form.
 """
 
 import re
@@ -8,8 +9,8 @@ from collections.abc import Sequence
 
 GIVEN, FAMILY, VALUE = "given", "family", "value"
 _LISTED = {
-    GIVEN: "Alex Jamie Sam Casey Riley Charlie Quinn Jesse Taylor Chris Morgan Dana Cameron Leslie Kelly",
-    FAMILY: "Ellis Hayes Bennett Parker Collins Evans Palmer Hughes Barnes Perry Morris Spencer Harris",
+    GIVEN: "Alex Jamie Sam Casey Riley Charlie Quinn Jesse Taylor Morgan Dana Cameron Leslie Kelly",
+    FAMILY: "Parker Bennett Palmer Perry Spencer Miller Clark Wilson Moore Graham Nelson Wallace",
     "female": "Mary Anna Sarah Laura Emma Julia Susan Karen Helen Alice",
     "male": "John David Peter James Paul Robert Daniel Thomas Henry George",
     VALUE: "Alpha Beta Gamma Delta Sigma Omega",

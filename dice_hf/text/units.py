@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Container, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 LEFT = 6
@@ -11,11 +12,15 @@ RIGHT = 2
 
 LEAD = ' ("-'
 """What a word's unit may hold before its letters."""
-LETTERS = re.compile(r"[^\W\d_](?:[^\W\d_]|[\u0300-\u036f])*")
-# A backslash and its letter are one mark, or the n of an escaped line break would join the next word.
+_MARKS = "".join(chr(code) for code in range(0x300, 0x2000) if unicodedata.category(chr(code))[0] == "M")
+LETTERS = re.compile(rf"[^\W\d_](?:[^\W\d_]|[{_MARKS}])*")
+# JSON's escapes: a letter's belongs to its word, and any other is a mark, or "\\n" would join the next word.
+_ESCAPED_LETTER = r"\\u(?!00[0-9abAB]|00[dfDF]7|2|30[0-3]|[dD][89a-fA-F]|[efEF])[0-9a-fA-F]{4}"
+_ESCAPE = r"\\(?:[nrt]|u[0-9a-fA-F]{4})"
+_LETTER = rf"[^\W\d_]|{_ESCAPED_LETTER}"
 _UNIT = re.compile(
-    rf"['’](?i:s|t|re|ve|m|ll|d)\b|\\[nrt]|(?P<word> ?{LETTERS.pattern})| ?\d+"
-    r"| ?(?:(?!\\[nrt])[^\w\s]|_)+|\s+(?!\S)|\s"
+    rf"['’](?i:s|t|re|ve|m|ll|d)\b|(?P<word> ?(?:{_LETTER})(?:{_LETTER}|[{_MARKS}])*)|{_ESCAPE}| ?\d+"
+    rf"| ?(?:(?!{_ESCAPE})[^\w\s]|_)+|\s+(?!\S)|\s"
 )
 
 
@@ -55,11 +60,20 @@ class Word(NamedTuple):
     """False where it must stay as it is."""
 
 
-def located(text: str) -> tuple[list[Unit], list[tuple[int, int]]]:
-    """The units of a text, and the characters that each covers after its space."""
-    found = list(_UNIT.finditer(text))
-    units = [Unit(match.start(), match[0], match["word"] is not None) for match in found]
+def _unescaped(word: str) -> str:
+    return re.sub(_ESCAPED_LETTER, lambda match: chr(int(match[0][2:], 16)), word) if "\\" in word else word
+
+
+def located(text: str, cuts: Sequence[int] = ()) -> tuple[list[Unit], list[tuple[int, int]]]:
+    """The units of a text, and the characters that each covers after its space. None crosses a cut."""
+    found = [match for bounds in pairwise([0, *cuts, len(text)]) for match in _UNIT.finditer(text, *bounds)]
+    units = [Unit(m.start(), _unescaped(m[0]) if m["word"] else m[0], bool(m["word"])) for m in found]
     return units, [(match.start() + match[0].startswith(" "), match.end()) for match in found]
+
+
+def is_cased(character: str) -> bool:
+    """Scripts without capitals may also be without spaces, so their letters do not make a word go on."""
+    return character.islower() or character.isupper()
 
 
 def window(units: Sequence[Unit], index: int, right: int = RIGHT) -> Window:

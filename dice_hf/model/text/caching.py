@@ -14,6 +14,12 @@ def remember(cache: Any, sequences: Tensor, mask: Tensor) -> None:
     setattr(cache, _FILLED, sequences.masked_fill(real.to(sequences.device) == 0, -1))
 
 
+def refuse_hidden(cache: Any) -> None:
+    """For strength 0, where the base model would take the hidden text for the user's."""
+    if hasattr(cache, _FILLED) and cache.get_seq_length():
+        raise ValueError("This cache was filled with other settings than strength=0.")
+
+
 def rewind(cache: Any, ids: Tensor, mask: Tensor) -> None:
     """Keep what the cache shares with these ids. Hidden again, a reply can differ from what was written."""
     if cache is None or not (length := int(cache.get_seq_length())):

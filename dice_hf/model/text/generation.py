@@ -61,9 +61,11 @@ def check_fit(given: int, hidden: int, new: int, limit: int | None) -> None:
 def _shift_lengths(config: GenerationConfig, by: int, limit: int | None) -> None:
     """`max_length` counts the user's prompt: it leaves as many new tokens as on the base model."""
     for total, new in (("max_length", "max_new_tokens"), ("min_length", "min_new_tokens")):
-        # A length that is the model's own limit means "until the context is full".
-        if getattr(config, total) not in (None, 0, limit) and getattr(config, new) is None:
-            setattr(config, total, max(0, getattr(config, total) + by))
+        if getattr(config, total) and getattr(config, new) is None:
+            length = max(0, getattr(config, total) + by)
+            setattr(
+                config, total, min(length, limit) if limit and getattr(config, total) <= limit else length
+            )
 
 
 def generate(
@@ -110,6 +112,11 @@ def generate(
         criteria.append(RestoredStops(ours, prompts, reader.codec, width))
         config.stop_strings = options["stop_strings"] = [stop for stop in stops if stop not in ours] or None
     options["stopping_criteria"] = StoppingCriteriaList(criteria)
+
+    if allowed := options.get("prefix_allowed_tokens_fn"):
+        options["prefix_allowed_tokens_fn"] = lambda row, own: allowed(
+            row, torch.cat([inputs[row].to(own), own[width:]])
+        )
 
     copies = config.num_return_sequences or 1
     users = inputs.repeat_interleave(copies, 0)

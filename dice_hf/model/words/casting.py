@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from dice_hf.text.cast import Cast, Part
-from dice_hf.text.names import Person
+from dice_hf.text.people import Person
 from dice_hf.text.units import RIGHT, Finding, Unit, words_in
 
 BEHIND = 6
@@ -41,5 +41,5 @@ def advance(
 
     cast = cast.copy()
     closed, start = cast.read(words, start, sum(word.unit < end - 1 for word in words))
-    people, labels = tuple(cast.people), tuple(cast.labels.items())
+    people, labels = tuple(cast.people.all), tuple(cast.labels.items())
     return Update(settled, parts + closed + cast.read(words, start)[0], people, labels)

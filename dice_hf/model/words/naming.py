@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dice_hf.model.words.segmenter import Segmenter
-from dice_hf.text.names import Person
+from dice_hf.text.people import Person
 from dice_hf.text.wording import is_function_word
 
 NAME_SHARE = 0.99

@@ -103,8 +103,9 @@ class Reader:
         self.segmenter, self.mover, self.strength = segmenter, mover, settings.strength
         self._inputs = Inputs(segmenter, codebooks, settings.strength)
         self._protected = [spelled(phrase) for phrase in settings.protect]
-        casts = mover is not None and settings.stand_ins and settings.strength >= COLLAPSE_FROM
-        self._start = Casting(Cast(settings.hide, settings.protect, causal=True)) if casts else None
+        self._start = None
+        if mover and settings.stand_ins and settings.strength >= COLLAPSE_FROM:
+            self._start = Casting(Cast(mover.is_ordinary, settings.hide, settings.protect, causal=True))
         self._namings: dict[tuple, Naming] = {}
 
     def read(

@@ -1,0 +1,187 @@
+"""The people of a text, and which of them a mention means."""
+
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from dice_hf.text.units import LETTERS, fold
+
+SUFFIX = re.compile(r"(?i),? (jr|sr|ii|iii|iv)\.?$")
+NAMESAKES = 32
+"""Of those who share one word of a name, this many of the latest are found by it. Whole names always are."""
+_FAMILY = re.compile(r"(?<= )(?:[a-z]+ |St\.? )*[^\W\d_a-z]\S*$|[^ ]+$")
+
+
+def keys(text: str) -> frozenset[str]:
+    """The words by which a name is known again: all but its initials and its suffix."""
+    return frozenset(word for word in LETTERS.findall(fold(SUFFIX.sub("", text))) if len(word) > 1)
+
+
+def squashed(name: str) -> str:
+    """As an address has it: "OBrien", "vanderBerg"."""
+    return "".join(LETTERS.findall(name))
+
+
+def tidy(name: str) -> str:
+    return name.title() if name.isupper() or name.islower() else name
+
+
+@dataclass(frozen=True)
+class Person:
+    given: str = ""
+    family: str = ""
+    full: str = ""
+    title: str = ""
+    genders: frozenset[str] = frozenset()
+    """What the hidden title and given name suggest."""
+    title_gender: str = ""
+    lower: bool = False
+    upper: bool = False
+    """Whether the name has been written in lower case, and in capitals."""
+    pool: str = ""
+    """The gender that the stand-in is to show, where the target keeps or sets one."""
+    given_stand_in: str = ""
+    family_stand_in: str = ""
+
+    @classmethod
+    def called(cls, name: str, titled: bool = False) -> "Person":
+        """From a name as it was written. One word is a given name, unless a title comes before it."""
+        plain = tidy(" ".join(name.split()))
+        core = SUFFIX.sub("", plain)
+        if "," in core:
+            family, _, given = core.partition(",")
+            return cls.called(f"{given} {family}")
+        last = _FAMILY.search(core)
+        if last and " " in core:
+            # A suffix's stop is no word, so it stays in the text.
+            given, family, full = (
+                core.split()[0],
+                last[0],
+                plain if core == plain else plain.removesuffix("."),
+            )
+        else:
+            given, family, full = core * (not titled), core * titled, ""
+        return cls(given, family, full, lower=name.islower(), upper=name.isupper())
+
+    @cached_property
+    def keys(self) -> frozenset[str]:
+        return keys(self.full or f"{self.given} {self.family}")
+
+    @cached_property
+    def surname_keys(self) -> frozenset[str]:
+        return keys(self.family) | keys(squashed(self.family))
+
+    @cached_property
+    def all_keys(self) -> frozenset[str]:
+        return self.keys | self.surname_keys | keys(squashed(self.given))
+
+    @cached_property
+    def joined(self) -> dict[str, bool]:
+        """As in "annaberg" and "aberg", each with whether the given name is whole."""
+        given, family = fold(squashed(self.given)), fold(squashed(self.family))
+        return {given[0] + family: False, given + family: True} if given and family else {}
+
+    @property
+    def whole(self) -> str:
+        return " ".join(sorted(self.keys))
+
+    def merged(self, other: "Person") -> "Person":
+        """With what a further mention adds."""
+        fuller = other if other.keys > self.keys and other.full else self
+        # A title right before the given name settles the gender, whatever the heads make of that name.
+        stated = [
+            person for person in (other, self) if person.title and person.given and len(person.genders) == 1
+        ]
+        return replace(
+            self,
+            given=fuller.given or other.given * bool(other.full),
+            family=fuller.family,
+            full=other.full if SUFFIX.search(other.full) and other.keys == self.keys else fuller.full,
+            title=self.title or other.title,
+            title_gender=self.title_gender or other.title_gender,
+            genders=stated[0].genders if stated else self.genders | other.genders,
+            lower=self.lower or other.lower,
+            upper=self.upper or other.upper,
+            pool=self.pool or other.pool,
+        )
+
+    def could_be(self, other: "Person") -> bool:
+        """Whether a mention fits. "Mrs. Baker" is not "Mr. Baker", nor is "J. Baker" Mary."""
+        if self.title_gender and other.title_gender and self.title_gender != other.title_gender:
+            return False
+        suffixes = {fold(found[1]) for person in (self, other) if (found := SUFFIX.search(person.full))}
+        initialled = any(person.full and not keys(person.given) for person in (self, other))
+        if len(suffixes) > 1 or (
+            initialled and self.given and other.full and fold(self.given[0]) != fold(other.given[0])
+        ):
+            return False
+        return other.keys <= self.all_keys or self.keys <= other.all_keys
+
+
+def _formal_and_plain(first: Person, second: Person) -> bool:
+    return any(
+        a.title and not a.given and b.given and not b.title for a, b in ((first, second), (second, first))
+    )
+
+
+class People:
+    """`is_ordinary` says whether a word has a sense besides being a name, as "young" and "van" have."""
+
+    def __init__(self, is_ordinary: Callable[[str], bool]) -> None:
+        self.is_ordinary = is_ordinary
+        self.all: list[Person] = []
+        self._owners: dict[str, tuple[int, ...]] = {}
+
+    def __copy__(self) -> "People":
+        other = People(self.is_ordinary)
+        other.all, other._owners = self.all[:], dict(self._owners)
+        return other
+
+    def called(self, word: str) -> list[Person]:
+        return [self.all[number] for number in self._owners.get(fold(word), ())]
+
+    def enter(self, person: Person, number: int | None = None) -> int:
+        number = len(self.all) if number is None else number
+        self.all[number : number + 1] = [person]
+        for key in {*person.all_keys, *person.joined, person.whole}:
+            if number not in (owners := self._owners.get(key, ())):
+                self._owners[key] = (*owners, number)[-NAMESAKES:]
+        return number
+
+    def expect(self, name: str) -> None:
+        """Someone whom the user knows of. Two whole names are two people, even "Wei Li" and "Li Wei"."""
+        person = Person.called(name)
+        if person.full and all(other.full not in ("", person.full) for other in self.called(person.family)):
+            self.enter(person)
+        else:
+            self.identify(person)
+
+    def identify(self, mention: Person, beside: Collection[int] = ()) -> int:
+        """Of several who fit, the one spelled so or of the title's gender, then the latest introduced.
+
+        `beside` are those named in the same sentence, where "Mrs. Baker" is not "John Baker". The gender that
+        a given name suggests must not decide that, or a wrong guess would show in the hidden text.
+        """
+        owners = {number for key in (*mention.keys, mention.whole) for number in self._owners.get(key, ())}
+        fitting = [n for n in owners if mention.whole in self.all[n].joined or self.all[n].could_be(mention)]
+        fitting = [n for n in fitting if not (n in beside and _formal_and_plain(self.all[n], mention))]
+        if not fitting:
+            return self.enter(mention)
+
+        def rank(number: int) -> tuple[int, ...]:
+            person = self.all[number]
+            introduced = bool(person.given_stand_in or person.family_stand_in)
+            same = bool(mention.full) and person.keys == mention.keys
+            spelled = same and fold(person.full) == fold(mention.full)
+            return (
+                spelled,
+                same,
+                bool(mention.title) and mention.title_gender == person.title_gender,
+                mention.title_gender in person.genders,
+                introduced,
+                number if introduced else -number,
+            )
+
+        number = max(fitting, key=rank)
+        return self.enter(self.all[number].merged(mention), number)
