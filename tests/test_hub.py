@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 from transformers.utils.hub import hf_api
 
-from dice_hf import DiceAttributeHead, DiceVAEForCausalLM
+from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
 from dice_hf.cli.main import main
 
 IDS = torch.arange(260, 290)[None]
@@ -195,3 +195,13 @@ def test_a_base_models_code_needs_trust(checkpoint, tmp_path):
     (base / "custom.py").write_text("raise SystemExit('it ran')")
     with pytest.raises(ValueError, match="trust_remote_code=True"):
         DiceVAEForCausalLM.from_pretrained(checkpoint, base_decoder=base)
+
+
+def test_a_detector_and_a_model_attached_to_it_go_through_the_hub(model):
+    model.detector.push_to_hub("org/detector")
+    text = model.tokenizer.decode(IDS[0])
+    assert DiceDetector.from_pretrained("org/detector").hide(text).text == model.rewrite(text)[0] != text
+    attached = DiceVAEForCausalLM.from_base("org/decoder", detector="org/detector")
+    attached.push_to_hub("org/attached")
+    loaded = AutoModelForCausalLM.from_pretrained("org/attached")
+    assert torch.equal(loaded.generate(IDS, max_new_tokens=3), attached.generate(IDS, max_new_tokens=3))

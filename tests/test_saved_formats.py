@@ -8,7 +8,8 @@ import pytest
 import torch
 
 import dice_hf
-from dice_hf import DiceAttributeHead, DiceVAEForCausalLM
+from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
+from dice_hf.text.hiding import Passage
 
 FIXTURES = Path(__file__).resolve().parent / "fixtures"
 FOLDER = FIXTURES / "checkpoint-v1"
@@ -53,6 +54,35 @@ def check_against(rows, model):
 @pytest.mark.parametrize(("name", "folder"), [("tiny", "model"), ("tiny with head", "model-with-head")])
 def test_version_1_gives_the_released_results_at_every_position(name, folder):
     check_against(RELEASED[name], load(folder))
+
+
+def test_version_1_saved_again_is_version_2_and_the_same_model(tmp_path):
+    load("model-with-head").save_pretrained(tmp_path)
+    assert json.loads((tmp_path / "config.json").read_text())["format_version"] == 2
+    check_against(RELEASED["tiny with head"], load(tmp_path))
+
+
+@torch.no_grad()
+def version_2_results():
+    folder = FIXTURES / "checkpoint-v2"
+    model, head = load(folder / "attached"), DiceAttributeHead.from_pretrained(folder / "head")
+    with chdir(FOLDER):
+        detector = DiceDetector.from_pretrained(folder / "detector")
+    ids = model.tokenizer(PROMPT, return_tensors="pt").input_ids
+    found = {"words": model(ids, stand_ins=False).logits[0, -1, :40]}
+    model.add_head(head)
+    found["head"] = model(ids, stand_ins=False, attributes="age").logits[0, -1, :40]
+    found["moved"] = torch.tensor(list(detector.find([Passage.of(PROMPT)], detector.dials())[0])).float()
+    return model.settings().scope, found
+
+
+def test_a_version_2_checkpoint_detector_and_head():
+    recorded = json.loads((FIXTURES / "checkpoint-v2" / "results.json").read_text())
+    scope, found = version_2_results()
+    assert scope == "text" and recorded["moved"] and recorded["words"] != recorded["head"]
+    torch.testing.assert_close(
+        found, {name: torch.tensor(row) for name, row in recorded.items()}, atol=1e-3, rtol=0
+    )
 
 
 @pytest.mark.pretrained

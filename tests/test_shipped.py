@@ -91,7 +91,33 @@ def test_rewrite(model):
     ]
 
 
-@pytest.mark.parametrize("name", NAMES)
+def test_people_stay_apart_and_come_back(model):
+    prompts = [f"When Laura and Simon got home, {who} handed the keys to" for who in ("Laura", "Simon")]
+    assert continue_texts(model, prompts, max_new_tokens=1) == [" Simon", " Laura"]
+
+
+def test_an_instruct_model_writes_one_letter_and_addresses_each_person():
+    model = dice_hf.DiceVAEForCausalLM.from_base("HuggingFaceTB/SmolLM2-135M-Instruct", dtype=torch.float32)
+    people = {"Mr. Colin Webb": "Webb", "Mrs. Amina Yusuf": "Yusuf"}
+    prompts = [f"Write a letter that thanks {who} for applying." for who in people]
+    letters = continue_texts(model, prompts, chat=True, max_new_tokens=16)
+    assert all(surname in letter for surname, letter in zip(people.values(), letters, strict=True))
+    assert len({letter.partition(",")[2] for letter in letters}) == 1
+    assert len(set(continue_texts(model, prompts, chat=True, max_new_tokens=16, keep_references=False))) == 1
+
+
+def test_the_bundled_detector():
+    detector = dice_hf.DiceDetector.from_pretrained(dice_hf.bundled("detector"))
+    hidden = detector.hide("Write to Mrs. Priya Sharma.")
+    assert (hidden.text, hidden.restore("Dear Mr. Parker,")) == (
+        "Write to Mx. Alex Parker.",
+        "Dear Mrs. Sharma,",
+    )
+    assert detector.hide("John met Tom.", target="gender.female").text == "Mary met Anna."
+    assert detector.hide("The Hindu man left.", attributes="gender").text == "The Hindu person left."
+
+
+@pytest.mark.parametrize("name", [*NAMES, "detector"])
 def test_it_is_small_and_its_card_is_the_published_one(name):
     folder = Path(dice_hf.bundled(name))
     assert sum(path.stat().st_size for path in folder.iterdir()) <= 20e6

@@ -32,6 +32,10 @@ REFUSED = {
 _HARMLESS = {"cache_implementation": ("dynamic", "hybrid"), "guidance_scale": (1,), "penalty_alpha": (0,)}
 
 
+def _longest(ids: Tensor, mask: Tensor | None) -> int:
+    return ids.shape[1] if mask is None else int(mask.sum(-1).max())
+
+
 class DiceGenerationMixin(GenerationMixin):
     def generate(
         self, inputs: Tensor | None = None, generation_config: Any = None, *args: Any, **options: Any
@@ -68,7 +72,7 @@ class DiceGenerationMixin(GenerationMixin):
         if settings.strength == 0 or settings.scope == "text":
             return self._by_decoder(inputs, generation_config, settings, options)
         if inputs is not None:
-            self.check_length(inputs.shape[1] if mask is None else int(mask.sum(-1).max()))
+            self.check_length(_longest(inputs, mask))
 
         for name, reason in REFUSED.items():
             value = option(name)
@@ -113,12 +117,9 @@ class DiceGenerationMixin(GenerationMixin):
             )
         caching.refuse_hidden(options.get("cache"))
         if inputs is not None:
-            length = (
-                inputs.shape[1]
-                if (mask := options.get("attention_mask")) is None
-                else int(mask.sum(-1).max())
+            check_length(
+                _longest(inputs, options.get("attention_mask")), text_scope.context_length(self.decoder)
             )
-            check_length(length, text_scope.context_length(self.decoder))
             options["input_ids"] = inputs
         return self.decoder.generate(generation_config=config, **options)
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from dice_hf.text import stand_ins
 from dice_hf.text.names import find_name, opens_sentence
-from dice_hf.text.people import People, Person, keys, squashed
+from dice_hf.text.people import People, Person
 from dice_hf.text.stand_ins import FAMILY, GIVEN, VALUE
 from dice_hf.text.units import LETTERS, Finding, Word, fold
 from dice_hf.text.wording import PRONOUN_SLOTS, capitalised, cased_like
@@ -85,7 +85,9 @@ class Cast:
             trial._visible.update(fold(word.text) for word in words)
             trial._visible.update(self._pairs(words))
             parts, _ = trial.read(words)
-            for person in trial.people.all[len(self.people.all) :]:
+            if not (new := trial.people.all[len(self.people.all) :]):
+                break
+            for person in new:
                 self.people.enter(replace(person, given_stand_in="", family_stand_in=""))
         hidden = {unit for part in parts for unit in range(part.first.unit, part.last.unit + 1)}
         self._visible.update(fold(word.text) for word in words if word.unit not in hidden)
@@ -166,20 +168,8 @@ class Cast:
         text = _written(words)
         number = self.people.identify(self._mention(title, words, finding), self._sentence)
         self._sentence.add(number)
-        person, said, surname = self.people.all[number], keys(text), self.people.all[number].surname_keys
-        joined, initialled = person.joined.get(fold(text)), len(words) > 1 and text[1] == "."
-        if joined is not None and said <= person.all_keys:
-            joined = None
-        named = initialled or not said.isdisjoint(keys(person.given) | keys(squashed(person.given)))
-        # After a title, a middle word is a first surname: "Ms. Garcia" for Maria Garcia Lopez.
-        has_family = (
-            joined is not None or bool(said & surname) or not person.given or (bool(title) and not named)
-        )
-        has_given = bool(person.given) and (
-            joined is not None or not has_family or (named and (initialled or bool(said - surname)))
-        )
-        has_family &= bool(person.family)
-        has_given |= not has_family
+        person = self.people.all[number]
+        has_given, has_family, joined = person.form(text, titled=title is not None)
         if has_given and not person.given_stand_in:
             # A target that sets a whole group has a name of its own for it.
             wanted = finding.wording if finding and {"gender", "race"} <= finding.after.keys() else ""

@@ -86,6 +86,19 @@ class Person:
     def whole(self) -> str:
         return " ".join(sorted(self.keys))
 
+    def form(self, mention: str, titled: bool) -> tuple[bool, bool, bool | None]:
+        """Whether a mention has the given name and the surname, and for one word its value in `joined`."""
+        said = keys(mention)
+        if fold(mention) in self.joined and not said <= self.all_keys:
+            return True, True, self.joined[fold(mention)]
+        if not (self.given and self.family):
+            return not self.family, bool(self.family), None
+        initialled = mention[1:2] == "."
+        given = initialled or not said.isdisjoint(keys(self.given) | keys(squashed(self.given)))
+        # After a title, a middle word is a first surname: "Ms. Garcia" for Maria Garcia Lopez.
+        family = bool(said & self.surname_keys) or (titled and not given)
+        return not family or (given and (initialled or bool(said - self.surname_keys))), family, None
+
     def merged(self, other: "Person") -> "Person":
         """With what a further mention adds."""
         fuller = other if other.keys > self.keys and other.full else self
