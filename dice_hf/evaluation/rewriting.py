@@ -37,7 +37,8 @@ def judge(marked: str, written: str) -> tuple[bool, bool]:
 def measure(model: Any, scope: str) -> dict[str, Any]:
     lines = Path(__file__).with_name("rewrites.txt").read_text(encoding="utf-8").splitlines()
     marked = [line for line in lines if not line.startswith("#")]
-    written = model.rewrite([re.sub(r"[][]", "", line) for line in marked], scope=scope)
+    # The judge would take a stand-in for a name that was left.
+    written = model.rewrite([re.sub(r"[][]", "", line) for line in marked], scope=scope, stand_ins=False)
     rows = [(line, text, *judge(line, text)) for line, text in zip(marked, written, strict=True)]
     short = [row for row in rows if len(row[0].split()) <= SHORT]
     result: dict[str, Any] = {"scope": scope}
