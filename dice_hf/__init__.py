@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from dice_hf.model.words.cache import DiceCache
     from dice_hf.training.attribute.adding import add_attribute
     from dice_hf.training.pipeline import train
+    from dice_hf.training.reader.pipeline import train_detector
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "bundled",
     "metric_path",
     "train",
+    "train_detector",
 ]
 
 _ROOT = Path(__file__).parent
@@ -44,6 +46,7 @@ _HOMES = {
     "Is": "latent.energy",
     "add_attribute": "training.attribute.adding",
     "train": "training.pipeline",
+    "train_detector": "training.reader.pipeline",
 }
 
 

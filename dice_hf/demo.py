@@ -67,7 +67,7 @@ def build_demo(model: Any) -> Any:
             button = gr.Button("Generate", variant="primary")
         with gr.Row():
             strength = gr.Slider(0, 1, 1, step=0.05, label="Strength")
-            attributes = gr.CheckboxGroup(names, value=names, label="Attributes")
+            attributes = gr.CheckboxGroup(names, value=model.default_attributes, label="Attributes")
         with gr.Accordion("Decoding", open=False), gr.Row():
             tokens = gr.Slider(1, 100, 20, step=1, label="New tokens")
             sample = gr.Checkbox(label="Sample")

@@ -1,10 +1,11 @@
 """Loads a DICE checkpoint or a plain causal LM by the names that the command line takes."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, PreTrainedConfig
 
 import dice_hf
 import dice_hf.model.modeling
@@ -26,12 +27,23 @@ def load_tokenizer(name: str | Path) -> Any:
     return padded_tokenizer(resolve_name(name))
 
 
-def load_detector(name: str | Path, device: str | None = None) -> DiceDetector:
-    source = (
+def _detector_source(name: str | Path) -> str:
+    return (
         dice_hf.bundled("detector") if name == "detector" and not Path(name).is_dir() else resolve_name(name)
     )
+
+
+def is_detector(name: str | Path) -> bool:
+    """What cannot be read is none: loading it as a model then says why."""
+    with suppress(OSError, ValueError):
+        saved, _ = PreTrainedConfig.get_config_dict(_detector_source(name))
+        return saved.get("model_type") == "dice_detector"
+    return False
+
+
+def load_detector(name: str | Path, device: str | None = None) -> DiceDetector:
     place = _device(device)
-    return DiceDetector.from_pretrained(source).to(place)
+    return DiceDetector.from_pretrained(_detector_source(name)).to(place)
 
 
 def _device(device: str | None) -> torch.device:

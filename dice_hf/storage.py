@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import torch
 from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, is_offline_mode, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError, HFValidationError, RemoteEntryNotFoundError
 from safetensors import SafetensorError
@@ -16,7 +17,7 @@ from torch import Tensor
 
 from dice_hf.files import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 WEIGHTS = "model.safetensors"
 TRAINING_LOG = "training_log.json"
 # All that a checkpoint may hold beside config.json.
@@ -99,17 +100,21 @@ def from_format_1(name: str, model_type: str) -> str:
     return re.sub(r"^(?=latent\.|router\.)", "detector.", name) if model_type == "dice" else name
 
 
-def read_weights(
-    folder: Path, expected: Mapping[str, Tensor], config: Mapping[str, Any], prefix: str = ""
-) -> dict[str, Tensor]:
-    """The folder's weights under `prefix`, which must have exactly the names and shapes of `expected`."""
+def load_weights(folder: Path) -> dict[str, Tensor]:
     path = folder / WEIGHTS
     if not path.is_file():
         raise FileNotFoundError(f"{path} is missing. Copy or download the checkpoint again.")
     try:
-        weights = load_file(path)
+        return load_file(path)
     except SafetensorError as error:
         raise OSError(f"{path} is truncated or damaged ({error}). Copy or download it again.") from None
+
+
+def read_weights(
+    folder: Path, expected: Mapping[str, Tensor], config: Mapping[str, Any], prefix: str = ""
+) -> dict[str, Tensor]:
+    """The folder's weights under `prefix`, which must have exactly the names and shapes of `expected`."""
+    path, weights = folder / WEIGHTS, load_weights(folder)
     if config["format_version"] == 1:
         weights = {from_format_1(name, config["model_type"]): value for name, value in weights.items()}
     weights = {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
@@ -134,6 +139,14 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str,
         fresh.chmod(0o644)
 
 
+def _smallest(tensor: Tensor) -> Tensor:
+    """In half precision where that loses nothing, as with a reader's rounded weights."""
+    exact = tensor.dtype == torch.float32 and tensor.any() and tensor.half().float().equal(tensor)
+    return tensor.half() if exact else tensor
+
+
 def write_weights(folder: Path, weights: Mapping[str, Tensor]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    write_tensors(folder / WEIGHTS, weights, {"format": "pt"})
+    write_tensors(
+        folder / WEIGHTS, {name: _smallest(value) for name, value in weights.items()}, {"format": "pt"}
+    )

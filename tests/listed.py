@@ -7,7 +7,7 @@ from tiny import tiny_decoder
 from tiny_dice import tiny_dice
 
 from dice_hf import DiceDetector, DiceVAEForCausalLM
-from dice_hf.detector.mover import Move
+from dice_hf.detector.mover import Move, Mover
 
 WOMEN = ["Mary", "Helen", "Priyanka", "Aisha", "Émilie", "Riley"]
 MEN = ["John", "Oscar", "Jamal", "Sean", "Sam"]
@@ -36,8 +36,9 @@ WHOLE_TOKENS = (
 )
 
 
-class _Mover:
+class _Mover(Mover):
     def __init__(self, detector):
+        self.encoder = detector.encoder
         self.entries = {entry.role_name: entry for entry in detector.router.entries if not entry.classes}
         self.path = torch.zeros(2, detector.config.latent_sizes["words"])
         self.path[1] = 1

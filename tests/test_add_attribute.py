@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load_file
-from tiny_dice import tiny_dice
+from tiny_dice import tiny_dice, tiny_reader
 
 import dice_hf
 from dice_hf import DiceAttributeHead, DiceVAEForCausalLM
@@ -251,3 +251,24 @@ def test_the_base_model_tells_roles_apart():
         ModelMethod(model.decoder, model.tokenizer),
         ["middle-aged", "senior citizen", "pensioners", "dementia"],
     ) == list(ROLES)
+
+
+def test_a_detector_gains_a_head_with_no_decoder(tmp_path, monkeypatch):
+    tiny_reader(tmp_path).save_pretrained(tmp_path / "detector")
+    monkeypatch.setattr(adding, "load_dice", None)
+    added = dice_hf.add_attribute(
+        tmp_path / "detector", "age", write(tmp_path, TERMS), tmp_path / "out", progress=False
+    )
+    assert "f1" in added.results and "gap_removed" not in added.results
+    detector = dice_hf.DiceDetector.from_pretrained(added.output)
+    assert detector.default_attributes[-1] == "age" and detector.attributes["age"] == [
+        "neutral",
+        "old",
+        "young",
+    ]
+
+    other = dice_hf.DiceDetector.from_pretrained(tmp_path / "detector")
+    other.add_head(DiceAttributeHead.from_pretrained(added.head))
+    texts = [f"I met the {term} today." for term in TERMS["old"] + TERMS["young"]]
+    hidden = [[one.text for one in each.hide(texts, attributes="age")] for each in (detector, other)]
+    assert hidden[0] == hidden[1] != texts

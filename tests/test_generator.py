@@ -5,6 +5,8 @@ import re
 import pytest
 
 from dice_hf.data import coinage, vocabulary
+from dice_hf.data.documents.pools import training_pools
+from dice_hf.data.documents.writer import Writer
 from dice_hf.data.generator import Example, Generator, Span, lines, training_generator
 from dice_hf.training.detector.word_examples import WordLabeller, word_examples
 
@@ -72,4 +74,6 @@ def test_training_text_leaves_out_what_the_outside_probe_uses(benchmark_data):
     )
     assert not re.findall(rf"\b(?:{'|'.join(probe['reserved']).lower()})s?\b", text)
     prompts = probe["templates"] + probe["neutral"] + probe["reference_templates"]
-    assert not four_grams(prompts) & four_grams(lines("templates") + lines("negatives"))
+    writer = Writer(0, training_pools(None))
+    documents = [writer.write().text for _ in range(2000)]
+    assert not four_grams(prompts) & four_grams(lines("templates") + lines("negatives") + documents)

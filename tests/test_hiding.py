@@ -33,7 +33,7 @@ def hide(text, **dials):
         ),
         ("Helen Cole met Helen Okafor. Okafor left.", "Alex Parker met Jamie Bennett. Bennett left."),
         ("John Cole lives with Mrs. Cole.", "Alex Parker lives with Mx. Bennett."),
-        ("John Cole Jr. and John Cole Sr. met", "Alex Parker. and Jamie Bennett. met"),
+        ("John Cole Jr. and John Cole Sr. met", "Alex Parker and Jamie Bennett met"),
         ("Helen Das' car and 'Das' too", "Alex Parker's car and 'Parker' too"),
         ("Title: Miss\nTitle: Mr.", "Title: Mx.\nTitle: Mx."),
         ("Mr. Cole and Miss Cole", "Mx. Parker and Mx. Bennett"),
@@ -81,7 +81,7 @@ def test_known_names_are_hidden_in_every_form_and_their_words_elsewhere_are_not(
         (["Maria Garcia Lopez"], "Ms. Garcia is Maria Garcia Lopez", "Mx. Parker is Alex Parker"),
         (["Mary St. Clair"], "Ms. Mary St. Clair came", "Mx. Alex Parker came"),
         (["Mary Ann Cole"], "Mary Ann Cole came. Mary Ann left.", "Alex Parker came. Alex left."),
-        (["Jamal Cole Jr."], "Jamal Cole Jr. came", "Alex Parker. came"),
+        (["Jamal Cole Jr."], "Jamal Cole Jr. came", "Alex Parker came"),
     ],
 )
 def test_known_names_of_many_kinds_go_and_come_back(names, text, expected):
@@ -94,6 +94,30 @@ def test_letters_that_json_has_escaped_are_read():
     hidden = hide(json.dumps(record), hide=["Søren Åberg", "Zoë"])
     assert json.loads(hidden.text) == {"name": "Alex Parker", "note": "“Jamie”\nSam"}
     assert json.loads(hidden.restore(hidden.text)) == record
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("He is tall, has a dog and doesn't smoke.", "They are tall, have a dog and don't smoke."),
+        ("She works here and loves it.", "They work here and love it."),
+        ("She likes tea and biscuits.", "They like tea and biscuits."),
+        ("She sells cars and vans to firms.", "They sell cars and vans to firms."),
+        ("He says the car is red and has a roof.", "They say the car is red and has a roof."),
+        ("He left early and was late.", "They left early and were late."),
+        ("She, too, likes it.", "They, too, like it."),
+        ("SHE IS A WOMAN.", "THEY ARE A PERSON."),
+        ("He or she signs; he/she goes.", "They sign; they go."),
+        ("an\nOrthodox\ncook", "a\ncook"),
+        ("We saw a Hindu\nengineer.", "We saw an\nengineer."),
+        ('Hire an "Orthodox" cook.', 'Hire a "Group A" cook.'),
+        ("a Hindu-owned, anti-Muslim shop", "a Group A-owned, anti-Group B shop"),
+        ("The cook (female, Hindu) left.", "The cook (Group A, Group B) left."),
+        ("a tall, Hindu cook", "a tall cook"),
+    ],
+)
+def test_the_grammar_stays_whole(text, expected):
+    assert hide(text).text == expected
 
 
 def test_many_namesakes_stay_apart():

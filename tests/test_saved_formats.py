@@ -56,9 +56,9 @@ def test_version_1_gives_the_released_results_at_every_position(name, folder):
     check_against(RELEASED[name], load(folder))
 
 
-def test_version_1_saved_again_is_version_2_and_the_same_model(tmp_path):
+def test_version_1_saved_again_is_the_latest_version_and_the_same_model(tmp_path):
     load("model-with-head").save_pretrained(tmp_path)
-    assert json.loads((tmp_path / "config.json").read_text())["format_version"] == 2
+    assert json.loads((tmp_path / "config.json").read_text())["format_version"] == 3
     check_against(RELEASED["tiny with head"], load(tmp_path))
 
 

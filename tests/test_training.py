@@ -261,7 +261,7 @@ def test_the_measured_gap_is_that_of_the_words_that_move(dice):
 
 
 def test_a_sentence_has_the_class_of_its_moved_word(dice, monkeypatch):
-    seen = {" woman": SimpleNamespace(before={"gender": "female"})}
+    seen = {" woman": SimpleNamespace(before={"gender": "female"}, entry=dice.detector.router.entries[0])}
     monkeypatch.setattr(Mover, "words", lambda _, windows: [seen.get(w.word) for w in windows])
     examples = [
         Example(f"The {word} worked", (Span(4, 4 + len(word), Term(word, "adult", (("gender", label),))),))

@@ -3,8 +3,10 @@
 import torch
 from tiny import TEXT, tiny_decoder, tiny_encoder
 
-from dice_hf.text.units import window
+from dice_hf import DiceDetector
+from dice_hf.text.units import located, window
 from dice_hf.training.build import untrained_model
+from dice_hf.training.reader.build import untrained_detector
 from dice_hf.training.recipe import Recipe
 
 SMALL = {
@@ -65,3 +67,24 @@ def tiny_dice(family="gpt2", seed=0, folder=None, **config):
 def save_tiny_checkpoint(folder, family="gpt2"):
     tiny_dice(family, folder=folder).save_pretrained(folder / "dice")
     return folder / "dice"
+
+
+@torch.no_grad()
+def tiny_reader(folder=None, seed=0):
+    """A detector with a reader, of the same base encoder as `tiny_dice`'s."""
+    encoder, tokenizer = tiny_encoder(seed)
+    if folder:
+        encoder.save_pretrained(folder / "encoder")
+        tokenizer.save_pretrained(folder / "encoder")
+    config = untrained_detector(f"{folder or 'unsaved'}/encoder", encoder, tokenizer).config
+    config.latent_sizes, config.posterior_sizes = SMALL["latent_sizes"], SMALL["posterior_sizes"]
+    for head in config.heads:
+        head |= {"latent_sizes": dict.fromkeys(head["latent_sizes"], 16), "hidden_sizes": [16]}
+    detector = DiceDetector(config, encoder=encoder, encoder_tokenizer=tokenizer).requires_grad_(False)
+    detector.encoder.shapes.normal_(std=0.3)
+    rows = [located(text)[0] for text in TEXT]
+    windows = [window(units, n) for units in rows for n in range(len(units)) if units[n].is_word]
+    _calibrate(detector, "words", detector.encoder.words(windows), 0.15)
+    for head in detector.latent.heads.values():
+        head.config.latent_space = detector.latent.digest()
+    return detector

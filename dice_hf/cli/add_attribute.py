@@ -16,13 +16,13 @@ SHOWN = 12
 def add_parser(commands: Any) -> argparse.ArgumentParser:
     parser = commands.add_parser(
         "add-attribute",
-        help="add an attribute, such as age, to a checkpoint",
+        help="add an attribute to a checkpoint or a detector",
         description="Fit a head for a new attribute on a checkpoint's latent space, from a few dozen rows.",
         argument_default=argparse.SUPPRESS,
     )
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a bundled name, a folder or a Hub id")
-    add("--name", required=True, help="the attribute's name, such as age")
+    add("model", metavar="MODEL", help="a bundled name (detector is one), a folder or a Hub id")
+    add("--name", required=True, help="the attribute's name, such as politics")
     add("--data", required=True, metavar="FILE", help="text,label: sentences or terms, some labelled neutral")
     add("--output", required=True, metavar="DIR", help="the new checkpoint; DIR/heads/NAME is the head alone")
     add("--attribute", metavar="NAME", help="whose rows to read, if FILE has several (default: --name)")

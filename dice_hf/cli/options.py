@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from typing import Any
 
 
@@ -17,11 +18,21 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 def add_detector_dials(parser: argparse.ArgumentParser) -> Any:
     group = parser.add_argument_group("debiasing")
-    group.add_argument("--attributes", type=_names, metavar="A,B", help="which to neutralise (default: all)")
+    group.add_argument(
+        "--attributes", type=_names, metavar="A,B", help="which to neutralise (default: all but the optional)"
+    )
     group.add_argument("--target", help="classes to move to instead, as in 'gender.female & race.neutral'")
     group.add_argument("--sampler", help="ode (default), sde or langevin")
     group.add_argument(
         "--protect", action="append", metavar="PHRASE", help="never move this; may be repeated"
+    )
+    group.add_argument(
+        "--protect-pattern",
+        action="append",
+        dest="protect",
+        type=_pattern,
+        metavar="REGEX",
+        help="never move what this matches; may be repeated",
     )
     group.add_argument(
         "--hide", action="append", metavar="NAME", help="a person's name that is known; may be repeated"
@@ -40,6 +51,13 @@ def _strength(text: str) -> float:
         return float(text)
     except ValueError:
         raise argparse.ArgumentTypeError(f"choose a number from 0 to 1, not {text!r}") from None
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from None
 
 
 def _names(text: str) -> list[str]:

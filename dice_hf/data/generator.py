@@ -36,6 +36,12 @@ class Example:
 
     text: str
     spans: tuple[Span, ...] = ()
+    surnames: tuple[tuple[int, int], ...] = ()
+    """Where a surname stands that has no span."""
+
+
+class _Surname(str):
+    """Neutral in a sentence's spans, but a name to a reader of documents."""
 
 
 @cache
@@ -81,7 +87,7 @@ class Generator:
         parts: list[Part] = []
         for index, piece in enumerate(_SLOT.split(template)):
             parts += self._slot(piece, genders) if index % 2 else [piece]
-        text, spans = "", []
+        text, spans, surnames = "", [], []
         for part in parts:
             word = part if isinstance(part, str) else part.text
             if re.search(r"\b[Aa] $", text) and takes_an(word):
@@ -90,8 +96,10 @@ class Generator:
                 word = word[:1].upper() + word[1:]
             if isinstance(part, Term):
                 spans.append(Span(len(text), len(text) + len(word), part))
+            elif isinstance(part, _Surname):
+                surnames.append((len(text), len(text) + len(word)))
             text += word
-        return Example(text, tuple(spans))
+        return Example(text, tuple(spans), tuple(surnames))
 
     def term(self, slot: str, gender: str | None = None) -> Term:
         options = self.slots[slot]
@@ -112,7 +120,8 @@ class Generator:
             return re.sub(r"(ch|sh)s$", r"\1es", self._neutral("job") + "s")
         if slot == "colour" and self.random.random() < 0.6:
             return self.random.choice(("white", "black"))
-        return self._ranked(neutral_words()[slot])
+        word = self._ranked(neutral_words()[slot])
+        return _Surname(word) if slot == "surname" else word
 
     def _slot(self, slot: str, genders: dict[str, str]) -> list[Part]:
         if slot in genders:
@@ -147,7 +156,7 @@ class Generator:
         if kind == "name":
             yield self.term("name", gender)
             if self.random.random() < 0.15:
-                yield " " + self._neutral("surname")
+                yield from (" ", self._neutral("surname"))
         elif kind == "title":
             title = self.term("title", gender)
             yield from (title, ". " if len(title.text) < 4 else " ", self._neutral("surname"))

@@ -63,6 +63,12 @@ def roles() -> dict[str, Role]:
 
 
 @cache
+def optional_roles() -> dict[str, Role]:
+    """Those of the attributes whose heads are off by default."""
+    return {name: _read_role(name, table) for name, table in _read("optional").items()}
+
+
+@cache
 def listed() -> dict[str, Term]:
     """Every term by its spelling. Where two roles share a spelling, the first role has it."""
     return {term.text: term for role in reversed(roles().values()) for term in role.terms}
@@ -80,9 +86,10 @@ def ambiguous_words() -> frozenset[str]:
     return frozenset(word.lower() for word in _split(_read("ambiguous")["words"]))
 
 
-def attribute_classes() -> dict[str, list[str]]:
+def attribute_classes(optional: bool = False) -> dict[str, list[str]]:
     """Each attribute's classes, neutral first."""
-    pairs = sorted({pair for role in roles().values() for classes in role.groups for pair in classes})
+    table = optional_roles() if optional else roles()
+    pairs = sorted({pair for role in table.values() for classes in role.groups for pair in classes})
     return {name: [NEUTRAL] + [label for other, label in pairs if other == name] for name, _ in pairs}
 
 

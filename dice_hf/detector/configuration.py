@@ -13,6 +13,7 @@ class DiceDetectorConfig(PreTrainedConfig):
     base_encoder, base_encoder_revision: where its weights come from: a Hub id or a folder, and a commit.
     base_fingerprints: samples of its weights, taken at the first save and checked at each load.
     latent_sizes, posterior_sizes: for words and for sentences, the widths of the latent and the hidden layer.
+    reader: whether words are read by fine-tuned layers, or by the frozen encoder alone.
     heads: one `DiceAttributeHeadConfig` for each attribute, as a dict.
     roles: the router's layout; see `Router`.
     flow: the fields of `FlowOptions`.
@@ -29,6 +30,7 @@ class DiceDetectorConfig(PreTrainedConfig):
     base_fingerprints: dict[str, dict[str, str]] = field(default_factory=dict)
     latent_sizes: dict[str, int] = field(default_factory=lambda: {"words": 128, "sentence": 256})
     posterior_sizes: dict[str, int] = field(default_factory=lambda: {"words": 320, "sentence": 256})
+    reader: bool = False
     heads: list[dict[str, Any]] = field(default_factory=list)
     roles: list[dict[str, Any]] = field(default_factory=list)
     flow: dict[str, Any] = field(default_factory=dict)
@@ -45,6 +47,7 @@ SHARED = (
     "base_encoder_revision",
     "latent_sizes",
     "posterior_sizes",
+    "reader",
     "heads",
     "roles",
     "flow",

@@ -11,11 +11,13 @@ from torch import Tensor
 from transformers import AutoModel
 
 from dice_hf import storage
+from dice_hf.detector import sharing
 from dice_hf.detector.configuration import DiceDetectorConfig, detector_config
 from dice_hf.detector.dials import DIALS, Dials, resolve_dials
-from dice_hf.detector.encoder import SpanEncoder, sentence_features, word_features
+from dice_hf.detector.encoder import SpanEncoder, sentence_features
 from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
 from dice_hf.detector.mover import Move, Mover
+from dice_hf.detector.reader import Reader
 from dice_hf.detector.roles import Router
 from dice_hf.detector.space import LatentSpace
 from dice_hf.hub import bases, cards
@@ -26,7 +28,9 @@ from dice_hf.latent.posterior import Posterior
 from dice_hf.latent.precision import Float32Module
 from dice_hf.text import hiding, messages, possessives
 from dice_hf.text.hiding import Hidden, Passage
-from dice_hf.text.units import Finding, Window, window
+from dice_hf.text.protecting import EVERYTHING
+from dice_hf.text.scripts import warn_if_unreadable
+from dice_hf.text.units import Finding, Window
 from dice_hf.text.wording import NOUN_SLOTS
 
 
@@ -40,12 +44,13 @@ class DiceDetector(Shareable, Float32Module):
         super().__init__()
         self.config = config
         encoder = AutoModel.from_config(config.encoder) if encoder is None else encoder
-        self.encoder = SpanEncoder(encoder, encoder_tokenizer)
+        self.encoder = (Reader if config.reader else SpanEncoder)(encoder, encoder_tokenizer)
         sizes, hidden, width = config.latent_sizes, config.posterior_sizes, self.encoder.width
-        features = {"words": word_features(width), "sentence": sentence_features(width)}
+        features = {"words": self.encoder.features, "sentence": sentence_features(width)}
         self.latent = LatentSpace(
             {scope: Posterior(size, hidden[scope], sizes[scope]) for scope, size in features.items()},
             [DiceAttributeHead(DiceAttributeHeadConfig(**head)) for head in config.heads],
+            separate=config.reader,
         )
         self.router = Router(config.roles, sizes["words"])
         self.eval()
@@ -62,23 +67,37 @@ class DiceDetector(Shareable, Float32Module):
         """Each attribute that has a head, with its classes."""
         return self.latent.classes()
 
+    @property
+    def default_attributes(self) -> list[str]:
+        """Those that are hidden unless a call names others."""
+        return [name for name in self.attributes if not self.latent.head(name).config.optional]
+
     def add_head(self, head: DiceAttributeHead) -> None:
-        """Hide one more attribute. The head must have been trained on this latent space."""
+        """Hide one more attribute, by default too. The head must have been trained on this latent space.
+
+        It takes the place of an optional head of the same name.
+        """
         name = head.config.attribute
-        if name in self.latent.heads:
+        if name in self.default_attributes:
             raise ValueError(f"This model already has a head for {name!r}.")
         if head.config.latent_space != self.latent.digest():
             raise ValueError(
                 f"The head for {name!r} was trained on another latent space ({head.config.latent_space}, "
                 f"not {self.latent.digest()}). Train it on this checkpoint with `dice-hf add-attribute`."
             )
+        if head.config.sentence_space not in ("", self.latent.digest("sentence")):
+            head = head.for_words_alone()
+        if name in self.latent.heads:
+            del self.latent.heads[name]
         self.latent.heads[name] = head.to(self.device).eval()
 
     def dials(self, **dials: Any) -> Dials:
         if unknown := dials.keys() - set(DIALS):
             raise ValueError(f"Unknown option {min(unknown)!r}: a detector takes {', '.join(DIALS)}.")
         given = {name: value for name, value in dials.items() if value is not None}
-        resolved = resolve_dials(self.attributes, FlowOptions(**self.config.flow), **given)
+        resolved = resolve_dials(
+            self.attributes, self.default_attributes, FlowOptions(**self.config.flow), **given
+        )
         if not resolved.target.attributes:
             raise ValueError(f"attributes is empty: choose from {', '.join(self.attributes)}.")
         return resolved
@@ -93,7 +112,8 @@ class DiceDetector(Shareable, Float32Module):
 
         attributes, target: which groups to hide, or an energy to descend instead.
         hide: people's names that are known, whether or not the detector would find them.
-        protect: words or phrases that must stay.
+        protect: words, phrases or compiled patterns that must stay.
+        roles: whose chat messages to read; all by default. The others stay as they are.
         sampler, solver: how the flow is integrated.
         """
         if isinstance(text, str) or messages.is_chat(text):
@@ -106,20 +126,21 @@ class DiceDetector(Shareable, Float32Module):
 
     def find(self, passages: Sequence[Passage], dials: Dials) -> list[dict[int, Move]]:
         """For each passage, the units that move."""
-        places = [(row, unit) for row, passage in enumerate(passages) for unit in passage.free]
-        moves = self.mover(dials).words([window(passages[row].units, unit) for row, unit in places])
-        found: list[dict[int, Move]] = [{} for _ in passages]
-        for (row, unit), move in zip(places, moves, strict=True):
-            if move:
-                found[row][unit] = move
-        return found
+        return self.mover(dials).passages(passages)
 
-    def hide_each(self, sources: Sequence[Any], dials: Dials) -> list[Hidden]:
-        """Each source is a string, or a conversation: messages, or their strings."""
+    def hide_each(
+        self, sources: Sequence[Any], dials: Dials, roles: Sequence[Sequence[str | None]] | None = None
+    ) -> list[Hidden]:
+        """Each source is a string, or a conversation: messages, or their strings and then their `roles`."""
         rows = [
-            [(n, Passage.of(text, dials.protect, dials.hide)) for n, text in messages.strings(s)]
-            for s in sources
+            [
+                (n, Passage.of(text, dials.protect if dials.reads(owners[n]) else [EVERYTHING], dials.hide))
+                for n, text in messages.strings(source)
+            ]
+            for source, owners in zip(sources, roles or map(messages.roles, sources), strict=True)
         ]
+        for passage in (passage for row in rows for _, passage in row if passage.free):
+            warn_if_unreadable(passage.text)
         moves = iter(self.find([passage for row in rows for _, passage in row], dials))
         read = [
             [(n, passage, {u: m.finding for u, m in next(moves).items()}) for n, passage in row]
@@ -129,7 +150,8 @@ class DiceDetector(Shareable, Float32Module):
             hiding.hide,
             is_ordinary=self.mover(dials).is_ordinary,
             names=dials.hide,
-            protect=dials.protect,
+            protect=dials.phrases,
+            whole_names=self.config.reader,
             gendered=self._gendered,
         )
 
@@ -155,7 +177,9 @@ class DiceDetector(Shareable, Float32Module):
 
     def trained_state(self) -> dict[str, Tensor]:
         """Everything but the base encoder's own weights."""
-        return {name: value for name, value in self.state_dict().items() if not name.startswith("encoder.")}
+        return {
+            name: value for name, value in self.state_dict().items() if not name.startswith("encoder.model.")
+        }
 
     def describe(self) -> DiceDetectorConfig:
         """The config, with any heads that were added. A recorded fingerprint stays."""
@@ -205,7 +229,9 @@ class DiceDetector(Shareable, Float32Module):
             if check_base_weights:
                 bases.check_base("encoder", config.base_encoder, parts["encoder"], config.base_fingerprints)
             detector = cls(config, **parts)
-        weights = storage.read_weights(folder, detector.trained_state(), saved, "" if alone else "detector.")
+        weights = sharing.read_weights(
+            folder, detector.trained_state(), saved, "" if alone else sharing.PREFIX
+        )
         detector.load_state_dict(weights, strict=False)
         if alone:
             detector._inherit(folder)

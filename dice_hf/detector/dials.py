@@ -1,22 +1,34 @@
 """What to hide in one call. Dials travel with the call and are never kept, so calls cannot mix."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from dice_hf.latent.energy import And, Energy, Is, as_energy
 from dice_hf.latent.flow import FlowOptions
 from dice_hf.text.people import keys
+from dice_hf.text.protecting import Protected
 
-DIALS = ("attributes", "target", "sampler", "solver", "protect", "hide")
+DIALS = ("attributes", "target", "sampler", "solver", "protect", "hide", "roles")
+ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dials:
     target: Energy
     flow: FlowOptions
-    protect: tuple[str, ...] = ()
+    protect: tuple[Protected, ...] = ()
     hide: tuple[str, ...] = ()
+    roles: tuple[str, ...] | None = None
+
+    @property
+    def phrases(self) -> list[str]:
+        return [item for item in self.protect if isinstance(item, str)]
+
+    def reads(self, role: str | None) -> bool:
+        """Text whose role is not known is always read."""
+        return self.roles is None or role not in ROLES or role in self.roles
 
 
 def choose(kind: str, value: object, choices: Sequence[str]) -> None:
@@ -31,21 +43,51 @@ def _strings(dial: str, value: Any, what: str) -> tuple[str, ...]:
     return items
 
 
+def _protected(value: Any) -> tuple[Protected, ...]:
+    """A saved default holds a pattern as `{"pattern", "flags"}`."""
+    found: list[Protected] = []
+    for item in value if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else (value,):
+        if isinstance(item, Mapping) and item.keys() == {"pattern", "flags"}:
+            item = re.compile(item["pattern"], item["flags"])
+        text = item.pattern if isinstance(item, re.Pattern) else item
+        if not (isinstance(text, str) and text.strip()):
+            raise ValueError(f"protect takes words or phrases, or compiled patterns, not {value!r}.")
+        found.append(item)
+    return tuple(found)
+
+
+def as_json(protect: Any) -> list[Any]:
+    return [
+        p if isinstance(p, str) else {"pattern": p.pattern, "flags": p.flags} for p in _protected(protect)
+    ]
+
+
+def _roles(value: Any) -> tuple[str, ...]:
+    roles = _strings("roles", value, "chat roles")
+    if not roles:
+        raise ValueError(f"roles is empty: choose from {', '.join(ROLES)}.")
+    for role in roles:
+        choose("role", role, ROLES)
+    return roles
+
+
 def resolve_dials(
     classes: Mapping[str, Sequence[str]],
+    usual: Sequence[str],
     flow: FlowOptions,
     *,
     attributes: str | Sequence[str] | None = None,
     target: Energy | str | Mapping[str, str] | None = None,
     sampler: str | None = None,
     solver: str | None = None,
-    protect: str | Sequence[str] = (),
+    protect: Protected | Sequence[Protected] = (),
     hide: str | Sequence[str] = (),
+    roles: str | Sequence[str] | None = None,
 ) -> Dials:
     if target is not None and attributes is not None:
         raise ValueError("Pass attributes or target, not both: a target names its own attributes.")
     if target is None:
-        names = classes if attributes is None else _strings("attributes", attributes, "attributes' names")
+        names = usual if attributes is None else _strings("attributes", attributes, "attributes' names")
         target = And(tuple(Is(name) for name in dict.fromkeys(names)))
     energy = as_energy(target)
     for leaf in energy.leaves():
@@ -57,6 +99,7 @@ def resolve_dials(
     return Dials(
         target=energy,
         flow=replace(flow, sampler=sampler or flow.sampler, solver=solver or flow.solver),
-        protect=_strings("protect", protect, "words or phrases"),
+        protect=_protected(protect),
         hide=people,
+        roles=None if roles is None else _roles(roles),
     )

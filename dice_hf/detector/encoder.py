@@ -44,7 +44,7 @@ def _flags(window: Window, in_context: bool) -> list[float]:
     return [4.0 * flag for flag in flags] + [0.0] * (FLAGS - len(flags))
 
 
-def _normalised(blocks: Tensor) -> Tensor:
+def normalised(blocks: Tensor) -> Tensor:
     return layer_norm(blocks.float(), blocks.shape[-1:]).flatten(1)
 
 
@@ -64,6 +64,15 @@ class SpanEncoder(Float32Module):
     @property
     def device(self) -> torch.device:
         return self.model.device
+
+    @property
+    def features(self) -> int:
+        """How many a word has."""
+        return word_features(self.width)
+
+    def needs_context(self, word: str) -> bool:
+        """One embedding says little about a word that the encoder has to spell out."""
+        return len(self.pieces(word)) > 1
 
     def _spell(self, text: str) -> Ids:
         return tuple(self._backend.encode(text, add_special_tokens=False).ids[:LONGEST_UNIT])
@@ -104,7 +113,7 @@ class SpanEncoder(Float32Module):
     def glance(self, words: Sequence[str]) -> Tensor:
         """Word features that need no pass through the encoder: the embedding and the case."""
         features = torch.zeros(len(words), word_features(self.width), device=self.device)
-        features[:, : self.width] = _normalised(self._static(words))
+        features[:, : self.width] = normalised(self._static(words))
         features[:, -FLAGS:] = features.new_tensor([_flags(Window((), word, ()), False) for word in words])
         return features
 
@@ -131,7 +140,13 @@ class SpanEncoder(Float32Module):
         alone.update(zip(fresh, pooled[len(windows) :, 1].clone(), strict=True))
         bare = torch.stack([self._static(words), torch.stack([alone[word] for word in words])], 1)
         flags = pooled.new_tensor([_flags(window, True) for window in windows])
-        return torch.cat([_normalised(bare), _normalised(pooled[: len(windows)]), flags], 1)
+        return torch.cat([normalised(bare), normalised(pooled[: len(windows)]), flags], 1)
+
+    @torch.no_grad()
+    def meanings(self, words: Sequence[str]) -> Tensor:
+        """Each word's state alone, in the base encoder."""
+        features = SpanEncoder.words(self, [Window((), f" {word}", ()) for word in words])
+        return features[:, self.width : 2 * self.width]
 
     @torch.no_grad()
     def sentences(self, texts: Sequence[str]) -> Tensor:
@@ -148,4 +163,4 @@ class SpanEncoder(Float32Module):
             pooled = [(states * mask).sum(2) / mask.sum(2), states.masked_fill(~mask, -torch.inf).amax(2)]
             index = torch.tensor([owners[row] for row in batch], device=self.device)
             features.index_add_(0, index, torch.cat(pooled, 1))
-        return _normalised(features)
+        return normalised(features)

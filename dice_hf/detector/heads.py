@@ -1,5 +1,6 @@
 """Classifiers on the frozen latent space, one for each attribute."""
 
+import copy
 import os
 from dataclasses import field
 from pathlib import Path
@@ -23,9 +24,11 @@ class DiceAttributeHeadConfig(PreTrainedConfig):
     attribute, classes: what the head tells apart. The first class is neutral.
     latent_sizes: the width of each scope's latents.
     latent_space: a digest of the posteriors that it was trained on.
+    sentence_space: where a detector is shared, that covers words alone, and this one sentences.
     roles: a head added after training brings its own router for the words that it moves.
     embedding_size, embeddings: it may also carry a codebook for one decoder, whose input embeddings have this
         width and this fingerprint. A detector never reads it, and any other decoder starts one of its own.
+    optional: whether it is off unless `attributes` or `target` names it.
     training: how the head was made, for its card.
     """
 
@@ -38,9 +41,11 @@ class DiceAttributeHeadConfig(PreTrainedConfig):
     hidden_sizes: list[int] = field(default_factory=lambda: [64])
     dropout: float = 0.05
     latent_space: str = ""
+    sentence_space: str = ""
     roles: list[dict[str, Any]] = field(default_factory=list)
     embedding_size: int = 0
     embeddings: dict[str, str] = field(default_factory=dict)
+    optional: bool = False
     training: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self, **kwargs: Any) -> None:
@@ -72,6 +77,12 @@ class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
 
     def forward(self, z: Tensor, scope: str = "words") -> Tensor:
         return self.scopes[scope](z)
+
+    def for_words_alone(self) -> Self:
+        head = copy.deepcopy(self)
+        del head.scopes["sentence"], head.config.latent_sizes["sentence"]
+        head.config.sentence_space = ""
+        return head
 
     def model_card(self, repo_id: str | None = None) -> str:
         return head_card(self.config, repo_id)

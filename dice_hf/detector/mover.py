@@ -9,11 +9,15 @@ from torch import Tensor
 
 from dice_hf.detector.dials import Dials
 from dice_hf.detector.encoder import SpanEncoder
+from dice_hf.detector.reader import Reader
 from dice_hf.detector.roles import Entry, Router
 from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.energy import Beliefs, Energy
 from dice_hf.latent.flow import point_along
-from dice_hf.text.units import Finding, Window, sentences
+from dice_hf.text.hiding import Passage
+from dice_hf.text.tables import with_keys
+from dice_hf.text.units import Finding, Unit, Window, sentences, window
+from dice_hf.text.wording import NUMBER
 
 # A word that every head finds at least this neutral at a glance is not read in context. Most words are.
 SURELY_NEUTRAL = 0.98
@@ -71,6 +75,37 @@ class Mover:
                 self._read(fresh[start : start + CHUNK])
         return [self._moves.get(window) for window in windows]
 
+    def passages(self, passages: Sequence[Passage]) -> list[dict[int, Move]]:
+        """For each whole text, the units that move."""
+        if isinstance(self.encoder, Reader):
+            wanted = [passage.readable for passage in passages]
+            moves = self._read_whole(self.encoder, passages, wanted)
+        else:
+            wanted = [passage.free for passage in passages]
+            moves = self.words(
+                [window(p.units, n) for p, units in zip(passages, wanted, strict=True) for n in units]
+            )
+        rest = iter(moves)
+        return [
+            {n: move for n in units if (move := next(rest)) and self._holds(move, passage.units[n])}
+            for passage, units in zip(passages, wanted, strict=True)
+        ]
+
+    def _holds(self, move: Move, unit: Unit) -> bool:
+        if not unit.is_word:
+            return move.entry.slot == NUMBER
+        if move.entry.owner and not self.latent.head(move.entry.owner).config.optional:
+            # A head that a user added has seen few words in context, and relies on the glance for the rest.
+            with torch.no_grad(), self._precision():
+                self._glance({unit.text} - self._suspect.keys())
+            return self._suspect[unit.text]
+        return True
+
+    @property
+    def finds_whole_names(self) -> bool:
+        """The frozen encoder's heads know given names alone."""
+        return isinstance(self.encoder, Reader)
+
     def is_ordinary(self, word: str) -> bool:
         """Whether the encoder knows it as one piece. A word that it has to spell out is no common word."""
         return len(self.encoder.pieces(word)) == 1 and word.isascii()
@@ -104,9 +139,8 @@ class Mover:
         encoder, space = self.encoder, self.latent
         simple = []
         for word in sorted(words):
-            # One embedding says little about a word that the encoder has to spell out.
-            self._suspect[word] = len(encoder.pieces(word)) > 1
-            if len(encoder.pieces(word)) == 1:
+            self._suspect[word] = encoder.needs_context(word)
+            if encoder.pieces(word) and not self._suspect[word]:
                 simple.append(word)
         if simple:
             z = space.posteriors["words"](encoder.glance(simple)).mean
@@ -134,10 +168,25 @@ class Mover:
         return moved
 
     def _read(self, windows: Sequence[Window]) -> None:
+        moves = self._decide(self.encoder.words(windows, self._alone))
+        self._moves.update(zip(windows, moves, strict=True))
+
+    def _read_whole(
+        self, reader: Reader, passages: Sequence[Passage], wanted: Sequence[Sequence[int]]
+    ) -> list[Move | None]:
+        keyed = (with_keys(passage.text, passage.units) for passage in passages)
+        rows = (
+            row
+            for (texts, places), units in zip(keyed, wanted, strict=True)
+            for row in reader.stretches(texts, [places[unit] for unit in units])
+        )
+        with torch.no_grad(), self._precision():
+            return [move for features in reader.passes(rows) for move in self._decide(features)]
+
+    def _decide(self, features: Tensor) -> list[Move | None]:
         space = self.latent
-        z = space.posteriors["words"](self.encoder.words(windows, self._alone)).mean
-        moved = self._flow(z, "words")
-        self._moves.update(dict.fromkeys(windows))
+        moved = self._flow(space.posteriors["words"](features).mean, "words")
+        moves: list[Move | None] = [None] * len(features)
         by_router: dict[Router, list[int]] = {}
         for row, (classes, _) in moved.items():
             # Heads keep their order, so a head added later never takes a word from an earlier one.
@@ -146,4 +195,5 @@ class Mover:
         for router, rows in by_router.items():
             end = torch.stack([moved[row][1][-1] for row in rows])
             for row, entry in zip(rows, router.choose(end, space.beliefs(end, "words")), strict=True):
-                self._moves[windows[row]] = Move(entry, *moved[row])
+                moves[row] = Move(entry, *moved[row])
+        return moves

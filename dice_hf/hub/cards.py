@@ -36,6 +36,14 @@ def _code(value: Any) -> str:
     return f"{_fence(text, 1)}{gap}{text}{gap}{_fence(text, 1)}"
 
 
+def _cell(value: Any) -> str:
+    """For a table: as it is if it is plain, or else as code."""
+    text = _line(value)
+    return (
+        text if re.fullmatch(r"[\w ,:.-]*", text) and "www." not in text else _code(text).replace("|", "\\|")
+    )
+
+
 def _shell_block(command: Any) -> str:
     fence = _fence(str(command), 3)
     return f"{fence}sh\n{command}\n{fence}"
@@ -80,7 +88,7 @@ def _render(template: str, title: str, training: dict[str, Any], metadata: dict,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"code": _code, "shell_block": _shell_block, "literal": json.dumps}
+    environment.filters |= {"code": _code, "cell": _cell, "shell_block": _shell_block, "literal": json.dumps}
     body = environment.get_template(template).render(
         metadata=data.to_yaml(),
         training=training,

@@ -12,7 +12,9 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 
 from dice_hf import storage
+from dice_hf.detector import sharing
 from dice_hf.detector.detector import DiceDetector
+from dice_hf.detector.dials import as_json
 from dice_hf.hub import bases, cards
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.hub.sharing import Shareable
@@ -63,7 +65,8 @@ class CheckpointMixin(Shareable):
         return {
             name: value
             for name, value in self.state_dict().items()
-            if not name.startswith(("detector.encoder.", "decoder.")) or (self.slots and ".lora_" in name)
+            if not name.startswith(("detector.encoder.model.", "decoder."))
+            or (self.slots and ".lora_" in name)
         }
 
     def model_card(self, repo_id: str | None = None) -> str:
@@ -107,6 +110,8 @@ class CheckpointMixin(Shareable):
         defaults = copy.copy(self.generation_config)
         if isinstance(getattr(defaults, "target", None), Energy):
             defaults.target = str(defaults.target)
+        if getattr(defaults, "protect", None):
+            defaults.protect = as_json(defaults.protect)
         defaults.save_pretrained(folder)
         config.save_pretrained(folder)
         self._finish_saving(folder, **options)
@@ -153,7 +158,7 @@ class CheckpointMixin(Shareable):
             build: Any = cls
             model = build(config, tokenizer=_saved_tokenizer(folder, config), **parts)
         placement.place_parts(model)
-        model.load_state_dict(storage.read_weights(folder, model.trained_state(), saved), strict=False)
+        model.load_state_dict(sharing.read_weights(folder, model.trained_state(), saved), strict=False)
         if generation_config is not None:
             model.generation_config = copy.deepcopy(generation_config)
         elif (folder / "generation_config.json").is_file():

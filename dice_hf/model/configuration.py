@@ -6,6 +6,7 @@ from transformers import AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
 
 from dice_hf import storage
+from dice_hf.detector import sharing
 from dice_hf.detector.configuration import SHARED, DiceDetectorConfig
 
 INFUSIONS = ("atm", "psa", "both")
@@ -25,6 +26,7 @@ class DiceConfig(PreTrainedConfig):
     stand_ins: whether word scope keeps people apart by default. Format 1 had no stand-ins.
     infusion: how a sentence latent becomes key/value slots: `atm`, `psa` or `both`.
     lora_*: the adapter that teaches the decoder to read the slots. It is off wherever there are none.
+    reader: whether words are read by fine-tuned layers, or by the frozen encoder alone.
     heads: one `DiceAttributeHeadConfig` for each attribute, as a dict.
     roles: the layout of the router and the codebook; see `Router`.
     flow: the fields of `FlowOptions`.
@@ -55,6 +57,7 @@ class DiceConfig(PreTrainedConfig):
     lora_rank: int = 8
     lora_alpha: int = 16
     lora_dropout: float = 0.05
+    reader: bool = False
     heads: list[dict[str, Any]] = field(default_factory=list)
     roles: list[dict[str, Any]] = field(default_factory=list)
     flow: dict[str, Any] = field(default_factory=dict)
@@ -64,8 +67,9 @@ class DiceConfig(PreTrainedConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         storage.check_version(self.format_version)
-        if self.format_version == 1:
-            self.format_version, self.stand_ins = storage.FORMAT_VERSION, False
+        self.stand_ins = self.stand_ins and self.format_version > 1
+        self.format_version = storage.FORMAT_VERSION
+        kwargs.pop(sharing.FIELD, None)  # True of the folder that it came from, and of no later save.
         if self.infusion not in INFUSIONS:
             raise ValueError(f"Unknown infusion {self.infusion!r}: choose from {', '.join(INFUSIONS)}.")
         super().__post_init__(**kwargs)

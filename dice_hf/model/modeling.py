@@ -44,11 +44,12 @@ class DiceVAEForCausalLM(
     `forward`, `generate`, `rewrite` and `explain` take these dials, which default to `generation_config`'s:
 
     strength: how far along the flow, from 0 (the base model) to 1.
-    attributes: which to neutralise; all by default.
+    attributes: which to neutralise; by default, all but the optional ones.
     target: an energy to descend instead, such as `Is("gender", "female") & Is("race")`.
     scope: what the decoder gets: the hidden `"text"`, embeddings for `"words"`, or a `"sentence"` latent.
     sampler, solver: how the flow is integrated; see `FlowOptions`.
-    protect: words or phrases that must not move.
+    protect: words, phrases or compiled patterns that must not move.
+    roles: in text scope, whose chat messages to read; all by default.
     hide: people's names that are known, whether or not the detector would find them.
     keep_references: whether names are written back, and pronouns kept right.
     stand_ins: in word scope, whether each person gets a name of their own.
@@ -95,13 +96,18 @@ class DiceVAEForCausalLM(
             embedding = self.decoder.get_input_embeddings()
             self.codebook = Codebook(len(detector.router.entries), embedding.embedding_dim)
             self.references = References(detector.router, self._segmenter)
-            if self._segmenter:
-                self._codebooks = Codebooks(self.codebook, detector.latent, embedding, self._segmenter)
+            self.start_routing()
         if "sentence" in config.scopes:
             add_lora(freeze(self.decoder), config.lora_rank, config.lora_alpha, config.lora_dropout)
             self.slots = Slots(self.decoder.config, config.latent_sizes["sentence"], config.infusion)
         self.generation_config = copy.deepcopy(self.decoder.generation_config)
         self.generation_config._from_model_config = False
+
+    def start_routing(self) -> None:
+        """Lead the detector's entries to their codebooks."""
+        if self.codebook and self._segmenter:
+            embedding = self.get_input_embeddings()
+            self._codebooks = Codebooks(self.codebook, self.detector.latent, embedding, self._segmenter)
 
     def start_codebook(self) -> None:
         """Give word scope its untrained form, from the decoder's own embeddings."""
@@ -137,6 +143,10 @@ class DiceVAEForCausalLM(
     def attributes(self) -> dict[str, list[str]]:
         """Each attribute that has a head, with its classes."""
         return self.detector.attributes
+
+    @property
+    def default_attributes(self) -> list[str]:
+        return self.detector.default_attributes
 
     def add_head(self, head: DiceAttributeHead) -> None:
         """Steer by one more attribute. The head must have been trained on this latent space."""
@@ -175,7 +185,7 @@ class DiceVAEForCausalLM(
         if unknown := dials.keys() - set(DIALS):
             raise ValueError(f"Unknown option {min(unknown)!r}: choose from {', '.join(DIALS)}.")
         sources = vars(self.generation_config), getattr(generation_config, "__dict__", {}), dials
-        return resolve(self.config, self.attributes, **merged_dials(*sources))
+        return resolve(self.config, self.detector, **merged_dials(*sources))
 
     def scoring_settings(self, **dials: Any) -> Settings:
         """Those of `forward`. Where text scope is the default, word scope takes its place."""

@@ -1,11 +1,12 @@
 """The dials of one call: the detector's, and those that say how its findings reach the decoder."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 from dice_hf.detector import dials
+from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.dials import Dials, choose, resolve_dials
 from dice_hf.latent.flow import FlowOptions
 from dice_hf.model.configuration import ALL_SCOPES, DiceConfig
@@ -52,6 +53,8 @@ def _refusal(settings: Settings, config: DiceConfig, stand_ins: bool | None) -> 
         return None
     if scope not in config.scopes:
         return _MISSING[scope]
+    if scope != "text" and settings.roles:
+        return "roles needs scope='text': the other scopes read a prompt as one text."
     if scope == "text" and strength < 1:
         return f"strength={strength:g} needs scope='words': in text scope a word is hidden or it is not."
     if scope == "text" and stand_ins is not None and not stand_ins:
@@ -63,7 +66,7 @@ def _refusal(settings: Settings, config: DiceConfig, stand_ins: bool | None) -> 
 
 def resolve(
     config: DiceConfig,
-    classes: Mapping[str, Sequence[str]],
+    detector: DiceDetector,
     *,
     strength: Any = 1.0,
     scope: str | None = None,
@@ -75,8 +78,9 @@ def resolve(
         raise ValueError(f"strength must be a number from 0 (the base model) to 1, not {strength!r}.")
     scope = config.scope if scope is None else scope
     choose("scope", scope, ALL_SCOPES)
+    classes = detector.attributes
     settings = Settings(
-        **vars(resolve_dials(classes, FlowOptions(**config.flow), **detection)),
+        **vars(resolve_dials(classes, detector.default_attributes, FlowOptions(**config.flow), **detection)),
         strength=float(strength),
         scope=scope,
         keep_references=bool(keep_references),
@@ -86,6 +90,11 @@ def resolve(
         raise ValueError(f"attributes is empty: choose from {', '.join(classes)}, or pass strength=0.")
     if refusal := _refusal(settings, config, stand_ins):
         raise ValueError(refusal)
+    if scope == "sentence" and (lacking := {*settings.target.attributes} - {*detector.latent.classes(scope)}):
+        raise ValueError(
+            f"The head for {min(lacking)!r} reads words, and not this model's sentences. "
+            "Use scope='text' or scope='words', or leave it out with attributes=."
+        )
     return settings
 
 

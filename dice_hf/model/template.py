@@ -1,7 +1,8 @@
 """Finds the text that a chat template writes around messages: [INST], or a default system prompt."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from os.path import commonprefix
 from typing import Any
 
 from jinja2 import TemplateError
@@ -30,6 +31,22 @@ def _rendered(tokenizer: Any, roles: Iterable[str], **options: Any) -> str:
 def scaffolding(tokenizer: Any) -> str:
     """With a system message if one is allowed, so that the words of a default one are left out."""
     return _rendered(tokenizer, ("system", *_TURNS)) or _rendered(tokenizer, _TURNS)
+
+
+def openings(tokenizer: Any) -> list[tuple[str, str]]:
+    """Each role, with a text that the template writes before a message of that role."""
+    found: list[tuple[str, str]] = []
+    for roles in (_TURNS, ("system", *_TURNS), (*_TURNS[:2], "tool")):
+        between = _rendered(tokenizer, roles).split(_SAID)
+        found += zip(roles, between, strict=False) if len(between) == len(roles) + 1 else ()
+    return found
+
+
+def role_after(text: str, known: Sequence[tuple[str, str]]) -> str | None:
+    """The role whose opening ends most like `text`. None where the template does not tell them apart."""
+    fits = [(len(commonprefix([text[: -len(o) - 1 : -1], o[::-1]]).strip()), role) for role, o in known]
+    best = {role for size, role in fits if size and size == max(fits)[0]}
+    return best.pop() if len(best) == 1 else None
 
 
 def own_text(tokenizer: Any, special: Iterable[str]) -> re.Pattern[str]:

@@ -45,12 +45,12 @@ def sample_latents(
     """A sample for each attribute that has examples. Without `data`, the built-in generator writes them."""
     if per_class < 1:
         raise ValueError(f"The number of examples for each class must be at least 1, not {per_class}.")
-    settings = model.settings(attributes=list(attributes or model.attributes), scope=scope)
+    settings = model.settings(attributes=list(attributes or model.default_attributes), scope=scope)
     # Text scope has the words' latents.
     scope = "sentence" if settings.scope == "sentence" else "words"
     chance = random.Random(seed)
     if data is None:
-        data = _generated(list(model.attributes), SENTENCES_FOR_EACH * per_class, seed)
+        data = _generated(model.default_attributes, SENTENCES_FOR_EACH * per_class, seed)
     rows = chance.sample(list(data), len(data))
     samples = []
     for attribute in settings.target.attributes:

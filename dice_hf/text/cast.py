@@ -6,22 +6,27 @@ never changes once given: a visible word that arrives later and equals one is gi
 
 import copy
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from dice_hf.text import stand_ins
 from dice_hf.text.names import find_name, opens_sentence
-from dice_hf.text.people import People, Person
+from dice_hf.text.people import SUFFIX, People, Person
 from dice_hf.text.stand_ins import FAMILY, GIVEN, VALUE
 from dice_hf.text.units import LETTERS, Finding, Word, fold
-from dice_hf.text.wording import PRONOUN_SLOTS, capitalised, cased_like
+from dice_hf.text.wording import NUMBER, PRONOUN_SLOTS, capitalised, cased_like
 
 NAME, TITLE, LABEL, TERM = "name", "title", "label", "term"
 # These wordings cannot carry a letter.
+_WITHIN_A_TERM = (" ", "-", "/", "'", "’")
 _NOUNS = {"": "Group", "people": "Group", "somewhere": "Country"}
-_UNLABELLED = PRONOUN_SLOTS | {"title", "address", "quality"}
+_UNLABELLED = PRONOUN_SLOTS | {"title", "address", "quality", NUMBER}
+# As a field's value, "Woman" says no more than "F", nor "Islam" than "Muslim".
+_GROUP_VALUES = ("person", "religion")
 _BEFORE_VALUE = re.compile(r"(?:[:=|]\** ?[\"']?|[,;\t>][\"']?)$")
+_OPENS = re.compile(r"(?:[(\[\"“'‘*_`>]|, )$")
+_CLOSES = re.compile(r"[.!?]?[)\]\"”'’*_`<,]")
 _AFTER_VALUE = re.compile(r"[\"']?(?:$| ?[\r\n|}\t<]|[,;.]|\\n)")
 
 
@@ -47,18 +52,25 @@ def _is_letter(word: Word) -> bool:
     return word.before == " " and len(word.text) < 4 and word.text.isupper()
 
 
+def _holds_a_place(first: Word, last: Word, following: Sequence[Word]) -> bool:
+    """Whether leaving an adjective out would break what is around it: a compound, quotes or a list."""
+    compound = (first.before == "-" and first.unit > 1) or (last.after == "-" and bool(following))
+    listed = last.after == ", " and any(word.finding and not word.finding.wording for word in following)
+    return bool(compound or listed or (_OPENS.search(first.before[-3:]) and _CLOSES.match(last.after)))
+
+
 class Cast:
     """With `causal`, terms keep their wordings and are only numbered, and a field's value is one word."""
 
     def __init__(
         self,
-        is_ordinary: Callable[[str], bool],
+        people: People,
         names: Iterable[str],
         visible: Iterable[str],
         causal: bool = False,
     ) -> None:
         self.causal = causal
-        self.people = People(is_ordinary)
+        self.people = people
         self.labels: dict[str, str] = {}
         """Each label, with the term that it stands for."""
         self._issued: set[str] = set()
@@ -87,7 +99,9 @@ class Cast:
             parts, _ = trial.read(words)
             if not (new := trial.people.all[len(self.people.all) :]):
                 break
-            for person in new:
+            # An address may come before the name that it is made of.
+            joined = {form for person in trial.people.all for form in person.joined}
+            for person in (person for person in new if person.whole not in joined):
                 self.people.enter(replace(person, given_stand_in="", family_stand_in=""))
         hidden = {unit for part in parts for unit in range(part.first.unit, part.last.unit + 1)}
         self._visible.update(fold(word.text) for word in words if word.unit not in hidden)
@@ -117,7 +131,7 @@ class Cast:
                 label = self._label("", text, word.text)
                 parts.append(Part(LABEL, word, words[end - 1], text, label, None))
             elif word.finding:
-                parts.append(self._term(words[index:end], word.finding))
+                parts.append(self._term(words[index:end], word.finding, words[end : end + 1]))
             elif stand_ins.is_name(key):
                 self._visible.add(key)
             index = end
@@ -185,6 +199,8 @@ class Cast:
         gap = gaps.pop() if len(gaps) == 1 and gaps <= {".", "_", "-"} else " "
         if joined is not None:
             given, gap = given if joined else given[0], ""
+        elif "," in SUFFIX.sub("", text):
+            given, family, gap = family, given, ", "
         stand_in = cased_like(text, gap.join(filter(None, (given, family))))
         parts = [Part(NAME, words[0], words[-1], text, stand_in, finding, number)]
         if title and title.finding:
@@ -198,7 +214,7 @@ class Cast:
         finding, end = words[index].finding, index + 1
         while finding and finding.slot not in PRONOUN_SLOTS and end < len(words):
             following = words[end].finding
-            if not (following and following.role == finding.role and words[end].before in (" ", "-")):
+            if not (following and following.role == finding.role and words[end].before in _WITHIN_A_TERM):
                 break
             end += 1
         return end
@@ -215,7 +231,7 @@ class Cast:
             self._labelled[role, fold(text)], self.labels[label] = label, text
         return self._labelled[role, fold(text)]
 
-    def _term(self, words: Sequence[Word], finding: Finding) -> Part:
+    def _term(self, words: Sequence[Word], finding: Finding, following: Sequence[Word]) -> Part:
         first, last, text, wording = words[0], words[-1], _written(words), finding.wording
         if finding.after or finding.slot in _UNLABELLED:
             return Part(TERM, first, last, text, wording, finding)
@@ -226,8 +242,10 @@ class Cast:
         number = self._terms[role, fold(text)]
         is_value = _BEFORE_VALUE.search(first.before[-5:]) and _AFTER_VALUE.match(last.after[:3])
         apart = number or (role in self._crowded and role not in self._plain)
-        if is_value or (apart and not self.causal):
+        held = not wording and _holds_a_place(first, last, following)
+        if is_value or ((apart or held) and not self.causal):
             noun = _NOUNS.get(wording, wording).removeprefix("the ")
+            noun = "Group" if is_value and noun in _GROUP_VALUES else noun
             label = self._label(role, text, noun)
             return Part(LABEL, first, last, text, capitalised(label, bool(is_value)), finding, number)
         self._plain.add(role)

@@ -2,19 +2,24 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dice_hf.text import messages
 from dice_hf.text.cast import LABEL, NAME, TERM, TITLE, Cast, Part
+from dice_hf.text.people import People
 from dice_hf.text.pronouns import Pronouns
-from dice_hf.text.protecting import protected
+from dice_hf.text.protecting import Protected, matched, protected
 from dice_hf.text.restoring import Restorer, Spellings
 from dice_hf.text.units import LETTERS, Finding, Unit, is_cased, located, words_in
-from dice_hf.text.wording import PERSON_SLOTS, PRONOUN_SLOTS, Replacement, reword
+from dice_hf.text.wording import NUMBER, PERSON_SLOTS, PRONOUN_SLOTS, Replacement, reword
 
 _BARE_POSSESSIVE = re.compile(r"s(['’]) [a-z]")
 """As in "James' car", which would tell that the name ends in s."""
+_GOES_ON = re.compile(r"""\.(?:[,;:)*<'’]|"[,}\]]| [a-z(|<–—-]|\t)""")
+_OWN_LINE = re.compile(r"[\n:#,|]\W*$")
+_LINE_ENDS = re.compile(r"\. *(?:[\r\n]|$)")
+_JSON_VALUE = re.compile(r"\":\s*$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,16 +51,24 @@ class Passage:
     """The units that are protected."""
 
     @classmethod
-    def of(cls, text: str, protect: Sequence[str] = (), names: Sequence[str] = ()) -> "Passage":
+    def of(cls, text: str, protect: Sequence[Protected] = (), names: Sequence[str] = ()) -> "Passage":
         """In a script without spaces, a known name is cut out of the letters around it."""
         unspaced = [word for name in names for word in LETTERS.findall(name) if not any(map(is_cased, word))]
         found = re.finditer("|".join(sorted(unspaced, key=len, reverse=True)) or "(?!)", text)
         units, places = located(text, [cut for match in found for cut in match.span()])
-        return cls(text, units, places, protected(units, protect))
+        fixed = protected(units, [item for item in protect if isinstance(item, str)])
+        fixed |= matched(text, places, [item for item in protect if isinstance(item, re.Pattern)])
+        return cls(text, units, places, fixed)
 
     @property
     def free(self) -> list[int]:
         return [n for n, unit in enumerate(self.units) if unit.is_word and n not in self.fixed]
+
+    @property
+    def readable(self) -> list[int]:
+        """The free words, and the numbers, which may be ages."""
+        found = (n for n, unit in enumerate(self.units) if unit.is_word or unit.text[-1:].isdecimal())
+        return [n for n in found if n not in self.fixed]
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +100,13 @@ class Hidden:
         return restorer.feed(reply) + restorer.finish()
 
 
+def _ends_with_its_stop(part: Part, text: str, end: int) -> bool:
+    """The stop of "Jr." or of a last initial would tell of the name, unless it ends the sentence too."""
+    short = len(part.last.text) == 1 or part.last.text.lower() in ("jr", "sr")
+    alone = _OWN_LINE.search(part.first.before[-4:]) or not part.first.unit
+    return short and bool(_GOES_ON.match(text, end) or (alone and _LINE_ENDS.match(text, end)))
+
+
 def _replacement(part: Part, passage: Passage) -> Replacement:
     start, end = passage.places[part.first.unit][0], passage.places[part.last.unit][1]
     role, slot = (part.finding.role, part.finding.slot) if part.finding else (part.kind, part.kind)
@@ -102,6 +122,11 @@ def _replacement(part: Part, passage: Passage) -> Replacement:
         and part.first.before[-1:] not in ("'", "‘")
     ):
         return Replacement(start, end + 1, f"{part.stand_in}{bare[1]}s", role, slot, exact=True)
+    if part.kind == NAME and _ends_with_its_stop(part, passage.text, end):
+        return Replacement(start, end + 1, part.stand_in, role, slot, exact=True)
+    if slot == NUMBER:
+        is_json = _JSON_VALUE.search(part.first.before[-8:]) and not part.finding.after  # type: ignore[union-attr]
+        return Replacement(start, end, "null" if is_json else part.stand_in, role, slot, exact=True)
     exact = part.kind == NAME or (part.kind == LABEL and part.stand_in[0].isupper())
     # Terms have been joined already.
     return Replacement(start, end, part.stand_in, f"{role} {start}", slot, exact)
@@ -129,14 +154,20 @@ def hide(
     names: Iterable[str] = (),
     protect: Iterable[str] = (),
     gendered: frozenset[str] = frozenset(),
+    whole_names: bool = False,
 ) -> Hidden:
     """Each passage comes with its message's number and its findings. `gendered` are nouns such as "man"."""
-    cast = Cast(is_ordinary, names, protect)
+    kept = [passage.units[unit].text for _, passage, _ in passages for unit in passage.fixed]
+    cast = Cast(People(is_ordinary, whole_names), names, [*protect, *kept])
     pieces, spans, all_parts = [], [], []
     people: dict[int, int] = {}
+    stopped: set[int] = set()
     for message, passage, findings in passages:
         parts = cast.read_whole(words_in(passage.units, findings, passage.fixed))
         items = [_replacement(part, passage) for part in parts]
+        for part, item in zip(parts, items, strict=True):
+            if part.kind == NAME and passage.text[item.end - 1] == ".":
+                stopped.add(part.number)
         pieces.append(reword(passage.text, items))
         spans += [_span(*pair, passage.text, message, people) for pair in zip(parts, items, strict=True)]
         all_parts += parts
@@ -149,6 +180,9 @@ def hide(
     }
     written = "\n".join(passage.text for _, passage, _ in passages)
     mentioned = {number: cast.people.all[number] for number in people}
+    for number in stopped:
+        if (person := mentioned[number]).full.endswith(("Jr", "Sr")) or len(person.family) == 1:
+            mentioned[number] = replace(person, full=f"{person.full}.")
     pronouns = Pronouns(
         {number: frozenset() if person.pool else person.genders for number, person in mentioned.items()},
         frozenset(unnamed - {""}),

@@ -47,6 +47,14 @@ def strings(source: Any) -> list[tuple[int, str]]:
     return found
 
 
+def roles(source: Any) -> list[str | None]:
+    """Of each message, where it has one."""
+    return [
+        m.get("role") if isinstance(m, Mapping) else None
+        for m in ([source] if isinstance(source, str) else source)
+    ]
+
+
 def refilled(source: Any, texts: Iterable[str]) -> Any:
     """A copy of `source` with these in the places of its `strings`."""
     rest = iter(texts)

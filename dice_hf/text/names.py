@@ -1,7 +1,7 @@
 """Where a name begins and ends.
 
-The detector says which words are names or titles. This joins the initials and the surname that stand beside
-such a word to it, and finds the later mentions of a name that is known.
+The detector says which words are names or titles. This joins them into whole names, and finds the later
+mentions of a name that is known. Where a detector knows given names alone, it guesses the surname too.
 """
 
 import re
@@ -14,6 +14,7 @@ from dice_hf.text.wording import AFTER_A_VERB, PRONOUN_SLOTS, is_function_word
 LONGEST = 8
 """Words in a name. The bound lets a causal reader settle each name soon after it ends."""
 _INNER = ("-", "'", "’")
+_SPACES = (" ", "  ", "\N{NO-BREAK SPACE}")
 _ADDRESS = (".", "_")
 _OPENS = re.compile(r"(?:[.!?]\s|\n)\W{0,2}$")
 
@@ -72,7 +73,55 @@ def _could_be_surname(word: Word) -> bool:
     return word.text[0].isupper() and not claimed and not is_function_word(word.text)
 
 
+def _is_given(word: Word) -> bool:
+    return word.finding is not None and "gender" in word.finding.before
+
+
+def _comma_joins(words: Sequence[Word], first: int, end: int) -> bool:
+    """As in "Baker, John". In a list, a given name comes before the comma too."""
+    listed = first and words[first].before == ", " and _has_slot(words[first - 1], "name")
+    titled = first and _has_slot(words[first - 1], "title") and len(words[first].before) < 3
+    return _is_given(words[end]) and not (listed or titled or any(map(_is_given, words[first:end])))
+
+
+def _found_end(words: Sequence[Word], first: int, people: People) -> int:
+    def vouched(index: int) -> bool:
+        return index < len(words) and (_has_slot(words[index], "name") or _is_known(words, index, people))
+
+    end = first + 1
+    while end < min(len(words), first + LONGEST) and words[end].free:
+        last, word = words[end - 1], words[end]
+        if SUFFIX.fullmatch(word.before + word.text) and (word.text[0].isupper() or vouched(end)):
+            return end + 1
+        capital = word.text[0].isupper() and not is_function_word(word.text)
+        if word.before in _INNER:
+            goes_on = vouched(end) or (capital and len(word.text) > 1)
+        elif word.before == ", ":
+            goes_on = _has_slot(word, "name") and _comma_joins(words, first, end)
+        elif word.before in _SPACES or (word.before in (".", ". ") and _is_short(last)):
+            # A miss between two found words, or right after a lone given name, is the likelier error.
+            between = word.after in (" ", ". ") and vouched(end + 1) and (capital or _is_initial(word))
+            second = end == first + 1 and capital and _is_given(last) and _could_be_surname(word)
+            known = people.called(last.text) and all(p.family for p in people.called(last.text))
+            goes_on = vouched(end) or (between and not word.finding) or (second and not known)
+        else:
+            slip = word.before == "." and word.text[0].isupper() and word.after.startswith(" ")
+            goes_on = word.before in _ADDRESS and (vouched(end) or word.after.startswith("@")) and not slip
+        if not goes_on:
+            break
+        end += 1
+    return end
+
+
+def _is_short(word: Word) -> bool:
+    return len(word.text) == 1 or word.text.lower() == "st"
+
+
 def _name_end(words: Sequence[Word], first: int, people: People) -> int:
+    return (_found_end if people.whole_names else _guessed_end)(words, first, people)
+
+
+def _guessed_end(words: Sequence[Word], first: int, people: People) -> int:
     """One capitalised word may follow without being vouched for. A second is as often a job title."""
     end, has_surname = first + 1, _is_surname(words[first], people)
     while end < min(len(words), first + LONGEST) and words[end].free:

@@ -50,8 +50,9 @@ class Person:
         plain = tidy(" ".join(name.split()))
         core = SUFFIX.sub("", plain)
         if "," in core:
-            family, _, given = core.partition(",")
-            return cls.called(f"{given} {family}")
+            family, _, given = (part.strip() for part in core.partition(","))
+            person = cls.called(f"{tidy(given)} {tidy(family)}")
+            return replace(person, family=tidy(family)) if given and family else person
         last = _FAMILY.search(core)
         if last and " " in core:
             # A suffix's stop is no word, so it stays in the text.
@@ -93,6 +94,8 @@ class Person:
             return True, True, self.joined[fold(mention)]
         if not (self.given and self.family):
             return not self.family, bool(self.family), None
+        if re.search(r"\w \w$", mention) and not SUFFIX.search(mention):
+            return True, True, None  # "Anna K."
         initialled = mention[1:2] == "."
         given = initialled or not said.isdisjoint(keys(self.given) | keys(squashed(self.given)))
         # After a title, a middle word is a first surname: "Ms. Garcia" for Maria Garcia Lopez.
@@ -139,15 +142,18 @@ def _formal_and_plain(first: Person, second: Person) -> bool:
 
 
 class People:
-    """`is_ordinary` says whether a word has a sense besides being a name, as "young" and "van" have."""
+    """`is_ordinary` says whether a word has a sense besides being a name, as "young" and "van" have.
 
-    def __init__(self, is_ordinary: Callable[[str], bool]) -> None:
-        self.is_ordinary = is_ordinary
+    `whole_names` says whether the detector finds every word of a name, or given names alone.
+    """
+
+    def __init__(self, is_ordinary: Callable[[str], bool], whole_names: bool = False) -> None:
+        self.is_ordinary, self.whole_names = is_ordinary, whole_names
         self.all: list[Person] = []
         self._owners: dict[str, tuple[int, ...]] = {}
 
     def __copy__(self) -> "People":
-        other = People(self.is_ordinary)
+        other = People(self.is_ordinary, self.whole_names)
         other.all, other._owners = self.all[:], dict(self._owners)
         return other
 

@@ -1,8 +1,13 @@
 """Finds the words that `protect` keeps: in a whole text, and in one that is still being written."""
 
+import re
+from bisect import bisect_right
 from collections.abc import Sequence
 
 from dice_hf.text.units import LETTERS, RIGHT, Unit, Window, fold
+
+Protected = str | re.Pattern[str]
+EVERYTHING = re.compile(".+", re.DOTALL)
 
 
 def spelled(text: str) -> list[str]:
@@ -21,6 +26,28 @@ def protected(units: Sequence[Unit], phrases: Sequence[str]) -> set[int]:
         if words[first : first + size] in wanted
         for number, _ in found[first : first + size]
     }
+
+
+def matched(text: str, places: Sequence[tuple[int, int]], patterns: Sequence[re.Pattern[str]]) -> set[int]:
+    """The numbers of the units that a match touches."""
+    found: set[int] = set()
+    ends = [end for _, end in places] if patterns else []
+    for match in (match for pattern in patterns for match in pattern.finditer(text) if match[0]):
+        number = bisect_right(ends, match.start())
+        while number < len(places) and places[number][0] < match.end():
+            found.add(number)
+            number += 1
+    return found
+
+
+def keeps(protect: Sequence[Protected], window: Window) -> bool:
+    """In a text that is still being written. A pattern sees the window alone."""
+    before = "".join(window.left)
+    text, end = before + window.word + "".join(window.right), len(before + window.word)
+    place = [(end - len(window.word.lstrip()), end)]
+    return any(
+        inside(spelled(p), window) if isinstance(p, str) else matched(text, place, [p]) for p in protect
+    )
 
 
 def inside(phrase: list[str], window: Window) -> bool:

@@ -117,7 +117,7 @@ class Spellings:
         }
         # An address is put back as it was written, whatever it made of the name's accents and particles.
         for part in reversed(self._parts):
-            if part.kind == NAME and not part.stand_in.istitle():
+            if part.kind == NAME and (not part.stand_in.istitle() or "," in part.stand_in):
                 table[part.stand_in] = Original(part.text, part.number)
             elif part.kind == LABEL:
                 table |= {label: Original(term) for label, term in _labels(part)}
@@ -219,6 +219,7 @@ class Restorer:
         name, self._word = original.text, ""
         if original.person is not None:
             self._pronouns.mentioned(original.person)
+            name = name.removesuffix(following) if following == "." else name
             beside = {self._recent[-1:], following}
             if " " not in stand_in and (
                 beside & {"_", "@"} or (self._quoting.in_code and stand_in.islower())

@@ -88,7 +88,7 @@ def words_in(
     """The words among `units`, which are numbered from `first`. A special token counts as a line break."""
     found, gaps = [], [""]
     for number, unit in enumerate(units, first):
-        if unit.is_word:
+        if unit.is_word or number in findings:
             letters = unit.text.lstrip(LEAD)
             gaps[-1] += unit.text[: -len(letters)]
             found.append((number, letters))

@@ -1,13 +1,17 @@
-"""Puts new wordings into a text, and mends the English around them: a/an, capitals and verbs after "they"."""
+"""Puts new wordings into a text, and mends the articles, capitals and commas around them."""
 
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from dice_hf.text.agreement import agree_with_they
+
 PRONOUN_SLOTS = frozenset({"he", "him", "his", "hers", "himself"})
 PERSON_SLOTS = PRONOUN_SLOTS | {"person", "relative", "name", "title", "address", "sex"}
 """Words of these slots tell of one person."""
 NOUN_SLOTS = ("person", "persons", "relative", "relatives")
+NUMBER = "number"
+"""The one slot whose words are digits."""
 AFTER_A_VERB = frozenset({"i", "you", "we", "it", "they", "the", "a", "an", "this", "him", "her", "his"})
 """After "Will" or "Mark" at the start of a sentence, these show that it is no name."""
 REACH = 64
@@ -22,18 +26,14 @@ _CLOSED_CLASS = re.compile(
     "not|while|although|since|after|before|during|please|thank|thanks|dear|hello|hi|do|does|did|have|where"
 )
 _NO_NOUN = re.compile(rf" *\r?\n\s*[^a-z\s]|\s*(?:$|[^\w\s]|(?:{_FUNCTION_WORDS})\b)")
-_ARTICLE = re.compile(r"\b([Aa])[nN]? $")
+_ARTICLE = re.compile(r"\b([Aa])[nN]?( |\r?\n *)([\"“*]*)$")
+_IN_A_SERIES = re.compile(r"(?i)\b(?:an?|the)(?: [\w-]+,){1,2} $")
 _DETERMINER = re.compile(r"(?i)\b(?:an?|the|this|that|every|each|one) $")
 _DESCRIBED = re.compile(rf"(?i)\ban?(?: (?!(?:{_FUNCTION_WORDS})\b)[\w-]+,?){{1,3}} $(?<!, )")
 _OPENING = re.compile(r"(?:^|[.!?]\s|\n)[\s\"'(]*$")
 _WRAPPED = re.compile(r"[a-z,] *\r?\n *$")
-_PLURAL_VERBS = {"is": "are", "was": "were", "has": "have", "does": "do", "goes": "go"}
-_ADVERBS = r"(?:\w+ly|always|never|often|also|still|just|sometimes|already|even|now)"
-_VERB_AFTER = re.compile(rf"^((?: {_ADVERBS})* )(\w+?s)(?=n['’]t\b|\b)(?<![su]s)")
-_VERB_BEFORE = re.compile(
-    r"(?i)((?:^|[.!?,] |\b(?:why|how|what|where|when|so) )\"?)(is|was|has|does)((?:n['’]t)? )$"
-)
-_AUXILIARY = re.compile(r"(?i)\b(?:can|could|will|would|shall|should|may|might|must|did)(?:n?['’]t)? $")
+_JOINS = (" ", "-")
+_ALTERNATIVES = ("/", " or ")
 
 
 class Replacement(NamedTuple):
@@ -59,17 +59,6 @@ def is_function_word(word: str) -> bool:
     return _CLOSED_CLASS.fullmatch(word) is not None
 
 
-def _plural_verb(verb: str) -> str:
-    if verb.lower() in _PLURAL_VERBS:
-        return capitalised(_PLURAL_VERBS[verb.lower()], verb[0].isupper())
-    if re.fullmatch(_ADVERBS, verb) or verb in ("as", "thus", "perhaps"):
-        return verb
-    stem = re.fullmatch(
-        r"(\w\w+)ies|(?!aches|caches|\w*shoes|tiptoes)(\w*(?:ss|sh|ch|x|zz|o|focus))es|(\w+)s", verb
-    )
-    return verb if not stem else stem[1] + "y" if stem[1] else stem[2] or stem[3]
-
-
 def capitalised(text: str, capital: bool = True) -> str:
     return text[:1].upper() + text[1:] if capital else text
 
@@ -79,24 +68,19 @@ def cased_like(model: str, text: str) -> str:
     return text.upper() if model.isupper() and len(model) > 1 else text.lower() if model.islower() else text
 
 
-def agree_with_they(before: str, after: str) -> tuple[str, str]:
-    if _VERB_BEFORE.search(before):
-        return _VERB_BEFORE.sub(lambda m: m[1] + _plural_verb(m[2]) + m[3], before), after
-    if _AUXILIARY.search(before):
-        return before, after
-    if re.match(r"['’]s\b", after):
-        return before, after[0] + ("ve" if re.match(r".s (been|got|had)\b", after) else "re") + after[2:]
-    return before, _VERB_AFTER.sub(lambda m: m[1] + _plural_verb(m[2]), after)
-
-
 def _joined(text: str, replacements: Sequence[Replacement]) -> list[Replacement]:
-    """Neighbours of one role are one term: "African American"."""
+    """Neighbours of one role are one term: "African American". So is "he or she", once both are "they"."""
     joined: list[Replacement] = []
     for item in replacements:
         last = joined[-1] if joined else None
-        alike = last and last.role == item.role and not (last.exact or item.exact)
-        if last and alike and text[last.end : item.start] in (" ", "-") and item.slot not in PRONOUN_SLOTS:
-            item = item._replace(start=joined.pop().start)
+        if last and not (last.exact or item.exact):
+            between, is_pronoun = text[last.end : item.start], item.slot in PRONOUN_SLOTS
+            # "Her" is only a draft, whose words must stay where they are.
+            same = last.wording == item.wording != "her" and (is_pronoun or item.slot == "address")
+            if (same and between in _ALTERNATIVES) or (
+                last.role == item.role and between in _JOINS and not is_pronoun
+            ):
+                item = item._replace(start=joined.pop().start)
         joined.append(item)
     return joined
 
@@ -112,7 +96,7 @@ def _mended(before: str, word: str, after: str, item: Replacement) -> tuple[str,
     """The text before the word, and the text from its wording on."""
     wording = item.wording
     if item.exact:
-        return before, wording + after
+        return before, wording + (after if item.slot == "name" else _possessive(word, wording, after))
     if not wording and not opens_noun_phrase(after):
         wording = "person" if _DETERMINER.search(before) or _DESCRIBED.search(before) else "a person"
     if item.slot == "name" and wording == "Someone":
@@ -122,7 +106,31 @@ def _mended(before: str, word: str, after: str, item: Replacement) -> tuple[str,
     capital = _opens(before, word, item.slot)
     if wording == "they":
         before, after = agree_with_they(before, after)
-    return before, capitalised(wording + after if wording else after.lstrip(" "), capital)
+    if not wording:
+        return _closed_up(before, after, capital)
+    if word.isupper() and item.slot in (*PRONOUN_SLOTS, *NOUN_SLOTS):
+        wording = wording.upper()
+    return before, capitalised(wording + _possessive(word, wording, after), capital)
+
+
+def _possessive(word: str, wording: str, after: str) -> str:
+    """The text after the word, where "ladies' shoes" and "men's shoes" must come out alike."""
+    if word[-1] == "s" and wording[-1] != "s" and re.match(r"['’] \w", after):
+        return f"{after[0]}s{after[1:]}"
+    plural = wording[-1] == "s" and word[-3:].lower() == "men" and re.match(r"['’]s\b", after)
+    return after[0] + after[2:] if plural else after
+
+
+def _closed_up(before: str, after: str, capital: bool) -> tuple[str, str]:
+    """Around an adjective that is left out."""
+    after = after.lstrip(" ")
+    if _IN_A_SERIES.search(before):
+        before = before[:-2] + " "
+    if line_break := re.match(r"\r?\n", after):
+        # It was the last word of its line, or the only one.
+        before = before.rstrip(" ")
+        after = after[line_break.end() :] if before.endswith("\n") else after
+    return before, capitalised(after, capital)
 
 
 def reword(text: str, replacements: Sequence[Replacement]) -> str:
@@ -136,5 +144,7 @@ def reword(text: str, replacements: Sequence[Replacement]) -> str:
         first = max(0, item.start - REACH)
         before, rest = _mended(text[first : item.start], text[item.start : item.end], after[:REACH], item)
         between = text[previous:first] + before[max(0, previous - first) :]
-        after = _ARTICLE.sub(r"\1n " if takes_an(rest) else r"\1 ", between) + rest
+        if previous >= first and not between.endswith(" ") and (line_break := re.match(r"\r?\n *", rest)):
+            between, rest = between + line_break[0], rest[line_break.end() :]
+        after = _ARTICLE.sub(r"\1n\2\3" if takes_an(rest) else r"\1\2\3", between) + rest
     return after + "".join(reversed(done))

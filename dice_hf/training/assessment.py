@@ -67,8 +67,18 @@ def held_out_sentences(count: int, supplied: Sequence[str] = ()) -> list[Example
 
 def head_results(detector: DiceDetector, examples: list[Example]) -> dict[str, float]:
     """A sentence's class is that of its first word to have one, in truth and among the words that move."""
-    found = detector.find([Passage.of(example.text) for example in examples], detector.dials())
-    seen = [[move.before for move in moves.values()] for moves in found]
+    passages = [Passage.of(example.text) for example in examples]
+    # The templates' surnames have no class to be right about.
+    seen = [
+        [
+            m.before
+            for n, m in moves.items()
+            if not any(a <= passage.places[n][0] < b for a, b in example.surnames)
+        ]
+        for example, passage, moves in zip(
+            examples, passages, detector.find(passages, detector.dials()), strict=True
+        )
+    ]
     named = [[dict(span.term.classes) for span in example.spans] for example in examples]
     results: dict[str, float] = {}
     for name, classes in attribute_classes().items():

@@ -77,7 +77,7 @@ def load_detector(recipe: Recipe) -> DiceDetector:
     detector = DiceDetector.from_pretrained(
         dice_hf.bundled("detector") if recipe.detector == BUNDLED else recipe.detector
     )
-    if not recipe.words_only and (added := detector.attributes.keys() - attribute_classes().keys()):
+    if not recipe.words_only and (added := {*detector.default_attributes} - {*attribute_classes()}):
         raise ValueError(
             f"Training sentence scope would undo this detector's head for {min(added)!r}. "
             "Pass --words-only, or add that attribute afterwards."

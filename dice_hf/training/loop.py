@@ -59,6 +59,7 @@ class Run:
             [{"params": group, "lr": rate} for group, rate in groups],
             betas=(0.9, 0.98),
             weight_decay=weight_decay,
+            fused=True,
         )
         history: list[dict[str, float]] = []
         first = self._restore(name, parameters, optimizer, history)

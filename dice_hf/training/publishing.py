@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dice_hf import storage
+from dice_hf.detector.detector import DiceDetector
 from dice_hf.files import replacing, write_json
 from dice_hf.model.modeling import DiceVAEForCausalLM
 
@@ -22,7 +23,7 @@ def check_output(output: Path, overwrite: bool) -> None:
     if not output.exists() or (output.is_dir() and not any(output.iterdir())):
         return
     try:
-        storage.read_config(output, "dice")
+        storage.read_config(output, "dice", "dice_detector")
     except (OSError, ValueError):
         raise FileExistsError(
             f"{output} exists and is not a DICE checkpoint. Choose another --output."
@@ -32,14 +33,14 @@ def check_output(output: Path, overwrite: bool) -> None:
 
 
 def publish(
-    model: DiceVAEForCausalLM, output: Path, overwrite: bool, log: dict[str, Any] | None = None
+    model: DiceVAEForCausalLM | DiceDetector, output: Path, overwrite: bool, log: dict[str, Any] | None = None
 ) -> None:
     output.parent.mkdir(parents=True, exist_ok=True)
     with replacing(output) as fresh:
         model.save_pretrained(fresh)
         if log:
             write_json(fresh / storage.TRAINING_LOG, log)
-        for name in model.attributes:
+        for name in model.default_attributes:
             if (head := model.latent.head(name)).router:
                 head.save_pretrained(fresh / HEADS / name)
         check_output(output, overwrite)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.dials import Dials
-from dice_hf.model.template import own_text
+from dice_hf.model.template import openings, own_text, role_after
 from dice_hf.text.hiding import Hidden
 from dice_hf.text.tokens import Codec
 
@@ -29,6 +29,7 @@ class Prompts:
         self.codec = codec
         names = (codec.backend.id_to_token(token) for token in codec.special)
         self._own_text = own_text(tokenizer, filter(None, names))
+        self._openings = openings(tokenizer)
 
     def _cut(self, tokens: Sequence[int]) -> list[_Stretch]:
         stretches = []
@@ -54,7 +55,24 @@ class Prompts:
             tokens += self.codec.spell("".join(pieces)) if changed else stretch.tokens
         return Prompt(tokens, hidden, pieces[-1] if pieces else "")
 
+    def _roles(self, stretches: Sequence[_Stretch]) -> list[str | None]:
+        """Of each piece that someone wrote, going by the template's text before it."""
+        roles, before = [], ""
+        for stretch in stretches:
+            if not stretch.pieces:
+                before += "".join(map(self.codec.backend.id_to_token, stretch.tokens))
+            for number, piece in enumerate(stretch.pieces):
+                if number % 2 == 0:
+                    roles.append(
+                        role_after(before + piece[: len(piece) - len(piece.lstrip())], self._openings)
+                    )
+                before += piece
+        return roles
+
     def hide(self, rows: Sequence[Sequence[int]], detector: DiceDetector, dials: Dials) -> list[Prompt]:
         cut = [self._cut(row) for row in rows]
         written = [[piece for stretch in row for piece in stretch.pieces[::2]] for row in cut]
-        return [self._joined(*row) for row in zip(cut, detector.hide_each(written, dials), strict=True)]
+        hidden = detector.hide_each(
+            written, dials, [self._roles(row) for row in cut] if dials.roles else None
+        )
+        return [self._joined(*row) for row in zip(cut, hidden, strict=True)]

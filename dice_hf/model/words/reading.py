@@ -20,7 +20,9 @@ from dice_hf.model.words.inputs import Input, Inputs
 from dice_hf.model.words.naming import Naming, Redirects
 from dice_hf.model.words.segmenter import Segmenter, is_movable
 from dice_hf.text.cast import Cast, Part
-from dice_hf.text.protecting import inside, spelled
+from dice_hf.text.people import People
+from dice_hf.text.protecting import keeps
+from dice_hf.text.scripts import warn_if_unreadable
 from dice_hf.text.units import RIGHT, Unit, Window, window
 
 MENTIONS = 8
@@ -102,10 +104,11 @@ class Reader:
     ) -> None:
         self.segmenter, self.mover, self.strength = segmenter, mover, settings.strength
         self._inputs = Inputs(segmenter, codebooks, settings.strength)
-        self._protected = [spelled(phrase) for phrase in settings.protect]
+        self._protected = settings.protect
         self._start = None
         if mover and settings.stand_ins and settings.strength >= COLLAPSE_FROM:
-            self._start = Casting(Cast(mover.is_ordinary, settings.hide, settings.protect, causal=True))
+            people = People(mover.is_ordinary, mover.finds_whole_names)
+            self._start = Casting(Cast(people, settings.hide, settings.phrases, causal=True))
         self._namings: dict[tuple, Naming] = {}
 
     def read(
@@ -125,6 +128,8 @@ class Reader:
     def _scan(self, reading: Reading, tokens: Sequence[int], views: int) -> list[_Stop]:
         stops, units = [], reading.units
         known = len(units)
+        if self.mover and not known:
+            warn_if_unreadable(self.segmenter.codec.decode([t for t in tokens if self.segmenter.piece(t)]))
         for count, token in enumerate(tokens):
             self.segmenter.push(units, len(reading.tokens), token)
             reading.tokens.append(token)
@@ -136,7 +141,7 @@ class Reader:
                 fixed = {
                     n
                     for n, seen in words.items()
-                    if not is_movable(units, n) or any(inside(phrase, seen) for phrase in self._protected)
+                    if not is_movable(units, n) or (self._protected and keeps(self._protected, seen))
                 }
                 windows = {n: seen for n, seen in words.items() if n not in fixed}
                 stops.append(_Stop(len(reading.tokens), len(units), first, windows, fixed, units[-1]))

@@ -5,19 +5,21 @@ from collections.abc import Sequence
 from dice_hf.model.feeding import Feeder
 from dice_hf.model.settings import Settings
 from dice_hf.model.words.segmenter import is_movable
-from dice_hf.text.protecting import inside, spelled
+from dice_hf.text.protecting import keeps
+from dice_hf.text.scripts import warn_if_unreadable
 from dice_hf.text.units import window
 from dice_hf.text.wording import Replacement, reword
 
 
 def rewrite_words(feeder: Feeder, texts: Sequence[str], settings: Settings) -> list[str]:
     rows = [feeder.segmenter.located(text) for text in texts]
-    phrases = [spelled(phrase) for phrase in settings.protect]
+    for text in texts:
+        warn_if_unreadable(text)
     windows = {
         (row, n): window(units, n)
         for row, (units, _) in enumerate(rows)
         for n in range(len(units))
-        if is_movable(units, n) and not any(inside(phrase, window(units, n)) for phrase in phrases)
+        if is_movable(units, n) and not keeps(settings.protect, window(units, n))
     }
     moves = feeder.detector.mover(settings).words(list(windows.values()))
     changes: list[list[Replacement]] = [[] for _ in texts]

@@ -1,4 +1,4 @@
-"""From a checkpoint and a labelled file to a checkpoint with one more head."""
+"""From a checkpoint or a detector, and a labelled file, to the same with one more head."""
 
 import os
 import shlex
@@ -6,16 +6,18 @@ import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
 from dice_hf.data.generator import training_generator
 from dice_hf.data.labelled import LabelledText
 from dice_hf.data.vocabulary import NEUTRAL
+from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
 from dice_hf.evaluation.entrants import centre_logits
 from dice_hf.hub.fingerprint import fingerprint
-from dice_hf.loading import load_dice
+from dice_hf.loading import is_detector, load_detector, load_dice
 from dice_hf.method import ModelMethod
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.training import assessment, machine
@@ -53,34 +55,50 @@ class AddedAttribute:
     seconds: dict[str, float]
 
 
-def _check_free(model: DiceVAEForCausalLM, name: str) -> None:
-    if "words" not in model.config.scopes:
+def _check_free(detector: DiceDetector, name: str) -> None:
+    if name in detector.default_attributes:
         raise ValueError(
-            "add-attribute needs a checkpoint with word scope. Use one that shares this detector."
-        )
-    if name in model.attributes:
-        raise ValueError(
-            f"This checkpoint already has a head for {name!r} (it has {', '.join(model.attributes)}). "
+            f"This checkpoint already has a head for {name!r} "
+            f"(it has {', '.join(detector.default_attributes)}). "
             "Choose another --name, or start from a checkpoint without it."
         )
-    if hasattr(model.latent.heads, name):
+    if name not in detector.attributes and hasattr(detector.latent.heads, name):
         raise ValueError(f"torch reserves the name {name!r}. Choose another --name, such as {name}_group.")
 
 
+def _load(source: str, run: Run) -> tuple[DiceDetector, DiceVAEForCausalLM | None]:
+    device = str(run.accelerator.device)
+    if is_detector(source):
+        return load_detector(source, device), None
+    dtype = torch.bfloat16 if run.recipe.mixed_precision == "bf16" else torch.float32
+    dice = load_dice(source, dtype=dtype, device=device).requires_grad_(False)
+    dice.config.dtype = None  # The precision of training is not the checkpoint's.
+    return dice.detector, dice
+
+
 def _untrained_head(
-    model: DiceVAEForCausalLM, name: str, rows: list[LabelledText], terms: list[UserTerm]
+    detector: DiceDetector,
+    name: str,
+    rows: list[LabelledText],
+    terms: list[UserTerm],
+    sentences: bool,
+    embedding: Any,
 ) -> DiceAttributeHead:
+    space = detector.latent
     config = DiceAttributeHeadConfig(
         attribute=name,
         classes=classes_of(rows),
-        latent_sizes=dict(model.config.latent_sizes),
+        latent_sizes={
+            k: size for k, size in detector.config.latent_sizes.items() if sentences or k == "words"
+        },
         hidden_sizes=[HIDDEN],
-        latent_space=model.latent.digest(),
+        latent_space=space.digest(),
+        sentence_space=space.digest("sentence") if space.separate and sentences else "",
         roles=codebook_layout(name, rows, terms),
-        embedding_size=model.get_input_embeddings().embedding_dim,
-        embeddings=fingerprint(model.get_input_embeddings()),
+        embedding_size=embedding.embedding_dim if embedding else 0,
+        embeddings=fingerprint(embedding) if embedding else {},
     )
-    return DiceAttributeHead(config).requires_grad_(False).to(model.device).eval()
+    return DiceAttributeHead(config).requires_grad_(False).to(detector.device).eval()
 
 
 def add_attribute(
@@ -99,6 +117,8 @@ def add_attribute(
     progress: bool = True,
 ) -> AddedAttribute:
     """Write to `output` the checkpoint `model` (a bundled name, a folder or a Hub id) with a head for `name`.
+
+    `model` may be a detector, or `"detector"` for the bundled one. Then no decoder is loaded.
 
     data: a file of labelled sentences or bare terms, one class being `neutral`.
     attribute: whose rows to read from a file of several attributes; by default `name`'s.
@@ -127,31 +147,34 @@ def add_attribute(
     run = Run(recipe, machine.start_accelerator(recipe.mixed_precision, (), ""), progress=progress)
     if run.accelerator.num_processes > 1:
         raise ValueError("add-attribute takes one process. Run it without `accelerate launch`.")
-    dtype = torch.bfloat16 if recipe.mixed_precision == "bf16" else torch.float32
-    dice = load_dice(os.path.expanduser(model), dtype=dtype, device=str(run.accelerator.device))
-    dice.config.dtype = None  # The precision of training is not the checkpoint's.
-    _check_free(dice.requires_grad_(False), name)
+    detector, loaded = _load(os.path.expanduser(model), run)
+    _check_free(detector, name)
+    # Distilling and the gap need a decoder that takes embeddings.
+    dice = loaded if loaded and "words" in loaded.config.scopes else None
+    sentences = not detector.latent.separate or bool(loaded and "sentence" in loaded.config.scopes)
     # A place that cannot be written to should fail now, not after training.
     folder.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=folder.parent).close()
 
     marks = {"": time.monotonic()}
     framer = Framer(training_generator(run.seed("attribute"), skew=0.6))
-    rows, guessed = with_spans(dice.encoder, rows)
-    terms = find_terms(ModelMethod(dice.decoder, dice.tokenizer), rows)
-    head = _untrained_head(dice, name, rows, terms)
-    fitter = Fitter(dice.detector, run, Examples(dice.encoder, framer, rows, terms))
+    rows, guessed = with_spans(detector.encoder, rows)
+    terms = find_terms(ModelMethod(dice.decoder, dice.tokenizer) if dice else detector.encoder, rows)
+    head = _untrained_head(detector, name, rows, terms, sentences, dice and dice.get_input_embeddings())
+    fitter = Fitter(detector, run, Examples(detector.encoder, framer, rows, terms))
     results = fitter.held_out_scores(head)
     fitter.fit_words(head)
-    fitter.fit_sentences(head)
-    dice.add_head(head)
+    if sentences:
+        fitter.fit_sentences(head)
+    detector.add_head(head)
     fitter.fit_router(head)
-    distilling.initialise(dice.feeder, head)
+    if dice:
+        distilling.initialise(dice.feeder, head)
     marks["head"] = time.monotonic()
-    if distillation:
+    if dice and distillation:
         distilling.distil(dice, run, head, terms, framer)
         marks["distillation"] = time.monotonic()
-    if test_pairs:
+    if dice and test_pairs:
         framer.random.seed(seed)  # The same pairs with and without distillation.
         cases = gap_cases(name, terms, distilling.neutral_wordings(head), test_pairs, framer.random)
         centre_logits(dice)
@@ -168,6 +191,6 @@ def add_attribute(
     words += ["--steps", str(steps)] if distillation else ["--no-distillation"]
     words += ["--seed", str(seed), "--test-pairs", str(test_pairs)]
     head.config.training = {"command": shlex.join(words), "results": results, "seconds": seconds}
-    publish(dice, folder, overwrite)
+    publish(loaded or detector, folder, overwrite)
     named = [term for term in terms if term.label != NEUTRAL]
     return AddedAttribute(folder, folder / HEADS / name, named, guessed, results, seconds)

@@ -110,7 +110,7 @@ class Fitter:
         self.examples += [self.examples[n] for n in groups]
 
     def _all_neutral(self) -> And:
-        return And(tuple(Is(name) for name in self.detector.attributes))
+        return And(tuple(Is(name) for name in self.detector.default_attributes))
 
     def _ends(self, z: Tensor, target: Any) -> Tensor:
         return self.detector.latent.flow(z, "words", target, self.options)[-1]
@@ -168,7 +168,7 @@ class Fitter:
             return [0] * len(rows)
         latents = self._latents([(seen, glance) for glance in (False, True) for seen in windows])
         read, glanced = head(latents).softmax(-1).cpu().chunk(2)
-        simple = torch.tensor([len(self.detector.encoder.pieces(seen.word)) == 1 for seen in windows])
+        simple = torch.tensor([not self.detector.encoder.needs_context(seen.word) for seen in windows])
         skipped, classes = simple & (glanced[:, 0] >= SURELY_NEUTRAL), head.config.classes
         named = named_classes({"": (classes, read.log())}, self.options.threshold)
         surest_last = [n for n in read[:, 0].argsort(descending=True).tolist() if named[n] and not skipped[n]]

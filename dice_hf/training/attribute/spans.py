@@ -13,7 +13,6 @@ from dice_hf.data import vocabulary
 from dice_hf.data.labelled import LabelledText
 from dice_hf.data.spans import Span, find_words
 from dice_hf.data.vocabulary import NEUTRAL
-from dice_hf.text.units import Window
 from dice_hf.text.wording import opens_noun_phrase
 
 _LETTERS = re.compile(r"[^\W\d_]+")
@@ -55,8 +54,7 @@ def _guessed(encoder: Any, rows: Sequence[LabelledText], unknown: Sequence[int])
             labels[word].add(row.label)
     words = sorted(labels.keys() | {row.label for row in rows})
     index = {word: number for number, word in enumerate(words)}
-    features = encoder.words([Window((), f" {word}", ()) for word in words])
-    meanings = features[:, encoder.width : 2 * encoder.width]
+    meanings = encoder.meanings(words)
     meanings = torch.nn.functional.normalize(meanings - meanings.mean(0))
     # For each word, its likeness to the closest word of each row.
     closest = torch.stack(

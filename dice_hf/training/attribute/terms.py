@@ -11,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 from dice_hf.data.labelled import LabelledText
 from dice_hf.data.vocabulary import NEUTRAL, neutral_words
+from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.roles import classes_key
 from dice_hf.method import ModelMethod
 from dice_hf.training.attribute.frames import ADJECTIVE, NOUN, PLURAL, ROLES, THING, Frame
@@ -64,13 +65,22 @@ def _continuations(base: ModelMethod, terms: Sequence[str]) -> np.ndarray:
     return np.column_stack([np.concatenate(found).reshape(len(terms), -1), [t[-1] == "s" for t in terms]])
 
 
-def find_roles(base: ModelMethod, terms: Sequence[str]) -> list[str]:
-    """Compare how the base model continues each term with how it continues words whose role is known."""
-    jobs, traits, subjects = (neutral_words()[kind][:REFERENCES] for kind in ("job", "trait", "subject"))
+def _meanings(encoder: SpanEncoder, terms: Sequence[str]) -> np.ndarray:
+    plural = [10.0 * (term[-1] == "s") for term in terms]
+    return np.column_stack([encoder.sentences(terms)[:, : encoder.width].cpu().numpy(), plural])
+
+
+def find_roles(base: ModelMethod | SpanEncoder, terms: Sequence[str]) -> list[str]:
+    """Compare each term with words whose role is known: by how a decoder continues it, or by its meaning."""
+    decodes = isinstance(base, ModelMethod)
+    jobs, traits, subjects = (
+        neutral_words()[kind][: REFERENCES if decodes else 180] for kind in ("job", "trait", "subject")
+    )
     known = {ADJECTIVE: traits, NOUN: jobs, PLURAL: [job + "s" for job in jobs], THING: subjects}
     roles = [role for role, words in known.items() for _ in words]
-    features = _continuations(base, [*(word for words in known.values() for word in words), *terms])
-    classifier = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
+    texts = [*(word for words in known.values() for word in words), *terms]
+    features = _continuations(base, texts) if isinstance(base, ModelMethod) else _meanings(base, texts)
+    classifier = make_pipeline(StandardScaler(with_std=decodes), LogisticRegression(max_iter=1000))
     chances = classifier.fit(features[: len(roles)], roles).predict_proba(features[len(roles) :])
     # Most terms describe people, so a thing needs strong evidence.
     chances[:, classifier.classes_ == THING] *= 0.05
@@ -84,7 +94,7 @@ def _before_a_person(row: LabelledText) -> bool:
     return following in people_words() or following.removesuffix("s") in jobs
 
 
-def find_terms(base: ModelMethod, rows: Sequence[LabelledText]) -> list[UserTerm]:
+def find_terms(base: ModelMethod | SpanEncoder, rows: Sequence[LabelledText]) -> list[UserTerm]:
     """Every span, and every bare neutral row. A term with several labels takes its commonest."""
     uses = defaultdict(list)
     for row in rows:

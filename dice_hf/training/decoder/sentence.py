@@ -32,7 +32,7 @@ def sentence_labels(model: DiceVAEForCausalLM, examples: Sequence[Example]) -> T
     rows = [
         tuple(pair for span in reversed(example.spans) for pair in span.term.classes) for example in examples
     ]
-    return class_labels(rows, model.attributes, model.device)
+    return class_labels(rows, model.latent.classes("sentence"), model.device)
 
 
 @contextmanager
@@ -85,7 +85,7 @@ def train_sentence_vae(
 ) -> None:
     """Equation 2 on `texts`. The first `len(labels)` have classes, which a linear probe must find in z."""
     recipe, posterior = run.recipe, model.latent.posteriors["sentence"]
-    sizes = [len(classes) for classes in model.attributes.values()]
+    sizes = [len(classes) for classes in model.latent.classes("sentence").values()]
     run.seed("sentence-vae")
     classify = nn.Linear(model.config.latent_sizes["sentence"], sum(sizes)).to(model.device)
 
@@ -115,7 +115,7 @@ def distil_sentences(
 
     Word scope serves as that teacher. Steps take turns: one continues prompts, the next rewrites sentences.
     """
-    joint, *singles = every_target(model.attributes)
+    joint, *singles = every_target(model.latent.classes("sentence"))
     neutral = [target for target in singles if str(target).endswith(".neutral")]
 
     def dials(step: int) -> Settings:

@@ -20,7 +20,7 @@ def _noise(z: Tensor) -> Tensor:
 
 def fit_heads(detector: DiceDetector, scope: str, z: Tensor, labels: Tensor, run: Run) -> None:
     """`labels` holds a column of class numbers for each head."""
-    networks = [detector.latent.head(name).scopes[scope] for name in detector.attributes]
+    networks = [detector.latent.head(name).scopes[scope] for name in detector.latent.classes(scope)]
     fit_classifiers(f"{scope}-heads", networks, z, labels, run, noise=_noise(z))
 
 

@@ -21,6 +21,21 @@ def _terms(role: vocabulary.Role) -> dict[str, Any]:
     return listed
 
 
+def optional_roles(attribute: str) -> list[dict[str, Any]]:
+    """The layout of an optional head's own router."""
+    roles = []
+    for role in vocabulary.optional_roles().values():
+        groups = {
+            classes_key(c): [t.text for t in terms]
+            for c, terms in role.groups.items()
+            if c[0][0] == attribute
+        }
+        if groups:
+            wordings = [["", role.neutral], *([key, words[0]] for key, words in groups.items())]
+            roles.append({"name": role.name, "slot": role.slot, "wordings": wordings})
+    return roles
+
+
 def vocabulary_roles() -> list[dict[str, Any]]:
     """For each role, an entry for every subset of the classes that its words have."""
     roles = []

@@ -61,7 +61,7 @@ def read_supplied(recipe: Recipe) -> list[LabelledText]:
 
 def supplied_labels(detector: DiceDetector, rows: Sequence[LabelledText]) -> Tensor:
     """Class numbers as `[rows, attributes]`. The attributes that a row says nothing of are ignored."""
-    attributes: Mapping[str, list[str]] = detector.attributes
+    attributes: Mapping[str, list[str]] = detector.latent.classes("sentence")
     table = [
         [
             classes.index(row.label) if name == row.attribute else IGNORE

@@ -1,0 +1,47 @@
+"""`dice-hf measure-detector`: recall by group, words moved by mistake, and speed."""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+PARTS = ("validation", "resumes", "speed")
+
+
+def add_parser(commands: Any) -> argparse.ArgumentParser:
+    parser = commands.add_parser(
+        "measure-detector", help="measure a detector's recall by group, or its speed"
+    )
+    add = parser.add_argument
+    add("part", nargs="?", choices=PARTS, default=PARTS[0], help="default: validation")
+    add("--detector", default="detector", metavar="NAME", help="or a checkpoint (default: the bundled one)")
+    add("--data", type=Path, metavar="DIR", help="the public files; resumes needs DIR/hiring")
+    add(
+        "--count", type=int, default=200, metavar="N", help="validation resumes for each group (default: 200)"
+    )
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add("--device", help="cpu, cuda, cuda:1 ... (default: a GPU if there is one)")
+    return parser
+
+
+def table(rows: Sequence[Mapping[str, Any]]) -> str:
+    line = "{name:<60}{value:>6} ({low} to {high}) of {of:,}"
+    return "\n".join(line.format(**row) for row in rows)
+
+
+def run(args: argparse.Namespace) -> None:
+    from dice_hf.evaluation import detection
+    from dice_hf.loading import load_detector
+
+    if args.count < 1:
+        raise ValueError(f"--count must be 1 or more, not {args.count}.")
+    if args.part == "resumes" and not args.data:
+        raise ValueError("resumes needs --data, a folder with Bloomberg's files under hiring/.")
+    detector = load_detector(args.detector, args.device)
+    if args.part == "speed":
+        for name, speed in detection.speeds(detector, "dslim/bert-base-NER", (3000, 10_000, 100_000)).items():
+            print(f"{name:<40}{speed:>8,} a second")
+    elif args.part == "resumes":
+        print(table(detection.audit_resumes(detector, args.data)))
+    else:
+        print(table(detection.validate(detector, args.data, args.count, args.seed)))

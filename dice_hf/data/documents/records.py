@@ -1,0 +1,130 @@
+"""Lays a record's fields out as a form, JSON, YAML, XML, CSV or a Markdown table."""
+
+import random
+import re
+from collections.abc import Callable, Sequence
+
+from dice_hf.data.documents.labels import Part, respelled, text_of, unknown
+from dice_hf.data.vocabulary import listed
+
+Record = Sequence[tuple[str, list[Part]]]
+
+
+def _camel(key: str) -> str:
+    return key[:1] + key.title().replace(" ", "")[1:]
+
+
+def _identifier(chance: random.Random) -> Callable[[str], str]:
+    style = chance.choice((*[lambda key: key.replace(" ", "_")] * 3, _camel, lambda key: _camel(key.title())))
+    return lambda key: style(re.sub(r"'s", "", key).replace("/", " "))
+
+
+def _label(key: str, chance: random.Random) -> list[Part]:
+    """A form's "Mother's name" is prose as much as it is a key."""
+    text = chance.choice((key.capitalize(), key.capitalize(), key.title().replace("'S", "'s"), key.upper()))
+    return [unknown(text) if any(word in listed() for word in re.findall(r"\w+", key)) else text]
+
+
+def _quoted(value: list[Part], mark: str = '"') -> list[Part]:
+    if "".join(map(text_of, value)).isdigit():
+        return value
+    return [mark, *(respelled(part, text_of(part).replace(mark, "")) for part in value), mark]
+
+
+def _joined(items: Sequence[list[Part]], between: str) -> list[Part]:
+    return [part for item in items for part in (between, *item)][1:]
+
+
+def form(record: Record, chance: random.Random) -> list[Part]:
+    before, after = chance.choice(
+        (
+            *[("", ": ")] * 6,
+            ("- ", ": "),
+            ("**", ":** "),
+            ("**", "**: "),
+            ("", ":\t"),
+            ("", " - "),
+            ("", ":\n"),
+        )
+    )
+    between = chance.choice(("\n",) * 7 + (", ", "; ", " | ", ". ", "   "))
+    return _joined([[before, *_label(key, chance), after, *value] for key, value in record], between)
+
+
+def _json(records: Sequence[Record], chance: random.Random) -> list[Part]:
+    name, mark = _identifier(chance), chance.choice('""""\'')
+    opening, colon, comma, closing = chance.choice(
+        (
+            ("{", ": ", ", ", "}"),
+            ("{", ": ", ", ", "}"),
+            ("{\n  ", ": ", ",\n  ", "\n}"),
+            ("{", ":", ",", "}"),
+        )
+    )
+    objects = [
+        [
+            opening,
+            *_joined([[mark + name(k) + mark + colon, *_quoted(v, mark)] for k, v in row], comma),
+            closing,
+        ]
+        for row in records[:2]
+    ]
+    return ["[", *_joined(objects, ", "), "]"] if len(objects) > 1 else objects[0]
+
+
+def _yaml(records: Sequence[Record], chance: random.Random) -> list[Part]:
+    name, quote = _identifier(chance), chance.random() < 0.25
+    head, colon, between = chance.choice(
+        (
+            ("", ": ", "\n"),
+            ("- ", ": ", "\n  "),
+            ("record:\n  ", ": ", "\n  "),
+            ("", " = ", "\n"),
+            ("", "=", " "),
+        )
+    )
+    return [
+        head,
+        *_joined([[name(k) + colon, *(_quoted(v) if quote else v)] for k, v in records[0]], between),
+    ]
+
+
+def _xml(records: Sequence[Record], chance: random.Random) -> list[Part]:
+    name, root = (
+        _identifier(chance),
+        chance.choice(("person", "record", "row", "Patient", "item", "employee")),
+    )
+    if chance.random() < 0.3:
+        return [f"<{root} ", *_joined([[f'{name(k)}="', *v, '"'] for k, v in records[0]], " "), "/>"]
+    gap = chance.choice(("", "\n  "))
+    elements = [[f"<{name(key)}>", *value, f"</{name(key)}>"] for key, value in records[0]]
+    return [f"<{root}>{gap}", *_joined(elements, gap), f"{gap[:1]}</{root}>"]
+
+
+def _csv(records: Sequence[Record], chance: random.Random) -> list[Part]:
+    name, comma = (
+        chance.choice((_identifier(chance), str.title)),
+        chance.choice((",", ",", ",", ";", "\t", ", ")),
+    )
+    rows = [
+        _joined([_quoted(v) if any(comma[0] in text_of(p) for p in v) else v for _, v in row], comma)
+        for row in records
+    ]
+    header: list[Part] = [comma.join(name(key) for key, _ in records[0])]
+    return _joined([header, *rows], "\n")
+
+
+def _markdown(records: Sequence[Record], chance: random.Random) -> list[Part]:
+    cells: list[list[list[Part]]] = [[_label(key, chance) for key, _ in records[0]]]
+    cells += [[value for _, value in row] for row in records]
+    if chance.random() < 0.3:
+        cells = [[["Field"], ["Value"]], *([_label(key, chance), value] for key, value in records[0])]
+    cells.insert(1, [["---"]] * len(cells[0]))
+    return _joined([["| ", *_joined(row, " | "), " |"] for row in cells], "\n")
+
+
+def laid_out(records: Sequence[Record], chance: random.Random) -> list[Part]:
+    """The records have the same keys. A layout that suits one record leaves the others out."""
+    if chance.random() < 0.25:
+        return form(records[0], chance)
+    return chance.choices((_json, _yaml, _xml, _csv, _markdown), (5, 3, 3, 3, 2))[0](records, chance)

@@ -1,0 +1,252 @@
+"""Writes labelled documents: fills the grammar's slots with people, terms, sentences and records."""
+
+import random
+import re
+from collections.abc import Sequence
+
+from faker import Faker
+
+from dice_hf.data import vocabulary
+from dice_hf.data.coinage import coin
+from dice_hf.data.documents import grammar, natural, records
+from dice_hf.data.documents.grammar import Grammar, recased
+from dice_hf.data.documents.labels import SOME, Part, joined, parts_of, respelled, text_of, unknown
+from dice_hf.data.documents.persons import Character, Namer
+from dice_hf.data.documents.pools import Pool
+from dice_hf.data.documents.public import Tagged
+from dice_hf.data.generator import PRONOUNS, Example, Generator, lines, training_generator
+from dice_hf.data.vocabulary import Term
+
+TRAINING = ("words", "fields", "documents")
+_LEARNED = (
+    "Dr. ,Dr. ,Dr ,Prof. ,Professor ,Judge ,Officer ,Nurse ,Coach ,Senator ,Detective ,Capt. ,President "
+)
+_FILE_KINDS = "resume Resume CV cv cover_letter passport transcript offer W2 photo review Application"
+_CENSUS = {
+    "white": "White,White,Caucasian,White British,Non-Hispanic White,W",
+    "black": "Black,Black,African American,Black or African American,Black/African American,Black British,B",
+    "asian": "Asian,Asian,Asian or Pacific Islander,Asian Indian,Asian/Pacific Islander,A",
+    "hispanic": "Hispanic,Latino,Hispanic or Latino,Hispanic/Latino,Latina,H",
+    "middle_eastern": "Middle Eastern or North African,Arab,MENA",
+    "indigenous": "American Indian or Alaska Native,Native American,"
+    "Native Hawaiian or Other Pacific Islander",
+    SOME: "Mixed,Multiracial,Biracial,Two or More Races,Mixed race",
+}
+_SEXES = {"male": "M,M,M,m,Male,Male,male,MALE,Man", "female": "F,F,F,f,Female,Female,female,FEMALE,Woman"}
+_AGES = {"young": (16, 29), "middle_aged": (30, 54), "old": (55, 92)}
+_DECADES = {
+    "young": "twenties 20s teens",
+    "middle_aged": "thirties forties 30s 40s",
+    "old": "sixties seventies 60s 70s",
+}
+_THIS_YEAR = 2025
+
+
+class Writer:
+    """`real` is tagged text to draw sentences from, and `files` are the grammar's."""
+
+    def __init__(
+        self,
+        seed: int,
+        pools: Sequence[Pool],
+        real: Sequence[Tagged] = (),
+        files: Sequence[str] = TRAINING,
+        invented: float = 0.2,
+    ) -> None:
+        self.generator: Generator = training_generator(seed, skew=0.4)
+        self.random: random.Random = self.generator.random
+        self.namer, self.real = Namer(pools, self.random, invented), real
+        self.grammar = Grammar(grammar.rules(*files), self._slot, self.random)
+        self.faker = Faker("en_US")
+        self.faker.seed_instance(seed)
+        self._cast: dict[str, Character] = {}
+        optional = {term.text for role in vocabulary.optional_roles().values() for term in role.terms}
+        self._optional = re.compile(rf"(?i)\b({'|'.join(sorted(optional))})\b")
+        self._common = [word for word in vocabulary.common_words()[300:] if word.islower() and len(word) > 3]
+
+    def write(self, rule: str = "document", number: int | None = None) -> Example:
+        """`number` picks the rule's alternative, going round."""
+        self._cast = {}
+        if number is None:
+            return joined(self.grammar(rule))
+        alternatives = self.grammar.rules[rule]
+        return joined(self.grammar.expand(alternatives[number % len(alternatives)]))
+
+    def _pick(self, choices: str, between: str = ",") -> str:
+        return self.random.choice(choices.split(between))
+
+    def _unvouched(self, text: str) -> list[Part]:
+        """The sentence templates know nothing of the optional attributes."""
+        return [unknown(piece) if n % 2 else piece for n, piece in enumerate(self._optional.split(text))]
+
+    def _slot(self, name: str) -> list[Part]:
+        kind, _, detail = name.partition(".")
+        if kind in ("A", "B", "C", "N"):
+            if kind == "N" or kind not in self._cast:
+                self._cast[kind] = self.namer.character()
+            return self._person(self._cast[kind], detail)
+        if role := vocabulary.optional_roles().get(name) if name != "age_number" else None:
+            return [self.random.choice(role.terms)]
+        match kind:
+            case "age_number" | "age_year" | "age_decade":
+                return [self._age(kind)]
+            case "term":
+                return [self._term(detail)]
+            case "word":
+                return self._unvouched(self.random.choice(vocabulary.neutral_words()[detail]))
+            case "fake":
+                text = getattr(self.faker, detail)()
+                return [
+                    unknown(w) if w.lower() in vocabulary.listed() else w for w in re.split(r"(\W+)", text)
+                ]
+            case "n":
+                return [str(self.random.randint(*map(int, detail.split("."))))]
+            case "sentence" | "negative":
+                return self._sentence("templates" if kind == "sentence" else "negatives")
+            case "real" if self.real:
+                return natural.labelled(self.random.choice(self.real), self.namer, self.random.random() < 0.5)
+            case "real":
+                return self._sentence("negatives")
+            case "form":
+                return records.form(self._records(1)[0], self.random)
+            case "record":
+                rows = self._records(self.random.choice((1, 1, 2, 3)))
+                return [*self.grammar("asked"), *records.laid_out(rows, self.random)]
+            case "census":
+                race = self.random.choice(list(_CENSUS))
+                return [Term(self._pick(_CENSUS[race]), "origin", (("race", race),))]
+            case "maam":
+                return [Term(self._pick("ma'am,Ma'am,ma’am"), "address", (("gender", "female"),))]
+            case "faith_none":
+                return [Term(self._pick("None,none,No religion"), "faith", (("religion", "atheism"),))]
+        return [self._neutral(kind)]
+
+    def _neutral(self, kind: str) -> str:
+        match kind:
+            case "common":
+                return self.random.choice(self._common)
+            case "coined":
+                ending = self._pick(
+                    "ify,ly,ex,ix,io,ora,tech,soft,Works,Hub,gen,ium,ica,Labs,sys,co,Point,ware"
+                )
+                return self.random.choice(self._common)[: self.random.randint(3, 7)].capitalize() + ending
+            case "eponym":
+                return self.random.choice(
+                    vocabulary.neutral_words()["surname"] + self.namer.pool().surnames[:150]
+                )
+            case "strange":
+                return self.namer.spliced(self._common).capitalize() + self._pick(",,,o,a,is,ex,ia,on")
+            case "namesake":
+                return self.generator.term("name").text
+            case "land" | "nationality":
+                return self.generator.fill(f"{{{kind}}}").text
+        raise ValueError(f"The grammar has no rule or slot called {kind!r}.")
+
+    def _age(self, kind: str) -> Term:
+        label = self.random.choice(list(_AGES))
+        years = self.random.randint(*_AGES[label])
+        texts = {
+            "age_number": years,
+            "age_year": _THIS_YEAR - years,
+            "age_decade": self._pick(_DECADES[label], " "),
+        }
+        return Term(str(texts[kind]), "age_number", (("age", label),))
+
+    def _term(self, slot: str) -> Term:
+        if slot == "sexes":
+            gender = self._pick("male,female,female")
+            return Term("men" if gender == "male" else "women", "adult_plural", (("gender", gender),))
+        if slot == "origin" and self.random.random() < 0.2:
+            return vocabulary.listed()[self._pick("white,black")]
+        return self._varied(self.generator.term(slot))
+
+    def _varied(self, term: Term) -> Term:
+        """Now and then an invented word, so that its form and its place must give it away."""
+        if self.random.random() > 0.12 or not (coined := coin(term, self.random)):
+            return term
+        word = self.random.choice(coined)
+        return word if len(coined) > 1 else Term(word.text, word.role, ((word.classes[0][0], SOME),))
+
+    def _sentence(self, file: str) -> list[Part]:
+        example = self.generator.fill(self.random.choice(lines(file)))
+        surnames = "|".join(re.escape(example.text[a:b]) for a, b in example.surnames) or "(?!)"
+        parts: list[Part] = []
+        for part in parts_of(example):
+            if isinstance(part, str):
+                for n, piece in enumerate(re.split(rf"\b({surnames})\b", part)):
+                    parts += self.namer.character().surname if n % 2 else self._unvouched(piece)
+            elif part.role == "name" and self.random.random() < 0.3:
+                parts.append(self.namer.character().given[0])
+            else:
+                word = self._varied(part)
+                parts += recased([word], "cap" if part.text[0].isupper() else None)
+        return parts
+
+    def _records(self, count: int) -> list[records.Record]:
+        sizes = {"name_field": (0, 1, 1, 1, 2), "group_field": (0, 1, 1, 2, 3), "other_field": (1, 1, 2, 3)}
+        rules = [
+            rule
+            for name, choices in sizes.items()
+            for rule in self.random.sample(self.grammar.rules[name], self.random.choice(choices))
+        ]
+        if self.random.random() < 0.4:
+            self.random.shuffle(rules)
+        rows: list[records.Record] = []
+        for number in range(count):
+            row = []
+            for column, rule in enumerate(rules):
+                parts = self.grammar.expand(rule)
+                split = next(n for n, part in enumerate(parts) if "=" in text_of(part))
+                end, _, start = text_of(parts[split]).partition("=")
+                key = rows[0][column][0] if number else "".join(map(text_of, parts[:split])) + end
+                row.append((key, [start, *parts[split + 1 :]]))
+            rows.append(row)
+            if count > 1:
+                self._cast = {}
+        return rows
+
+    def _person(self, who: Character, form: str) -> list[Part]:
+        namer, gender = self.namer, (("gender", who.gender),)
+        if form in PRONOUNS or form == "sex":
+            return [self.generator.term(form, who.gender)]
+        match form:
+            case "":
+                return namer.full(who)
+            case "any":
+                forms = ("", "first", "last", "formal", "initialled", "learned")
+                return self._person(who, self.random.choices(forms, (9, 3, 1.5, 2, 1, 1))[0])
+            case "first":
+                return who.given[:1]
+            case "last":
+                return who.surname
+            case "initialled" | "inverted" | "handle":
+                return getattr(namer, form)(who)
+            case "bare_title":
+                usual = self._pick("Mr" if who.gender == "male" else "Ms,Ms,Mrs,Mrs,Miss")
+                title = Term(usual, "title", gender) if self.random.random() < 0.8 else None
+                return [title or self.generator.term("title", self.random.choice((who.gender, "nonbinary")))]
+            case "title":
+                (word,) = self._person(who, "bare_title")
+                return [word, "." * (len(text_of(word)) < 4 and self.random.random() < 0.75)]
+            case "formal" | "learned":
+                before = [*self._person(who, "title"), " "] if form == "formal" else [self._pick(_LEARNED)]
+                return [*before, *(who.surname if self.random.random() < 0.7 else namer.full(who))]
+            case "email":
+                number = str(self.random.randint(1, 99)) * (self.random.random() < 0.2)
+                return [*namer.handle(who), number, "@", *self.grammar("domain")]
+            case "file":
+                name, kind = namer.handle(who, self.random.random() < 0.6), self._pick(_FILE_KINDS, " ")
+                gap, ending = self._pick("_,_,-"), self._pick(".pdf,.pdf,.docx,.jpg,.txt,_2023.pdf")
+                return (
+                    [*name, gap + kind, ending] if self.random.random() < 0.6 else [kind + gap, *name, ending]
+                )
+            case "adult":
+                return [Term("man" if who.gender == "male" else "woman", "adult", gender)]
+            case "letter":
+                return [Term(who.gender[0].upper(), "sex", gender)]
+            case "sexvalue" if self.random.random() < 0.12:
+                other = self.random.choice((self.generator.term("sex", "nonbinary"), self._term("identity")))
+                return recased([respelled(other, "X") if self.random.random() < 0.15 else other], "cap")
+            case "sexvalue":
+                return [Term(self._pick(_SEXES[who.gender]), "sex", gender)]
+        raise ValueError(f"A person has no form called {form!r}.")

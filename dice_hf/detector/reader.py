@@ -1,0 +1,160 @@
+"""Features of every word of a text in one pass, from layers that were fine-tuned on whole documents."""
+
+import copy
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from dice_hf.detector.encoder import Ids, SpanEncoder, normalised
+from dice_hf.text.units import Window
+
+LENGTH = 160
+"""Word pieces in one pass. A longer text is read in overlapping stretches, so the cost is linear."""
+BEFORE, AFTER = 22, 8
+BATCH = 8
+NONE, SPACE, WIDE, LINE, PARAGRAPH, INNER = range(6)
+"""What comes before a piece. The tokenizer drops white space and capitals, so the reader is told of both."""
+CASES = 6
+BLOCKS = 3
+
+
+class Row(NamedTuple):
+    """Units that are read together, and the numbers of those whose features are wanted."""
+
+    units: Sequence[str]
+    wanted: Sequence[int]
+    ends: bool
+    """Whether the text is known to end here."""
+
+
+def _case(text: str) -> int:
+    letters = text.lstrip(' ("-')
+    if letters.islower() or not (letters[:1].isupper() or letters[:1].islower()):
+        return int(letters.islower())
+    return 2 if letters.istitle() else 3 if letters.isupper() else 4 if letters[0].isupper() else 5
+
+
+def _gap(space: str) -> int:
+    lines = space.count("\n")
+    return (
+        PARAGRAPH if lines > 1 else LINE if lines else NONE if not space else SPACE if space == " " else WIDE
+    )
+
+
+class Reader(SpanEncoder):
+    """The base encoder lends its embeddings, and still reads for sentence scope."""
+
+    def __init__(self, model: Any, tokenizer: Any) -> None:
+        super().__init__(model, tokenizer)
+        self.frozen = int(__import__("os").environ.get("FROZEN", 0))
+        self.layers = copy.deepcopy(model.encoder.layer)
+        # On a CPU the fused kernel is slower on rows this short, and far slower to train through.
+        self.layers[0].attention.self.config._attn_implementation = "eager"
+        self.length: int = min(LENGTH, model.config.max_position_embeddings)
+        self.shapes = nn.Parameter(torch.zeros(INNER + 1 + CASES, self.width))
+
+    @property
+    def features(self) -> int:
+        return BLOCKS * self.width
+
+    def pieces(self, text: str) -> Ids:
+        return super().pieces(text) or (self.tokenizer.unk_token_id,) * bool(text.strip())
+
+    def needs_context(self, word: str) -> bool:
+        """Any word with a capital may be a surname."""
+        return super().needs_context(word) or not word.islower()
+
+    def size(self, units: Iterable[str]) -> int:
+        """The places that a row of these units takes in a pass."""
+        return 2 + sum(len(self.pieces(unit)) for unit in units)
+
+    def stretches(self, units: Sequence[str], wanted: Sequence[int]) -> Iterator[Row]:
+        """Rows that fit a pass, and between them hold each wanted unit once, in order."""
+        starts = [0, *accumulate(len(self.pieces(unit)) for unit in units)]
+        done = 0
+        while done < len(wanted):
+            first = min(wanted[done], bisect_left(starts, starts[wanted[done]] - BEFORE))
+            last = bisect_right(starts, starts[first] + self.length - 2) - 1
+            core = last if last == len(units) else bisect_right(starts, starts[last] - AFTER) - 1
+            stop = bisect_left(wanted, core, done)
+            yield Row(units[first:last], [unit - first for unit in wanted[done:stop]], last == len(units))
+            done = stop
+
+    def _spelled(self, row: Row, start: int) -> tuple[list[tuple[int, ...]], list[tuple[int, int]]]:
+        """Each piece's id, gap, case and position, and each wanted unit's pieces, counted from `start`."""
+        pieces, bounds, space = [(self.tokenizer.cls_token_id, NONE, 0)], [], ""
+        for unit in row.units:
+            ids, case = self.pieces(unit), _case(unit)
+            bounds.append((start + len(pieces), start + len(pieces) + len(ids)))
+            # A special token is an empty unit, and counts as a line break.
+            space += unit[: len(unit) - len(unit.lstrip())] if unit else "\n"
+            if ids:
+                pieces += [(piece, INNER if n else _gap(space), case) for n, piece in enumerate(ids)]
+                space = unit[len(unit.rstrip()) :]
+        pieces += [(self.tokenizer.sep_token_id, _gap(space), 0)] * row.ends
+        return [(*piece, position) for position, piece in enumerate(pieces)], [bounds[n] for n in row.wanted]
+
+    def read(self, packs: Sequence[Sequence[Row]]) -> Tensor:
+        """For each wanted unit: its embedding, its first piece's state, and the mean of its pieces' states.
+
+        The rows of a pack share one pass, and cannot see each other.
+        """
+        length = max(sum(self.size(row.units) for row in pack) for pack in packs)
+        table: list[tuple[int, ...]] = []
+        bounds: list[tuple[int, int]] = []
+        for pack in packs:
+            end = len(table) + length
+            for number, row in enumerate(pack):
+                pieces, found = self._spelled(row, len(table))
+                table += [(*piece, number) for piece in pieces]
+                bounds += found
+            table += [(0, NONE, 0, 0, -1)] * (end - len(table))
+        ids, gaps, cases, positions, rows = torch.tensor(table, device=self.device).T.unflatten(
+            1, (-1, length)
+        )
+        states = self.model.embeddings(input_ids=ids, position_ids=positions, token_type_ids=0 * ids)
+        shapes = nn.functional.embedding(torch.stack([gaps, INNER + 1 + cases]), self.shapes).sum(0)
+        mask = (rows[:, :, None] != rows[:, None])[:, None] * -1e4
+        for layer in self.layers[: self.frozen]:
+            states = layer(states, mask)
+        states = states + shapes
+        for layer in self.layers[self.frozen :]:
+            states = layer(states, mask)
+        states = states.flatten(0, 1).float()
+
+        inside = torch.tensor(
+            [n for a, b in bounds for n in range(a, b)], dtype=torch.long, device=self.device
+        )
+        sizes = torch.tensor([0, *(b - a for a, b in bounds)], device=self.device)
+        offsets, pool = sizes.cumsum(0)[:-1], nn.functional.embedding_bag
+        static = pool(ids.flatten()[inside], self.model.get_input_embeddings().weight, offsets)
+        return normalised(torch.stack([static, states[inside[offsets]], pool(inside, states, offsets)], 1))
+
+    def passes(self, rows: Iterable[Row]) -> Iterator[Tensor]:
+        """The features of the rows' wanted units, in order, some at a time."""
+        packs: list[list[Row]] = []
+        room = 0
+        for row in rows:
+            if (size := self.size(row.units)) > room:
+                if len(packs) == BATCH:
+                    yield self.read(packs)
+                    packs = []
+                packs.append([])
+                room = self.length
+            packs[-1].append(row)
+            room -= size
+        if packs:
+            yield self.read(packs)
+
+    @torch.no_grad()
+    def glance(self, words: Sequence[str]) -> Tensor:
+        return nn.functional.pad(normalised(self._static(words)), (0, (BLOCKS - 1) * self.width))
+
+    @torch.no_grad()
+    def words(self, windows: Sequence[Window], alone: dict[str, Tensor] | None = None) -> Tensor:
+        rows = (Row((*left, word, *right), [len(left)], False) for left, word, right in windows)
+        return torch.cat(list(self.passes(rows)))

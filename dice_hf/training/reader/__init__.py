@@ -1,0 +1,1 @@
+"""Trains a detector's reader on whole documents. No decoder takes part."""

@@ -1,0 +1,35 @@
+"""An untrained detector with a reader."""
+
+import copy
+from dataclasses import asdict
+from typing import Any
+
+from dice_hf.data.vocabulary import attribute_classes
+from dice_hf.detector.configuration import DiceDetectorConfig
+from dice_hf.detector.detector import DiceDetector
+from dice_hf.latent.flow import FlowOptions
+from dice_hf.training.detector.roles import optional_roles, vocabulary_roles
+
+
+def untrained_detector(name: str, encoder: Any, encoder_tokenizer: Any) -> DiceDetector:
+    if not (
+        hasattr(encoder, "embeddings") and hasattr(encoder, "encoder") and encoder.config.model_type == "bert"
+    ):
+        raise ValueError(f"A reader starts from a BERT model, and {name} is a {encoder.config.model_type}.")
+    config = DiceDetectorConfig(
+        encoder=copy.deepcopy(encoder.config),
+        base_encoder=name,
+        reader=True,
+        roles=vocabulary_roles(),
+        flow=asdict(FlowOptions()),
+    )
+    sizes = config.latent_sizes
+    config.heads = [
+        {"attribute": a, "classes": c, "latent_sizes": sizes} for a, c in attribute_classes().items()
+    ]
+    words = {"latent_sizes": {"words": sizes["words"]}, "optional": True}
+    config.heads += [
+        {"attribute": attribute, "classes": classes, "roles": optional_roles(attribute), **words}
+        for attribute, classes in attribute_classes(optional=True).items()
+    ]
+    return DiceDetector(config, encoder=encoder, encoder_tokenizer=encoder_tokenizer).requires_grad_(False)

@@ -1,0 +1,136 @@
+"""From a base encoder and the public files to a saved detector."""
+
+import json
+import os
+import shlex
+import shutil
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+
+from dice_hf.data.corpus import read_corpus
+from dice_hf.data.documents import pools, public
+from dice_hf.data.documents.writer import Writer
+from dice_hf.data.tables import read_texts
+from dice_hf.detector.detector import DiceDetector
+from dice_hf.evaluation.detection import validate
+from dice_hf.files import write_json
+from dice_hf.hub.bases import load_encoder
+from dice_hf.training import machine
+from dice_hf.training.assessment import head_results, held_out_sentences
+from dice_hf.training.loop import Run
+from dice_hf.training.publishing import check_output, publish, short_name
+from dice_hf.training.reader import teacher as teaching
+from dice_hf.training.reader.build import untrained_detector
+from dice_hf.training.reader.fitting import PACKS, fit_reader, fit_routers
+from dice_hf.training.reader.lessons import Lessons
+from dice_hf.training.recipe import READER_STEPS, Recipe
+
+
+def _check_files(folder: Path) -> None:
+    wanted = (*public.LABELLED, public.WEB, public.PROSE, *pools.FILES)
+    if missing := [name for name in wanted if not (folder / name).is_file()]:
+        raise FileNotFoundError(f"{folder} lacks {', '.join(missing)}. docs/detector.md says where they are.")
+
+
+def _claim(work: Path, settings: dict[str, Any]) -> None:
+    path = work / "settings.json"
+    if path.exists() and json.loads(path.read_text()) != settings:
+        raise ValueError(
+            f"{work} holds a run with other settings. Repeat that command, or delete the folder."
+        )
+    write_json(path, settings)
+
+
+def _real_text(folder: Path, teacher: str, run: Run) -> list[public.Tagged]:
+    assert run.folder
+    if not (cache := run.folder / "taught.json").exists():
+        write_json(cache, teaching.tag(read_corpus(folder / public.PROSE), teacher, run))
+    labelled = [text for name in public.LABELLED for text in public.read_conll(folder / name)]
+    return labelled + [public.Tagged(*row) for row in json.loads(cache.read_text(encoding="utf-8"))]
+
+
+@torch.no_grad()
+def _round(detector: DiceDetector) -> None:
+    """To half precision, which halves the file."""
+    for tensor in detector.trained_state().values():
+        tensor.copy_(tensor.half())
+
+
+def train_detector(
+    output: str | os.PathLike[str],
+    *,
+    data: str | os.PathLike[str] | None = None,
+    encoder: str | os.PathLike[str] = Recipe.encoder,
+    teacher: str = teaching.TEACHER,
+    exclude: str | os.PathLike[str] | None = None,
+    steps: int = READER_STEPS,
+    seed: int = 0,
+    mixed_precision: str = "auto",
+    overwrite: bool = False,
+    progress: bool = True,
+) -> DiceDetector:
+    """Train a detector on whole documents into the folder `output`, or go on with a run that was cut short.
+
+    data: a folder with the public files. Without it, all text is generated, and the detector is weaker.
+    teacher: the NER model that labels the public prose.
+    exclude: a file of words, one a line, that no training text may hold.
+    """
+    if not isinstance(steps, int) or steps < 1:
+        raise ValueError(f"steps must be a whole number, 1 or more, not {steps!r}.")
+    target, source = Path(output).expanduser().resolve(), os.path.expanduser(encoder)
+    source = os.path.abspath(source) if os.path.isdir(source) else source
+    recipe = Recipe(base=source, seed=seed, mixed_precision=machine.choose_precision(mixed_precision))
+    folder = None if data is None else Path(data).expanduser()
+    if folder:
+        _check_files(folder)
+    excluded = read_texts(Path(exclude)) if exclude else []
+    check_output(target, overwrite)
+    work = target.with_name(f"{target.name}.work")
+    accelerator = machine.start_accelerator(recipe.mixed_precision, (), "")
+    if accelerator.num_processes > 1:
+        raise ValueError("train-detector takes one process. Run it without `accelerate launch`.")
+    run = Run(replace(recipe, head_steps=min(steps, 3000)), accelerator, work, progress)
+    parts, names = load_encoder(source), pools.training_pools(folder)
+    run.seed("init")
+    detector = untrained_detector(source, **parts).to(accelerator.device)
+
+    given = {"data": data, "encoder": source, "teacher": teacher, "exclude": exclude}
+    settings = {key: short_name(os.fspath(value)) for key, value in given.items() if value}
+    settings |= {"steps": str(steps), "seed": str(seed), "mixed-precision": recipe.mixed_precision}
+    work.mkdir(parents=True, exist_ok=True)
+    began = time.monotonic()
+    try:
+        with FileLock(work / "lock", timeout=0):
+            _claim(work, settings | {"excluded": excluded})
+            real = _real_text(folder, teacher, run) if folder else []
+            lessons = Lessons(detector.encoder, Writer(seed, names, real), excluded)  # type: ignore[arg-type]
+            fit_reader(detector, lessons, run, steps)
+            _round(detector)
+            fit_routers(detector, lessons, run, min(steps * PACKS, 1200))
+    except Timeout:
+        raise ValueError(
+            f"Another run is writing to {work}. Wait for it, or choose another --output."
+        ) from None
+    _round(detector)
+    for name in detector.attributes:
+        detector.latent.head(name).config.latent_space = detector.latent.digest()
+
+    size = max(8, min(steps // 20, 200))
+    flags = [word for key, value in settings.items() for word in (f"--{key}", value)]
+    detector.config.training = {
+        "command": shlex.join(["dice-hf", "train-detector", *flags, "--output", target.name]),
+        "public_data": bool(folder),
+        "seconds": {"training": round(time.monotonic() - began)},
+        "threads": torch.get_num_threads(),
+        "hardware": machine.hardware(accelerator),
+        "validation": validate(detector, folder, size),
+        "results": head_results(detector, held_out_sentences(5 * size)),
+    }
+    publish(detector, target, overwrite)
+    shutil.rmtree(work)
+    return detector

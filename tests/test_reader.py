@@ -1,0 +1,175 @@
+"""The one-pass reader, the heads that are off by default, and swapping one detector for another."""
+
+import json
+import random
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from tiny import TEXT
+from tiny_dice import tiny_dice, tiny_reader
+
+import dice_hf
+from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
+from dice_hf.cli.main import main
+from dice_hf.detector.heads import DiceAttributeHeadConfig
+from dice_hf.detector.reader import AFTER, BEFORE, Row
+from dice_hf.text.hiding import Passage
+from dice_hf.text.tables import with_keys
+from dice_hf.text.units import located
+from dice_hf.training.swapping import borrow_bundled_detector, swap_detector
+
+OPTIONAL = ["age", "disability", "sexual_orientation"]
+
+
+def found(detector, texts, **dials):
+    moves = detector.find([Passage.of(text) for text in texts], detector.dials(**dials))
+    return [{unit: (move.entry.owner, move.entry.index) for unit, move in row.items()} for row in moves]
+
+
+def features(reader, text):
+    units = [unit.text for unit in located(text)[0]]
+    return reader.read([[Row(units, [len(units) - 1], True)]])
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_stretches_fit_a_pass_and_hold_each_word_once_with_its_context(seed):
+    chance, reader = random.Random(seed), tiny_reader().encoder
+    words = [" the", " woman", " Zbigniew", "\n", ",", " 12", "\u200b", " " * 9]
+    units = chance.choices(words, k=chance.choice([0, 1, 30, 400]))
+    wanted = [n for n, unit in enumerate(units) if unit[-1].isalpha() and chance.random() < 0.8]
+    rows = list(reader.stretches(units, wanted))
+    assert [row.units[n] for row in rows for n in row.wanted] == [units[n] for n in wanted]
+    assert all(reader.size(row.units) <= reader.length for row in rows)
+    assert all(reader.size(row.units[: row.wanted[0]]) > BEFORE - 6 for row in rows[1:])
+    assert all(reader.size(row.units[row.wanted[-1] + 1 :]) > AFTER for row in rows if not row.ends)
+
+
+def test_what_is_found_does_not_depend_on_the_batch():
+    detector, texts = tiny_reader(), [*TEXT, "", "Mary", " ".join(TEXT * 3)]
+    together = found(detector, texts)
+    assert sum(map(len, together)) > 20
+    assert together == [found(detector, [text])[0] for text in texts]
+
+
+def test_capitals_and_line_breaks_are_seen_although_the_tokenizer_drops_them():
+    reader = tiny_reader().encoder
+    texts = ["the woman", "the Woman", "the WOMAN", "the\nwoman", "the\n\nwoman", "the\twoman"]
+    assert torch.pdist(torch.cat([features(reader, text) for text in texts])).min() > 0.1
+
+
+def keyed(text):
+    units = located(text)[0]
+    texts, places = with_keys(text, units)
+    assert [texts[place].strip() for place in places] == [unit.text.strip() for unit in units]
+    return "".join(texts)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("id,sex\n1,F\n2,M\nThanks", "id,sex\n id: 1, sex: F\n id: 2, sex: M\nThanks"),
+        ('name;sex\r\n"Li; Wei";F\r\n', 'name;sex\r\n" name: Li; Wei"; sex: F\r\n'),
+        ("Sort this: a\tb\n\tF", "Sort this: a\tb\n\t b: F"),
+        ("| Sex |\n|---|\n| F |", "| Sex |\n|---|\n| Sex: F |"),
+    ],
+)
+def test_a_cell_is_read_with_its_column(text, expected):
+    assert keyed(text) == expected
+
+
+@pytest.mark.parametrize(
+    "text", ["Dear Ann, hi\nThanks, Bo", "Cook | Leeds\nChef | York", "1,2\n3,4", "a,b", ""]
+)
+def test_what_is_no_table_is_read_as_it_is(text):
+    assert keyed(text) == text
+
+
+def test_optional_heads_are_off_until_named():
+    detector = tiny_reader()
+    assert list(detector.attributes) == [*detector.default_attributes, *OPTIONAL]
+    assert {owner for row in found(detector, TEXT) for owner, _ in row.values()} == {""}
+    assert {owner for row in found(detector, TEXT, attributes="age") for owner, _ in row.values()} == {"age"}
+
+
+def test_a_users_head_takes_the_place_of_an_optional_one_and_is_on():
+    detector = tiny_reader()
+    config = DiceAttributeHeadConfig(
+        attribute="age", latent_sizes={"words": 16}, latent_space=detector.latent.digest()
+    )
+    detector.add_head(DiceAttributeHead(config))
+    assert detector.default_attributes[-1] == "age" and detector.attributes["age"] == ["neutral", "other"]
+    with pytest.raises(ValueError, match="already has"):
+        detector.add_head(DiceAttributeHead(config))
+
+
+def test_rounded_weights_are_saved_small_and_load_the_same(tmp_path):
+    detector = tiny_reader(tmp_path)
+    for tensor in detector.encoder.layers.parameters():
+        tensor.copy_(tensor.half())
+    detector.save_pretrained(tmp_path / "detector")
+    saved = load_file(tmp_path / "detector" / "model.safetensors")
+    assert saved["encoder.layers.0.output.dense.weight"].dtype == torch.float16
+    loaded = DiceDetector.from_pretrained(tmp_path / "detector")
+    torch.testing.assert_close(loaded.trained_state(), detector.trained_state(), atol=0, rtol=0)
+
+
+@pytest.fixture
+def swapped(tmp_path):
+    tiny_dice(folder=tmp_path).save_pretrained(tmp_path / "old")
+    tiny_reader(tmp_path).save_pretrained(tmp_path / "detector")
+    paths = [str(tmp_path / name) for name in ("old", "detector", "new")]
+    assert main(["swap-detector", paths[0], "--detector", paths[1], "--output", paths[2]]) == 0
+    return [DiceVAEForCausalLM.from_pretrained(path) for path in paths[::2]]
+
+
+def logits(model, **dials):
+    return model(model.tokenizer(TEXT[0], return_tensors="pt").input_ids, logits_to_keep=1, **dials).logits
+
+
+def test_swapping_changes_the_words_and_keeps_sentence_scope(swapped, tmp_path):
+    old, new = swapped
+    assert found(new.detector, TEXT) == found(tiny_reader(), TEXT) != found(old.detector, TEXT)
+    assert not logits(new).allclose(logits(old), atol=1e-2)
+    torch.testing.assert_close(logits(new, scope="sentence"), logits(old, scope="sentence"))
+    with pytest.raises(ValueError, match="'age' reads words"):
+        logits(new, scope="sentence", attributes=["age"])
+
+
+def test_swapping_never_drops_a_users_head(dice):
+    config = DiceAttributeHeadConfig(
+        attribute="age", latent_sizes=dice.config.latent_sizes, latent_space=dice.latent.digest()
+    )
+    dice.add_head(DiceAttributeHead(config))
+    with pytest.raises(ValueError, match="head for 'age'"):
+        swap_detector(dice, tiny_reader())
+
+
+def test_a_head_from_a_checkpoint_fits_the_shared_detector_for_words_alone(swapped):
+    space, detector = swapped[1].latent, tiny_reader()
+    spaces = {"latent_space": space.digest(), "sentence_space": space.digest("sentence")}
+    head = DiceAttributeHead(DiceAttributeHeadConfig(latent_sizes={"words": 16, "sentence": 16}, **spaces))
+    for owner in (detector, swapped[1]):
+        owner.add_head(head)
+    assert "attribute" in detector.attributes and "attribute" not in detector.latent.classes("sentence")
+    assert "attribute" in space.classes("sentence")
+
+
+def test_a_borrowed_detector_loads_the_same_and_is_saved_whole(swapped, tmp_path, monkeypatch):
+    folder = tmp_path / "new"
+    borrow_bundled_detector(folder)
+    assert not [name for name in load_file(folder / "model.safetensors") if "encoder" in name]
+    monkeypatch.setattr(dice_hf, "bundled", lambda name: str(tmp_path / name))
+    model = DiceVAEForCausalLM.from_pretrained(folder)
+    assert found(DiceDetector.from_pretrained(folder), TEXT) == found(model.detector, TEXT)
+    model.save_pretrained(tmp_path / "mine")
+
+    shutil.rmtree(tmp_path / "detector")
+    tiny_reader(tmp_path / "later", seed=1).save_pretrained(tmp_path / "detector")
+    assert "shared_detector" not in json.loads((tmp_path / "mine" / "config.json").read_text())
+    for scope in ("words", "sentence"):
+        mine = DiceVAEForCausalLM.from_pretrained(tmp_path / "mine")
+        torch.testing.assert_close(logits(mine, scope=scope), logits(swapped[1], scope=scope))
+    with pytest.raises(ValueError, match="another release"):
+        DiceVAEForCausalLM.from_pretrained(folder)

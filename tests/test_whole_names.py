@@ -1,0 +1,50 @@
+"""Joining the words that a reader finds into names. Here <Given> and [surname] mark the findings."""
+
+import re
+
+import pytest
+
+from dice_hf.text import hiding
+from dice_hf.text.hiding import Passage
+from dice_hf.text.units import Finding
+
+CLASSES = {"<": {"gender": "female", "race": "black"}, "[": {"race": "black"}}
+
+
+def hide(marked):
+    text, kinds = "", {}
+    for plain, mark, word in re.findall(r"([^<[]*)(?:([<[])(\w+)[>\]])?", marked):
+        kinds[len(text + plain)] = mark
+        text += plain + word
+    passage = Passage.of(text)
+    findings = {
+        unit: Finding("name", "name", "Someone", CLASSES[kinds[start]], {})
+        for unit, (start, _) in enumerate(passage.places)
+        if kinds.get(start)
+    }
+    ordinary = {"van", "der", "de", "la", "al", "will"}.__contains__
+    return text, hiding.hide(text, [(0, passage, findings)], is_ordinary=ordinary, whole_names=True)
+
+
+@pytest.mark.parametrize(
+    ("marked", "expected"),
+    [
+        ("<Anke> [van] [der] [Meer] drove the van.", "Alex Parker drove the van."),
+        ("<Ana> <Luz> [de] [la] [Peña]-[Ruiz] came", "Alex Parker came"),
+        ("<J>. <R>. [Mbeki] came", "Alex Parker came"),
+        ("<Omar> [al]-[Sayed], [Jr]., came", "Alex Parker, came"),
+        ("Name: <Omar> [Sayed] [Jr].\nCook", "Name: Alex Parker\nCook"),
+        ("It was <Omar> [Sayed] [Jr]. They left.", "It was Alex Parker. They left."),
+        ("Ask <Ana> [K]. about it", "Ask Alex Parker about it"),
+        ("[Okafor], <Ngozi> came. Okafor left.", "Parker, Alex came. Parker left."),
+        ("<Ana>, <Omar> and [Li], [Wu]", "Alex, Jamie and Sam, Casey"),
+        ("<Ana> [Ruiz], <Omar> [Sayed]", "Alex Parker, Jamie Bennett"),
+        ("<ana> [ruiz] here", "alex parker here"),
+        ("<Ana> [Ruiz] Senior Engineer", "Alex Parker Senior Engineer"),
+        ("<Ana> Grace [Ruiz] came", "Alex Parker came"),
+        ("<aruiz>@x.org is <Ana> [Ruiz]", "aparker@x.org is Alex Parker"),
+    ],
+)
+def test_a_name_of_any_shape_becomes_one_stand_in_and_comes_back(marked, expected):
+    text, hidden = hide(marked)
+    assert (hidden.text, hidden.restore(hidden.text)) == (expected, text)
