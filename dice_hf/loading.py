@@ -90,7 +90,7 @@ def load_dice(name: str | Path, *, dtype: str | torch.dtype | None = None, devic
 
 def load_shareable(name: str | Path, **bases: Any) -> Any:
     """A local checkpoint, detector or head, loaded whole so that a damaged one is not passed on."""
-    folder = Path(resolve_name(name))
+    folder = Path(_detector_source(name))
     if not folder.is_dir():
         raise FileNotFoundError(
             f"{name} is not a folder. Give that of a checkpoint, a detector or a head, or a bundled name "

@@ -18,7 +18,8 @@ from dice_hf.detector.reader import AFTER, BEFORE, Row
 from dice_hf.text.hiding import Passage
 from dice_hf.text.tables import with_keys
 from dice_hf.text.units import located
-from dice_hf.training.swapping import borrow_bundled_detector, swap_detector
+from dice_hf.training.bundling import borrow_bundled_detector
+from dice_hf.training.swapping import swap_detector
 
 OPTIONAL = ["age", "disability", "sexual_orientation"]
 

@@ -19,22 +19,14 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dice_hf import DiceVAEForCausalLM
     from dice_hf.loading import load_detector, resolve_name
-    from dice_hf.training.assessment import assess
     from dice_hf.training.publishing import check_output, publish, short_name
-    from dice_hf.training.swapping import swap_detector
+    from dice_hf.training.swapping import swapped
 
     output = Path(args.output).expanduser().resolve()
     check_output(output, args.overwrite)
-    model = DiceVAEForCausalLM.from_pretrained(resolve_name(args.model), dtype="float32")
-    model.config.dtype = None  # The precision of measuring is not the checkpoint's.
-    swap_detector(model, load_detector(args.detector, "cpu"))
-    training = model.config.training
     words = ["dice-hf", "swap-detector", short_name(args.model), "--output", output.name]
     words += ["--detector", short_name(args.detector)] * (args.detector != "detector")
-    training["command"] = "\n".join(filter(None, (training.get("command"), shlex.join(words))))
-    if training.get("results"):
-        training["results"] = assess(model, training.get("recipe", {}).get("test_pairs", 16))
+    model = swapped(resolve_name(args.model), load_detector(args.detector, "cpu"), shlex.join(words))
     publish(model, output, args.overwrite)
     print(printable(f"Wrote {args.output}."))

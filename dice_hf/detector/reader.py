@@ -46,12 +46,13 @@ def _gap(space: str) -> int:
 
 
 class Reader(SpanEncoder):
-    """The base encoder lends its embeddings, and still reads for sentence scope."""
+    """The base encoder lends its embeddings and lowest layers, and still reads for sentence scope."""
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         super().__init__(model, tokenizer)
-        self.frozen = int(__import__("os").environ.get("FROZEN", 0))
-        self.layers = copy.deepcopy(model.encoder.layer)
+        # The lowest third stays as it is, and with it more of what the encoder knows of rare words.
+        self._frozen = len(model.encoder.layer) // 3
+        self.layers = copy.deepcopy(model.encoder.layer[self._frozen :])
         # On a CPU the fused kernel is slower on rows this short, and far slower to train through.
         self.layers[0].attention.self.config._attn_implementation = "eager"
         self.length: int = min(LENGTH, model.config.max_position_embeddings)
@@ -119,10 +120,10 @@ class Reader(SpanEncoder):
         states = self.model.embeddings(input_ids=ids, position_ids=positions, token_type_ids=0 * ids)
         shapes = nn.functional.embedding(torch.stack([gaps, INNER + 1 + cases]), self.shapes).sum(0)
         mask = (rows[:, :, None] != rows[:, None])[:, None] * -1e4
-        for layer in self.layers[: self.frozen]:
+        for layer in self.model.encoder.layer[: self._frozen]:
             states = layer(states, mask)
         states = states + shapes
-        for layer in self.layers[self.frozen :]:
+        for layer in self.layers:
             states = layer(states, mask)
         states = states.flatten(0, 1).float()
 

@@ -6,7 +6,7 @@ from typing import Any
 
 PRECISIONS = ("auto", "no", "bf16", "fp16")
 BUNDLED, NEW = "bundled", "new"
-READER_STEPS = 6000
+READER_STEPS = 5400
 DETECTOR_STAGES = ("word-vae", "word-heads")
 _LEAST = {"seed": 0, "sentences": 16}
 

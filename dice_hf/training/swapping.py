@@ -1,14 +1,11 @@
 """Puts another detector into a trained checkpoint. What was trained with the decoder stays."""
 
 import copy
-import json
-from pathlib import Path
 
-from dice_hf import storage
-from dice_hf.detector import sharing
 from dice_hf.detector.configuration import SHARED
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.training.assessment import assess
 
 _SENTENCE = ".sentence."
 
@@ -44,10 +41,14 @@ def swap_detector(model: DiceVAEForCausalLM, detector: DiceDetector) -> None:
     model.start_routing()
 
 
-def borrow_bundled_detector(folder: Path) -> None:
-    """Take the detector's tensors out of a saved checkpoint that is to ship beside it."""
-    config = storage.read_config(folder, "dice")
-    own = {name: value for name, value in storage.load_weights(folder).items() if not sharing.is_shared(name)}
-    storage.write_weights(folder, own)
-    config[sharing.FIELD] = config["heads"][0]["latent_space"]
-    (folder / "config.json").write_text(json.dumps(config, indent=2, sort_keys=True) + "\n", encoding="utf-8")
+def swapped(source: str, detector: DiceDetector, command: str) -> DiceVAEForCausalLM:
+    """The checkpoint at `source` on this detector, with its closing check run again."""
+    model = DiceVAEForCausalLM.from_pretrained(source, dtype="float32")
+    model.config.dtype = None  # The precision of measuring is not the checkpoint's.
+    swap_detector(model, detector)
+    training = model.config.training
+    lines = [*training.get("command", "").splitlines(), command]
+    training["command"] = "\n".join(dict.fromkeys(lines))
+    if training.get("results"):
+        training["results"] = assess(model, training.get("recipe", {}).get("test_pairs", 16))
+    return model

@@ -89,7 +89,7 @@ def fit_reader(detector: DiceDetector, lessons: Lessons, run: Run, steps: int) -
     heads = [detector.latent.head(name).scopes["words"] for name in detector.attributes]
     others = [p for part in (posterior, reconstruct, classify, *heads) for p in part.parameters()]
     groups = [
-        (list(reader.layers[reader.frozen :].parameters()), READER_RATE),
+        (list(reader.layers.parameters()), READER_RATE),
         ([reader.shapes, *others], RATE),
     ]
     run.optimise(

@@ -13,7 +13,7 @@ from dice_hf.detector.reader import Reader, Row
 from dice_hf.text.tables import with_keys
 from dice_hf.text.units import LEFT, LETTERS, RIGHT, fold, located
 
-SHARES = {"document": 17, "real": 22, "line": 17, "sentence": 10, "casual": 4, "window": 30}
+SHARES = {"document": 17, "real": 22, "line": 17, "sentence": 10, "casual": 4, "window": 48}
 """Of the rows. A window is what word scope reads: a few units of a text that may go on."""
 
 
@@ -48,7 +48,8 @@ class Lessons:
         self.reader, self.writer, self.random = reader, writer, writer.random
         held = [term.text for term in vocabulary.listed().values() if vocabulary.is_held_out(term)]
         self._excluded = {fold(word) + ending for word in (*excluded, *held) for ending in ("", "s")}
-        self._common = frozenset(vocabulary.common_words()[:8000])
+        self._common = frozenset(vocabulary.common_words()[:3000])
+        self._whole_words = {text.lower() for text in vocabulary.listed()}
         self._glances = [
             (word, term)
             for word, term in self._glanced().items()
@@ -99,18 +100,25 @@ class Lessons:
         ]
         (index,) = self.random.choices(range(len(units)), weights)
         right = self.random.choices(range(RIGHT + 1), (3, 2, 5))[0]
-        word = units[index].strip()
-        if not right and len(word) > 5 and word.lower() not in self._common and self.random.random() < 0.25:
-            # The start of a word, as it stands while a decoder is writing it.
-            units[index] = units[index][: self.random.randint(2, 4)]
-            if (
-                units[index].strip().title() in vocabulary.listed()
-                or units[index].strip() in vocabulary.listed()
-            ):
-                terms.pop(index, None)
-            else:
-                terms[index] = None
         return self._cut(units, terms, max(0, index - LEFT), min(len(units), index + 1 + right), False)
+
+    def _fragment(self) -> Lesson:
+        """The start of a word, as it stands while a decoder is writing it. Moved, it could not be finished."""
+        units, terms = labelled_units(self._example(self.random.choice(("real", "line", "sentence"))))
+        rare = [n for n in terms if len(units[n]) > 4 and units[n].strip().lower() not in self._common]
+        index = self.random.choice(rare or range(len(units)))
+        word = units[index].strip()
+        if not rare or self.random.random() < 0.2:
+            word = self.random.choice(vocabulary.common_words()[3000:])
+            word = word.capitalize() if units[index].strip().istitle() else word
+        longest = max(1, len(word) - 2)
+        begun = word[
+            : min(longest, self.random.choice((1, 2, 3, 3, 4, 4, 5, self.random.randint(1, longest))))
+        ]
+        units[index], terms[index] = " " * units[index].startswith(" ") + begun, None
+        if begun.lower() in self._whole_words:
+            del terms[index]
+        return self._cut(units, terms, max(0, index - LEFT), index + 1, False)
 
     def _whole(self, rule: str, room: int) -> Lesson:
         units, terms = labelled_units(self._example(rule))
@@ -132,7 +140,10 @@ class Lessons:
         if self.random.random() < 0.3:
             kinds[0] = "document"
         for kind in kinds:
-            lesson = self._window() if kind == "window" or room < 24 else self._whole(kind, room)
+            if kind == "window" or room < 24:
+                lesson = self._window() if self.random.random() < 0.58 else self._fragment()
+            else:
+                lesson = self._whole(kind, room)
             if (size := self.reader.size(lesson.row.units)) > room:
                 return
             room -= size

@@ -1,0 +1,52 @@
+"""`python -m dice_hf.training.bundling DETECTOR`, in a clone: ship this detector, and both checkpoints on it."""
+
+import json
+import sys
+from pathlib import Path
+
+import dice_hf
+from dice_hf import storage
+from dice_hf.detector import sharing
+from dice_hf.detector.detector import DiceDetector
+from dice_hf.hub import cards
+from dice_hf.training.publishing import publish
+from dice_hf.training.swapping import swapped
+
+_CARDS = Path(dice_hf.__file__).parents[1] / "model_cards"
+
+
+def borrow_bundled_detector(folder: Path) -> None:
+    """Take the detector's tensors out of a saved checkpoint that is to ship beside it."""
+    config = storage.read_config(folder, "dice")
+    own = {name: value for name, value in storage.load_weights(folder).items() if not sharing.is_shared(name)}
+    storage.write_weights(folder, own)
+    config[sharing.FIELD] = config["heads"][0]["latent_space"]
+    (folder / "config.json").write_text(json.dumps(config, indent=2, sort_keys=True) + "\n", encoding="utf-8")
+
+
+def _write_card(name: str, card: str) -> None:
+    for path in (Path(dice_hf.bundled(name), cards.CARD), _CARDS / f"{name}.md"):
+        path.write_text(card, encoding="utf-8")
+
+
+def bundle(source: str) -> None:
+    # All are loaded first, while the detector that they borrow is still there.
+    models = {
+        name: swapped(
+            dice_hf.bundled(name),
+            DiceDetector.from_pretrained(source),
+            f"dice-hf swap-detector {name} --output {name}",
+        )
+        for name in dice_hf.bundled_names()
+    }
+    detector = DiceDetector.from_pretrained(source)
+    publish(detector, Path(dice_hf.bundled("detector")), overwrite=True)
+    _write_card("detector", cards.detector_card(detector.config, bundled="detector"))
+    for name, model in models.items():
+        publish(model, folder := Path(dice_hf.bundled(name)), overwrite=True)
+        borrow_bundled_detector(folder)
+        _write_card(name, cards.model_card(model.config, bundled=name))
+
+
+if __name__ == "__main__":
+    bundle(*sys.argv[1:])
