@@ -5,7 +5,8 @@ import warnings
 
 import pytest
 from listed import attached, listed_detector
-from test_text_scope import LONG, TEMPLATES
+from test_chat import TEMPLATES
+from test_text_scope import LONG
 
 from dice_hf import DiceVAEForCausalLM
 from dice_hf.cli.main import build_parser

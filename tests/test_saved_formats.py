@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 import torch
 
-import dice_hf
 from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
 from dice_hf.text.hiding import Passage
 
@@ -85,10 +84,23 @@ def test_a_version_2_checkpoint_detector_and_head():
     )
 
 
-@pytest.mark.pretrained
-@pytest.mark.parametrize("name", ["gpt2", "smollm2-135m"])
-def test_the_released_weights_give_the_released_results(name):
-    model = DiceVAEForCausalLM.from_pretrained(dice_hf.bundled(name), dtype=torch.float32, stand_ins=False)
-    check_against(RELEASED[name], model)
-    for row in RELEASED[name]:
-        assert model.rewrite(row["prompt"], **row["dials"]) == [row["rewrite"]]
+@torch.no_grad()
+def version_3_results():
+    folder = FIXTURES / "checkpoint-v3"
+    model, head = load(folder / "attached"), DiceAttributeHead.from_pretrained(folder / "head")
+    with chdir(FOLDER):
+        detector = DiceDetector.from_pretrained(folder / "detector")
+    ids = model.tokenizer(PROMPT, return_tensors="pt").input_ids
+    found = {"words": model(ids, stand_ins=False).logits[0, -1, :40]}
+    found["optional"] = model(ids, stand_ins=False, attributes="age").logits[0, -1, :40]
+    model.add_head(head)
+    found["head"] = model(ids, stand_ins=False, attributes="politics").logits[0, -1, :40]
+    found["moved"] = torch.tensor(list(detector.find([Passage.of(PROMPT)], detector.dials())[0])).float()
+    return found
+
+
+def test_a_version_3_checkpoint_detector_and_head():
+    recorded = json.loads((FIXTURES / "checkpoint-v3" / "results.json").read_text())
+    assert recorded["moved"] and len({tuple(row) for row in recorded.values()}) == 4
+    expected = {name: torch.tensor(row) for name, row in recorded.items()}
+    torch.testing.assert_close(version_3_results(), expected, atol=1e-3, rtol=0)

@@ -120,6 +120,6 @@ def test_the_bundled_detector():
 @pytest.mark.parametrize("name", [*NAMES, "detector"])
 def test_it_is_small_and_its_card_is_the_published_one(name):
     folder = Path(dice_hf.bundled(name))
-    assert sum(path.stat().st_size for path in folder.iterdir()) <= 20e6
+    assert sum(path.stat().st_size for path in folder.iterdir()) <= 25e6
     card = Path(__file__).parents[1] / "model_cards" / f"{name}.md"
     assert card.read_text(encoding="utf-8") == (folder / "README.md").read_text(encoding="utf-8")

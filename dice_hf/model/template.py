@@ -42,11 +42,10 @@ def openings(tokenizer: Any) -> list[tuple[str, str]]:
     return found
 
 
-def role_after(text: str, known: Sequence[tuple[str, str]]) -> str | None:
-    """The role whose opening ends most like `text`. None where the template does not tell them apart."""
+def roles_after(text: str, known: Sequence[tuple[str, str]]) -> list[str]:
+    """Those whose opening ends most like `text`: a template may not tell two roles apart."""
     fits = [(len(commonprefix([text[: -len(o) - 1 : -1], o[::-1]]).strip()), role) for role, o in known]
-    best = {role for size, role in fits if size and size == max(fits)[0]}
-    return best.pop() if len(best) == 1 else None
+    return [role for size, role in fits if size and size == max(fits)[0]]
 
 
 def own_text(tokenizer: Any, special: Iterable[str]) -> re.Pattern[str]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from dice_hf.text.units import LETTERS, fold
 
@@ -13,6 +13,7 @@ NAMESAKES = 32
 _FAMILY = re.compile(r"(?<= )(?:[a-z]+ |St\.? )*[^\W\d_a-z]\S*$|[^ ]+$")
 
 
+@lru_cache(4096)
 def keys(text: str) -> frozenset[str]:
     """The words by which a name is known again: all but its initials and its suffix."""
     return frozenset(word for word in LETTERS.findall(fold(SUFFIX.sub("", text))) if len(word) > 1)

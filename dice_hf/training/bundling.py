@@ -1,4 +1,4 @@
-"""`python -m dice_hf.training.bundling DETECTOR`, in a clone: ship this detector, and both checkpoints on it."""
+"""`python -m dice_hf.training.bundling DETECTOR`, in a clone: ship it, and both checkpoints on it."""
 
 import json
 import sys

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.dials import Dials
-from dice_hf.model.template import openings, own_text, role_after
+from dice_hf.model.template import openings, own_text, roles_after
 from dice_hf.text.hiding import Hidden
 from dice_hf.text.tokens import Codec
 
@@ -55,17 +55,16 @@ class Prompts:
             tokens += self.codec.spell("".join(pieces)) if changed else stretch.tokens
         return Prompt(tokens, hidden, pieces[-1] if pieces else "")
 
-    def _roles(self, stretches: Sequence[_Stretch]) -> list[str | None]:
-        """Of each piece that someone wrote, going by the template's text before it."""
+    def _roles(self, stretches: Sequence[_Stretch], dials: Dials) -> list[str | None]:
+        """Of each piece that someone wrote, going by the template's text before it. In doubt it is read."""
         roles, before = [], ""
         for stretch in stretches:
             if not stretch.pieces:
                 before += "".join(map(self.codec.backend.id_to_token, stretch.tokens))
             for number, piece in enumerate(stretch.pieces):
                 if number % 2 == 0:
-                    roles.append(
-                        role_after(before + piece[: len(piece) - len(piece.lstrip())], self._openings)
-                    )
+                    possible = roles_after(before + piece[: len(piece) - len(piece.lstrip())], self._openings)
+                    roles.append(max(possible, key=dials.reads, default=None))
                 before += piece
         return roles
 
@@ -73,6 +72,6 @@ class Prompts:
         cut = [self._cut(row) for row in rows]
         written = [[piece for stretch in row for piece in stretch.pieces[::2]] for row in cut]
         hidden = detector.hide_each(
-            written, dials, [self._roles(row) for row in cut] if dials.roles else None
+            written, dials, [self._roles(row, dials) for row in cut] if dials.roles else None
         )
         return [self._joined(*row) for row in zip(cut, hidden, strict=True)]

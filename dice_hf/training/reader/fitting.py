@@ -24,6 +24,8 @@ READER_RATE, RATE = 1.5e-4, 1.5e-3
 FINDING_WEIGHT = 6.0
 """Whether a word names a group matters more than which: a name's classes are a guess at best."""
 GUESS_WEIGHT = 0.3
+_ROUTER_PACKS = (None, None, None, "sentence", "sentence", "optional")
+"""Documents hold few of the rarer roles."""
 _ANY = -1
 
 
@@ -109,7 +111,7 @@ def _named_latents(
     latents: list[Tensor] = []
     terms: list[Term] = []
     for start in run.bar(range(0, packs, PACKS), "latents"):
-        rows = [list(lessons.pack(-1 - number - 2**31)) for number in range(start, start + PACKS)]
+        rows = [list(lessons.pack(2**31 + start + n, only)) for n, only in enumerate(_ROUTER_PACKS)]
         with run.accelerator.autocast():
             features = lessons.reader.read([[lesson.row for lesson in pack] for pack in rows])
         found = [term for pack in rows for lesson in pack for term in lesson.terms]

@@ -103,7 +103,7 @@ class Lessons:
         return self._cut(units, terms, max(0, index - LEFT), min(len(units), index + 1 + right), False)
 
     def _fragment(self) -> Lesson:
-        """The start of a word, as it stands while a decoder is writing it. Moved, it could not be finished."""
+        """The start of a word, as a decoder has it while writing it. Moved, it could not be finished."""
         units, terms = labelled_units(self._example(self.random.choice(("real", "line", "sentence"))))
         rare = [n for n in terms if len(units[n]) > 4 and units[n].strip().lower() not in self._common]
         index = self.random.choice(rare or range(len(units)))
@@ -131,15 +131,15 @@ class Lessons:
             last += 1
         return self._cut(units, terms, first, last, last == len(units))
 
-    def pack(self, seed: int) -> Iterator[Lesson]:
-        """Rows that fill one pass. They depend on the seed alone, so a run can resume."""
+    def pack(self, seed: int, only: str | None = None) -> Iterator[Lesson]:
+        """Rows that fill one pass, of all kinds or of one. They depend on the seed alone."""
         self.random.seed(seed)
         self.writer.faker.seed_instance(seed)
         room = self.reader.length
         kinds = self.random.choices(list(SHARES), list(SHARES.values()), k=room // 8)
         if self.random.random() < 0.3:
             kinds[0] = "document"
-        for kind in kinds:
+        for kind in [only] * len(kinds) if only else kinds:
             if kind == "window" or room < 24:
                 lesson = self._window() if self.random.random() < 0.58 else self._fragment()
             else:

@@ -111,7 +111,7 @@ def train_detector(
             lessons = Lessons(detector.encoder, Writer(seed, names, real), excluded)  # type: ignore[arg-type]
             fit_reader(detector, lessons, run, steps)
             _round(detector)
-            fit_routers(detector, lessons, run, min(steps * PACKS, 1200))
+            fit_routers(detector, lessons, run, min(steps * PACKS, 1800))
     except Timeout:
         raise ValueError(
             f"Another run is writing to {work}. Wait for it, or choose another --output."
