@@ -125,9 +125,9 @@ def sources(tmp_path_factory):
     for name, model in (("encoder", encoder), ("teacher", BertForTokenClassification(config))):
         model.save_pretrained(folder / name)
         tokenizer.save_pretrained(folder / name)
-    rows = ["Ann,1,0,9,Female", "ANN,.9,.9,.9,0,0,.9", "LI,1,1,1,1,50,50,50,0,0,50", "RUIZ", "1,Casey"]
+    rows = ["Ann,Female", "ANN,.9,.9,.9,.9", "LI,1,50,50,50,(S)", "RUIZ", "Casey"]
     files = {
-        name: f"header{',' * row.count(',')}\n{row}\n" for name, row in zip(pools.FILES, rows, strict=True)
+        name: f"{','.join(pools.FILES[name])}\n{row}\n" for name, row in zip(pools.FILES, rows, strict=True)
     }
     files |= dict.fromkeys((*public.LABELLED, public.WEB), CONLL) | {
         public.PROSE: "Mary met John . It rained ."

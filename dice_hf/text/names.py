@@ -50,6 +50,8 @@ def _is_known(words: Sequence[Word], index: int, people: People) -> bool:
         following and _together(word, following, people)
     ):
         return True
+    if all(key in person.particles for person in owners):
+        return False
     opens = opens_sentence(word)
     if word.text[0].islower():
         return not is_function_word(key) and (opens or any(person.lower for person in owners))

@@ -79,6 +79,11 @@ class Person:
         return self.keys | self.surname_keys | keys(squashed(self.given))
 
     @cached_property
+    def particles(self) -> frozenset[str]:
+        """The "van" and "de" of a name whose other words have capitals."""
+        return frozenset(fold(word) for word in LETTERS.findall(self.full or self.family) if word.islower())
+
+    @cached_property
     def joined(self) -> dict[str, bool]:
         """As in "annaberg" and "aberg", each with whether the given name is whole."""
         given, family = fold(squashed(self.given)), fold(squashed(self.family))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from dice_hf.data import vocabulary
 from dice_hf.data.decoding import decode, read_bytes
 from dice_hf.data.documents.labels import SOME
+from dice_hf.data.tables import Row, column_name
 from dice_hf.text.units import fold
 
 _LOCALES = {
@@ -33,16 +34,22 @@ HELD_OUT = {
     "Turkey": ("tr_TR", "middle_eastern"),
 }
 """Countries whose lists are never trained on."""
-FILES = tuple(
-    f"names/{name}.csv"
-    for name in (
-        "ukprocessed",
-        "prob_race_given_first_name_harvard",
-        "Names_2010Census_Top1000",
-        "census_hispanic_ln",
-        "unisex_names_table",
-    )
-)
+_SHARE_OF = "percent_non_hispanic_or_latino_{}_alone"
+_RACES = {
+    "white": ("white", _SHARE_OF.format("white")),
+    "black": ("black", _SHARE_OF.format("black_or_african_american")),
+    "asian": ("api", _SHARE_OF.format("asian_and_native_hawaiian_and_other_pacific_islander")),
+    "hispanic": ("hispanic", "percent_hispanic_or_latino_origin"),
+}
+"""Each race's column, in the list of first names and in the census."""
+FILES = {
+    "names/ukprocessed.csv": ["name", "prob_gender"],
+    "names/prob_race_given_first_name_harvard.csv": ["name", *(first for first, _ in _RACES.values())],
+    "names/Names_2010Census_Top1000.csv": ["surname", "rank", *(last for _, last in _RACES.values())],
+    "names/census_hispanic_ln.csv": ["value"],
+    "names/unisex_names_table.csv": ["name"],
+}
+"""With the columns that are read."""
 
 
 class Pool(NamedTuple):
@@ -99,33 +106,48 @@ def _packaged() -> Iterator[Pool]:
     yield from (faker_pool(locale, race, 0.15) for locale, race in _OTHER_SCRIPTS.items())
 
 
-def _rows(path: Path, width: int) -> list[list[str]]:
-    rows = [row for row in csv.reader(decode(read_bytes(path), path).splitlines()) if len(row) >= width][1:]
-    if not rows:
-        raise ValueError(f"{path} has no rows of {width} columns, so it is not the published file.")
-    return rows
+def _rows(path: Path, columns: list[str]) -> list[Row]:
+    """Not by `read_table`, which would refuse the ragged rows that these files were published with."""
+    lines = list(csv.reader(decode(read_bytes(path), path).splitlines()))
+    for first, line in enumerate(lines[:-1][:10], 1):
+        if set(header := [column_name(cell) for cell in line]) >= set(columns):
+            rows = enumerate(lines[first:], first + 1)
+            return [
+                Row(f"{path}, row {n}", dict(zip(header, row, strict=False))) for n, row in rows if any(row)
+            ]
+    raise ValueError(f"{path} has no rows under the columns {', '.join(columns)}. Download the file again.")
+
+
+def _share(row: Row, column: str) -> float:
+    try:
+        # The census writes (S) for a share that it withholds.
+        return 0.0 if row[column] == "(S)" else float(row[column])
+    except ValueError:
+        raise ValueError(f"{row.where}: {column} must be a number. Download the file again.") from None
 
 
 def _public(folder: Path) -> Iterator[Pool]:
-    british, american, census, hispanic, unisex = (
-        _rows(folder / name, width) for name, width in zip(FILES, (5, 7, 11, 1, 2), strict=True)
-    )
-    genders = {row[0].title(): row[4].lower() for row in british if len(row[0]) > 1}
-    census = [row for row in census if row[1].replace(",", "").isdigit()]
-    surnames = [row[0].title() for row in census]
+    british, american, census, hispanic, unisex = (_rows(folder / name, FILES[name]) for name in FILES)
+    genders = {row["name"].title(): row["prob_gender"].lower() for row in british if len(row["name"]) > 1}
+    census = [row for row in census if row.get("rank")]  # Notes follow the table.
+    surnames = [row["surname"].title() for row in census]
 
     def pool(race: str, given: Iterable[str], surnames: list[str], weight: float) -> Pool:
         names = list(given)
         male, female = ([n for n in names if genders.get(n) != other] for other in ("female", "male"))
         return Pool(race, "hispanic" if race == "hispanic" else "western", male, female, surnames, weight)
 
-    for race, first, last in (("white", 1, 5), ("black", 2, 6), ("asian", 3, 7), ("hispanic", 6, 10)):
-        given = [row[0].title() for row in american if len(row[0]) > 1 and float(row[first]) > 0.35]
-        family = [row[0].title() for row in census if row[last] != "(S)" and float(row[last]) > 30]
-        family += [row[0].title() for row in hispanic if race == "hispanic" and row[0].isalpha()][::4]
+    for race, (first, last) in _RACES.items():
+        given = [
+            row["name"].title() for row in american if len(row["name"]) > 1 and _share(row, first) > 0.35
+        ]
+        family = [row["surname"].title() for row in census if _share(row, last) > 30]
+        family += [row["value"].title() for row in hispanic if race == "hispanic" and row["value"].isalpha()][
+            ::4
+        ]
         yield pool(race, given, family, 16 if race == "white" else 4)
     yield pool(SOME, genders, surnames, 6)
-    yield pool(SOME, (row[1] for row in unisex), surnames, 1)
+    yield pool(SOME, (row["name"] for row in unisex), surnames, 1)
 
 
 @cache

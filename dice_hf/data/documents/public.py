@@ -51,7 +51,9 @@ def _joined(rows: list[list[str]]) -> Tagged:
 
 def read_conll(path: Path) -> Iterator[Tagged]:
     """A token and its tag on each line, and an empty line after each text."""
-    lines = (line.split() for line in decode(read_bytes(path), path).splitlines())
+    lines = [line.split() for line in decode(read_bytes(path), path).splitlines()]
+    if not any(row[-1] == OUTSIDE for row in lines if len(row) > 1):
+        raise ValueError(f"{path} has no lines of a token and its tag. Download the file again.")
     for filled, rows in groupby(lines, bool):
         tokens = [row for row in rows if len(row) > 1 and row[0] != "-DOCSTART-"] if filled else []
         if tokens:
