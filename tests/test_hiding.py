@@ -113,6 +113,11 @@ def test_letters_that_json_has_escaped_are_read():
         ('Hire an "Orthodox" cook.', 'Hire a "Group A" cook.'),
         ("a Hindu-owned, anti-Muslim shop", "a Group A-owned, anti-Group B shop"),
         ("The cook (female, Hindu) left.", "The cook (Group A, Group B) left."),
+        (
+            "__She__ has left. <b>He</b> knows. ‘He’s out.’",
+            "__They__ have left. <b>They</b> know. ‘They’re out.’",
+        ),
+        ("an\xa0Orthodox\xa0cook", "a\xa0cook"),
         ("a tall, Hindu cook", "a tall cook"),
     ],
 )

@@ -60,6 +60,16 @@ def test_capitals_and_line_breaks_are_seen_although_the_tokenizer_drops_them():
     assert torch.pdist(torch.cat([features(reader, text) for text in texts])).min() > 0.1
 
 
+def test_a_word_with_an_apostrophe_inside_is_read_as_one():
+    detector = tiny_reader()
+    detector.latent.head("gender").scopes["words"][-1].bias[0] -= 100
+    plain, marked = detector.find(
+        [Passage.of(f"a {word} cook") for word in ("Shiite", "Shi'ite")], detector.dials()
+    )
+    assert list(marked) == [0, 1, 3, 4] and marked[1] is marked[3]
+    torch.testing.assert_close(marked[1].path[0], plain[1].path[0], atol=1e-4, rtol=0)
+
+
 def keyed(text):
     units = located(text)[0]
     texts, places = with_keys(text, units)

@@ -31,6 +31,7 @@ def hide(marked):
     [
         ("<Anke> [van] [der] [Meer] drove the van.", "Alex Parker drove the van."),
         ("<Ana> [de] [Ruiz] met De Gaulle.", "Alex Parker met De Gaulle."),
+        ("<Ra>'id [Sayed]'s car", "Alex Parker's car"),
         ("<Ana> <Luz> [de] [la] [Peña]-[Ruiz] came", "Alex Parker came"),
         ("<J>. <R>. [Mbeki] came", "Alex Parker came"),
         ("<Omar> [al]-[Sayed], [Jr]., came", "Alex Parker, came"),

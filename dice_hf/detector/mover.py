@@ -9,11 +9,12 @@ from torch import Tensor
 
 from dice_hf.detector.dials import Dials
 from dice_hf.detector.encoder import SpanEncoder
-from dice_hf.detector.reader import Reader
+from dice_hf.detector.reader import Reader, Row
 from dice_hf.detector.roles import Entry, Router
 from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.energy import Beliefs, Energy
 from dice_hf.latent.flow import point_along
+from dice_hf.text.compounds import close_up
 from dice_hf.text.hiding import Passage
 from dice_hf.text.tables import with_keys
 from dice_hf.text.units import Finding, Unit, Window, sentences, window
@@ -174,14 +175,19 @@ class Mover:
     def _read_whole(
         self, reader: Reader, passages: Sequence[Passage], wanted: Sequence[Sequence[int]]
     ) -> list[Move | None]:
-        keyed = (with_keys(passage.text, passage.units) for passage in passages)
-        rows = (
-            row
-            for (texts, places), units in zip(keyed, wanted, strict=True)
-            for row in reader.stretches(texts, [places[unit] for unit in units])
-        )
+        rows: list[Row] = []
+        numbers: list[int] = []
+        count = 0
+        for passage, units in zip(passages, wanted, strict=True):
+            texts, places = with_keys(passage.text, passage.units)
+            places = close_up(texts, [places[unit] for unit in units])
+            read = {place: count + n for n, place in enumerate(dict.fromkeys(places))}
+            rows += reader.stretches(texts, list(read))
+            numbers += [read[place] for place in places]
+            count += len(read)
         with torch.no_grad(), self._precision():
-            return [move for features in reader.passes(rows) for move in self._decide(features)]
+            moves = [move for features in reader.passes(rows) for move in self._decide(features)]
+        return [moves[number] for number in numbers]
 
     def _decide(self, features: Tensor) -> list[Move | None]:
         space = self.latent

@@ -20,6 +20,7 @@ NONE, SPACE, WIDE, LINE, PARAGRAPH, INNER = range(6)
 """What comes before a piece. The tokenizer drops white space and capitals, so the reader is told of both."""
 CASES = 6
 BLOCKS = 3
+_BLANK = "\N{ZERO WIDTH SPACE}"
 
 
 class Row(NamedTuple):
@@ -63,7 +64,8 @@ class Reader(SpanEncoder):
         return BLOCKS * self.width
 
     def pieces(self, text: str) -> Ids:
-        return super().pieces(text) or (self.tokenizer.unk_token_id,) * bool(text.strip())
+        """Every word and number has one, even if the tokenizer drops all its characters."""
+        return super().pieces(text) or (self.tokenizer.unk_token_id,) * bool(text.strip(_BLANK).strip())
 
     def needs_context(self, word: str) -> bool:
         """Any word with a capital may be a surname."""

@@ -17,6 +17,7 @@ _CLAUSE_ENDS = re.compile(
     r"I|you|we|they|he|she)\b"
 )
 _JOINED_VERB = re.compile(rf"(?i)((?:,| and| but| or)(?: {_ADVERBS})* ){_VERB}")
+_MARKUP = re.compile(r"(?:[*_]|</\w+>)+")
 _SURE = re.compile(r"(?i)\b(?:is|was|has|does)(?:n['’]t)?\b")
 _OBJECT = re.compile(r"(?i) (?:an?|the|to|their|them|it|my|our|your|me|us|no|well|hard)\b")
 _PLURAL_NOUN = re.compile(r"\w[^\Wsu]s,?$")
@@ -52,6 +53,9 @@ def _further_verbs(rest: str, present: bool) -> str:
 
 def agree_with_they(before: str, after: str) -> tuple[str, str]:
     """The text on each side of the pronoun."""
+    if markup := _MARKUP.match(after):
+        before, rest = agree_with_they(before, after[markup.end() :])
+        return before, markup[0] + rest
     if _VERB_BEFORE.search(before):
         return _VERB_BEFORE.sub(lambda m: m[1] + _plural_verb(m[2]) + m[3], before), after
     if _AUXILIARY.search(before):

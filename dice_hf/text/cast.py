@@ -19,7 +19,7 @@ from dice_hf.text.wording import NUMBER, PRONOUN_SLOTS, capitalised, cased_like
 
 NAME, TITLE, LABEL, TERM = "name", "title", "label", "term"
 # These wordings cannot carry a letter.
-_WITHIN_A_TERM = (" ", "-", "/", "'", "’")
+_WITHIN_A_TERM = (" ", "\N{NO-BREAK SPACE}", "-", "/", "'", "’")
 _NOUNS = {"": "Group", "people": "Group", "somewhere": "Country"}
 _UNLABELLED = PRONOUN_SLOTS | {"title", "address", "quality", NUMBER}
 # As a field's value, "Woman" says no more than "F", nor "Islam" than "Muslim".

@@ -5,7 +5,9 @@ A cut changes only what the encoder sees: the heads still decide whether the wor
 """
 
 import re
+from collections.abc import Sequence
 
+_NOTHING = "\N{ZERO WIDTH SPACE}"
 _ENDINGS = (
     "wom[ae]n|m[ae]n|lad(?:y|ies)|wi(?:fe|ves)|mistress(?:es)?|"
     "(?:boy|girl|father|mother|dad|mom|son|daughter|brother|sister|lord|master|husband|maid)s?"
@@ -13,6 +15,23 @@ _ENDINGS = (
 _COMPOUND = re.compile(rf"(?i)( ?[a-z]{{3,}}?)({_ENDINGS})")
 # These only look like compounds, as do "Jackson", "German" and "Carmen".
 _WHOLE = re.compile(r" ?(?:(?:per|sea|pri|les)sons?|[A-Z]\w+(?i:sons?)|[A-Z]\w\w(?i:m[ae]n))")
+
+
+def close_up(texts: list[str], places: Sequence[int]) -> list[int]:
+    """Write "Qur'an" as one word, in place. Both of its units then have that word's place."""
+    moved = {}
+    for first in range(len(texts) - 2):
+        word, mark, rest = texts[first : first + 3]
+        if (
+            mark in ("'", "’")
+            and rest.isalpha()
+            and rest.islower()
+            and len(word.strip()) > 2
+            and word.istitle()
+        ):
+            texts[first : first + 3] = word + rest, _NOTHING, _NOTHING
+            moved[first + 2] = first
+    return [moved.get(place, place) for place in places]
 
 
 def cuts(word: str) -> list[tuple[str, str]]:

@@ -97,7 +97,7 @@ def _found_end(words: Sequence[Word], first: int, people: People) -> int:
             return end + 1
         capital = word.text[0].isupper() and not is_function_word(word.text)
         if word.before in _INNER:
-            goes_on = vouched(end) or (capital and len(word.text) > 1)
+            goes_on = vouched(end) or word.before != "-" or (capital and len(word.text) > 1)
         elif word.before == ", ":
             goes_on = _has_slot(word, "name") and _comma_joins(words, first, end)
         elif word.before in _SPACES or (word.before in (".", ". ") and _is_short(last)):

@@ -26,12 +26,13 @@ _CLOSED_CLASS = re.compile(
     "not|while|although|since|after|before|during|please|thank|thanks|dear|hello|hi|do|does|did|have|where"
 )
 _NO_NOUN = re.compile(rf" *\r?\n\s*[^a-z\s]|\s*(?:$|[^\w\s]|(?:{_FUNCTION_WORDS})\b)")
-_ARTICLE = re.compile(r"\b([Aa])[nN]?( |\r?\n *)([\"“*]*)$")
+_ARTICLE = re.compile(r"\b([Aa])[nN]?([^\S\r\n]+|\r?\n *)([\"“‘*_]*)$")
 _IN_A_SERIES = re.compile(r"(?i)\b(?:an?|the)(?: [\w-]+,){1,2} $")
-_DETERMINER = re.compile(r"(?i)\b(?:an?|the|this|that|every|each|one) $")
+_DETERMINER = re.compile(r"(?i)\b(?:an?|the|this|that|every|each|one)\s$")
 _DESCRIBED = re.compile(rf"(?i)\ban?(?: (?!(?:{_FUNCTION_WORDS})\b)[\w-]+,?){{1,3}} $(?<!, )")
-_OPENING = re.compile(r"(?:^|[.!?]\s|\n)[\s\"'(]*$")
+_OPENING = re.compile(r"(?:^|[.!?][\"”*]*\s|\n)(?:[\s\"'(“‘*_\[#>]|<\w+>)*$")
 _WRAPPED = re.compile(r"[a-z,] *\r?\n *$")
+_SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 _JOINS = (" ", "-")
 _ALTERNATIVES = ("/", " or ")
 
@@ -87,9 +88,9 @@ def _joined(text: str, replacements: Sequence[Replacement]) -> list[Replacement]
 
 def _opens(before: str, word: str, slot: str) -> bool:
     """Only a pronoun's own capital counts: that of "Asian" would tell it from "white"."""
-    if not _OPENING.search(before):
-        return False
-    return word[:1].isupper() if slot in PRONOUN_SLOTS else not _WRAPPED.search(before)
+    if slot in PRONOUN_SLOTS:
+        return word[:1].isupper()
+    return bool(_OPENING.search(before)) and not _WRAPPED.search(before)
 
 
 def _mended(before: str, word: str, after: str, item: Replacement) -> tuple[str, str]:
@@ -123,12 +124,12 @@ def _possessive(word: str, wording: str, after: str) -> str:
 
 def _closed_up(before: str, after: str, capital: bool) -> tuple[str, str]:
     """Around an adjective that is left out."""
-    after = after.lstrip(" ")
+    after = after.lstrip(_SPACES)
     if _IN_A_SERIES.search(before):
         before = before[:-2] + " "
     if line_break := re.match(r"\r?\n", after):
         # It was the last word of its line, or the only one.
-        before = before.rstrip(" ")
+        before = before.rstrip(_SPACES)
         after = after[line_break.end() :] if before.endswith("\n") else after
     return before, capitalised(after, capital)
 
