@@ -101,9 +101,10 @@ def _found_end(words: Sequence[Word], first: int, people: People) -> int:
         elif word.before == ", ":
             goes_on = _has_slot(word, "name") and _comma_joins(words, first, end)
         elif word.before in _SPACES or (word.before in (".", ". ") and _is_short(last)):
-            # A miss between two found words, or right after a lone given name, is the likelier error.
+            # A miss between two found words, or right after a lone one, is the likelier error.
             between = word.after in (" ", ". ") and vouched(end + 1) and (capital or _is_initial(word))
-            second = end == first + 1 and capital and _is_given(last) and _could_be_surname(word)
+            likely = _is_given(last) or not people.is_ordinary(fold(word.text))
+            second = end == first + 1 and likely and _could_be_surname(word)
             known = people.called(last.text) and all(p.family for p in people.called(last.text))
             goes_on = vouched(end) or (between and not word.finding) or (second and not known)
         else:

@@ -10,6 +10,9 @@ from dice_hf.detector.detector import DiceDetector
 from dice_hf.latent.flow import FlowOptions
 from dice_hf.training.detector.roles import optional_roles, vocabulary_roles
 
+THRESHOLD = 0.2
+"""A word moves once a head is 18% sure: a miss leaks, and a reader is surer of itself than it should be."""
+
 
 def untrained_detector(name: str, encoder: Any, encoder_tokenizer: Any) -> DiceDetector:
     if not (
@@ -21,7 +24,7 @@ def untrained_detector(name: str, encoder: Any, encoder_tokenizer: Any) -> DiceD
         base_encoder=name,
         reader=True,
         roles=vocabulary_roles(),
-        flow=asdict(FlowOptions()),
+        flow=asdict(FlowOptions(threshold=THRESHOLD)),
     )
     sizes = config.latent_sizes
     config.heads = [

@@ -103,7 +103,7 @@ def train_detector(
     settings = {key: short_name(os.fspath(value)) for key, value in given.items() if value}
     settings |= {"steps": str(steps), "seed": str(seed), "mixed-precision": recipe.mixed_precision}
     work.mkdir(parents=True, exist_ok=True)
-    began = time.monotonic()
+    began, resumed = time.monotonic(), any(work.glob("*.resume"))
     try:
         with FileLock(work / "lock", timeout=0):
             _claim(work, settings | {"excluded": excluded})
@@ -125,7 +125,7 @@ def train_detector(
     detector.config.training = {
         "command": shlex.join(["dice-hf", "train-detector", *flags, "--output", target.name]),
         "public_data": bool(folder),
-        "seconds": {"training": round(time.monotonic() - began)},
+        "seconds": {} if resumed else {"training": round(time.monotonic() - began)},
         "threads": torch.get_num_threads(),
         "hardware": machine.hardware(accelerator),
         "validation": validate(detector, folder, size),
