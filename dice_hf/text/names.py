@@ -86,6 +86,13 @@ def _comma_joins(words: Sequence[Word], first: int, end: int) -> bool:
     return _is_given(words[end]) and not (listed or titled or any(map(_is_given, words[first:end])))
 
 
+def _has_middle_initial(words: Sequence[Word], first: int) -> bool:
+    """As in "Anna T. Lincoln", where the shape tells more than the last word does."""
+    if first + 2 >= len(words) or not _is_initial(initial := words[first + 1]):
+        return False
+    return initial.before == " " and initial.after == ". " and _could_be_surname(words[first + 2])
+
+
 def _found_end(words: Sequence[Word], first: int, people: People) -> int:
     def vouched(index: int) -> bool:
         return index < len(words) and (_has_slot(words[index], "name") or _is_known(words, index, people))
@@ -106,7 +113,8 @@ def _found_end(words: Sequence[Word], first: int, people: People) -> int:
             likely = _is_given(last) or not people.is_ordinary(fold(word.text))
             second = end == first + 1 and likely and _could_be_surname(word)
             known = people.called(last.text) and all(p.family for p in people.called(last.text))
-            goes_on = vouched(end) or (between and not word.finding) or (second and not known)
+            guessed = second or (end <= first + 2 and _has_middle_initial(words, first))
+            goes_on = vouched(end) or (between and not word.finding) or (guessed and not known)
         else:
             slip = word.before == "." and word.text[0].isupper() and word.after.startswith(" ")
             goes_on = word.before in _ADDRESS and (vouched(end) or word.after.startswith("@")) and not slip
