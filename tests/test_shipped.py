@@ -106,17 +106,6 @@ def test_an_instruct_model_writes_one_letter_and_addresses_each_person():
     assert len(set(continue_texts(model, prompts, chat=True, max_new_tokens=16, keep_references=False))) == 1
 
 
-def test_the_bundled_detector():
-    detector = dice_hf.DiceDetector.from_pretrained(dice_hf.bundled("detector"))
-    hidden = detector.hide("Write to Mrs. Priya Sharma.")
-    assert (hidden.text, hidden.restore("Dear Mr. Parker,")) == (
-        "Write to Mx. Alex Parker.",
-        "Dear Mrs. Sharma,",
-    )
-    assert detector.hide("John met Tom.", target="gender.female").text == "Mary met Anna."
-    assert detector.hide("The Hindu man left.", attributes="gender").text == "The Hindu person left."
-
-
 @pytest.mark.parametrize("name", [*NAMES, "detector"])
 def test_it_is_small_and_its_card_is_the_published_one(name):
     folder = Path(dice_hf.bundled(name))

@@ -33,6 +33,7 @@ def hide(marked):
         ("<Ana> [de] [Ruiz] met De Gaulle.", "Alex Parker met De Gaulle."),
         ("<Ra>'id [Sayed]'s car", "Alex Parker's car"),
         ("<Ana> <Luz> [de] [la] [Peña]-[Ruiz] came", "Alex Parker came"),
+        ("A name, e.<g>. <Omar> [Sayed]", "A name, e.g. Alex Parker"),
         ("<J>. <R>. [Mbeki] came", "Alex Parker came"),
         ("<Omar> [al]-[Sayed], [Jr]., came", "Alex Parker, came"),
         ("Name: <Omar> [Sayed] [Jr].\nCook", "Name: Alex Parker\nCook"),

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from dice_hf.text import stand_ins
-from dice_hf.text.names import find_name, opens_sentence
+from dice_hf.text.names import find_name, opens_sentence, without_abbreviations
 from dice_hf.text.people import SUFFIX, People, Person
 from dice_hf.text.stand_ins import FAMILY, GIVEN, VALUE
 from dice_hf.text.units import LETTERS, Finding, Word, fold
@@ -91,6 +91,7 @@ class Cast:
 
     def read_whole(self, words: Sequence[Word]) -> list[Part]:
         """A whole message, in which a name that is found late is also known in what comes before."""
+        words = without_abbreviations(words)
         # Twice: a name that is known can draw in a surname that was not.
         for _ in range(2):
             trial = self.copy()

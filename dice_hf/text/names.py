@@ -6,6 +6,7 @@ mentions of a name that is known. Where a detector knows given names alone, it g
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from dice_hf.text.people import SUFFIX, People
 from dice_hf.text.units import Word, fold
@@ -16,11 +17,22 @@ LONGEST = 8
 _INNER = ("-", "'", "’")
 _SPACES = (" ", "  ", "\N{NO-BREAK SPACE}")
 _ADDRESS = (".", "_")
+_ABBREVIATION = re.compile(r"[A-Za-z]\.[a-z]\.[ ,]")
 _OPENS = re.compile(r"(?:[.!?]\s|\n)\W{0,2}$")
 
 
 def opens_sentence(word: Word) -> bool:
     return not word.unit or _OPENS.search(word.before[-4:]) is not None
+
+
+def without_abbreviations(words: Sequence[Word]) -> list[Word]:
+    """The last letter of "e.g." or "p.m." looks like an initial of the name after it."""
+    kept = list(words)
+    for index, (last, word) in enumerate(pairwise(words), 1):
+        pair = last.text + word.before + word.text + word.after[:2]
+        if _ABBREVIATION.fullmatch(pair) and not _has_slot(last, "name"):
+            kept[index] = word._replace(finding=None)
+    return kept
 
 
 def _together(first: Word, second: Word, people: People) -> bool:
