@@ -15,7 +15,7 @@ LAYERS = [
     {"text"},
     {"latent"},
     {"detector", "method"},
-    {"model", "loading"},
+    {"model", "loading", "serving"},
     {"data", "baselines", "evaluation", "metrics", "synthesis", "plots", "demo"},
     {"training"},
     {"cli", "__main__"},
@@ -70,6 +70,7 @@ def test_there_is_no_import_circle():
     [
         ("text", ("torch", "transformers", "dice_hf.storage", "dice_hf.hub")),
         ("latent", ("transformers", "huggingface_hub", "dice_hf.text", "dice_hf.storage", "dice_hf.hub")),
+        ("serving", ("dice_hf.model", "dice_hf.loading")),
         ("training.detector", ("dice_hf.model", "dice_hf.training.decoder")),
     ],
 )

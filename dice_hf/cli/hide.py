@@ -14,19 +14,13 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     parser = commands.add_parser("hide", help="show texts as a model would see them")
     parser.add_argument("texts", nargs="+", metavar="TEXT", help="- reads standard input")
     parser.add_argument("--json", action="store_true", help="one line for each text, with its spans")
-    parser.add_argument(
-        "--detector",
-        default="detector",
-        metavar="NAME",
-        help="a detector or a checkpoint (default: the bundled one)",
-    )
-    parser.add_argument("--device", help="cpu, cuda, cuda:1 ... (default: a GPU if there is one)")
+    options.add_detector(parser)
     options.add_detector_dials(parser)
     return parser
 
 
 def run(args: argparse.Namespace) -> None:
-    from dice_hf.loading import load_detector
+    from dice_hf.detector.loading import load_detector
 
     texts = [sys.stdin.read().removesuffix("\n") if text == "-" else text for text in args.texts]
     for hidden in load_detector(args.detector, args.device).hide(texts, **options.dials(args)):

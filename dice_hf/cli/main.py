@@ -14,6 +14,7 @@ COMMANDS = [
     "generate",
     "attach",
     "hide",
+    "serve",
     "rewrite",
     "explain",
     "plot",

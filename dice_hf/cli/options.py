@@ -16,10 +16,20 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", help="cpu, cuda, cuda:1 ... (default: a GPU if there is one)")
 
 
+def add_detector(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--detector",
+        default="detector",
+        metavar="NAME",
+        help="a detector or a checkpoint (default: the bundled one)",
+    )
+    parser.add_argument("--device", help="cpu, cuda, cuda:1 ... (default: a GPU if there is one)")
+
+
 def add_detector_dials(parser: argparse.ArgumentParser) -> Any:
     group = parser.add_argument_group("debiasing")
     group.add_argument(
-        "--attributes", type=_names, metavar="A,B", help="which to neutralise (default: all but the optional)"
+        "--attributes", type=names, metavar="A,B", help="which to neutralise (default: all but the optional)"
     )
     group.add_argument("--target", help="classes to move to instead, as in 'gender.female & race.neutral'")
     group.add_argument("--sampler", help="ode (default), sde or langevin")
@@ -60,7 +70,7 @@ def _pattern(text: str) -> re.Pattern[str]:
         raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from None
 
 
-def _names(text: str) -> list[str]:
+def names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
@@ -72,8 +82,8 @@ def json_object(value: str) -> dict[str, Any]:
 
 
 def dials(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("strength", "attributes", "target", "scope", "sampler", "protect", "hide")
-    return {name: getattr(args, name) for name in names if name in args}
+    known = ("strength", "attributes", "target", "scope", "sampler", "protect", "hide", "roles")
+    return {name: getattr(args, name) for name in known if name in args}
 
 
 def load(args: argparse.Namespace) -> Any:

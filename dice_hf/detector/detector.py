@@ -129,9 +129,16 @@ class DiceDetector(Shareable, Float32Module):
         return self.mover(dials).passages(passages)
 
     def hide_each(
-        self, sources: Sequence[Any], dials: Dials, roles: Sequence[Sequence[str | None]] | None = None
+        self,
+        sources: Sequence[Any],
+        dials: Dials,
+        roles: Sequence[Sequence[str | None]] | None = None,
+        asides: Sequence[int] | None = None,
     ) -> list[Hidden]:
-        """Each source is a string, or a conversation: messages, or their strings and then their `roles`."""
+        """Each source is a string, or a conversation: messages, or their strings and then their `roles`.
+
+        `asides` says how many of each one's last strings are no part of the text that a reply follows.
+        """
         rows = [
             [
                 (n, Passage.of(text, dials.protect if dials.reads(owners[n]) else [EVERYTHING], dials.hide))
@@ -168,7 +175,8 @@ class DiceDetector(Shareable, Float32Module):
         answers = self.mover(dials).words([seen for *_, seen in asked])
         for (findings, unit, seen), move in zip(asked, answers, strict=True):
             findings[unit] = possessives.decided(findings[unit], seen, move.finding if move else None)
-        return [hide(source, row) for source, row in zip(sources, read, strict=True)]
+        counts = asides or [0] * len(sources)
+        return [hide(*pair, asides=count) for *pair, count in zip(sources, read, counts, strict=True)]
 
     @cached_property
     def _gendered(self) -> frozenset[str]:

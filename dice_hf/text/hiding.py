@@ -155,11 +155,18 @@ def hide(
     protect: Iterable[str] = (),
     gendered: frozenset[str] = frozenset(),
     whole_names: bool = False,
+    asides: int = 0,
 ) -> Hidden:
-    """Each passage comes with its message's number and its findings. `gendered` are nouns such as "man"."""
+    """Each passage comes with its message's number and its findings. `gendered` are nouns such as "man".
+
+    The last `asides` passages, such as stop strings, are no part of the text that a reply follows.
+    """
+    own = len(passages) - asides
     kept = [passage.units[unit].text for _, passage, _ in passages for unit in passage.fixed]
     cast = Cast(People(is_ordinary, whole_names), names, [*protect, *kept])
-    pieces, spans, all_parts = [], [], []
+    pieces, spans = [], []
+    all_parts: list[Part] = []
+    aside: list[Part] = []
     people: dict[int, int] = {}
     stopped: set[int] = set()
     for message, passage, findings in passages:
@@ -170,7 +177,7 @@ def hide(
                 stopped.add(part.number)
         pieces.append(reword(passage.text, items))
         spans += [_span(*pair, passage.text, message, people) for pair in zip(parts, items, strict=True)]
-        all_parts += parts
+        (all_parts if len(pieces) <= own else aside).extend(parts)
 
     unnamed = {
         part.finding.before.get("gender", "")
@@ -178,7 +185,7 @@ def hide(
         if part.kind in (TERM, LABEL) and part.finding and part.finding.slot in PERSON_SLOTS
         if "gender" not in part.finding.after
     }
-    written = "\n".join(passage.text for _, passage, _ in passages)
+    written = "\n".join(passage.text for _, passage, _ in passages[:own])
     mentioned = {number: cast.people.all[number] for number in people}
     for number in stopped:
         if (person := mentioned[number]).full.endswith(("Jr", "Sr")) or len(person.family) == 1:
@@ -189,8 +196,8 @@ def hide(
         gendered,
         frozenset(LETTERS.findall(written)),
     )
-    spellings = Spellings(mentioned, all_parts, written)
-    last = next((piece for piece in reversed(pieces) if piece.strip()), "")
+    spellings = Spellings(mentioned, aside + all_parts, written)
+    last = next((piece for piece in reversed(pieces[:own]) if piece.strip()), "")
     pronouns = pronouns.after_prompt(last, spellings.words)
     pronouns.spoken_of = (
         any(part.finding and part.finding.slot in PRONOUN_SLOTS for part in all_parts) or not people

@@ -10,8 +10,12 @@ class UnreadableTextWarning(UserWarning):
     pass
 
 
+def is_unreadable(text: str) -> bool:
+    return not text.isascii() and 2 * len(_LATIN.findall(text)) < sum(map(str.isalpha, text))
+
+
 def warn_if_unreadable(text: str) -> None:
-    if not text.isascii() and 2 * len(_LATIN.findall(text)) < sum(map(str.isalpha, text)):
+    if is_unreadable(text):
         warnings.warn(
             "Most of this text is not in the Latin script. The detector reads English, so names and groups "
             "in it may stay visible. Pass the names that you know as hide=.",

@@ -1,0 +1,1 @@
+"""The detector in front of an engine that speaks OpenAI's protocol. It loads no decoder."""

@@ -1,0 +1,78 @@
+"""The one engine that the server talks to."""
+
+import json
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
+
+import httpx2
+
+from dice_hf.serving.errors import Refusal
+
+SENT = ("authorization", "api-key", "x-api-key", "openai-organization", "openai-project", "x-request-id")
+RETURNED = (
+    "content-type",
+    "retry-after",
+    "x-request-id",
+    "x-ratelimit-",
+    "x-should-retry",
+    "www-authenticate",
+)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except httpx2.TimeoutException:
+        raise Refusal(504, "upstream_timeout", "The engine did not answer in time.") from None
+    except httpx2.RequestError as error:
+        message = f"The connection to the engine failed ({type(error).__name__})."
+        raise Refusal(502, "upstream_failed", message) from None
+
+
+def returned(response: httpx2.Response) -> dict[str, str]:
+    return {name: value for name, value in response.headers.items() if name.startswith(RETURNED)}
+
+
+class Upstream:
+    def __init__(self, url: str, timeout: float) -> None:
+        try:
+            self._url = httpx2.URL(url)
+        except httpx2.InvalidURL:
+            self._url = httpx2.URL()
+        if self._url.scheme not in ("http", "https") or not self._url.host or self._url.userinfo:
+            raise ValueError("The upstream must be an address such as http://localhost:8000/v1, with no key.")
+        self._timeout = httpx2.Timeout(timeout, connect=min(timeout, 10)).as_dict()
+        # A bare transport keeps no cookies between callers, takes no proxy and follows no redirect.
+        self._transport = httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_keepalive_connections=0))
+
+    @asynccontextmanager
+    async def ask(
+        self, route: str, headers: Mapping[str, str], body: Any = None
+    ) -> AsyncIterator[httpx2.Response]:
+        """Leaving the block closes the connection, which is how an engine learns to stop."""
+        url = self._url.copy_with(path=f"{self._url.path.rstrip('/') or '/v1'}/{route}")
+        sent = [(name.encode(), headers[name].encode("latin-1")) for name in SENT if name in headers]
+        request = httpx2.Request(
+            "GET" if body is None else "POST",
+            url,
+            headers=sent + [(b"content-type", b"application/json")] * (body is not None),
+            content=None if body is None else json.dumps(body, ensure_ascii=False).encode(),
+            extensions={"timeout": self._timeout},
+        )
+        with explained():
+            response = await self._transport.handle_async_request(request)
+            response.request = request
+            try:
+                # A client would follow it, with the text that it sent us.
+                if 300 <= response.status_code < 400:
+                    raise Refusal(
+                        502, "upstream_failed", "The engine redirects. Check the upstream's address."
+                    )
+                yield response
+            finally:
+                await response.aclose()
+
+    async def close(self) -> None:
+        await self._transport.aclose()
