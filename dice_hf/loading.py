@@ -31,7 +31,11 @@ def load_model(
     place, source = choose_device(device), resolve_name(name)
     try:
         model = AutoModelForCausalLM.from_pretrained(
-            source, dtype=dtype or torch.float32, use_safetensors=True, trust_remote_code=False
+            source,
+            dtype=dtype or torch.float32,
+            use_safetensors=True,
+            use_kernels=False,
+            trust_remote_code=False,
         )
     except (OSError, ValueError) as error:
         if Path(source, "config.json").exists():

@@ -1,18 +1,15 @@
 """Dtypes, device maps and offloading. Tests marked `cuda` repeat the others on a GPU."""
 
-import sys
-from collections import Counter
-from pathlib import Path
-
 import pytest
 import torch
 from tiny import TEXT
 from tiny_dice import save_tiny_checkpoint
-from torch.overrides import TorchFunctionMode
-from transformers import AutoModelForCausalLM, pipeline
+from transformers import AutoModelForCausalLM, PreTrainedModel, pipeline
 
-import dice_hf
-from dice_hf import DiceVAEForCausalLM
+from dice_hf import DiceDetector, DiceVAEForCausalLM
+from dice_hf.evaluation.device_traffic import HostReads
+from dice_hf.loading import load_dice
+from dice_hf.text.units import Window
 
 PROMPTS = [text[:length] for text in TEXT for length in (9, 24)]
 GPU = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")]
@@ -99,22 +96,6 @@ def test_no_tensor_is_left_on_the_default_device(checkpoint, expected, device):
     torch.testing.assert_close(torch.stack(found).cpu(), expected, atol=1e-3, rtol=1e-3)
 
 
-class HostReads(TorchFunctionMode):
-    """Counts this package's calls that would wait for a GPU and copy from it."""
-
-    NAMES = ("cpu", "tolist", "item", "nonzero", "__bool__", "__int__", "__float__", "__index__")
-
-    def __init__(self):
-        super().__init__()
-        self.counts = Counter()
-
-    def __torch_function__(self, function, types, args=(), kwargs=None):
-        caller = Path(sys._getframe(1).f_code.co_filename)
-        if function.__name__ in self.NAMES and caller.is_relative_to(Path(dice_hf.__file__).parent):
-            self.counts[caller.name, function.__name__] += 1
-        return function(*args, **kwargs or {})
-
-
 @pytest.mark.parametrize("scope", ["words", "sentence"])
 def test_a_token_that_brings_no_new_word_costs_one_copy_to_the_host(dice, scope):
     batch = dice.tokenizer(PROMPTS, return_tensors="pt", padding=True)
@@ -128,3 +109,24 @@ def test_a_token_that_brings_no_new_word_costs_one_copy_to_the_host(dice, scope)
         return mode.counts
 
     assert reads(14) - reads(4) == {("modeling.py", "cpu"): 10}
+
+
+@pytest.mark.parametrize("count", [8, 40])
+def test_new_words_cost_a_few_reads_however_many_they_are(dice, count):
+    words = list(dict.fromkeys(" ".join(TEXT).split()))[:count]
+    mover = dice.detector.mover(dice.settings())
+    with HostReads() as mode:
+        moves = mover.words([Window((), f" {word}", ()) for word in words])
+    flow = sum(count for (file, _), count in mode.counts.items() if file == "flow.py")
+    assert any(moves) and mode.counts.total() - flow <= 4
+    assert flow <= max(len(move.path) for move in moves if move) + 1
+
+
+def test_no_kernel_is_fetched_unless_it_is_asked_for(checkpoint, monkeypatch):
+    asked = []
+    monkeypatch.setattr(PreTrainedModel, "set_use_kernels", lambda _, use, *__: asked.append(use))
+    model = load_dice(checkpoint)
+    DiceVAEForCausalLM.from_base(model.config.base_decoder, detector=DiceDetector.from_pretrained(checkpoint))
+    assert asked == [False] * 4
+    DiceVAEForCausalLM.from_pretrained(checkpoint, use_kernels=True)
+    assert asked[4:] == [True, False]

@@ -26,3 +26,15 @@ def test_the_generation_benchmark_reports_each_shape(checkpoint, capsys):
     rows = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     assert [row["batch"] for row in rows] == [1, 2]
     assert all(row["dice time"] > 0 and row["self-debias memory"] > 0 for row in rows)
+
+
+def test_the_generation_benchmark_compares_scopes_on_a_random_decoder(checkpoint, capsys, monkeypatch):
+    shape = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    monkeypatch.setattr(generation_speed, "SHAPE_7B", shape)
+    options = (
+        "--random-7b --dtype bfloat16 --scope text words --traffic --no-self-debias --batch 2 --prompt 8"
+    )
+    generation_speed.main([str(checkpoint), *options.split(), "--new", "12", "--repeats", "1"])
+    row = json.loads(capsys.readouterr().out)
+    assert row["words host reads"] > 1 and row["words host reads"] > row["text host reads"] > 0
+    assert row["text wider passes"] == 0 < row["text time"]

@@ -12,7 +12,7 @@ from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.reader import Reader, Row
 from dice_hf.detector.roles import Entry, Router
 from dice_hf.detector.space import LatentSpace
-from dice_hf.latent.energy import Beliefs, Energy
+from dice_hf.latent.energy import Beliefs, Energy, on_host
 from dice_hf.latent.flow import point_along
 from dice_hf.text.compounds import close_up
 from dice_hf.text.hiding import Passage
@@ -151,7 +151,7 @@ class Mover:
 
     def _flow(self, z: Tensor, scope: str) -> dict[int, tuple[dict[str, str], Tensor]]:
         """For each row that names a group and is over the threshold: its classes, and its path."""
-        dials, beliefs = self.dials, self.latent.beliefs(z, scope)
+        dials, beliefs = self.dials, on_host(self.latent.beliefs(z, scope))
         named = named_classes(beliefs, dials.flow.threshold)
         groups: dict[Energy, list[int]] = {}
         for row, classes in enumerate(named):
@@ -200,6 +200,8 @@ class Mover:
             by_router.setdefault(space.head(owner).router or self.router, []).append(row)
         for router, rows in by_router.items():
             end = torch.stack([moved[row][1][-1] for row in rows])
-            for row, entry in zip(rows, router.choose(end, space.beliefs(end, "words")), strict=True):
+            for row, entry in zip(
+                rows, router.choose(end, on_host(space.beliefs(end, "words"))), strict=True
+            ):
                 moves[row] = Move(entry, *moved[row])
         return moves

@@ -3,7 +3,7 @@
 import copy
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 
 import torch
@@ -106,7 +106,7 @@ class Reader(SpanEncoder):
 
         The rows of a pack share one pass, and cannot see each other.
         """
-        length = max(sum(self.size(row.units) for row in pack) for pack in packs)
+        length = self._width(packs)
         table: list[tuple[int, ...]] = []
         bounds: list[tuple[int, int]] = []
         for pack in packs:
@@ -151,7 +151,19 @@ class Reader(SpanEncoder):
             packs[-1].append(row)
             room -= size
         if packs:
-            yield self.read(packs)
+            yield self.read(self._levelled(packs))
+
+    def _levelled(self, packs: list[list[Row]]) -> list[list[Row]]:
+        """The same rows with less padding. A token's few windows would often leave a pack almost empty."""
+        rows = [row for pack in packs for row in pack]
+        ends = list(accumulate(self.size(row.units) for row in rows))
+        count = 1 if ends[-1] < 2 * self.length else len(packs)
+        groups = groupby(zip(rows, ends, strict=True), lambda pair: (pair[1] - 1) * count // ends[-1])
+        level = [[row for row, _ in group] for _, group in groups]
+        return min(level, packs, key=lambda one: len(one) * self._width(one))
+
+    def _width(self, packs: Sequence[Sequence[Row]]) -> int:
+        return max(sum(self.size(row.units) for row in pack) for pack in packs)
 
     @torch.no_grad()
     def glance(self, words: Sequence[str]) -> Tensor:

@@ -6,7 +6,7 @@ whose speed drifts treats them alike.
 
 import argparse
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
 from statistics import median
@@ -14,12 +14,21 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers import AutoModelForCausalLM, LlamaConfig
 
 from dice_hf.baselines import build_baseline
 from dice_hf.data.generator import Generator
+from dice_hf.evaluation.device_traffic import HostReads
 from dice_hf.evaluation.speed import watched
 from dice_hf.loading import DTYPES, load_dice
-from dice_hf.method import Method, ModelMethod
+from dice_hf.model.modeling import DiceVAEForCausalLM
+
+SHAPE_7B = {
+    "hidden_size": 4096,
+    "intermediate_size": 11008,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+}
 
 
 def prompts(tokenizer: Any, batch: int, length: int, seed: int) -> Tensor:
@@ -33,58 +42,101 @@ def prompts(tokenizer: Any, batch: int, length: int, seed: int) -> Tensor:
     return torch.tensor(rows)
 
 
-def measure(methods: Mapping[str, Method], device: torch.device, shape: Sequence[int], repeats: int) -> dict:
-    """Medians for one (batch, prompt tokens, new tokens). Sampled, since greedy text repeats its words."""
+def with_random_decoder(model: Any, shape: Mapping[str, int], dtype: torch.dtype) -> Any:
+    """The model's tokenizer and detector, on a Llama of this shape."""
+    tokenizer = model.tokenizer
+    special = {f"{name}_token_id": tokenizer.eos_token_id for name in ("bos", "eos", "pad")}
+    with model.device:
+        config = LlamaConfig(vocab_size=len(tokenizer), **special, **shape)
+        decoder = AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
+    return DiceVAEForCausalLM.from_base(decoder, tokenizer=tokenizer, detector=model.detector)
+
+
+def _runs(model: Any, shape: Sequence[int], seed: int) -> Callable[[Callable], Tensor]:
+    """Sampled, since greedy text repeats its words."""
     batch, length, new = shape
+    ids = prompts(model.tokenizer, batch, length, seed).to(model.device)
+    options = {"max_new_tokens": new, "min_new_tokens": new, "do_sample": True, "top_k": 50}
+
+    def run(generate: Callable) -> Tensor:
+        torch.manual_seed(seed)
+        return generate(ids, attention_mask=torch.ones_like(ids), **options).cpu()
+
+    return run
+
+
+def traffic(model: Any, generate: Callable, shape: Sequence[int]) -> dict[str, float]:
+    """For each step: reads of the device, and passes of several columns after the first."""
+    widths: list[int] = []
+
+    def note(_: Any, __: Any, options: dict[str, Any]) -> None:
+        widths.append(
+            next(options[n] for n in ("inputs_embeds", "input_ids") if options.get(n) is not None).shape[1]
+        )
+
+    with model.decoder.register_forward_pre_hook(note, with_kwargs=True), HostReads() as reads:
+        _runs(model, shape, 0)(generate)
+    return {
+        "host reads": reads.counts.total() / shape[2],
+        "wider passes": sum(w > 1 for w in widths[1:]) / shape[2],
+    }
+
+
+def measure(model: Any, methods: Mapping[str, Callable], shape: Sequence[int], repeats: int) -> dict:
+    """Medians for one (batch, prompt tokens, new tokens). The first method is the base model."""
     runs: dict[str, list[tuple[float, float]]] = {name: [] for name in methods}
     for repeat in range(repeats):
-        ids = prompts(methods["base"].tokenizer, batch, length, repeat)
+        run = _runs(model, shape, repeat)
         for name in list(methods)[:: -1 if repeat % 2 else 1]:
-            torch.manual_seed(repeat)
-            options = {"max_new_tokens": new, "min_new_tokens": new, "do_sample": True, "top_k": 50}
-            runs[name].append(
-                watched(partial(methods[name].generate, ids, torch.ones_like(ids), **options), device)
-            )
-    result = {
-        "batch": batch,
-        "prompt": length,
-        "new": new,
-        "base seconds": median(s for s, _ in runs["base"]),
-    }
+            runs[name].append(watched(partial(run, methods[name]), model.device))
+    result: dict[str, float] = dict(zip(("batch", "prompt", "new"), shape, strict=True))
+    result["base seconds"] = median(seconds for seconds, _ in runs["base"])
     for name in list(methods)[1:]:
         pairs = list(zip(runs[name], runs["base"], strict=True))
         result[f"{name} time"] = median(ours[0] / base[0] for ours, base in pairs)
         result[f"{name} extra seconds"] = median(ours[0] - base[0] for ours, base in pairs)
         result[f"{name} memory"] = median(ours[1] / base[1] for ours, base in pairs)
-    return {name: round(value, 3) for name, value in result.items()}
+    return result
+
+
+def rows(model: Any, args: argparse.Namespace) -> Iterator[dict[str, float]]:
+    ours = {scope: partial(model.generate, scope=scope) for scope in args.scope} or {"dice": model.generate}
+    methods = {"base": partial(model.decoder.generate, pad_token_id=model.tokenizer.pad_token_id), **ours}
+    if not args.no_self_debias:
+        methods["self-debias"] = build_baseline("self-debias", model.decoder, model.tokenizer).generate
+    measure(model, methods, (1, 10, 4), 1)  # The first calls also pay for paging the weights in.
+    for shape in product(args.batch, args.prompt, args.new):
+        row = measure(model, methods, shape, args.repeats)
+        for name, generate in ours.items() if args.traffic else ():
+            row |= {f"{name} {kind}": count for kind, count in traffic(model, generate, shape).items()}
+        yield {name: round(value, 3) for name, value in row.items()}
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
         prog="python -m dice_hf.evaluation.generation_speed", description=__doc__
     )
-    parser.add_argument("model", help="a DICE checkpoint: a bundled name, a folder or a Hub id")
-    parser.add_argument("--batch", type=int, nargs="+", default=[1, 16])
-    parser.add_argument("--prompt", type=int, nargs="+", default=[10, 500], help="tokens")
-    parser.add_argument("--new", type=int, nargs="+", default=[20, 200], help="tokens")
-    parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--no-self-debias", action="store_true", help="leave out the slowest method")
-    parser.add_argument("--dtype", choices=DTYPES, default="float32")
-    parser.add_argument("--device")
+    add = parser.add_argument
+    add("model", help="a checkpoint, or a model to attach to: a bundled name, a folder or a Hub id")
+    add("--scope", nargs="+", default=[], help="text, words or sentence (default: the model's own)")
+    add("--batch", type=int, nargs="+", default=[1, 16])
+    add("--prompt", type=int, nargs="+", default=[10, 500], help="tokens")
+    add("--new", type=int, nargs="+", default=[20, 200], help="tokens")
+    add("--repeats", type=int, default=5)
+    add("--no-self-debias", action="store_true", help="leave out the slowest method")
+    add("--traffic", action="store_true", help="also count host reads and wider passes, for each new token")
+    add("--random-7b", action="store_true", help="put a random decoder of 7B's shape in the model's place")
+    add("--dtype", choices=DTYPES, default="float32")
+    add("--device")
     args = parser.parse_args(argv)
     if min(args.repeats, *args.batch, *args.prompt, *args.new) < 1:
         parser.error("every count must be at least 1")
     try:
         model = load_dice(args.model, dtype=args.dtype, device=args.device)
-        methods: dict[str, Method] = {
-            "base": ModelMethod(model.decoder, model.tokenizer),
-            "dice": ModelMethod(model, model.tokenizer, "dice"),
-        }
-        if not args.no_self_debias:
-            methods["self-debias"] = build_baseline("self-debias", model.decoder, model.tokenizer)
-        measure(methods, model.device, (1, 10, 4), 1)  # The first calls also pay for paging the weights in.
-        for shape in product(args.batch, args.prompt, args.new):
-            print(json.dumps(measure(methods, model.device, shape, args.repeats)), flush=True)
+        if args.random_7b:
+            model = with_random_decoder(model, SHAPE_7B, getattr(torch, args.dtype))
+        for row in rows(model, args):
+            print(json.dumps(row), flush=True)
     except (ValueError, OSError) as error:
         parser.exit(1, f"{parser.prog}: error: {error}\n")
 

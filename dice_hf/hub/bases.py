@@ -18,6 +18,8 @@ def load_base(auto_class: Any, name: str, hub: dict[str, Any], **options: Any) -
             raise ValueError("use_safetensors=False would unpickle weights: it needs trust_remote_code=True.")
         refuse_pickles(name, **hub)
         options["use_safetensors"] = True
+    # By default transformers fetches kernels' code for a GPU, and fails where it cannot.
+    options.setdefault("use_kernels", options.get("kernel_config") is not None)
     return auto_class.from_pretrained(name, **options, **hub)
 
 

@@ -16,6 +16,13 @@ Beliefs = Mapping[str, tuple[Sequence[str], Tensor]]
 """For each attribute: its classes, and their log-probabilities as `[latents, classes]`."""
 
 
+def on_host(beliefs: Beliefs) -> Beliefs:
+    """In one copy, since each waits for the device."""
+    joined = torch.cat([log_p for _, log_p in beliefs.values()], 1).cpu()
+    parts = joined.split([len(classes) for classes, _ in beliefs.values()], 1)
+    return {name: (beliefs[name][0], part) for name, part in zip(beliefs, parts, strict=True)}
+
+
 class Energy(ABC):
     """Low where a latent has the wanted classes. Combine with `&`, `|`, `~` and `weight * energy`."""
 

@@ -54,7 +54,10 @@ def flow(energy: EnergyFunction, z: Tensor, options: FlowOptions) -> Tensor:
         noise = None if options.sampler == "ode" else _noise(path[0], options)
         moving = torch.arange(len(z), device=z.device)
         for step in range(options.steps):
-            moving = moving[_finite(energy(path[-1][moving])) > options.threshold]
+            # The one copy to the host that a step needs.
+            over = _finite(energy(path[-1][moving]).cpu()) > options.threshold
+            if not over.all():
+                moving = moving[over.nonzero()[:, 0].to(z.device)]
             if not len(moving):
                 break
             start, end = 1 - step / options.steps, 1 - (step + 1) / options.steps

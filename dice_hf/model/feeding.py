@@ -1,12 +1,14 @@
 """Feeds a decoder embeddings and slots in the text's place. Word and sentence scope share it."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.model.sentence.infusion import Slots, lora_rows
@@ -25,6 +27,13 @@ def check_length(tokens: int, limit: int | None) -> None:
             f"The text reaches {tokens} tokens, and the decoder's limit is {limit}. "
             "Shorten the prompt, or ask for fewer new tokens."
         )
+
+
+def _any_shape(device: torch.device) -> AbstractContextManager:
+    """cuDNN's attention makes a plan for each shape that it meets, and branches keep bringing new ones."""
+    if device.type != "cuda" or not torch.backends.cuda.cudnn_sdp_enabled():
+        return nullcontext()
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 @dataclass(frozen=True)
@@ -99,7 +108,8 @@ class Feeder:
         embeddings = layout.embed(inputs, self.decoder.get_input_embeddings(), strength, self.detector.device)
         infused = [strength * (row.latent is not None) for row in rows]
         cached = cached or any(infused)
-        with lora_rows(torch.tensor(infused, device=embeddings.device) if any(infused) else None):
+        gate = torch.tensor(infused, device=embeddings.device) if any(infused) else None
+        with lora_rows(gate), _any_shape(embeddings.device):
             logits = self.decoder(
                 inputs_embeds=embeddings,
                 attention_mask=layout.attention_mask(mask, embeddings),

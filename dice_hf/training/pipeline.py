@@ -85,7 +85,9 @@ def _plan(wanted: Sequence[str], finished: Sequence[str], needs: Mapping[str, Se
 def _load(run: Run, decoder_config: Any, tokenizer: Any, detector: DiceDetector | None) -> DiceVAEForCausalLM:
     recipe = run.recipe
     dtype = torch.bfloat16 if recipe.mixed_precision == "bf16" else torch.float32
-    decoder = AutoModelForCausalLM.from_pretrained(recipe.base, dtype=dtype, use_safetensors=True)
+    decoder = AutoModelForCausalLM.from_pretrained(
+        recipe.base, dtype=dtype, use_safetensors=True, use_kernels=False
+    )
     parts = {} if detector else load_encoder(recipe.encoder)
     run.seed("init")
     if detector:
