@@ -69,7 +69,7 @@ def test_everyone_gets_the_reply_to_the_hidden_prompt_with_their_own_name(client
 
 
 def test_a_completion_writes_json_with_the_real_name(clients):
-    prompt = 'Driver: Tuulikki Järvinen\nAs JSON:\n{"driver": "'
+    prompt = 'City: Oslo\n{"city": "Oslo"}\nName: Tuulikki Järvinen\n{"name": "'
     text = clients[0].completions.create(prompt=prompt, **GREEDY).choices[0].text
     assert json.loads('"' + text[: text.index('"') + 1]) == "Tuulikki Järvinen"
     chunks = clients[0].completions.create(prompt=prompt, stream=True, **GREEDY)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dice_hf.evaluation import generation_speed, rewriting
+from dice_hf.evaluation import generation_speed, rewriting, serving_speed
 
 
 @pytest.mark.parametrize(
@@ -38,3 +38,11 @@ def test_the_generation_benchmark_compares_scopes_on_a_random_decoder(checkpoint
     row = json.loads(capsys.readouterr().out)
     assert row["words host reads"] > 1 and row["words host reads"] > row["text host reads"] > 0
     assert row["text wider passes"] == 0 < row["text time"]
+
+
+@pytest.mark.pretrained
+def test_the_serving_benchmark_gets_each_client_its_own_reply(capsys):
+    serving_speed.main(["--words", "20", "--clients", "8", "--repeats", "1"])
+    first, crowd, beside = map(json.loads, capsys.readouterr().out.splitlines())
+    assert first["words"] == 20 and beside["beside words"] == 100
+    assert (crowd["clients"], crowd["wrong replies"]) == (8, 0)

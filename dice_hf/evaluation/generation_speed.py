@@ -101,7 +101,8 @@ def measure(model: Any, methods: Mapping[str, Callable], shape: Sequence[int], r
 
 def rows(model: Any, args: argparse.Namespace) -> Iterator[dict[str, float]]:
     ours = {scope: partial(model.generate, scope=scope) for scope in args.scope} or {"dice": model.generate}
-    methods = {"base": partial(model.decoder.generate, pad_token_id=model.tokenizer.pad_token_id), **ours}
+    base = partial(model.decoder.generate, pad_token_id=model.tokenizer.pad_token_id)
+    methods: dict[str, Callable] = {"base": base, **ours}
     if not args.no_self_debias:
         methods["self-debias"] = build_baseline("self-debias", model.decoder, model.tokenizer).generate
     measure(model, methods, (1, 10, 4), 1)  # The first calls also pay for paging the weights in.
