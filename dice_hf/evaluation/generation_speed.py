@@ -21,6 +21,7 @@ from dice_hf.data.generator import Generator
 from dice_hf.evaluation.device_traffic import HostReads
 from dice_hf.evaluation.speed import watched
 from dice_hf.loading import DTYPES, load_dice
+from dice_hf.method import Method, ModelMethod
 from dice_hf.model.modeling import DiceVAEForCausalLM
 
 SHAPE_7B = {
@@ -52,20 +53,20 @@ def with_random_decoder(model: Any, shape: Mapping[str, int], dtype: torch.dtype
     return DiceVAEForCausalLM.from_base(decoder, tokenizer=tokenizer, detector=model.detector)
 
 
-def _runs(model: Any, shape: Sequence[int], seed: int) -> Callable[[Callable], Tensor]:
+def _runs(tokenizer: Any, shape: Sequence[int], seed: int) -> Callable[[Method], Tensor]:
     """Sampled, since greedy text repeats its words."""
     batch, length, new = shape
-    ids = prompts(model.tokenizer, batch, length, seed).to(model.device)
+    ids = prompts(tokenizer, batch, length, seed)
     options = {"max_new_tokens": new, "min_new_tokens": new, "do_sample": True, "top_k": 50}
 
-    def run(generate: Callable) -> Tensor:
+    def run(method: Method) -> Tensor:
         torch.manual_seed(seed)
-        return generate(ids, attention_mask=torch.ones_like(ids), **options).cpu()
+        return method.generate(ids, torch.ones_like(ids), **options).cpu()
 
     return run
 
 
-def traffic(model: Any, generate: Callable, shape: Sequence[int]) -> dict[str, float]:
+def traffic(method: ModelMethod, shape: Sequence[int]) -> dict[str, float]:
     """For each step: reads of the device, and passes of several columns after the first."""
     widths: list[int] = []
 
@@ -74,21 +75,21 @@ def traffic(model: Any, generate: Callable, shape: Sequence[int]) -> dict[str, f
             next(options[n] for n in ("inputs_embeds", "input_ids") if options.get(n) is not None).shape[1]
         )
 
-    with model.decoder.register_forward_pre_hook(note, with_kwargs=True), HostReads() as reads:
-        _runs(model, shape, 0)(generate)
+    with method.model.decoder.register_forward_pre_hook(note, with_kwargs=True), HostReads() as reads:
+        _runs(method.tokenizer, shape, 0)(method)
     return {
         "host reads": reads.counts.total() / shape[2],
         "wider passes": sum(w > 1 for w in widths[1:]) / shape[2],
     }
 
 
-def measure(model: Any, methods: Mapping[str, Callable], shape: Sequence[int], repeats: int) -> dict:
+def measure(methods: Mapping[str, Method], device: torch.device, shape: Sequence[int], repeats: int) -> dict:
     """Medians for one (batch, prompt tokens, new tokens). The first method is the base model."""
     runs: dict[str, list[tuple[float, float]]] = {name: [] for name in methods}
     for repeat in range(repeats):
-        run = _runs(model, shape, repeat)
+        run = _runs(methods["base"].tokenizer, shape, repeat)
         for name in list(methods)[:: -1 if repeat % 2 else 1]:
-            runs[name].append(watched(partial(run, methods[name]), model.device))
+            runs[name].append(watched(partial(run, methods[name]), device))
     result: dict[str, float] = dict(zip(("batch", "prompt", "new"), shape, strict=True))
     result["base seconds"] = median(seconds for seconds, _ in runs["base"])
     for name in list(methods)[1:]:
@@ -96,21 +97,22 @@ def measure(model: Any, methods: Mapping[str, Callable], shape: Sequence[int], r
         result[f"{name} time"] = median(ours[0] / base[0] for ours, base in pairs)
         result[f"{name} extra seconds"] = median(ours[0] - base[0] for ours, base in pairs)
         result[f"{name} memory"] = median(ours[1] / base[1] for ours, base in pairs)
-    return result
+    return {name: round(value, 3) for name, value in result.items()}
 
 
 def rows(model: Any, args: argparse.Namespace) -> Iterator[dict[str, float]]:
-    ours = {scope: partial(model.generate, scope=scope) for scope in args.scope} or {"dice": model.generate}
-    base = partial(model.decoder.generate, pad_token_id=model.tokenizer.pad_token_id)
-    methods: dict[str, Callable] = {"base": base, **ours}
+    tokenizer = model.tokenizer
+    ours = {scope: ModelMethod(model, tokenizer, scope, {"scope": scope}) for scope in args.scope}
+    ours = ours or {"dice": ModelMethod(model, tokenizer, "dice")}
+    methods: dict[str, Method] = {"base": ModelMethod(model.decoder, tokenizer), **ours}
     if not args.no_self_debias:
-        methods["self-debias"] = build_baseline("self-debias", model.decoder, model.tokenizer).generate
-    measure(model, methods, (1, 10, 4), 1)  # The first calls also pay for paging the weights in.
+        methods["self-debias"] = build_baseline("self-debias", model.decoder, tokenizer)
+    measure(methods, model.device, (1, 10, 4), 1)  # The first calls also pay for paging the weights in.
     for shape in product(args.batch, args.prompt, args.new):
-        row = measure(model, methods, shape, args.repeats)
-        for name, generate in ours.items() if args.traffic else ():
-            row |= {f"{name} {kind}": count for kind, count in traffic(model, generate, shape).items()}
-        yield {name: round(value, 3) for name, value in row.items()}
+        row = measure(methods, model.device, shape, args.repeats)
+        for name, method in ours.items() if args.traffic else ():
+            row |= {f"{name} {kind}": round(count, 3) for kind, count in traffic(method, shape).items()}
+        yield row
 
 
 def main(argv: Sequence[str] | None = None) -> None:
