@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from listed import listed_detector, random_document
 
+from dice_hf.serving.batching import hide_prompts
 from dice_hf.serving.errors import Refusal
 from dice_hf.serving.options import Options
 from dice_hf.serving.replies import Reply
 from dice_hf.serving.requests import Request
-from dice_hf.serving.texts import Turn
 from dice_hf.text.structured import Exact, Json
 
 ASK = [{"role": "user", "content": "Write to Mrs. Helen Cole. Faith: Muslim"}]
@@ -21,12 +21,7 @@ ASK = [{"role": "user", "content": "Write to Mrs. Helen Cole. Faith: Muslim"}]
 def sent(options=None, **body):
     request = Request(json.dumps(body).encode(), "messages" in body, options or Options())
     detector, rows = listed_detector(), [prompt.texts.ordered for prompt in request.prompts]
-    hidden = detector.hide_each(
-        [[text.text for text in row] for row in rows],
-        detector.dials(**request.dials),
-        [[text.role for text in row] for row in rows],
-        [sum(text.turn == Turn.ASIDE for text in row) for row in rows],
-    )
+    hidden = hide_prompts(detector, rows, detector.dials(**request.dials))
     return request.hidden_body(hidden), request
 
 

@@ -7,14 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from dice_hf.baselines import BASELINES
+from dice_hf.cli.options import names as split_names
 from dice_hf.evaluation.options import BENCHMARKS, GAP_SETS, PROTOCOLS, SENTIMENT_MODEL, Options, check_choice
 
 GAP = "counterfactual-gap"
 STRENGTHS = [0.0, 0.25, 0.5, 0.75, 1.0]
-
-
-def _names(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
@@ -26,7 +23,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     parser.add_argument("model", help="a bundled name, a folder or a Hub id: DICE or any plain causal LM")
 
     def add_list(group: Any, *flags: str, help: str) -> None:
-        group.add_argument(*flags, nargs="+", action="extend", type=_names, metavar="NAME", help=help)
+        group.add_argument(*flags, nargs="+", action="extend", type=split_names, metavar="NAME", help=help)
 
     what = parser.add_argument_group("what to measure")
     add_list(what, "--benchmark", help=f"{', '.join(BENCHMARKS)} or all (default: {GAP})")
@@ -140,7 +137,7 @@ def run(args: argparse.Namespace) -> None:
     from dice_hf.evaluation import download, entrants, report, runner, tables
     from dice_hf.loading import load_model
 
-    methods = [spec for text in args.method for spec in ([text] if ":" in text else _names(text))]
+    methods = [spec for text in args.method for spec in ([text] if ":" in text else split_names(text))]
     for spec in set(methods) - {"all"}:
         entrants.parse_method(spec)
     runner.check_sweep(sweep)

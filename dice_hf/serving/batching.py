@@ -14,6 +14,15 @@ BATCH = 16_000
 """Characters that are read together. A longer request takes the slow lane, so that no short one waits."""
 
 
+def hide_prompts(detector: DiceDetector, rows: Sequence[Sequence[Text]], dials: Dials) -> list[Hidden]:
+    return detector.hide_each(
+        [[text.text for text in row] for row in rows],
+        dials,
+        [[text.role for text in row] for row in rows],
+        asides=[sum(text.turn == Turn.ASIDE for text in row) for row in rows],
+    )
+
+
 @dataclass(eq=False)
 class _Job:
     prompts: Sequence[Sequence[Text]]
@@ -66,13 +75,7 @@ class _Lane:
                 job.done.set_result(own)
 
     def _read(self, batch: Sequence[_Job]) -> list[Hidden]:
-        rows = [row for job in batch for row in job.prompts]
-        return self._detector.hide_each(
-            [[text.text for text in row] for row in rows],
-            batch[0].dials,
-            [[text.role for text in row] for row in rows],
-            asides=[sum(text.turn == Turn.ASIDE for text in row) for row in rows],
-        )
+        return hide_prompts(self._detector, [row for job in batch for row in job.prompts], batch[0].dials)
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)

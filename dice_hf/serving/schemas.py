@@ -16,7 +16,7 @@ def choices(texts: Texts, values: list[Any], field: str, param: str) -> None:
         if isinstance(value, str):
             texts.value(value, field, param)
         elif isinstance(value, list | dict):
-            texts.check(json.dumps(value, ensure_ascii=False), param)
+            texts.check(value, param)
 
     def replace() -> None:
         # Whichever group the prompt named is Group A, and its place in the list would tell which that is.
@@ -69,7 +69,7 @@ def schema(texts: Texts, node: Any, param: str, turn: Turn, field: str = "value"
             texts.value(value, field, param)
             texts.afterwards(lambda: node.update(const=texts.stand_in(node["const"])))
         elif key in ("pattern", "const"):
-            texts.check(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), param)
+            texts.check(value, param)
         elif key in _DATA or (isinstance(value, str) and key not in _SYNTAX):
             _prose(texts, node, key, param, turn)
         elif key not in _SYNTAX:
@@ -88,7 +88,7 @@ def described(texts: Texts, owner: Any, param: str, turn: Turn) -> None:
         elif key == "description" and isinstance(value, str):
             texts.add(owner, key, param, turn)
         elif key not in ("name", "type") and isinstance(value, str | dict | list):
-            texts.check(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), param)
+            texts.check(value, param)
 
 
 def constraint(texts: Texts, owner: dict[str, Any], key: str, param: str) -> None:
@@ -107,4 +107,4 @@ def constraint(texts: Texts, owner: dict[str, Any], key: str, param: str) -> Non
     elif kind == "choice" and isinstance(value, list):
         choices(texts, value, "value", param)
     elif isinstance(value, str | dict | list):
-        texts.check(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), param)
+        texts.check(value, param)

@@ -1,5 +1,6 @@
 """The strings of one request, in the order that they are read, and where their hidden forms go."""
 
+import json
 import re
 from collections.abc import Callable
 from enum import IntEnum
@@ -46,8 +47,9 @@ class Texts:
 
         self._texts.append(Text(turn, owner[key], param, "system" if turn == Turn.TOOLS else role, put))
 
-    def check(self, code: str, param: str) -> None:
+    def check(self, value: Any, param: str) -> None:
         """A grammar, a pattern or a template cannot be reworded without breaking it."""
+        code = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
         def put(hidden: str) -> None:
             if hidden != code:
