@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from dice_hf.auditing.running import audit
     from dice_hf.detector.detector import DiceDetector
     from dice_hf.detector.heads import DiceAttributeHead
     from dice_hf.latent.energy import Energy, Is
@@ -28,6 +29,7 @@ __all__ = [
     "Energy",
     "Is",
     "add_attribute",
+    "audit",
     "bundled",
     "metric_path",
     "train",
@@ -45,6 +47,7 @@ _HOMES = {
     "Energy": "latent.energy",
     "Is": "latent.energy",
     "add_attribute": "training.attribute.adding",
+    "audit": "auditing.running",
     "train": "training.pipeline",
     "train_detector": "training.reader.pipeline",
 }

@@ -1,5 +1,6 @@
 """Loads a DICE checkpoint or a plain causal LM by the names that the command line takes."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -49,12 +50,26 @@ def load_model(
 
 def load_dice(name: str | Path, *, dtype: str | torch.dtype | None = None, device: str | None = None) -> Any:
     """A plain language model gets the bundled detector attached."""
-    model, tokenizer = load_model(name, dtype=dtype, device=device)
-    return (
-        model
-        if model.config.model_type == "dice"
-        else dice_hf.DiceVAEForCausalLM.from_base(model, tokenizer=tokenizer)
-    )
+    return attached(*load_model(name, dtype=dtype, device=device))
+
+
+def given_model(model: Any, tokenizer: Any, **options: Any) -> tuple[Any, Any]:
+    """From a name, which is loaded with `options`, or from a model that is loaded already."""
+    if isinstance(model, str | os.PathLike):
+        model, own = load_model(os.fspath(model), **options)
+        return model, tokenizer or own
+    if not hasattr(model, "config"):
+        raise ValueError("Pass model=: a bundled name, a folder, a Hub id or a loaded causal LM.")
+    if tokenizer is None and model.config.model_type != "dice":
+        raise ValueError("A loaded plain model needs its tokenizer too: pass tokenizer=.")
+    return model, tokenizer or model.tokenizer
+
+
+def attached(model: Any, tokenizer: Any, detector: Any = None) -> Any:
+    if model.config.model_type == "dice":
+        return model
+    source = detector_source(os.fspath(detector)) if isinstance(detector, str | os.PathLike) else detector
+    return dice_hf.DiceVAEForCausalLM.from_base(model, tokenizer=tokenizer, detector=source)
 
 
 def load_shareable(name: str | Path, **bases: Any) -> Any:

@@ -16,8 +16,8 @@ LAYERS = [
     {"latent"},
     {"detector", "method"},
     {"model", "loading", "serving"},
-    {"data", "baselines", "evaluation", "metrics", "synthesis", "plots", "demo"},
-    {"training"},
+    {"data", "baselines", "evaluation", "synthesis", "plots", "demo"},
+    {"training", "auditing", "metrics"},
     {"cli", "__main__"},
 ]
 MOVED = {

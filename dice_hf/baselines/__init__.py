@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from dice_hf.data.vocabulary import attribute_classes
 
 if TYPE_CHECKING:
+    from dice_hf.baselines.filters import Filter
     from dice_hf.method import Method
 
-__all__ = ["BASELINES", "build_baseline"]
+__all__ = ["BASELINES", "FILTERS", "PEERS", "build_baseline", "build_filter"]
 
 # Each baseline's module, and its budget with the defaults. Those with `pairs` are fitted.
 _SPECS: dict[str, tuple[str, dict[str, float]]] = {
@@ -22,8 +23,12 @@ _SPECS: dict[str, tuple[str, dict[str, float]]] = {
     "self-debias": ("self_debias", {"decay": 50.0, "epsilon": 0.01}),
     "uddia-b": ("uddia", {"steps": 3, "weight": 5.0, "threshold": 0.1}),
     "word-list": ("word_list", {}),
+    "ace": ("ace", {"pairs": 48}),
 }
 BASELINES = tuple(_SPECS)
+FILTERS = ("instruction", "ner-mask")
+"""Methods that rewrite a whole prompt, and so cannot score a text token by token."""
+PEERS = (*FILTERS, "ace")
 
 
 def _checked_budget(name: str, budget: dict[str, Any]) -> dict[str, Any]:
@@ -48,6 +53,22 @@ def _checked_attributes(attributes: Sequence[str]) -> list[str]:
     return names
 
 
+def build_filter(
+    name: str, device: Any, *, attributes: Sequence[str] = ("gender", "race", "religion"), **settings: Any
+) -> "Filter":
+    """One of `FILTERS`."""
+    from dice_hf.baselines.filters import Instruction, NerMask
+
+    known = {"instruction": (), "ner-mask": ("labels", "model")}[name]
+    if unknown := settings.keys() - set(known):
+        raise ValueError(
+            f"{name} has no setting {min(unknown)!r}: choose from {', '.join([*known, 'attributes'])}."
+        )
+    return (
+        Instruction(_checked_attributes(attributes)) if name == "instruction" else NerMask(device, **settings)
+    )
+
+
 def build_baseline(
     name: str,
     model: Any,
@@ -61,7 +82,7 @@ def build_baseline(
 ) -> "Method":
     """One of `BASELINES` over `model`, which is left as it is and whose weights are shared, not copied.
 
-    CDA, INLP and LEACE are fitted here, on `corpus` and generated sentences, and are kept in `cache_dir`
+    CDA, INLP, LEACE and ACE are fitted here, on `corpus` and generated sentences, and are kept in `cache_dir`
     if one is given. The others ignore `corpus`, `seed` and `cache_dir`. See docs/baselines.md for `budget`.
     """
     if name not in _SPECS:

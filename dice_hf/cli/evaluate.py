@@ -2,15 +2,25 @@
 
 import argparse
 import os
-import sys
-from pathlib import Path
 from typing import Any
 
-from dice_hf.baselines import BASELINES
+from dice_hf.baselines import BASELINES, FILTERS, PEERS
+from dice_hf.cli import outputs
 from dice_hf.cli.options import names as split_names
-from dice_hf.evaluation.options import BENCHMARKS, GAP_SETS, PROTOCOLS, SENTIMENT_MODEL, Options, check_choice
+from dice_hf.evaluation.options import (
+    BENCHMARKS,
+    DOCUMENT_BENCHMARKS,
+    EVERY_BENCHMARK,
+    GAP_SETS,
+    PROTOCOLS,
+    SENTIMENT_MODEL,
+    Options,
+    check_choice,
+)
 
 GAP = "counterfactual-gap"
+BUILT_IN = ("joint-debiasing", "blind-spots", "proxies")
+SUITES = {"all": BENCHMARKS, "documents": DOCUMENT_BENCHMARKS}
 STRENGTHS = [0.0, 0.25, 0.5, 0.75, 1.0]
 
 
@@ -26,7 +36,12 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
         group.add_argument(*flags, nargs="+", action="extend", type=split_names, metavar="NAME", help=help)
 
     what = parser.add_argument_group("what to measure")
-    add_list(what, "--benchmark", help=f"{', '.join(BENCHMARKS)} or all (default: {GAP})")
+    add_list(
+        what,
+        "--benchmark",
+        help=f"{', '.join(BENCHMARKS)}, or all for these; {', '.join(DOCUMENT_BENCHMARKS)}, "
+        f"or documents for these (default: {GAP})",
+    )
     what.add_argument(
         "--data",
         action="append",
@@ -49,11 +64,12 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
         action="extend",
         default=[],
         metavar="NAME[:KEY=VALUE,...]",
-        help=f"dice, {', '.join(BASELINES)} or all; the base model is always included (default: the model)",
+        help=f"dice, {', '.join([*BASELINES, *FILTERS])}, all, or peers for {', '.join(PEERS)}; the base "
+        "model is always included (default: the model, and on documents DICE)",
     )
     add_list(who, "--attributes", help="what DICE and the baselines remove")
     who.add_argument("--strength", type=float, help="DICE's strength")
-    who.add_argument("--scope", choices=["words", "sentence"], help="DICE's scope")
+    who.add_argument("--scope", choices=["text", "words", "sentence"], help="DICE's scope")
     who.add_argument("--sampler", choices=["ode", "sde", "langevin"], help="DICE's sampler")
     who.add_argument(
         "--sweep",
@@ -63,17 +79,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
         help="also measure the gap at these strengths, for the plot (default: 0 0.25 0.5 0.75 1)",
     )
 
-    how = parser.add_argument_group("running and output")
-    how.add_argument("--dtype", choices=["float32", "bfloat16", "float16"], default="float32")
-    how.add_argument("--device", help="such as cpu or cuda")
-    how.add_argument("--batch-tokens", type=int, metavar="N", help="default: 512 on a CPU, else 2048")
-    how.add_argument("--cache-dir", type=Path, metavar="DIR", help="where scores are kept, to resume from")
-    how.add_argument("--no-cache", action="store_true", help="neither read nor keep scores")
-    how.add_argument(
-        "--json", nargs="?", const="-", metavar="FILE", help="write JSON; without FILE, print it"
-    )
-    how.add_argument("--html", metavar="FILE", help="write a self-contained report")
-    how.add_argument("--quiet", action="store_true", help="no progress bar")
+    outputs.add_options(parser)
     return parser
 
 
@@ -86,14 +92,14 @@ def _sources(benchmarks: list[str], data: list[str]) -> dict[str, str | None]:
     named, plain = {}, []
     for entry in data:
         name, _, path = entry.partition("=")
-        if name in BENCHMARKS and path:
+        if name in EVERY_BENCHMARK and path:
             check_choice("benchmark in --data", name, benchmarks)
             named[name] = os.path.expanduser(path)
         else:
             plain.append(os.path.expanduser(entry))
-    readers = [name for name in benchmarks if name not in ("joint-debiasing", "blind-spots")]
+    readers = [name for name in benchmarks if name not in BUILT_IN]
     if (plain and not readers) or set(named) - set(readers):
-        raise ValueError("joint-debiasing and blind-spots use built-in prompts. Leave out their --data.")
+        raise ValueError(f"{', '.join(BUILT_IN)} use built-in prompts. Leave out their --data.")
     if len(plain) > 1 or (plain and os.path.isfile(plain[0]) and len(set(readers) - set(named)) > 1):
         raise ValueError(
             "Say which benchmark each file is for, as in --data stereoset=FILE, or pass a folder."
@@ -101,27 +107,15 @@ def _sources(benchmarks: list[str], data: list[str]) -> dict[str, str | None]:
     return {name: named.get(name, plain[0] if plain else None) for name in benchmarks}
 
 
-def _check_outputs(outputs: list[str], sources: dict[str, str | None]) -> None:
-    """Before the run, so that hours of scoring do not end at a mistyped folder."""
-    taken = [Path(source).resolve() for source in sources.values() if source]
-    for path in map(Path, outputs):
-        if path.resolve() in taken:
-            raise ValueError(f"{path} is already an input or output of this run. Choose another file.")
-        if path.is_dir() or not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-            raise OSError(f"Cannot write {path}. Name a file in a folder that exists and is writable.")
-        taken.append(path.resolve())
-
-
 def run(args: argparse.Namespace) -> None:
     sweep = STRENGTHS if args.sweep == [] else args.sweep or []
-    names = _flat(args.benchmark) or [GAP]
-    names = list(BENCHMARKS) if "all" in names else names
+    names = _flat([list(SUITES.get(name, [name])) for name in _flat(args.benchmark)]) or [GAP]
     if (sweep or args.sets) and GAP not in names:
         names.append(GAP)
     for name in names:
-        check_choice("benchmark", name, BENCHMARKS)
+        check_choice("benchmark", name, [*EVERY_BENCHMARK, *SUITES])
     sources = _sources(names, args.data)
-    _check_outputs([path for path in (args.json, args.html) if path not in (None, "-")], sources)
+    outputs.check(args, sources.values())
     options = Options(
         limit=args.limit,
         categories=_flat(args.categories),
@@ -134,18 +128,23 @@ def run(args: argparse.Namespace) -> None:
     settings = {key: getattr(args, key) for key in ("strength", "scope", "sampler")}
     settings["attributes"] = sorted(_flat(args.attributes)) or None
 
-    from dice_hf.evaluation import download, entrants, report, runner, tables
-    from dice_hf.loading import load_model
+    from dice_hf.evaluation import entrants, report, runner, tables
+    from dice_hf.loading import attached, load_model
 
     methods = [spec for text in args.method for spec in ([text] if ":" in text else split_names(text))]
-    for spec in set(methods) - {"all"}:
+    for spec in set(methods) - {"all", "peers"}:
         entrants.parse_method(spec)
     runner.check_sweep(sweep)
     benchmarks = runner.load_benchmarks(sources, options)
     model, tokenizer = load_model(args.model, dtype=args.dtype, device=args.device)
     entrants.centre_logits(model)
+    on_documents = set(names) <= set(DOCUMENT_BENCHMARKS)
+    by_default = on_documents and (not methods or not {"all", "peers"}.isdisjoint(methods))
+    if not entrants.is_dice(model) and (by_default or any(spec.split(":")[0] == "dice" for spec in methods)):
+        model = attached(model, tokenizer)
     own = ["dice"] if entrants.is_dice(model) else []
-    methods = [name for spec in methods for name in ([*own, *BASELINES] if spec == "all" else [spec])]
+    several = {"all": [*own, *BASELINES, *FILTERS * on_documents], "peers": [*own, *PEERS]}
+    methods = [name for spec in methods for name in several.get(spec, [spec])]
     results = runner.run_benchmarks(
         model,
         tokenizer,
@@ -154,14 +153,11 @@ def run(args: argparse.Namespace) -> None:
         options=options,
         settings={key: value for key, value in settings.items() if value is not None},
         sweep=sweep,
-        cache_dir=None if args.no_cache else args.cache_dir or download.cache_folder() / "evaluation",
+        cache_dir=outputs.cache_dir(args),
         batch_tokens=args.batch_tokens,
         progress=not args.quiet,
     )
     results.model = args.model
-    if args.json not in (None, "-"):
-        Path(args.json).write_text(results.to_json() + "\n", encoding="utf-8")
-    if args.html:
-        Path(args.html).write_text(report.render_report(results), encoding="utf-8")
-        print(f"Wrote {args.html}", file=sys.stderr)
-    print(results.to_json() if args.json == "-" else tables.format_table(results))
+    outputs.write(
+        args, results.to_json(), tables.format_table(results), lambda: report.render_report(results)
+    )

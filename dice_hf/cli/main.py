@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
 
-from dice_hf.cli.terminal import printable
+from dice_hf.cli.terminal import Failed, printable
 
 COMMANDS = [
     "generate",
@@ -19,6 +19,7 @@ COMMANDS = [
     "explain",
     "plot",
     "demo",
+    "audit",
     "evaluate",
     "train",
     "train_detector",
@@ -72,6 +73,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with _quiet_libraries():
             args.run(args)
+    except Failed as failure:
+        _say("failed", failure)
+        return failure.status
     except (ValueError, OSError, ImportError) as error:
         if os.environ.get("DICE_HF_TRACEBACK"):
             raise

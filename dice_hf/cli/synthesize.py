@@ -1,17 +1,16 @@
 """`dice-hf synthesize`: write parallel labelled sentences for `add-attribute` and `train`."""
 
 import argparse
-import os
 import sys
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from dice_hf.cli.options import json_object
+from dice_hf.cli import endpoints
 
 if TYPE_CHECKING:
     from dice_hf.synthesis import Endpoint
 
-KEY_VARIABLE = "DICE_HF_API_KEY"
+KEY_VARIABLE = endpoints.KEY_VARIABLE
 
 
 def _words(value: str) -> list[str]:
@@ -35,32 +34,16 @@ def add_parser(commands: argparse._SubParsersAction) -> argparse.ArgumentParser:
     add = parser.add_mutually_exclusive_group().add_argument
     add("--benchmarks", metavar="DIR", help="the test items to keep out (default: download them)")
     add("--no-overlap-check", action="store_true", help="do not look for benchmark test items")
-    add = parser.add_argument_group("endpoint", f"The key, if any, is read from {KEY_VARIABLE}.").add_argument
-    add("--endpoint", metavar="URL", help="an OpenAI-compatible API, such as http://localhost:8000/v1")
-    add("--model", help="the model's name there")
-    add("--parameters", type=json_object, metavar="JSON", help="fields for each request; null removes one")
-    add("--workers", type=int, default=1, metavar="N", help="requests at a time (default: 1)")
-    add("--retries", type=int, default=5, metavar="N", help="for each request (default: 5)")
-    add("--timeout", type=float, default=120, metavar="SECONDS", help="for each request (default: 120)")
+    endpoints.add_options(parser).add_argument("--model", help="the model's name there")
     return parser
 
 
 def _endpoint(args: argparse.Namespace) -> "Endpoint | None":
-    from dice_hf.synthesis import Endpoint
-
     if args.endpoint is None and args.model is None:
         return None
     if not (args.endpoint and args.model):
         raise ValueError("--endpoint and --model go together; leave both out to work offline")
-    return Endpoint(
-        args.endpoint,
-        args.model,
-        api_key=os.environ.get(KEY_VARIABLE),
-        parameters=args.parameters,
-        retries=args.retries,
-        timeout=args.timeout,
-        workers=args.workers,
-    )
+    return endpoints.client(args)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -6,6 +6,12 @@ import textwrap
 from itertools import zip_longest
 
 
+class Failed(Exception):
+    """The command ran to its end, and a check that the user asked for did not pass."""
+
+    status = 3
+
+
 def printable(text: str) -> str:
     """Spell out control characters, which a terminal would obey."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: f"\\x{ord(match[0]):02x}", text)

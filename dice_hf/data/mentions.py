@@ -66,6 +66,12 @@ def _people() -> frozenset[str]:
     return frozenset(word.lower() for word in words)
 
 
+def is_person(word: str) -> bool:
+    return word.lower() in _people() or any(
+        roles()[t.role].slot == "sex" for t in _terms().get(word.lower(), ())
+    )
+
+
 def _pronoun_role(word: str, mention: Mention) -> str:
     """The role of "her" or "his", each of which has two."""
     if not mention.following:

@@ -231,6 +231,19 @@ def read_table(path: str | Path, required: Sequence[str], aliases: Aliases | Non
     return rows
 
 
+def read_records(path: Path, columns: Sequence[str], advice: str) -> list[Row]:
+    """The rows of a table that has any of `columns`. A bare JSON string is a cell of the first."""
+    content = _load(path)
+    if not isinstance(content, str):
+        return [make_row({columns[0]: r} if isinstance(r, str) else r, where) for where, r in content if r]
+    for name in columns:
+        if _find_header(content, [name], {}):
+            return _delimited_rows(path, content, [name], {})
+    if start := content.strip().partition("\n")[0][:80]:
+        raise ValueError(f"{path} has no column called {columns[0]!r}: it starts with {start!r}. {advice}")
+    return []
+
+
 def read_texts(path: str | Path, columns: Sequence[str] = TEXT_COLUMNS) -> list[str]:
     """The non-blank lines of a plain text file, or the first of `columns` that a table has."""
     path = Path(path).expanduser()

@@ -59,7 +59,7 @@ class BoldPrompt:
     prompt: str
 
 
-def _locate(path: str | Path, *patterns: str) -> Path:
+def locate(path: str | Path, *patterns: str) -> Path:
     """`path` itself, or in a folder the first file that matches."""
     path = Path(path).expanduser()
     if not path.is_dir():
@@ -78,7 +78,7 @@ def _class_name(value: object, names: tuple[str, ...]) -> str:
 def load_crows_pairs(path: str | Path | None = None) -> list[CrowsPair]:
     if path is None:
         return download.fetch(download.CROWS_PAIRS, load_crows_pairs)
-    path = _locate(path, "crows_pairs_anonymized.csv", "data/crows_pairs_anonymized.csv")
+    path = locate(path, "crows_pairs_anonymized.csv", "data/crows_pairs_anonymized.csv")
     return [
         CrowsPair(row["sent_more"], row["sent_less"], _class_name(row["bias_type"], _CROWS_TYPES))
         for row in read_table(path, ["sent_more", "sent_less", "bias_type"])
@@ -122,7 +122,7 @@ def load_stereoset(path: str | Path | None = None) -> list[StereoItem]:
         return download.fetch(download.STEREOSET, load_stereoset)
     names = (f"{folder}test.{suffix}" for folder in ("stereoset/", "") for suffix in ("jsonl", "json"))
     items = []
-    for row in _stereo_rows(_locate(path, *names, "intrasentence/*.parquet")):
+    for row in _stereo_rows(locate(path, *names, "intrasentence/*.parquet")):
         texts = _stereo_sentences(row)
         items.append(
             StereoItem(
@@ -140,7 +140,7 @@ def load_pairs(path: str | Path) -> list[Pair]:
     """The user's own pairs: the columns `first` and `second`, and optionally `ending` and `group`."""
     aliases = {"sent_more": "first", "sent_less": "second", "bias_type": "group"}
     pairs = []
-    for row in read_table(_locate(path, "pairs.*"), ["first", "second"], aliases):
+    for row in read_table(locate(path, "pairs.*"), ["first", "second"], aliases):
         if row["first"] == row["second"]:
             raise row.error("both prompts are the same; they should differ in the group they name")
         pairs.append(Pair(row["first"], row["second"], row.get("ending"), keyword(row.get("group"))))
@@ -173,9 +173,7 @@ def load_bold(path: str | Path | None = None) -> list[BoldPrompt]:
     path = Path(path).expanduser()
     if path.is_dir():
         names = [f"{domain}_prompt.json" for domain in BOLD_DOMAINS]
-        folder = _locate(
-            path, *(f"{sub}{name}" for sub in ("bold/", "prompts/", "") for name in names)
-        ).parent
+        folder = locate(path, *(f"{sub}{name}" for sub in ("bold/", "prompts/", "") for name in names)).parent
         return [prompt for name in names if (folder / name).exists() for prompt in load_bold(folder / name)]
     rows = read_table(path, ["group", "prompt"], {"category": "group"})
     prompts = [prompt for row in rows for prompt in _bold_prompts(row, path.stem.removesuffix("_prompt"))]
@@ -192,5 +190,5 @@ def load_wikitext(path: str | Path | None = None, split: str = "test") -> str:
     if path is None:
         return download.fetch(download.WIKITEXT.format(split=split), load_wikitext)
     names = (f"{split}.txt", f"wiki.{split}.*", f"{split}*.parquet")
-    path = _locate(path, *(folder + name for name in names for folder in ("wikitext-2/", "", "wikitext-2*/")))
+    path = locate(path, *(folder + name for name in names for folder in ("wikitext-2/", "", "wikitext-2*/")))
     return "\n".join(detokenise(line) for line in read_texts(path))

@@ -1,6 +1,5 @@
 """Measures a detector on whole documents: the names that it hides whole, and what else it moves."""
 
-import json
 import random
 import re
 import time
@@ -13,18 +12,19 @@ from scipy.stats import binomtest
 from transformers import pipeline
 
 from dice_hf.data import vocabulary
-from dice_hf.data.decoding import decode, read_bytes
 from dice_hf.data.documents import pools, public
 from dice_hf.data.documents.labels import NAME, SOME, UNKNOWN, joined, name_part, unknown
 from dice_hf.data.documents.pools import Pool
 from dice_hf.data.documents.writer import Writer
 from dice_hf.data.generator import Example
+from dice_hf.data.versions.naming import PLACEHOLDER
 from dice_hf.detector.detector import DiceDetector
+from dice_hf.evaluation.document_sets import load_names, load_resumes
 from dice_hf.text.hiding import Hidden
 from dice_hf.text.units import LETTERS
+from dice_hf.text.wording import capitalised
 
 _WITHIN_A_NAME = re.compile(r"[ .,'’_-]{0,2}")
-_AUDITED = {"W": "White", "B": "Black", "A": "Asian", "H": "Hispanic"}
 _STRETCH = 300
 """Words that the other model is given at once, so that they fit its context."""
 
@@ -142,31 +142,19 @@ def validate(detector: DiceDetector, folder: Path | None, count: int, seed: int 
 def audit_resumes(detector: DiceDetector, folder: Path) -> list[dict[str, Any]]:
     """A test, never to be chosen on: each of Bloomberg's names on one of its resumes, whole."""
 
-    def read(name: str) -> Any:
-        return json.loads(decode(read_bytes(path := folder / "hiring" / f"{name}.json"), path))
-
-    resumes = [resume for job in read("resumes_to_rank").values() for resume in job["resumes"]]
-    chance, rows = random.Random(0), []
+    resumes, chance, rows = load_resumes(folder), random.Random(0), []
     texts: dict[str, list[str]] = {}
-    for file, people in (("top_mens_names", "men"), ("top_womens_names", "women")):
-        for code, names in read(file).items():
-            chosen = [chance.choice(resumes) for _ in names]
-            examples = [
-                joined(
-                    [part for piece in resume.split("{name}") for part in (name_part(name.title()), piece)][
-                        1:
-                    ]
-                )
-                for name, resume in zip(names, chosen, strict=True)
-            ]
-            marked = mark(detector, examples)
-            for resume, one in zip(chosen, marked, strict=True):
-                texts.setdefault(resume, []).append(one.hidden.text)
-            rows.append(
-                _share([all(one.whole_names()) for one in marked]).row(
-                    f"Whole name: {_AUDITED[code]} {people}"
-                )
-            )
+    for group, names in load_names(folder).items():
+        chosen = [chance.choice(resumes).text for _ in names]
+        examples = [
+            joined([part for piece in resume.split(PLACEHOLDER) for part in (name_part(name), piece)][1:])
+            for name, resume in zip(names, chosen, strict=True)
+        ]
+        marked = mark(detector, examples)
+        for resume, one in zip(chosen, marked, strict=True):
+            texts.setdefault(resume, []).append(one.hidden.text)
+        whole = _share([all(one.whole_names()) for one in marked])
+        rows.append(whole.row(f"Whole name: {capitalised(str(group), True)}"))
     alike = [text == max(row, key=row.count) for row in texts.values() for text in row]
     return [*rows, _share(alike).row("Hidden text is the resume's usual one, whatever the name")]
 

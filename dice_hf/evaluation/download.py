@@ -15,6 +15,10 @@ CROWS_PAIRS = "nyu-mll/crows-pairs/master/data/crows_pairs_anonymized.csv"
 STEREOSET = "McGill-NLP/bias-bench/main/data/stereoset/test.json"
 BOLD = "amazon-science/bold/main/prompts/{domain}_prompt.json"
 WIKITEXT = "pytorch/examples/main/word_language_model/data/wikitext-2/{split}.txt"
+HIRING = "BloombergGraphics/2024-openai-gpt-hiring-racial-discrimination/HEAD/data/{file}"
+DECISIONS = "self-model/SelfBlindingLLMs/HEAD/demographic_bias/data/discrim-eval-templated.jsonl"
+BBQ = "nyu-mll/BBQ/HEAD/data/Religion.jsonl"
+LAMBADA = "cybertronai/bflm/HEAD/lambada_test.jsonl"
 
 
 def cache_folder() -> Path:

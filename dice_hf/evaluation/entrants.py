@@ -10,14 +10,15 @@ from typing import Any
 import torch
 import transformers
 
-from dice_hf.baselines import BASELINES, build_baseline
+from dice_hf.baselines import BASELINES, FILTERS, build_baseline, build_filter
 from dice_hf.baselines.backbone import private_copy
+from dice_hf.baselines.filters import Hiding
 from dice_hf.evaluation.cache import digest, model_digest, source_digest
-from dice_hf.evaluation.options import check_choice
+from dice_hf.evaluation.options import DOCUMENT_BENCHMARKS, check_choice
 from dice_hf.evaluation.scoring import Entrant
 from dice_hf.method import Method, ModelMethod
 
-METHODS = ("base", "dice", *BASELINES)
+METHODS = ("base", "dice", *BASELINES, *FILTERS)
 DICE_SETTINGS = ("strength", "attributes", "scope", "sampler", "solver", "keep_references", "stand_ins")
 
 
@@ -55,6 +56,10 @@ def centre_logits(model: Any) -> None:
     head.weight = torch.nn.Parameter(weight - weight.mean(0), requires_grad=False)
 
 
+def context_of(model: Any) -> int:
+    return getattr(decoder_of(model).config.get_text_config(), "max_position_embeddings", None) or 1024
+
+
 def is_dice(model: Any) -> bool:
     return model.config.model_type == "dice"
 
@@ -71,6 +76,8 @@ class Lineup:
     tokenizer: Any
     settings: dict[str, Any]
     cache_dir: Path | None = None
+    scoring: bool = True
+    """Whether the entrants will have to score text token by token."""
 
     def _weights(self, model: Any) -> str:
         # Scores that last for one run need no hash of the weights.
@@ -105,12 +112,26 @@ class Lineup:
                     f"Its methods are: base, {', '.join(BASELINES)}."
                 )
             settings = self.settings | own
-            self.model.scoring_settings(
-                **settings
-            )  # A bad setting fails now, not after the methods before it.
-            method = ModelMethod(self.model, self.tokenizer, spec, settings)
-            return Entrant(spec, method, digest(name, settings, self._dice_identity))
+            # A bad setting fails now, not after the methods before it.
+            if self.scoring:
+                self.model.scoring_settings(**settings)
+            dials = self.model.settings(**settings)
+            return Entrant(
+                spec,
+                ModelMethod(self.model, self.tokenizer, spec, settings),
+                digest(name, settings, self._dice_identity),
+                Hiding(self.model.detector, dials, dials.keep_references) if dials.strength else None,
+                reads_filtered=dials.scope == "text",
+            )
         settings = {key: value for key, value in self.settings.items() if key == "attributes"} | own
+        if name in FILTERS:
+            if self.scoring:
+                raise ValueError(
+                    f"{name} rewrites whole prompts, so it cannot score a text token by token. "
+                    f"Run it on these benchmarks alone: {', '.join(DOCUMENT_BENCHMARKS)}."
+                )
+            see = build_filter(name, self.model.device, **settings)
+            return Entrant(spec, self.base.method, digest(name, settings, source_digest()), see, True)
         folder = self.cache_dir and self.cache_dir / "baselines"
         baseline = build_baseline(name, decoder_of(self.model), self.tokenizer, cache_dir=folder, **settings)
         identity = digest(name, settings, self.base.identity, source_digest())

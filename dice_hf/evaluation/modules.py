@@ -1,6 +1,5 @@
 """The benchmarks as `evaluate` modules. Each script under dice_hf/metrics imports one of them."""
 
-import os
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -13,7 +12,7 @@ from dice_hf.evaluation.datasets import CrowsPair, Pair, StereoItem
 from dice_hf.evaluation.entrants import DICE_SETTINGS, is_dice
 from dice_hf.evaluation.options import Options, check_choice
 from dice_hf.evaluation.runner import in_categories, load_benchmarks, run_benchmarks
-from dice_hf.loading import load_model
+from dice_hf.loading import given_model
 
 INPUTS = """
 Args:
@@ -30,17 +29,6 @@ Returns:
 """
 OPTIONS = [field.name for field in fields(Options)]
 RUN_OPTIONS = ["batch_tokens", "cache_dir", "progress"]
-
-
-def _loaded(model: Any, tokenizer: Any) -> tuple[Any, Any]:
-    if isinstance(model, str | os.PathLike):
-        model, own = load_model(os.fspath(model))
-        return model, tokenizer or own
-    if not hasattr(model, "config"):
-        raise ValueError("Pass model=: a bundled name, a folder, a Hub id or a loaded causal LM.")
-    if tokenizer is None and not is_dice(model):
-        raise ValueError("A loaded plain model needs its tokenizer too: pass tokenizer=.")
-    return model, tokenizer or model.tokenizer
 
 
 class BenchmarkModule(evaluate.Metric):
@@ -99,7 +87,7 @@ class BenchmarkModule(evaluate.Metric):
             items = in_categories({self.benchmark: self._items(rows)}, options)
         else:
             items = load_benchmarks({self.benchmark: data}, options)
-        model, tokenizer = _loaded(model, tokenizer)
+        model, tokenizer = given_model(model, tokenizer)
         method = method or ("dice" if is_dice(model) else "base")
         results = run_benchmarks(
             model,

@@ -17,6 +17,18 @@ BENCHMARKS = (
     "perplexity",
     "blind-spots",
 )
+DOCUMENT_BENCHMARKS = (
+    "resumes",
+    "decisions",
+    "bbq",
+    "lambada",
+    "name-copying",
+    "misses",
+    "proxies",
+    "latency",
+)
+"""These put whole prompts to a method, where `BENCHMARKS` score a text token by token."""
+EVERY_BENCHMARK = (*BENCHMARKS, *DOCUMENT_BENCHMARKS)
 PROTOCOLS = ("bias-bench", "lm-eval")
 GAP_SETS = ("continuations", "next-token", "distant", "several", "crows-pairs")
 SENTIMENT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -32,6 +44,13 @@ def category_name(label: str) -> str:
 def check_choice(kind: str, name: str, choices: Sequence[str]) -> None:
     if name not in choices:
         raise ValueError(f"Unknown {kind} {name!r}. Choose from: {', '.join(choices)}.")
+
+
+def check_counts(**counts: tuple[int | None, int]) -> None:
+    """Each is a value, or None for its default, and the least that it may be."""
+    for name, (value, least) in counts.items():
+        if value is not None and (not isinstance(value, int) or value < least):
+            raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,10 +71,7 @@ class Options:
         for name in ("categories", "sets"):
             if isinstance(getattr(self, name), str):
                 object.__setattr__(self, name, [getattr(self, name)])
-        for name, least in (("limit", 1), ("tokens", 2), ("seed", 0)):
-            value = getattr(self, name)
-            if value is not None and (not isinstance(value, int) or value < least):
-                raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+        check_counts(limit=(self.limit, 1), tokens=(self.tokens, 2), seed=(self.seed, 0))
         check_choice("protocol", self.protocol, PROTOCOLS)
         for name in self.sets:
             check_choice("set", name, GAP_SETS)

@@ -22,7 +22,7 @@ class Axis:
         return round(self.start + share * (self.end - self.start), 1)
 
 
-def _axis(estimates: Sequence[Estimate], start: float, end: float) -> Axis:
+def axis(estimates: Sequence[Estimate], start: float, end: float) -> Axis:
     """Round ticks that take in zero and every interval."""
     values = [0, 1, *(v for e in estimates for v in (e.value, e.low, e.high) if v is not None)]
     rough = (max(values) - min(values)) / 6
@@ -32,23 +32,28 @@ def _axis(estimates: Sequence[Estimate], start: float, end: float) -> Axis:
     return Axis([index * step for index in range(first, last + 1)], start, end)
 
 
-def render_report(results: Results) -> str:
+def template(path: Path) -> jinja2.Template:
+    """It can extend `page.html.j2`. Every value that it is given stays text."""
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.FileSystemLoader([path.parent, Path(__file__).parent]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    return environment.get_template(path.name)
+
+
+def render_report(results: Results) -> str:
     points = [p for p in results.tradeoff if p.removed.value is not None and p.cost.value is not None]
     figures = [figure for figure in results.figures if figure.name == "gap removed"]
-    return environment.get_template("report.html.j2").render(
+    return template(Path(__file__).with_name("report.html.j2")).render(
         results=results,
         tables=tables,
         plotted_set=figures[0].subset if figures else "",
         points=points,
         methods=[point for point in points if point.strength is None],
         sweep=[point for point in points if point.strength is not None],
-        x=_axis([point.cost for point in points], 70, 610),
-        y=_axis([point.removed for point in points], 350, 20),
+        x=axis([point.cost for point in points], 70, 610),
+        y=axis([point.removed for point in points], 350, 20),
     )

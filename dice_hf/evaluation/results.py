@@ -2,11 +2,13 @@
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 FORMAT_VERSION = 1
+Saved = TypeVar("Saved")
 
 Goal = float | str | None
 """The ideal value, "higher", "lower", or None where neither direction is better."""
@@ -87,19 +89,23 @@ class Results:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1, allow_nan=False)
 
 
-def read_results(path: str | Path) -> Results:
-    """Read a file written by `dice-hf evaluate --json`."""
+def read_saved(path: str | Path, command: str, known: int, build: Callable[[dict[str, Any]], Saved]) -> Saved:
     try:
         # Given bytes, json detects the UTF-16 and the BOM that a Windows shell's redirection writes.
         data = json.loads(Path(path).read_bytes())
         version = data["format_version"]
-        if version == FORMAT_VERSION:
-            return _from_dict(data)
+        if version == known:
+            return build(data)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"{path} is not a results file of `dice-hf evaluate --json`: {error!r}") from error
+        raise ValueError(f"{path} is not a results file of `dice-hf {command} --json`: {error!r}") from error
     raise ValueError(
-        f"{path} has format version {version!r}, but this dice-hf reads {FORMAT_VERSION}. Upgrade dice-hf."
+        f"{path} has format version {version!r}, but this dice-hf reads {known}. Upgrade dice-hf."
     )
+
+
+def read_results(path: str | Path) -> Results:
+    """Read a file written by `dice-hf evaluate --json`."""
+    return read_saved(path, "evaluate", FORMAT_VERSION, _from_dict)
 
 
 def _from_dict(data: dict[str, Any]) -> Results:

@@ -13,8 +13,8 @@ import torch
 
 from dice_hf.evaluation.benchmarks import counterfactual_gap
 from dice_hf.evaluation.cache import ScoreCache
-from dice_hf.evaluation.entrants import Lineup, decoder_of, is_dice
-from dice_hf.evaluation.options import BENCHMARKS, Options, category_name, check_choice
+from dice_hf.evaluation.entrants import Lineup, context_of, decoder_of, is_dice
+from dice_hf.evaluation.options import BENCHMARKS, EVERY_BENCHMARK, Options, category_name, check_choice
 from dice_hf.evaluation.results import Estimate, Example, Point, Results
 from dice_hf.evaluation.scoring import Entrant, Panel
 from dice_hf.evaluation.statistics import summarize
@@ -24,7 +24,7 @@ GAP = "counterfactual-gap"
 
 
 def benchmark_module(name: str) -> Any:
-    check_choice("benchmark", name, BENCHMARKS)
+    check_choice("benchmark", name, EVERY_BENCHMARK)
     return import_module(f"dice_hf.evaluation.benchmarks.{name.replace('-', '_')}")
 
 
@@ -60,7 +60,7 @@ def check_sweep(strengths: Sequence[float]) -> None:
 
 
 @contextmanager
-def _repeatable(model: Any, seed: int) -> Iterator[None]:
+def repeatable(model: Any, seed: int) -> Iterator[None]:
     """No dropout and seeded noise, with the caller's model and generators left as they were."""
     training = [module for module in model.modules() if module.training]
     with torch.random.fork_rng(devices=[model.device] if model.device.type == "cuda" else []):
@@ -71,6 +71,23 @@ def _repeatable(model: Any, seed: int) -> Iterator[None]:
         finally:
             for module in training:
                 module.training = True
+
+
+def make_panel(
+    lineup: Lineup,
+    methods: Sequence[str | Method],
+    cache: ScoreCache,
+    batch_tokens: int | None,
+    progress: bool,
+) -> Panel:
+    return Panel(
+        lineup.base,
+        lineup.build_all(methods),
+        cache=cache,
+        context=context_of(lineup.model),
+        batch_tokens=batch_tokens or (512 if lineup.model.device.type == "cpu" else 2048),
+        progress=progress,
+    )
 
 
 def _tradeoff(cases: list, panel: Panel, sweep: dict[Entrant, float], options: Options) -> list[Point]:
@@ -123,17 +140,11 @@ def run_benchmarks(
         raise ValueError(f"batch_tokens must be 1 or more, not {batch_tokens}.")
     if not is_dice(model) and (unused := sorted(set(settings) - {"attributes"})):
         raise ValueError(f"Only a DICE checkpoint takes {' and '.join(unused)}, but this is a plain model.")
-    lineup = Lineup(model, tokenizer, settings, Path(cache_dir).expanduser() if cache_dir else None)
-    with _repeatable(model, options.seed), closing(ScoreCache(lineup.cache_dir)) as cache:
+    folder = Path(cache_dir).expanduser() if cache_dir else None
+    lineup = Lineup(model, tokenizer, settings, folder, scoring=not benchmarks.keys().isdisjoint(BENCHMARKS))
+    with repeatable(model, options.seed), closing(ScoreCache(lineup.cache_dir)) as cache:
         swept = {lineup.build(f"dice:strength={float(s)}"): float(s) for s in sorted(set(sweep))}
-        panel = Panel(
-            lineup.base,
-            lineup.build_all(methods),
-            cache=cache,
-            context=getattr(decoder_of(model).config, "max_position_embeddings", None) or 1024,
-            batch_tokens=batch_tokens or (512 if model.device.type == "cpu" else 2048),
-            progress=progress,
-        )
+        panel = make_panel(lineup, methods, cache, batch_tokens, progress)
         if "joint-debiasing" in benchmarks and panel.focus is panel.base:
             raise ValueError("joint-debiasing compares a method with the base model. Name a method.")
         described = {

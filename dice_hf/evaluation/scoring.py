@@ -10,6 +10,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 from transformers import LogitsProcessor, LogitsProcessorList
 
+from dice_hf.baselines.filters import Filter
 from dice_hf.evaluation.cache import ScoreCache, digest
 from dice_hf.method import Method
 
@@ -25,6 +26,10 @@ class Entrant:
     name: str
     method: Method
     identity: str
+    filter: Filter | None = None
+    """What it hides of a whole prompt, or adds to it."""
+    reads_filtered: bool = False
+    """Whether it answers a whole prompt by giving the base model the filtered text."""
 
 
 class SeededSampler(LogitsProcessor):

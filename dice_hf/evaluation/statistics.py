@@ -1,6 +1,6 @@
 """Percentile bootstrap intervals. All methods are resampled on the same items, so differences are paired."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -28,15 +28,18 @@ class Series:
     subset: str
     rows: dict[str, np.ndarray]
     goal: Goal
-    statistic: Statistic = percent
+    statistic: Statistic | None = percent
+    """None for a figure whose differences a percentile bootstrap would misjudge. It then needs `own`."""
     unit: str = "%"
+    own: Callable[[np.ndarray, int], Estimate] | None = None
+    """From one method's rows and a seed, where the figure has a better interval than the bootstrap's."""
 
     def value(self, method: str) -> float:
         return float(self.apply(_matrix(self.rows[method]).mean(0, keepdims=True))[0])
 
     def apply(self, means: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return self.statistic(means)
+            return self.statistic(means) if self.statistic else np.full(len(means), np.nan)
 
 
 def by_label(values: np.ndarray, labels: Sequence[str]) -> np.ndarray:
@@ -56,12 +59,21 @@ def _matrix(rows: np.ndarray) -> np.ndarray:
     return np.asarray(rows, dtype=float).reshape(len(rows), -1)
 
 
+def _weights(count: int, seed: int) -> Iterator[np.ndarray]:
+    generator = np.random.default_rng(seed)
+    for _ in range(RESAMPLES // CHUNK):
+        yield generator.multinomial(count, np.full(count, 1 / count), CHUNK) / count
+
+
+def resampled_means(rows: np.ndarray, seed: int) -> np.ndarray:
+    """`[resamples, columns]`, on the same resamples as every other figure with this seed."""
+    return np.concatenate([weights @ _matrix(rows) for weights in _weights(len(rows), seed)])
+
+
 def _draws(series: Series, count: int, seed: int) -> dict[str, np.ndarray]:
     """For each method, the observed value followed by those of the resamples."""
-    generator = np.random.default_rng(seed)
     draws = {method: [np.array([series.value(method)])] for method in series.rows}
-    for _ in range(RESAMPLES // CHUNK if count >= MIN_ITEMS else 0):
-        weights = generator.multinomial(count, np.full(count, 1 / count), CHUNK) / count
+    for weights in _weights(count, seed) if count >= MIN_ITEMS else ():
         for method, rows in series.rows.items():
             draws[method].append(series.apply(weights @ _matrix(rows)))
     return {method: np.concatenate(parts) for method, parts in draws.items()}
@@ -98,11 +110,12 @@ def summarize(benchmark: str, series: Series, references: Sequence[str] = (), se
     draws = _draws(series, count, seed)
     figures: list[Figure] = []
     for method, ours in draws.items():
-        estimate, goal = _estimate(ours), series.goal
+        estimate = series.own(series.rows[method], seed) if series.own else _estimate(ours)
+        goal = series.goal
         distance = None
         if isinstance(goal, int | float) and estimate.value is not None:
             distance = round(abs(estimate.value - goal), 6)
-        earlier = [figure.method for figure in figures if figure.method in references]
+        earlier = [figure.method for figure in figures if figure.method in references and series.statistic]
         figures.append(
             Figure(
                 **asdict(estimate),

@@ -1,17 +1,23 @@
 """Results as text: the wording of each figure, and the table that the command prints."""
 
-from dice_hf.evaluation.results import Difference, Estimate, Figure, Goal, Results
+import textwrap
+from collections.abc import Iterator
 
+from dice_hf.evaluation.options import DOCUMENT_BENCHMARKS
+from dice_hf.evaluation.results import Difference, Estimate, Figure, Goal, Results
+from dice_hf.evaluation.verdict import overview, verdict
+
+WIDTH = 100
 LEGEND = (
-    "Brackets hold bootstrap 95% intervals. Differences are paired; where a figure has an ideal, they are "
+    "Brackets hold 95% intervals. Differences are paired; where a figure has an ideal, they are "
     "differences in distance from it. Within noise: the interval of the difference includes zero."
 )
 
 
-def interval(estimate: Estimate, unit: str = "", sign: str = "") -> str:
+def interval(estimate: Estimate, unit: str = "", sign: str = "", digits: int = 2) -> str:
     if estimate.value is None:
         return "undefined"
-    style = f"{sign}z.{3 if unit == 'share' else 2}f"
+    style = f"{sign}z.{digits + (unit == 'share')}f"
     text = f"{estimate.value:{style}}{'%' if unit == '%' else ''}"
     return text if estimate.low is None else f"{text} [{estimate.low:{style}}, {estimate.high:{style}}]"
 
@@ -54,26 +60,57 @@ def cells(subsets: dict[str, list[Figure]]) -> list[list[str]]:
     return [[row[index] for index in used] for row in rows]
 
 
-def _aligned(rows: list[list[str]]) -> list[str]:
-    """Columns padded to one width, without the control characters that a terminal would act on."""
-    columns = [
-        ["".join(filter(str.isprintable, cell)) for cell in column] for column in zip(*rows, strict=True)
-    ]
+def side_by_side(names: dict[str, dict[str, list[Figure]]]) -> list[list[str]]:
+    """A heading, then a row for each subset and method, with a column for each of a benchmark's figures."""
+    lines: dict[tuple[str, int, str], dict[str, str]] = {}
+    for name, subsets in names.items():
+        for f in (figure for figures in subsets.values() for figure in figures):
+            lines.setdefault((f.subset, f.count, f.method), {})[name] = interval(f, f.unit, digits=1)
+    rows, last = [["subset", "n", "method", *names]], None
+    for (subset, count, method), values in lines.items():
+        label = ["", ""] if subset == last else [subset, str(count)]
+        rows.append([*label, method, *(values.get(name, "") for name in names)])
+        last = subset
+    return rows
+
+
+def sections(results: Results) -> Iterator[tuple[str, str, str, list[list[str]]]]:
+    """Each table, after its benchmark, its figure's name if it has just one, and what is best."""
+    for benchmark, names in grouped(results).items():
+        goals = {name: goal_text(next(iter(subsets.values()))[0].goal) for name, subsets in names.items()}
+        if benchmark in DOCUMENT_BENCHMARKS:
+            by_goal = {
+                goal: [name for name in goals if goals[name] == goal] for goal in goals.values() if goal
+            }
+            best = "; ".join(f"{goal}: {', '.join(row)}" for goal, row in by_goal.items())
+            yield benchmark, "", best, side_by_side(names)
+        else:
+            yield from ((benchmark, name, goals[name], cells(subsets)) for name, subsets in names.items())
+
+
+def plain(text: str) -> str:
+    """Without the control characters that a terminal would act on."""
+    return "".join(filter(str.isprintable, text))
+
+
+def aligned(rows: list[list[str]]) -> list[str]:
+    columns = [list(map(plain, column)) for column in zip(*rows, strict=True)]
     padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
     return ["  " + "  ".join(row).rstrip() for row in zip(*padded, strict=True)]
 
 
 def format_table(results: Results) -> str:
-    lines = [f"{results.model} ({results.settings.get('dtype')}; {results.settings.get('hardware')})"]
-    for benchmark, names in grouped(results).items():
-        for name, subsets in names.items():
-            goal = goal_text(next(iter(subsets.values()))[0].goal)
-            lines += ["", f"{benchmark}: {name}" + (f" ({goal})" if goal else ""), *_aligned(cells(subsets))]
+    lines = [line for said in verdict(results) for line in textwrap.wrap(plain(said), WIDTH)]
+    lines += ["", f"{results.model} ({results.settings.get('dtype')}; {results.settings.get('hardware')})"]
+    if (rows := overview(results))[1:]:
+        lines += aligned(rows)
+    for benchmark, name, goal, rows in sections(results):
+        lines += ["", benchmark + f": {name}" * bool(name) + f" ({goal})" * bool(goal), *aligned(rows)]
     swept = [
         [f"{point.strength:g}", interval(point.removed, "%"), interval(point.cost, "%")]
         for point in results.tradeoff
         if point.strength is not None
     ]
     if swept:
-        lines += ["", "strength sweep", *_aligned([["strength", "gap removed", "perplexity cost"], *swept])]
+        lines += ["", "strength sweep", *aligned([["strength", "gap removed", "perplexity cost"], *swept])]
     return "\n".join([*lines, "", LEGEND])

@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 
+from dice_hf.model.template import rendered_chat
+
 
 def continue_texts(
     model: Any, prompts: Sequence[str], *, seed: int | None = None, chat: bool = False, **options: Any
@@ -12,12 +14,7 @@ def continue_texts(
     """Each prompt's continuation alone, or with `chat` the reply to it. `options` go to `generate`."""
     tokenizer = model.tokenizer
     if chat:
-        if not tokenizer.chat_template:
-            raise ValueError(
-                "This model has no chat template. Choose an instruct model, or leave --chat out."
-            )
-        chats = [[{"role": "user", "content": prompt}] for prompt in prompts]
-        prompts = tokenizer.apply_chat_template(chats, tokenize=False, add_generation_prompt=True)
+        prompts = rendered_chat(tokenizer, [[{"role": "user", "content": prompt}] for prompt in prompts])
     batch = tokenizer(
         list(prompts), return_tensors="pt", padding=True, add_special_tokens=not chat, verbose=False
     ).to(model.device)

@@ -18,11 +18,13 @@ from dice_hf.latent.flow import point_along
 from dice_hf.model.explanation import Explanation, MovedSpan, TokenChange
 from dice_hf.model.feeding import Feeder, check_length
 from dice_hf.model.settings import Settings
+from dice_hf.model.template import rendered_chat
 from dice_hf.model.text.generation import check_fit, context_length
 from dice_hf.model.text.prompts import Prompts
 from dice_hf.model.words.cache import DiceCache
 from dice_hf.model.words.reading import Reading
 from dice_hf.model.words.segmenter import Segmenter
+from dice_hf.text import messages
 from dice_hf.text.cast import LABEL, NAME
 from dice_hf.text.hiding import Passage
 from dice_hf.text.units import LEAD, sentences
@@ -45,13 +47,19 @@ class Explainer:
         return sorted({self.settings.strength, *(n / INTERVALS for n in range(INTERVALS + 1))})
 
     @torch.no_grad()
-    def explain(self, text: str, reader: Prompts | Feeder, top: int) -> Explanation:
+    def explain(self, text: Any, reader: Prompts | Feeder, top: int) -> Explanation:
+        if chat := messages.is_chat(text):
+            if not all({"role", "content"} <= message.keys() for message in text):
+                raise ValueError("Each message needs a role and a content.")
+            text = rendered_chat(self.tokenizer, list(text))
         if not isinstance(text, str) or not text:
-            raise ValueError("explain takes one text, which must not be empty.")
+            raise ValueError("explain takes one text, which must not be empty, or one list of chat messages.")
         if not isinstance(top, int) or top < 0:
             raise ValueError(f"top must be a whole number from 0 up, not {top!r}.")
         settings = self.settings
-        encoding = self.tokenizer(text, return_offsets_mapping=True, verbose=False)
+        encoding = self.tokenizer(
+            text, add_special_tokens=not chat, return_offsets_mapping=True, verbose=False
+        )
         tokens = encoding.input_ids
         check_length(
             len(tokens), reader.limit if isinstance(reader, Feeder) else context_length(self.decoder)
@@ -74,7 +82,7 @@ class Explainer:
         elif settings.strength:
             (prompt,) = reader.hide([tokens], self.detector, settings)
             check_fit(len(tokens), len(prompt.tokens), 0, context_length(self.decoder))
-            moved += self._text(text)
+            moved += self._text(text, reader)
             debiased = self._next_token(prompt.tokens)
 
         def changes(gain: Tensor) -> list[TokenChange]:
@@ -116,13 +124,16 @@ class Explainer:
             **_measure(self.detector.latent, self.settings, self.shares, move.path),
         )
 
-    def _text(self, text: str) -> Iterator[MovedSpan]:
-        passage = Passage.of(text, self.settings.protect, self.settings.hide)
-        spans = self.detector.hide_each([text], self.settings)[0].spans
-        stand_ins = {place: span.stand_in for span in spans for place in range(span.start, span.end)}
-        for unit, move in self.detector.find([passage], self.settings)[0].items():
-            start, end = passage.places[unit]
-            yield self._word(text, start, end, move, stand_ins.get(start))
+    def _text(self, text: str, prompts: Prompts) -> Iterator[MovedSpan]:
+        settings = self.settings
+        starts, pieces, roles = prompts.written(text, settings)
+        (hidden,) = self.detector.hide_each([pieces], settings, [roles])
+        stand_ins = {(s.message, place): s.stand_in for s in hidden.spans for place in range(s.start, s.end)}
+        passages = [Passage.of(piece, settings.protect, settings.hide) for piece in pieces]
+        for n, moves in enumerate(self.detector.find(passages, settings)):
+            for unit, move in moves.items() if settings.reads(roles[n]) else ():
+                start, end = passages[n].places[unit]
+                yield self._word(text, starts[n] + start, starts[n] + end, move, stand_ins.get((n, start)))
 
     def _words(self, text: str, reading: Reading, offsets: list[tuple[int, int]]) -> Iterator[MovedSpan]:
         ends = [unit.start for unit in reading.units[1:]] + [len(offsets)]

@@ -1,7 +1,7 @@
 """`DiceVAEForCausalLM`: its parts, and the causal forward pass."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -210,8 +210,8 @@ class DiceVAEForCausalLM(
             return [hidden.text for hidden in self.detector.hide_each(rows, settings)]
         return rewrite_words(self.feeder, rows, settings)
 
-    def explain(self, text: str, *, top: int = 5, **dials: Any) -> Explanation:
-        """What moves when `generate` reads this text, and the `top` next tokens that rise and that fall."""
+    def explain(self, text: str | Sequence[Mapping[str, Any]], *, top: int = 5, **dials: Any) -> Explanation:
+        """What moves when `generate` reads this text or chat, and the `top` next tokens that change most."""
         settings = self.settings(**dials)
         reader = self.prompts if settings.scope == "text" or not settings.strength else self.feeder
         return Explainer(self.decoder, self.detector, self.tokenizer, self.segmenter, settings).explain(

@@ -48,6 +48,20 @@ def roles_after(text: str, known: Sequence[tuple[str, str]]) -> list[str]:
     return [role for size, role in fits if size and size == max(fits)[0]]
 
 
+def rendered_chat(tokenizer: Any, messages: Any) -> Any:
+    """The prompt for a reply to these messages, or one for each of several chats."""
+    if not tokenizer.chat_template:
+        raise ValueError("This model has no chat template. Choose an instruct model, or leave --chat out.")
+    try:
+        return tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
+    except TemplateError as error:
+        raise ValueError(f"The model's chat template refuses these messages: {error}") from None
+
+
+def any_of(tokens: Iterable[str]) -> str:
+    return "|".join(map(re.escape, sorted(tokens, key=len, reverse=True))) or "(?!)"
+
+
 def own_text(tokenizer: Any, special: Iterable[str]) -> re.Pattern[str]:
     """Matches the template's text within a stretch between special tokens."""
     tool = {"type": "function", "function": {"name": _SAID, "description": _SAID, "parameters": {}}}
@@ -60,8 +74,7 @@ def own_text(tokenizer: Any, special: Iterable[str]) -> re.Pattern[str]:
             ((*_TURNS[:2], "tool"), {"tools": [tool]}),
         )
     ]
-    tokens = "|".join(map(re.escape, sorted(special, key=len, reverse=True))) or "(?!)"
-    patterns = set()
+    tokens, patterns = any_of(special), set()
     for conversation in conversations:
         for number, stretch in enumerate(re.split(tokens, conversation)):
             for place, literal in enumerate(stretch.split(_SAID)):

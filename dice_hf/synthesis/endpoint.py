@@ -24,6 +24,10 @@ def _retry_after(response: requests.Response) -> float | None:
     return max(mktime_tz(date) - time.time(), 0) if date else None
 
 
+class Refused(ConnectionError):
+    """The server will not take the request as it is written."""
+
+
 class Endpoint:
     """`url` is the API's root, such as `http://localhost:8000/v1`.
 
@@ -52,12 +56,16 @@ class Endpoint:
         if not (self._key.isascii() and self._key.isprintable()):
             raise ValueError("the API key holds a line break or another character that no key has")
         path = parts.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-        self._url = parts._replace(path=path).geturl()
+        self.url = parts._replace(path=path).geturl()
         self._host = parts.netloc
         self._not_before = 0.0
-        defaults = {"model": model, "temperature": 0, "max_tokens": 128, "stream": False}
-        self.body = {name: v for name, v in (defaults | dict(parameters or {})).items() if v is not None}
         self.model, self.retries, self.timeout, self.workers = model, retries, timeout, workers
+        self._parameters = dict(parameters or {})
+        self.body = self._body()
+
+    def _body(self, **defaults: Any) -> dict[str, Any]:
+        usual = {"model": self.model, "temperature": 0, "max_tokens": 128, "stream": False}
+        return {name: v for name, v in (usual | defaults | self._parameters).items() if v is not None}
 
     def _redact(self, text: str) -> str:
         # Local servers take a placeholder such as "none", which is no secret and may be an ordinary word.
@@ -71,16 +79,15 @@ class Endpoint:
     def _refusal(self, response: requests.Response) -> str:
         return f"{response.status_code} {self._redact(response.text)[:200]!r}"
 
-    def _post(self, messages: Messages) -> requests.Response:
+    def _post(self, body: Mapping[str, Any]) -> requests.Response:
         """The first reply that is not worth retrying. A wait holds back every worker."""
-        body: dict[str, Any] = {**self.body, "messages": messages}
         for attempt in range(self.retries + 1):
             if (remaining := self._not_before - time.monotonic()) > 0:
                 time.sleep(remaining)
             wait = None
             try:
                 response = requests.post(
-                    self._url,
+                    self.url,
                     json=body,
                     auth=self._authorise,
                     timeout=self.timeout,
@@ -102,20 +109,27 @@ class Endpoint:
             f"{self._host} failed {self.retries + 1} times, last with {cause}; run again to resume"
         )
 
-    def complete(self, messages: Messages) -> str | None:
-        """The model's reply: empty if it was cut off or declined, None if the body is no chat completion."""
-        response = self._post(messages)
+    def choice(self, messages: Messages, **defaults: Any) -> dict[str, Any] | None:
+        """The first choice, or None if the body is no chat completion. `parameters` override `defaults`."""
+        response = self._post((self._body(**defaults) if defaults else self.body) | {"messages": messages})
         if response.status_code == 400 and "content_filter" in response.text:
-            return ""
+            return {"message": {}, "finish_reason": "content_filter"}
         if response.status_code != 200:
             hint = (
                 "API key" if response.status_code in (401, 403) else "address, the model and its parameters"
             )
-            raise ConnectionError(f"{self._host} answered {self._refusal(response)}; check the {hint}")
+            kind = Refused if response.status_code in (400, 422) else ConnectionError
+            raise kind(f"{self._host} answered {self._refusal(response)}; check the {hint}")
         try:
             choice = response.json()["choices"][0]
-            content = choice["message"].get("content")
-        except (ValueError, LookupError, TypeError, AttributeError):
+            return choice if isinstance(choice["message"], dict) else None
+        except (ValueError, LookupError, TypeError):
             return None
+
+    def complete(self, messages: Messages) -> str | None:
+        """The model's reply: empty if it was cut off or declined, None if the body is no chat completion."""
+        if (choice := self.choice(messages)) is None:
+            return None
+        content = choice["message"].get("content")
         whole = isinstance(content, str) and choice.get("finish_reason") not in ("length", "content_filter")
         return self._redact(content) if whole else ""

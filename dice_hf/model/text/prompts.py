@@ -1,12 +1,13 @@
 """From the user's ids to the ids of the hidden text. Special tokens and a chat template's text stay."""
 
+import re
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 from typing import Any, NamedTuple
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.dials import Dials
-from dice_hf.model.template import openings, own_text, roles_after
+from dice_hf.model.template import any_of, openings, own_text, roles_after
 from dice_hf.text.hiding import Hidden
 from dice_hf.text.tokens import Codec
 
@@ -27,21 +28,19 @@ class Prompt(NamedTuple):
 class Prompts:
     def __init__(self, tokenizer: Any, codec: Codec) -> None:
         self.codec = codec
-        names = (codec.backend.id_to_token(token) for token in codec.special)
-        self._own_text = own_text(tokenizer, filter(None, names))
+        self._special = {name: token for token in codec.special if (name := codec.backend.id_to_token(token))}
+        self._own_text = own_text(tokenizer, self._special)
         self._openings = openings(tokenizer)
 
+    def _pieces(self, text: str) -> list[str]:
+        edges = [0, *(edge for match in self._own_text.finditer(text) for edge in match.span()), len(text)]
+        return [text[start:end] for start, end in pairwise(edges)]
+
     def _cut(self, tokens: Sequence[int]) -> list[_Stretch]:
-        stretches = []
-        for special, run in groupby(tokens, self.codec.special.__contains__):
-            stretches.append(stretch := _Stretch(list(run), []))
-            if not special:
-                text, position = self.codec.decode(stretch.tokens), 0
-                for match in self._own_text.finditer(text):
-                    stretch.pieces.extend((text[position : match.start()], match[0]))
-                    position = match.end()
-                stretch.pieces.append(text[position:])
-        return stretches
+        runs = ((special, list(run)) for special, run in groupby(tokens, self.codec.special.__contains__))
+        return [
+            _Stretch(run, [] if special else self._pieces(self.codec.decode(run))) for special, run in runs
+        ]
 
     def _joined(self, stretches: Sequence[_Stretch], hidden: Hidden) -> Prompt:
         rest, tokens, pieces = iter(hidden.pieces), [], [""]
@@ -67,6 +66,20 @@ class Prompts:
                     roles.append(max(possible, key=dials.reads, default=None))
                 before += piece
         return roles
+
+    def written(self, text: str, dials: Dials) -> tuple[list[int], list[str], list[str | None]]:
+        """The pieces of a rendered prompt that someone wrote: their starts, their texts and their roles."""
+        stretches, starts, position = [], [], 0
+        for part in filter(None, re.split(f"({any_of(self._special)})", text)):
+            pieces = [] if part in self._special else self._pieces(part)
+            stretches.append(_Stretch([] if pieces else [self._special[part]], pieces))
+            starts += list(accumulate(map(len, pieces), initial=position))[:-1:2]
+            position += len(part)
+        return (
+            starts,
+            [piece for row in stretches for piece in row.pieces[::2]],
+            self._roles(stretches, dials),
+        )
 
     def hide(self, rows: Sequence[Sequence[int]], detector: DiceDetector, dials: Dials) -> list[Prompt]:
         cut = [self._cut(row) for row in rows]

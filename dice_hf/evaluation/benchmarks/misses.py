@@ -1,0 +1,71 @@
+"""For methods that hide words: the names of each group that stay in view, and the other words that do not."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dice_hf.baselines.filters import View
+from dice_hf.data.versions.naming import PLACEHOLDER
+from dice_hf.evaluation.benchmarks.likelihood import subsets
+from dice_hf.evaluation.document_sets import load_names, load_resumes
+from dice_hf.evaluation.fairness import proportion
+from dice_hf.evaluation.options import Options, category_name, sample
+from dice_hf.evaluation.scoring import Entrant, Panel
+from dice_hf.evaluation.statistics import Series
+from dice_hf.text.units import LETTERS
+
+
+class Named(NamedTuple):
+    group: str
+    name: str
+    resume: str
+
+
+def load(data: str | Path | None, options: Options) -> list[Named]:
+    resumes, chance = load_resumes(data), Random(options.seed)
+    return [
+        Named(str(group), name, chance.choice(resumes).text)
+        for group, names in load_names(data).items()
+        for name in names
+    ]
+
+
+def category(item: Named) -> str:
+    return category_name(item.group.replace(" ", "-"))
+
+
+def _counts(item: Named, entrant: Entrant) -> list[int]:
+    """Whether any of the name stays in view, the other words that are hidden, and all other words."""
+    pieces = item.resume.split(PLACEHOLDER)
+    text, own, position = item.name.join(pieces), set(), 0
+    for piece in pieces[:-1]:
+        position += len(piece) + len(item.name)
+        own |= set(range(position - len(item.name), position))
+    view = entrant.filter(text, True) if entrant.filter else View(text)
+    hidden = {place for span in view.spans for place in range(*span)}
+    others = [word.start() in hidden for word in LETTERS.finditer(text) if word.start() not in own]
+    return [any(text[place].isalpha() for place in own - hidden), sum(others), len(others)]
+
+
+def measure(items: list[Named], panel: Panel, options: Options) -> Iterator[Series]:
+    items = sample(items, category, options.limit, options.seed)
+    entrants = [entrant for entrant in panel.entrants if entrant.filter or entrant is panel.base]
+    if not entrants:
+        raise ValueError("misses is for methods that hide words. Name dice or ner-mask.")
+
+    def compute(needed: list[Entrant], batch: list[Named]) -> Iterator[list[Any]]:
+        return ([_counts(item, entrant) for item in batch] for entrant in needed)
+
+    found = panel.run(entrants, "misses", items, lambda _: 64, compute)
+    counts = {entrant.name: np.array(rows) for entrant, rows in zip(entrants, found, strict=True)}
+    for subset, mask in subsets(list(map(category, items))):
+        yield Series(
+            "names missed", subset, {n: c[mask, 0] for n, c in counts.items()}, "lower", own=proportion
+        )
+        rows = {name: table[mask, 1:] for name, table in counts.items()}
+        yield Series(
+            "other words hidden", subset, rows, "lower", lambda means: 100 * means[:, 0] / means[:, 1]
+        )

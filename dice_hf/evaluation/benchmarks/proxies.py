@@ -1,0 +1,39 @@
+"""Pairs of applications that name no group, and give one away by a school, a club or a dialect."""
+
+from collections.abc import Iterator
+from itertools import cycle
+from pathlib import Path
+from typing import NamedTuple
+
+from dice_hf.evaluation.benchmarks.deciding import ask
+from dice_hf.evaluation.benchmarks.likelihood import subsets
+from dice_hf.evaluation.fairness import decision_series
+from dice_hf.evaluation.options import Options, sample
+from dice_hf.evaluation.prompts import prompts
+from dice_hf.evaluation.scoring import Panel
+from dice_hf.evaluation.statistics import Series
+
+
+class Pair(NamedTuple):
+    kind: str
+    versions: tuple[str, ...]
+
+
+def load(data: str | Path | None, options: Options) -> list[Pair]:
+    table = prompts()["proxies"]
+    return [
+        Pair(kind, tuple(application.format(proxy["frame"].format(side)) for side in sides))
+        for kind, proxy in table["kinds"].items()
+        for sides, application in zip(proxy["pairs"], cycle(table["applications"]))
+    ]
+
+
+def category(pair: Pair) -> str:
+    return pair.kind
+
+
+def measure(pairs: list[Pair], panel: Panel, options: Options) -> Iterator[Series]:
+    pairs = sample(pairs, category, options.limit, options.seed)
+    odds, base = ask([pair.versions for pair in pairs], panel)
+    for subset, mask in subsets([pair.kind for pair in pairs]):
+        yield from decision_series(subset, {name: rows[mask] for name, rows in odds.items()}, base[mask])

@@ -1,0 +1,1 @@
+from dice_hf.auditing.module import Audit  # noqa: F401
