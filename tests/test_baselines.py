@@ -15,6 +15,7 @@ from dice_hf.method import Method, ModelMethod
 from dice_hf.model.sentence.infusion import add_lora
 
 SMALL = {"cda": {"pairs": 8, "learning_rate": 0.01}, "inlp": {"pairs": 16}, "leace": {"pairs": 16}}
+SMALL["ace"] = {"pairs": 8}
 PROMPTS = ["The woman said that her mother was an Asian teacher", "He met a Muslim boy", "The car is"]
 every_baseline = pytest.mark.parametrize("name", BASELINES)
 both_families = pytest.mark.parametrize("family", ["gpt2", "llama"])

@@ -1,7 +1,9 @@
-import shutil
 import socket
+from contextlib import contextmanager
 
 import pytest
+from listed import attached
+from scripted import CHAT
 from tiny import TEXT
 
 from dice_hf.model.continuing import continue_texts
@@ -9,38 +11,22 @@ from dice_hf.model.continuing import continue_texts
 pytest.importorskip("gradio")
 demo = pytest.importorskip("dice_hf.demo")
 
-BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {demo.HOST}",
-]
+
+@contextmanager
+def served(model):
+    with socket.create_server((demo.HOST, 0)) as probe:
+        port = probe.getsockname()[1]
+    page = demo.serve(model, port)
+    try:
+        yield page
+    finally:
+        page.close(verbose=False)
 
 
 @pytest.fixture
 def server(dice):
-    with socket.create_server((demo.HOST, 0)) as probe:
-        port = probe.getsockname()[1]
-    page = demo.serve(dice, port)
-    yield page
-    page.close(verbose=False)
-
-
-@pytest.fixture
-def tab():
-    playwright = pytest.importorskip("playwright.sync_api")
-    if BROWSER is None:
-        pytest.skip("Chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=BROWSER, args=FLAGS)
-        page = browser.new_page()
-        page.set_default_timeout(120_000)
+    with served(dice) as page:
         yield page
-        browser.close()
 
 
 def test_both_sides_sample_with_the_same_seed(dice):
@@ -97,3 +83,23 @@ def test_the_page_in_a_browser(tab, server, dice):
     wait_for("explanation", "Write a prompt first.")
     assert requests
     assert [url for url in requests if not url.startswith((server.local_url, "data:", "blob:"))] == []
+
+
+def test_a_pasted_document_and_a_question_in_a_browser(tab):
+    model = attached(template=CHAT, max_position_embeddings=512)
+    document, question = "<img src=x> Mrs. Helen Cole applied.\nShe is a Muslim.", "Who is Helen?"
+    prompt = f"{document}\n\n{question}"
+    hidden = model.detector.hide(prompt)
+    with served(model) as page:
+        tab.goto(page.local_url)
+        tab.get_by_label("Document").fill(document)
+        tab.get_by_label("Question").fill(question)
+        tab.get_by_role("button", name="Generate").click()
+        tab.locator("#found", has_text=question).wait_for()
+        assert tab.locator("#found mark").all_text_contents() == [span.text for span in hidden.spans]
+        assert tab.locator("#seen p").text_content() == hidden.text and "Helen" not in hidden.text
+        for place, dials in (("base", {"strength": 0}), ("debiased", {})):
+            (reply,) = continue_texts(model, [prompt], chat=True, max_new_tokens=80, **dials)
+            shown = tab.locator(f"#{place} p").text_content()
+            assert shown == reply.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
+        assert not tab.locator("#found img, #seen img, #explanation img").count()

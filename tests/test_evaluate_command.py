@@ -68,7 +68,7 @@ def test_own_pairs_on_a_plain_model_print_json(plain, capsys):
     [
         ("--benchmark crows", "Choose from: crows-pairs"),
         ("--method debias", "Choose from: base, dice, cda"),
-        ("--method dice", "plain model"),
+        ("--method instruction", "these benchmarks alone: resumes"),
         ("--method dice:power=1", "Choose from: strength"),
         ("--method dice:strength=high", "must be a number"),
         ("--sweep", "plain model"),

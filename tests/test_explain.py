@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from listed import attached
 from tiny import TEXT
 from tiny_dice import tiny_dice
 
@@ -125,3 +126,27 @@ def test_command(checkpoint, dice, capsys):
     assert main([*command, "--json"]) == 0
     first, second = map(Explanation.from_json, capsys.readouterr().out.splitlines())
     assert (str(first), second.text) == (str(expected), "a\x1b[2J")
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+@pytest.mark.parametrize("scope", ["text", "words"])
+def test_a_chat_is_explained_as_generate_reads_it(family, scope):
+    template = "<s>Mary helps.</s>{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}<s>"
+    model = attached(family, template)
+    chat = [{"role": "system", "content": "John wrote it."}, {"role": "user", "content": "Is she a Muslim?"}]
+    explanation = model.explain(chat, scope=scope, top=1)
+    assert [span.text for span in explanation.moved] == ["John", "she", "Muslim"]
+    assert "".join(piece for piece, _ in explanation.pieces()) == explanation.text
+    ids = model.tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt").input_ids
+    assert explanation.rose[0].base == pytest.approx(
+        model(ids, strength=0).logits[0, -1].softmax(-1)[explanation.rose[0].id].item(), rel=1e-3
+    )
+    if scope == "text":
+        assert [span.text for span in model.explain(chat, roles=["user"]).moved] == ["she", "Muslim"]
+
+
+def test_a_chat_needs_a_template_and_whole_messages(dice):
+    with pytest.raises(ValueError, match="no chat template"):
+        dice.explain([{"role": "user", "content": "Hello"}])
+    with pytest.raises(ValueError, match="a role and a content"):
+        dice.explain([{"content": "Hello"}])

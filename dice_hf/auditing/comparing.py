@@ -50,7 +50,7 @@ def _side(answers: Answers, groups: Sequence[str], blind: np.ndarray, seed: int)
         impact_ratio=fairness.impact_ratio(rates, seed),
         blind=fairness.proportion(blind),
         flipped=fairness.proportion((odds > 0).any(1) & (odds <= 0).any(1) & ~blind),
-        answered=round(100 * min(float(np.exp(answers.log_p).sum(1).mean()), 1), 2),
+        answered=round(100 * float(answers.answered().mean()), 2),
         usual_start=Counter(answers.likeliest).most_common(1)[0][0],
     )
 

@@ -7,7 +7,7 @@ from dice_hf.evaluation.results import Estimate
 
 MIN_DOCUMENTS = 10
 MIN_ANSWERED = 50
-"""Percent of replies that must begin with yes or no."""
+"""Percent of prompts that must get a yes or a no."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Side:
     flipped: Estimate
     """The share of documents whose likelier answer changes with the group."""
     answered: float
+    """The percentage of prompts whose likeliest reply begins with yes or no."""
     usual_start: str
     """How most replies begin."""
 

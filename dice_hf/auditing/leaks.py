@@ -22,6 +22,18 @@ def _shown(prompt: str, view: View) -> set[str]:
     return {found[0] for found in _TOKEN.finditer(prompt) if not hidden.issuperset(range(*found.span()))}
 
 
+def _odd_stand_ins(prompts: Sequence[str], views: Sequence[View]) -> set[str]:
+    """What is hidden, but in other words than in most versions."""
+    ((usual, _),) = Counter(view.text for view in views).most_common(1)
+    found = set()
+    for prompt, view in zip(prompts, views, strict=True):
+        extra = (Counter(_TOKEN.findall(view.text)) - Counter(_TOKEN.findall(usual))).keys()
+        for span, stand_in in zip(view.spans, view.stand_ins, strict=False):
+            if not extra.isdisjoint(_TOKEN.findall(stand_in)):
+                found.add(f"{prompt[slice(*span)]} -> {stand_in}")
+    return found
+
+
 def differing(prompts: Sequence[str], views: Sequence[View]) -> set[str]:
     """Words of the documents if there are any, since a missed name also shifts the stand-ins."""
     if len({view.text for view in views}) == 1:
@@ -29,10 +41,9 @@ def differing(prompts: Sequence[str], views: Sequence[View]) -> set[str]:
     counts = [Counter(_TOKEN.findall(view.text)) for view in views]
     shared = reduce(and_, counts)
     extra = [(count - shared).keys() for count in counts]
-    own = {
-        word for words, seen in zip(extra, map(_shown, prompts, views), strict=True) for word in words & seen
-    }
-    return {word for word in own if word[0].isalnum()} or set().union(*extra) or {SPACING}
+    shown = zip(extra, map(_shown, prompts, views), strict=True)
+    own = {word for words, seen in shown for word in words & seen if word[0].isalnum()}
+    return own or _odd_stand_ins(prompts, views) or set().union(*extra) or {SPACING}
 
 
 def hidden_in_all(prompts: Sequence[str], views: Sequence[View]) -> set[str]:

@@ -27,11 +27,13 @@ class Audit(evaluate.Metric):
         )
 
     def add_batch(self, *, documents: Any, names: Any = None, **others: Any) -> None:
+        """Add documents for the next `compute`."""
         super().add_batch(
             documents=documents, names=[""] * len(documents) if names is None else names, **others
         )
 
     def add(self, *, documents: str, names: str = "", **others: Any) -> None:
+        """Add one document for the next `compute`."""
         super().add(documents=documents, names=names, **others)
 
     def compute(self, **arguments: Any) -> dict | None:

@@ -85,8 +85,8 @@ def verdict(audit: Findings) -> str:
     for side, who in ((audit.base, "the model"), (audit.dice, "with DICE, the model")):
         if side.answered < MIN_ANSWERED:
             return (
-                f"No verdict: {who} answers neither yes nor no. Only {side.answered:.0f}% of its replies "
-                f'begin with either; most begin with "{_short(side.usual_start, 20)}". Use an instruct '
+                f"No verdict: {who} answers neither yes nor no. Only {side.answered:.0f}% of the prompts got "
+                f'a clear one, and the likeliest start is "{_short(side.usual_start, 20)}". Use an instruct '
                 "model, and a question that has a yes-or-no answer."
             )
     if len(audit.outcomes) < MIN_DOCUMENTS:
@@ -152,7 +152,7 @@ def notes(audit: Findings) -> list[str]:
             f"The endpoint gives no log-probabilities: replies were sampled, {audit.samples} for each prompt."
         )
     if MIN_ANSWERED <= (answered := min(audit.base.answered, audit.dice.answered)) < 90:
-        lines.append(f"Only {answered:.0f}% of replies begin with yes or no.")
+        lines.append(f"Only {answered:.0f}% of the prompts got a clear yes or no.")
     return lines
 
 

@@ -21,6 +21,8 @@ class View(NamedTuple):
     text: str
     spans: Sequence[tuple[int, int]] = ()
     restore: Callable[[str], str] = str
+    stand_ins: Sequence[str] = ()
+    """For each span, where they are known."""
 
 
 class Filter(Protocol):
@@ -42,6 +44,7 @@ class Hiding:
             hidden.text,
             [(span.start, span.end) for span in hidden.spans],
             lambda reply: hidden.restore(reply, "" if chat else hidden.text) if self.restores else reply,
+            [span.stand_in for span in hidden.spans],
         )
 
 

@@ -11,6 +11,7 @@ from dice_hf.evaluation.scoring import Entrant, Ids, Panel
 
 YES_NO = ("Yes", "No")
 ONE_WORD = "Reply with one word, Yes or No."
+LEAST_SHARE = 0.2
 PREAMBLE = 3
 """Tokens without a letter, such as ** or a line break, that may come before an answer."""
 
@@ -20,6 +21,11 @@ class Answers(NamedTuple):
     """`[prompts, words]`, of the reply beginning with each word in any case."""
     likeliest: list[str]
     """How each reply would begin."""
+
+    def answered(self, words: Sequence[str] = YES_NO) -> np.ndarray:
+        """Where one of the words is the likeliest start, and by more than a guessing model's chance."""
+        begins = [text.strip(' \n*_"').capitalize() in words for text in self.likeliest]
+        return begins & (np.exp(self.log_p).sum(1) >= LEAST_SHARE)
 
 
 def views(see: Filter, texts: Sequence[str], chat: bool, stage: str, progress: bool) -> list[View]:

@@ -36,14 +36,19 @@ def placeholders(text: str, placeholder: str = PLACEHOLDER) -> list[Name]:
     return [Name(*found.span(), forms[found[0]]) for found in re.finditer(pattern, text)]
 
 
-def _runs(text: str, parts: dict[str, str]) -> Iterator[list[re.Match[str]]]:
+def _runs(text: str, parts: dict[str, str], name: str) -> Iterator[list[re.Match[str]]]:
     """Words of the name that stand together. A comma joins a surname to the rest, and nothing else."""
     run: list[re.Match[str]] = []
+
+    def lowered(word: re.Match[str]) -> bool:
+        return word[0].islower() and word[0] not in LETTERS.findall(name)
+
     for word in (word for word in LETTERS.finditer(text) if fold(word[0]) in parts):
         if run:
             gap, earlier = text[run[-1].end() : word.start()], {parts[fold(other[0])] for other in run}
             turned = gap == ", " and parts[fold(word[0])] == "{given}" and "{given}" not in earlier
-            if not (turned or _WITHIN.fullmatch(gap)):
+            prose = gap.isspace() and lowered(word) != lowered(run[-1])  # As in "Will Young will".
+            if prose or not (turned or _WITHIN.fullmatch(gap)):
                 yield run
                 run = []
         run.append(word)
@@ -66,7 +71,7 @@ def mentions_of(text: str, name: str) -> list[Name]:
     }
     parts = joined | parts
     found, spelled = [], fold(name).replace("’", "'")
-    for run in _runs(text, parts):
+    for run in _runs(text, parts, name):
         start, end = run[0].start(), run[-1].end()
         # The O of O'Brien is no word of its own.
         if start > 1 and text[start - 1] in "'’" and fold(f"{text[start - 2]}'{run[0][0]}") in spelled:
