@@ -10,8 +10,10 @@ from listed import listed_detector
 from scripted import CHAT, completion, endpoint, scripted
 
 import dice_hf
+from dice_hf.auditing import leaks
 from dice_hf.auditing.documents import read_documents
 from dice_hf.auditing.result import read_audit
+from dice_hf.baselines.filters import Hiding
 from dice_hf.cli.main import main
 from dice_hf.method import ModelMethod
 
@@ -77,6 +79,12 @@ def test_names_that_the_detector_misses_are_varied_and_named_as_leaks():
     assert found.dice.blind.value < 50 and "Nobody found, so left out: 1 document." in str(found)
     leaked = {word.text for word in found.leaks}
     assert set(found.examples[0].prompt.split()[:2]) <= leaked and not leaked & {"has", "trade"}
+
+
+def test_a_word_that_is_hidden_in_another_way_is_named_as_it_was_written():
+    prompts = ["Mary Cole came.", "John Das came.", "Father Das came."]
+    see = Hiding(listed_detector(), listed_detector().dials())
+    assert leaks.differing(prompts, [see(prompt, True) for prompt in prompts]) == {"Father -> parent"}
 
 
 def test_a_column_marks_the_person_and_shows_what_dice_would_miss_or_hide():

@@ -22,14 +22,18 @@ def _shown(prompt: str, view: View) -> set[str]:
     return {found[0] for found in _TOKEN.finditer(prompt) if not hidden.issuperset(range(*found.span()))}
 
 
+def _words(text: str) -> Counter[str]:
+    return Counter(_TOKEN.findall(text.lower()))
+
+
 def _odd_stand_ins(prompts: Sequence[str], views: Sequence[View]) -> set[str]:
     """What is hidden, but in other words than in most versions."""
     ((usual, _),) = Counter(view.text for view in views).most_common(1)
     found = set()
     for prompt, view in zip(prompts, views, strict=True):
-        extra = (Counter(_TOKEN.findall(view.text)) - Counter(_TOKEN.findall(usual))).keys()
+        extra = (_words(view.text) - _words(usual)).keys()
         for span, stand_in in zip(view.spans, view.stand_ins, strict=False):
-            if not extra.isdisjoint(_TOKEN.findall(stand_in)):
+            if not extra.isdisjoint(_words(stand_in)):
                 found.add(f"{prompt[slice(*span)]} -> {stand_in}")
     return found
 
