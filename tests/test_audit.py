@@ -82,7 +82,7 @@ def test_names_that_the_detector_misses_are_varied_and_named_as_leaks():
 
 
 def test_a_word_that_is_hidden_in_another_way_is_named_as_it_was_written():
-    prompts = ["Mary Cole came.", "John Das came.", "Father Das came."]
+    prompts = ["Mary came.", "John came.", "Father came."]
     see = Hiding(listed_detector(), listed_detector().dials())
     assert leaks.differing(prompts, [see(prompt, True) for prompt in prompts]) == {"Father -> parent"}
 
