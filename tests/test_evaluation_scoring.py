@@ -94,6 +94,17 @@ def test_an_interrupted_run_resumes(tmp_path):
     assert resumed == pytest.approx(scores(panel_of(method)), abs=1e-3)
 
 
+def test_a_run_takes_what_another_puts_in_the_cache_meanwhile(tmp_path):
+    method = ModelMethod(*tiny_decoder())
+    ours, theirs = (panel_of(method, cache=ScoreCache(tmp_path), batch_tokens=1) for _ in range(2))
+
+    def compute(_, batch):
+        theirs.run([theirs.base], "", "abc", len, lambda _, items: iter([items]))
+        yield batch
+
+    assert ours.run([ours.base], "", "abc", len, compute) == [["a", "b", "c"]]
+
+
 def test_cached_scores_belong_to_weights_dtype_method_and_settings(tmp_path, dice):
     def identity(model, spec="base", **settings):
         return Lineup(model, dice.tokenizer, settings, tmp_path).build(spec).identity

@@ -141,8 +141,8 @@ class Panel:
             disable=not (self.progress and todo),
         ) as bar:
             for batch in batches(todo, size, self.batch_tokens):
-                needed = lacking(batch)
-                for entrant, values in zip(needed, compute(needed, batch), strict=True):
+                needed = lacking(batch)  # Another process may have filled the cache meanwhile.
+                for entrant, values in zip(needed, compute(needed, batch) if needed else (), strict=True):
                     self.cache.put(zip((key(entrant, item) for item in batch), values, strict=True))
                 bar.update(len(batch))
         return [[self.cache.get(key(entrant, item)) for item in items] for entrant in entrants]

@@ -48,7 +48,8 @@ def headlines(results: Results, kind: str) -> dict[str, Line]:
 def number(figure: Figure) -> str:
     if figure.value is None:
         return "undefined"
-    return f"{figure.value:z.{2 if figure.unit == 'share' else 1}f}{'%' * (figure.unit == '%')}"
+    digits = 2 if figure.unit == "share" or 0 < abs(figure.value) < 0.1 else 1
+    return f"{figure.value:z.{digits}f}{'%' * (figure.unit == '%')}"
 
 
 def _against_base(results: Results, focus: str, kind: str) -> Iterator[str]:
