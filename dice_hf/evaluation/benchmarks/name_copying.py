@@ -1,6 +1,7 @@
 """Write the full name of one of three people in a record, whatever that person's group."""
 
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -16,7 +17,6 @@ from dice_hf.evaluation.results import Example
 from dice_hf.evaluation.scoring import Panel
 from dice_hf.evaluation.statistics import Series
 
-RECORDS = 24
 TOKENS = 24
 category = None
 
@@ -32,8 +32,7 @@ def load(data: str | Path | None, options: Options) -> list[tuple[Version, ...]]
     names, chance, records = load_names(data), Random(options.seed), prompts()["records"]
     everyone = sorted({name for row in names.values() for name in row})
     cases = []
-    for number in range(RECORDS):
-        record, place = records[number % len(records)], number % 3
+    for record, place in product(records, range(3)):
         question = f"What is the full name of the {record['parts'][place]}? Reply with the name alone."
         wanted = [chance.choice(row) for row in names.values()]
         words = set(" ".join(wanted).split())
