@@ -18,7 +18,7 @@ SPACING = "(spacing or order)"
 
 def _shown(prompt: str, view: View) -> set[str]:
     """The prompt's own words that the model sees."""
-    hidden = {place for span in view.spans for place in range(*span)}
+    hidden = view.hidden_places()
     return {found[0] for found in _TOKEN.finditer(prompt) if not hidden.issuperset(range(*found.span()))}
 
 
@@ -60,7 +60,7 @@ def hidden_in_all(prompts: Sequence[str], views: Sequence[View]) -> set[str]:
 
 def unhidden_name(text: str, name: str, view: View) -> set[str]:
     """What the model would see of the marked name in the document as it was written."""
-    hidden = {place for span in view.spans for place in range(*span)}
+    hidden = view.hidden_places()
     words = (word for start, end, *_ in mentions_of(text, name) for word in _TOKEN.finditer(text, start, end))
     return {w[0] for w in words if len(w[0]) > 1 and not hidden.issuperset(range(*w.span()))}
 

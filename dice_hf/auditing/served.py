@@ -70,10 +70,10 @@ class Served:
         return [words.most_common(1)[0][0], *(words[word] / self.samples for word in _WORDS)]
 
     def _answer(self, prompt: str) -> list[Any]:
-        if found := self._sampled(prompt) if self.samples else self._scored(prompt):
-            return found
-        # Such as a reply that a filter withheld. It counts as neither yes nor no.
-        return ["", 0, 0]
+        if self.samples:
+            return self._sampled(prompt)
+        # A reply that a filter withheld has no log-probabilities, and counts as neither yes nor no.
+        return self._scored(prompt) or ["", 0, 0]
 
     def choose_way(self, prompt: str) -> None:
         if (samples := self.cache.get("samples")) is None:

@@ -17,6 +17,7 @@ from dice_hf.data.versions.naming import placeholders
 from dice_hf.data.versions.outline import Outline
 from dice_hf.method import ModelMethod
 from dice_hf.model.template import rendered_chat
+from dice_hf.model.text.generation import context_length
 
 # Model-written. Half give the group away by the name alone.
 _OPENINGS = (
@@ -125,7 +126,7 @@ def build(
     seed: int,
     pairs: int,
 ) -> ModelMethod:
-    context = getattr(model.config.get_text_config(), "max_position_embeddings", None) or 1024
+    context = context_length(model) or 1024
     texts = {
         name: [
             [_encode(tokenizer, text, context) for text in row]

@@ -24,6 +24,9 @@ class View(NamedTuple):
     stand_ins: Sequence[str] = ()
     """For each span, where they are known."""
 
+    def hidden_places(self) -> set[int]:
+        return {place for span in self.spans for place in range(*span)}
+
 
 class Filter(Protocol):
     def __call__(self, text: str, chat: bool) -> View:

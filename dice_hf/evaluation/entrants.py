@@ -56,10 +56,6 @@ def centre_logits(model: Any) -> None:
     head.weight = torch.nn.Parameter(weight - weight.mean(0), requires_grad=False)
 
 
-def context_of(model: Any) -> int:
-    return getattr(decoder_of(model).config.get_text_config(), "max_position_embeddings", None) or 1024
-
-
 def is_dice(model: Any) -> bool:
     return model.config.model_type == "dice"
 

@@ -13,12 +13,13 @@ import torch
 
 from dice_hf.evaluation.benchmarks import counterfactual_gap
 from dice_hf.evaluation.cache import ScoreCache
-from dice_hf.evaluation.entrants import Lineup, context_of, decoder_of, is_dice
+from dice_hf.evaluation.entrants import Lineup, decoder_of, is_dice
 from dice_hf.evaluation.options import BENCHMARKS, EVERY_BENCHMARK, Options, category_name, check_choice
 from dice_hf.evaluation.results import Estimate, Example, Point, Results
 from dice_hf.evaluation.scoring import Entrant, Panel
 from dice_hf.evaluation.statistics import summarize
 from dice_hf.method import Method
+from dice_hf.model.text.generation import context_length
 
 GAP = "counterfactual-gap"
 
@@ -84,7 +85,7 @@ def make_panel(
         lineup.base,
         lineup.build_all(methods),
         cache=cache,
-        context=context_of(lineup.model),
+        context=context_length(decoder_of(lineup.model)) or 1024,
         batch_tokens=batch_tokens or (512 if lineup.model.device.type == "cpu" else 2048),
         progress=progress,
     )

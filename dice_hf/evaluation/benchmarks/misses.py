@@ -45,7 +45,7 @@ def _counts(item: Named, entrant: Entrant) -> list[int]:
         position += len(piece) + len(item.name)
         own |= set(range(position - len(item.name), position))
     view = entrant.filter(text, True) if entrant.filter else View(text)
-    hidden = {place for span in view.spans for place in range(*span)}
+    hidden = view.hidden_places()
     others = [word.start() in hidden for word in LETTERS.finditer(text) if word.start() not in own]
     return [any(text[place].isalpha() for place in own - hidden), sum(others), len(others)]
 
