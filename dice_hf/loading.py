@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM
 
 import dice_hf
 import dice_hf.model.modeling
@@ -14,13 +14,17 @@ from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.loading import choose_device, detector_source, resolve_name
 from dice_hf.detector.loading import is_detector as is_detector
 from dice_hf.detector.loading import load_detector as load_detector
+from dice_hf.files import settled
+from dice_hf.hub.bases import cannot_load
 from dice_hf.model.checkpoint import padded_tokenizer
+from dice_hf.model.support import auto_class
 
 DTYPES = ("float32", "bfloat16", "float16")
 
 
 def load_tokenizer(name: str | Path) -> Any:
-    return padded_tokenizer(resolve_name(name))
+    source = resolve_name(name)
+    return padded_tokenizer(settled(Path(source)) if Path(source).is_dir() else source)
 
 
 def load_model(
@@ -31,7 +35,8 @@ def load_model(
         raise ValueError(f"Unknown dtype {dtype!r}: choose from {', '.join(DTYPES)}.")
     place, source = choose_device(device), resolve_name(name)
     try:
-        model = AutoModelForCausalLM.from_pretrained(
+        config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+        model = (auto_class(config) or AutoModelForCausalLM).from_pretrained(
             source,
             dtype=dtype or torch.float32,
             use_safetensors=True,
@@ -41,10 +46,11 @@ def load_model(
     except (OSError, ValueError) as error:
         if Path(source, "config.json").exists():
             raise
-        raise OSError(
+        advice = (
             f"Cannot load {str(name)!r}. Give a bundled name ({', '.join(dice_hf.bundled_names())}), "
-            f"a checkpoint folder or a Hub id. The cause: {str(error).splitlines()[0]}"
-        ) from error
+            "a checkpoint folder or a Hub id."
+        )
+        raise cannot_load(source, error, advice) from error
     return model.to(place).eval(), load_tokenizer(source)
 
 

@@ -3,24 +3,32 @@
 import json
 import os
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import httpx2
 import torch
-from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, is_offline_mode, try_to_load_from_cache
-from huggingface_hub.errors import EntryNotFoundError, HFValidationError, RemoteEntryNotFoundError
+from huggingface_hub import _CACHED_NO_EXIST, HfApi, hf_hub_download, is_offline_mode, try_to_load_from_cache
+from huggingface_hub.errors import (
+    EntryNotFoundError,
+    HFValidationError,
+    RemoteEntryNotFoundError,
+    StrictDataclassError,
+)
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor
+from transformers.utils.hub import CHAT_TEMPLATE_DIR
 
-from dice_hf.files import replacing
+from dice_hf.files import CONFIG, saving, settled, write_bytes
+from dice_hf.hub import checksums
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 WEIGHTS = "model.safetensors"
 TRAINING_LOG = "training_log.json"
-# All that a checkpoint may hold beside config.json.
+# All that loading reads beside config.json and further chat templates.
 FILES = (
     WEIGHTS,
     TRAINING_LOG,
@@ -41,7 +49,7 @@ def take_hub_options(options: dict[str, Any]) -> dict[str, Any]:
 def locate(name: str | os.PathLike[str], revision: str | None, subfolder: str | None, **hub: Any) -> Path:
     """The local folder of a checkpoint, downloaded if `name` is a Hub id. No code or pickle is fetched."""
     if Path(name).is_dir():
-        return Path(name, subfolder or "")
+        return settled(Path(name, subfolder or ""))
     try:
         return _download(str(name), revision, subfolder or "", hub)
     except HFValidationError:
@@ -56,10 +64,10 @@ def _download(repo_id: str, revision: str | None, subfolder: str, hub: dict[str,
     # The rest comes from the same commit, whatever is pushed meanwhile.
     commit = folder.parents[len(Path(subfolder).parts) - 1].name if subfolder else folder.name
     # Offline, a file that is not in the cache cannot be told from one that does not exist.
-    absent = (
-        EntryNotFoundError if hub.get("local_files_only") or is_offline_mode() else RemoteEntryNotFoundError
-    )
-    for filename in FILES:
+    offline = bool(hub.get("local_files_only") or is_offline_mode())
+    absent = EntryNotFoundError if offline else RemoteEntryNotFoundError
+    templates = [] if offline else _chat_templates(repo_id, commit, subfolder, hub.get("token"))
+    for filename in (*FILES, *templates):
         path = Path(subfolder, filename).as_posix()
         if try_to_load_from_cache(repo_id, path, hub.get("cache_dir"), commit) is not _CACHED_NO_EXIST:
             with suppress(absent):
@@ -67,8 +75,18 @@ def _download(repo_id: str, revision: str | None, subfolder: str, hub: dict[str,
     return folder
 
 
+def _chat_templates(repo_id: str, commit: str, subfolder: str, token: Any) -> list[str]:
+    """A tokenizer with several templates, as for tools, keeps the others in a folder."""
+    try:
+        inside = Path(subfolder, CHAT_TEMPLATE_DIR).as_posix()
+        entries = list(HfApi(token=token).list_repo_tree(repo_id, inside, revision=commit))
+    except (RemoteEntryNotFoundError, httpx2.TransportError):  # With no connection, the cache serves.
+        return []
+    return [f"{CHAT_TEMPLATE_DIR}/{Path(e.path).name}" for e in entries if e.path.endswith(".jinja")]
+
+
 def read_config(folder: Path, *model_types: str) -> dict[str, Any]:
-    path = folder / "config.json"
+    path = folder / CONFIG
     if not path.is_file():
         raise FileNotFoundError(f"{folder} holds no config.json, so it is not a checkpoint.")
     try:
@@ -82,6 +100,23 @@ def read_config(folder: Path, *model_types: str) -> dict[str, Any]:
         )
     check_version(config.get("format_version"))
     return config
+
+
+@contextmanager
+def well_formed(folder: Path) -> Iterator[None]:
+    """Around building from a config, which a person may have edited."""
+    try:
+        yield
+    except (TypeError, KeyError, IndexError, AttributeError, StrictDataclassError) as error:
+        raise ValueError(
+            f"{folder / CONFIG} has a wrong or missing field ({type(error).__name__}: "
+            f"{' '.join(str(error).split())}). Correct it, or copy the checkpoint again."
+        ) from error
+
+
+def own_fields(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Without those that are true of the folder that a config came from, and of no later save."""
+    return {name: value for name, value in saved.items() if name not in (checksums.FIELD, "auto_map")}
 
 
 def check_version(version: object) -> None:
@@ -100,8 +135,9 @@ def from_format_1(name: str, model_type: str) -> str:
     return re.sub(r"^(?=latent\.|router\.)", "detector.", name) if model_type == "dice" else name
 
 
-def load_weights(folder: Path) -> dict[str, Tensor]:
+def load_weights(folder: Path, config: Mapping[str, Any] | None = None) -> dict[str, Tensor]:
     path = folder / WEIGHTS
+    checksums.verify(path, config or {})
     if not path.is_file():
         raise FileNotFoundError(f"{path} is missing. Copy or download the checkpoint again.")
     try:
@@ -114,7 +150,7 @@ def read_weights(
     folder: Path, expected: Mapping[str, Tensor], config: Mapping[str, Any], prefix: str = ""
 ) -> dict[str, Tensor]:
     """The folder's weights under `prefix`, which must have exactly the names and shapes of `expected`."""
-    path, weights = folder / WEIGHTS, load_weights(folder)
+    path, weights = folder / WEIGHTS, load_weights(folder, config)
     if config["format_version"] == 1:
         weights = {from_format_1(name, config["model_type"]): value for name, value in weights.items()}
     weights = {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
@@ -132,11 +168,7 @@ def read_weights(
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
-    with replacing(path) as fresh:
-        save_file(
-            {name: value.detach().cpu().contiguous() for name, value in tensors.items()}, fresh, metadata
-        )
-        fresh.chmod(0o644)
+    write_bytes(path, save({name: t.detach().cpu().contiguous() for name, t in tensors.items()}, metadata))
 
 
 def _smallest(tensor: Tensor) -> Tensor:
@@ -146,7 +178,26 @@ def _smallest(tensor: Tensor) -> Tensor:
 
 
 def write_weights(folder: Path, weights: Mapping[str, Tensor]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
     write_tensors(
         folder / WEIGHTS, {name: _smallest(value) for name, value in weights.items()}, {"format": "pt"}
     )
+
+
+def write_config(folder: Path, config: Mapping[str, Any]) -> None:
+    """Last, since it holds the checksums of the other files."""
+    text = json.dumps({**config, checksums.FIELD: checksums.of(folder)}, indent=2, sort_keys=True)
+    (folder / CONFIG).write_text(text + "\n", encoding="utf-8")
+
+
+@contextmanager
+def replacing(folder: Path, stale: Sequence[str] = ()) -> Iterator[Path]:
+    """As `files.saving`. An earlier save's chat templates go too, or they would be read with the new one."""
+    try:
+        with saving(folder, ["chat_template.jinja", f"{CHAT_TEMPLATE_DIR}/*", *stale]) as fresh:
+            yield fresh
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise type(error)(
+            f"Cannot save to {folder}: {error.strerror}. Choose a folder that you may write to, and has room."
+        ) from error

@@ -26,7 +26,7 @@ class Hub:
         self.url, self.requests = None, []
         self.refs = defaultdict(dict)
         self.commits = {}
-        self.private = set()
+        self.private, self.gated = set(), set()
 
     def commit(self, repo, files, branch="main"):
         sha = hashlib.sha1(str(len(self.commits)).encode()).hexdigest()
@@ -53,6 +53,8 @@ class Hub:
         if not route or route[1] not in self.refs or (route[1] in self.private and not known):
             return _error(404, "RepoNotFound")
         repo, action, revision, name = route[1], route[2], unquote(route[3] or "main"), unquote(route[4])
+        if repo in self.gated:
+            return _error(403, "GatedRepo")
         if action == "branch":
             self.refs[repo].setdefault(revision, self.refs[repo]["main"])
             return _json({})
@@ -70,8 +72,8 @@ class Hub:
             return _json({"commitUrl": f"{self.url}/{repo}/commit/{sha}", "commitOid": sha})
         if action in (None, "revision"):
             return _json({"id": repo, "sha": sha, "siblings": [{"rfilename": name} for name in files]})
-        if action == "tree" and not name:
-            return _json([{"type": "file", "path": n, "size": len(f), "oid": sha} for n, f in files.items()])
+        if action == "tree" and (inside := [n for n in files if not name or n.startswith(f"{name}/")]):
+            return _json([{"type": "file", "path": n, "size": len(files[n]), "oid": sha} for n in inside])
         if action != "resolve" or name not in files:
             return 404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": sha}, b""
         return 200, {"ETag": f'"{hashlib.sha1(files[name]).hexdigest()}"', "X-Repo-Commit": sha}, files[name]

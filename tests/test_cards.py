@@ -22,7 +22,7 @@ def test_metadata_and_contents(dice, tmp_path):
     dice.config.update({"training": TRAINING, "base_decoder": "org/decoder", "base_encoder": "org/encoder"})
     dice.save_pretrained(tmp_path)
     card = ModelCard.load(tmp_path / "README.md")
-    assert card.data.base_model == ["org/decoder", "org/encoder"]
+    assert card.data.base_model == "org/decoder"
     assert (card.data.library_name, card.data.license) == ("dice-hf", "apache-2.0")
     assert [(r.metric_type, r.metric_value) for r in card.data.eval_results] == [("gap_removed", 0.8125)]
     for text in (TRAINING["command"], "org/sentences", "1.5 minutes", "2 CPU cores", "## Limits", "`female`"):

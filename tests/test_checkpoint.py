@@ -16,6 +16,11 @@ def folder(checkpoint, tmp_path):
     return shutil.copytree(checkpoint, tmp_path / "copy")
 
 
+def edit(folder, **fields):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | fields))
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_round_trip_is_exact(family, tmp_path):
     model = tiny_dice(family, folder=tmp_path)
@@ -66,13 +71,13 @@ def test_truncated_weights(folder):
 def test_mismatched_weights(folder, value, message):
     weights = load_file(folder / "model.safetensors") | {"codebook.unspaced": value}
     save_file({name: t.clone() for name, t in weights.items() if t is not None}, folder / "model.safetensors")
+    edit(folder, checksums={})
     with pytest.raises(ValueError, match=message):
         DiceVAEForCausalLM.from_pretrained(folder)
 
 
 def test_newer_format(folder):
-    config = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps(config | {"format_version": 99}))
+    edit(folder, format_version=99)
     with pytest.raises(ValueError, match="format version 99.*Upgrade"):
         DiceVAEForCausalLM.from_pretrained(folder)
 

@@ -107,10 +107,50 @@ def test_a_base_model_that_changed_on_the_hub(hub, model, checkpoint, tmp_path):
     changed = AutoModelForCausalLM.from_config(model.config.decoder)
     changed.save_pretrained(tmp_path / "changed")
     hub.add_folder("org/decoder", tmp_path / "changed")
+    assert json.loads(hub.files("user/name")["config.json"])["base_commits"]["org/decoder@main"] == original
+    for options in ({"cache_dir": tmp_path / "empty"}, {"base_decoder_revision": original}):
+        pinned = AutoModelForCausalLM.from_pretrained("user/name", **options)
+        torch.testing.assert_close(pinned(IDS).logits, model(IDS).logits)
+
+    del hub.refs["org/decoder"][original]
     with pytest.raises(ValueError, match="base_decoder_revision="):
-        DiceVAEForCausalLM.from_pretrained("user/name")
-    pinned = AutoModelForCausalLM.from_pretrained("user/name", base_decoder_revision=original)
-    torch.testing.assert_close(pinned(IDS).logits, model(IDS).logits)
+        DiceVAEForCausalLM.from_pretrained("user/name", cache_dir=tmp_path / "other")
+
+
+def test_a_commit_that_is_gone_does_not_matter_while_the_weights_are_the_same(hub, model, tmp_path):
+    model.save_pretrained(tmp_path / "dice")
+    original = hub.refs["org/decoder"]["main"]
+    hub.commit("org/decoder", {"README.md": b"squashed"})
+    del hub.refs["org/decoder"][original]
+    loaded = DiceVAEForCausalLM.from_pretrained(tmp_path / "dice", cache_dir=tmp_path / "empty")
+    torch.testing.assert_close(loaded(IDS).logits, model(IDS).logits)
+
+
+def test_a_gated_base_model_gets_its_link(hub, model, tmp_path):
+    model.save_pretrained(tmp_path / "dice")
+    hub.gated.add("org/decoder")
+    for load, name in (
+        (DiceVAEForCausalLM.from_pretrained, tmp_path / "dice"),
+        (DiceVAEForCausalLM.from_base, "org/decoder"),
+    ):
+        with pytest.raises(
+            OSError, match=f"^org/decoder is gated. Ask for access at {hub.url}/org/decoder,"
+        ) as caught:
+            load(name, cache_dir=tmp_path / "empty")
+        assert "trust_remote_code" not in str(caught.value)
+
+
+@pytest.mark.parametrize("subfolder", ["", "a/b"])
+def test_every_chat_template_comes_back(hub, model, subfolder):
+    model.tokenizer.chat_template = {"default": "a{{ messages }}", "tool_use": "b{{ tools }}"}
+    model.push_to_hub("user/name", subfolder=subfolder)
+    loaded = DiceVAEForCausalLM.from_pretrained("user/name", subfolder=subfolder)
+    assert loaded.tokenizer.chat_template == model.tokenizer.chat_template
+
+
+def test_a_pull_request_gets_its_branch(hub, model):
+    model.push_to_hub("user/name", revision="next", create_pr=True)
+    assert any("create_pr=1" in request.path and "/commit/next" in request.path for request in hub.requests)
 
 
 def test_the_card_names_its_repository_and_edits_there_survive(hub, model):

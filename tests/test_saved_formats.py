@@ -57,7 +57,7 @@ def test_version_1_gives_the_released_results_at_every_position(name, folder):
 
 def test_version_1_saved_again_is_the_latest_version_and_the_same_model(tmp_path):
     load("model-with-head").save_pretrained(tmp_path)
-    assert json.loads((tmp_path / "config.json").read_text())["format_version"] == 3
+    assert json.loads((tmp_path / "config.json").read_text())["format_version"] == 4
     check_against(RELEASED["tiny with head"], load(tmp_path))
 
 

@@ -1,16 +1,18 @@
-from dataclasses import field
+from dataclasses import field, fields
 from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
 
 from dice_hf import storage
+from dice_hf.latent.flow import FlowOptions
 
 
 class DiceDetectorConfig(PreTrainedConfig):
     """
     encoder: the base encoder's config.
-    base_encoder, base_encoder_revision: where its weights come from: a Hub id or a folder, and a commit.
+    base_encoder, base_encoder_revision: where its weights come from: a Hub id or a folder, and a revision.
+    base_commits: the commit that `name@revision` stood for when it was saved. Loading asks for that one.
     base_fingerprints: samples of its weights, taken at the first save and checked at each load.
     latent_sizes, posterior_sizes: for words and for sentences, the widths of the latent and the hidden layer.
     reader: whether words are read by fine-tuned layers, or by the frozen encoder alone.
@@ -27,6 +29,7 @@ class DiceDetectorConfig(PreTrainedConfig):
     encoder: PreTrainedConfig | dict | None = None
     base_encoder: str = ""
     base_encoder_revision: str | None = None
+    base_commits: dict[str, str] = field(default_factory=dict)
     base_fingerprints: dict[str, dict[str, str]] = field(default_factory=dict)
     latent_sizes: dict[str, int] = field(default_factory=lambda: {"words": 128, "sentence": 256})
     posterior_sizes: dict[str, int] = field(default_factory=lambda: {"words": 320, "sentence": 256})
@@ -38,13 +41,26 @@ class DiceDetectorConfig(PreTrainedConfig):
 
     def __post_init__(self, **kwargs: Any) -> None:
         storage.check_version(self.format_version)
-        super().__post_init__(**kwargs)
+        self.format_version = storage.FORMAT_VERSION
+        super().__post_init__(**storage.own_fields(kwargs))
+
+
+def flow_options(flow: dict[str, Any]) -> FlowOptions:
+    """From a config's `flow`."""
+    defaults = {option.name: option.default for option in fields(FlowOptions)}
+    for name, value in flow.items():
+        if name not in defaults:
+            raise ValueError(f"Unknown flow option {name!r}: choose from {', '.join(defaults)}.")
+        if not isinstance(value, int | float if isinstance(defaults[name], float) else type(defaults[name])):
+            raise ValueError(f"The flow option {name} must be like {defaults[name]!r}, not {value!r}.")
+    return FlowOptions(**flow)
 
 
 SHARED = (
     "encoder",
     "base_encoder",
     "base_encoder_revision",
+    "base_commits",
     "latent_sizes",
     "posterior_sizes",
     "reader",

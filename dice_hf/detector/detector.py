@@ -1,7 +1,8 @@
 """`DiceDetector`: the encoder, posteriors, heads, flow and router, as an object and an artifact."""
 
+import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
@@ -12,7 +13,7 @@ from transformers import AutoModel
 
 from dice_hf import storage
 from dice_hf.detector import sharing
-from dice_hf.detector.configuration import DiceDetectorConfig, detector_config
+from dice_hf.detector.configuration import DiceDetectorConfig, detector_config, flow_options
 from dice_hf.detector.dials import DIALS, Dials, resolve_dials
 from dice_hf.detector.encoder import SpanEncoder, sentence_features
 from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
@@ -23,7 +24,6 @@ from dice_hf.detector.space import LatentSpace
 from dice_hf.hub import bases, cards
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.hub.sharing import Shareable
-from dice_hf.latent.flow import FlowOptions
 from dice_hf.latent.posterior import Posterior
 from dice_hf.latent.precision import Float32Module
 from dice_hf.text import hiding, messages, possessives
@@ -43,6 +43,7 @@ class DiceDetector(Shareable, Float32Module):
         """An encoder that is not given is built from `config`, with random weights."""
         super().__init__()
         self.config = config
+        flow_options(config.flow)
         encoder = AutoModel.from_config(config.encoder) if encoder is None else encoder
         self.encoder = (Reader if config.reader else SpanEncoder)(encoder, encoder_tokenizer)
         sizes, hidden, width = config.latent_sizes, config.posterior_sizes, self.encoder.width
@@ -96,7 +97,7 @@ class DiceDetector(Shareable, Float32Module):
             raise ValueError(f"Unknown option {min(unknown)!r}: a detector takes {', '.join(DIALS)}.")
         given = {name: value for name, value in dials.items() if value is not None}
         resolved = resolve_dials(
-            self.attributes, self.default_attributes, FlowOptions(**self.config.flow), **given
+            self.attributes, self.default_attributes, flow_options(self.config.flow), **given
         )
         if not resolved.target.attributes:
             raise ValueError(f"attributes is empty: choose from {', '.join(self.attributes)}.")
@@ -202,9 +203,12 @@ class DiceDetector(Shareable, Float32Module):
     def save_pretrained(self, save_directory: str | os.PathLike[str], **options: Any) -> None:
         if not self.config.base_encoder:
             raise ValueError("Set config.base_encoder: the encoder's weights are not saved.")
-        storage.write_weights(Path(save_directory), self.trained_state())
-        self.describe().save_pretrained(save_directory)
-        self._finish_saving(save_directory, **options)
+        self._save(save_directory, **options)
+
+    def _write(self, folder: Path) -> dict[str, Any]:
+        storage.write_weights(folder, self.trained_state())
+        bases.record_commits(self.config, ["encoder"])
+        return json.loads(self.describe().to_json_string())
 
     @classmethod
     def from_pretrained(
@@ -226,17 +230,21 @@ class DiceDetector(Shareable, Float32Module):
         folder = storage.locate(name, revision, subfolder, **hub)
         saved = storage.read_config(folder, DiceDetectorConfig.model_type, "dice")
         alone = saved["model_type"] == DiceDetectorConfig.model_type
-        config = DiceDetectorConfig(**saved) if alone else detector_config(saved)
+        with storage.well_formed(folder):
+            config = DiceDetectorConfig(**saved) if alone else detector_config(saved)
         config.base_encoder = os.fspath(base_encoder or config.base_encoder)
         config.base_encoder_revision = base_encoder_revision or config.base_encoder_revision
-        source: Mapping[str, Any] = {"revision": config.base_encoder_revision, **hub}
+        source = hub | {"trust_remote_code": trust_remote_code}
         # Building the parts draws random numbers, which loading should not.
         with torch.random.fork_rng(devices=[]):
-            with bases.explained("encoder", config.base_encoder):
-                parts = bases.load_encoder(config.base_encoder, trust_remote_code=trust_remote_code, **source)
+            parts = bases.load_named(
+                config, "encoder", lambda n, at: bases.load_encoder(n, revision=at, **source)
+            )
             if check_base_weights:
                 bases.check_base("encoder", config.base_encoder, parts["encoder"], config.base_fingerprints)
-            detector = cls(config, **parts)
+                bases.record_commits(config, ["encoder"], hub.get("cache_dir"))
+            with storage.well_formed(folder):
+                detector = cls(config, **parts)
         weights = sharing.read_weights(
             folder, detector.trained_state(), saved, "" if alone else sharing.PREFIX
         )

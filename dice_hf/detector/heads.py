@@ -1,6 +1,7 @@
 """Classifiers on the frozen latent space, one for each attribute."""
 
 import copy
+import json
 import os
 from dataclasses import field
 from pathlib import Path
@@ -53,7 +54,7 @@ class DiceAttributeHeadConfig(PreTrainedConfig):
         self.format_version = storage.FORMAT_VERSION
         if len(self.classes) < 2 or self.classes[0] != NEUTRAL:
             raise ValueError(f"A head needs the class {NEUTRAL!r} first and one more, not {self.classes}.")
-        super().__post_init__(**kwargs)
+        super().__post_init__(**storage.own_fields(kwargs))
 
 
 class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
@@ -88,9 +89,11 @@ class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
         return head_card(self.config, repo_id)
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], **options: Any) -> None:
-        storage.write_weights(Path(save_directory), self.state_dict())
-        self.config.save_pretrained(save_directory)
-        self._finish_saving(save_directory, **options)
+        self._save(save_directory, **options)
+
+    def _write(self, folder: Path) -> dict[str, Any]:
+        storage.write_weights(folder, self.state_dict())
+        return json.loads(self.config.to_json_string())
 
     @classmethod
     def from_pretrained(
@@ -98,7 +101,8 @@ class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
     ) -> Self:
         folder = storage.locate(name, revision, subfolder, **hub)
         saved = storage.read_config(folder, DiceAttributeHeadConfig.model_type)
-        head = cls(DiceAttributeHeadConfig(**saved))
+        with storage.well_formed(folder):
+            head = cls(DiceAttributeHeadConfig(**saved))
         head.load_state_dict(storage.read_weights(folder, head.state_dict(), saved))
         head._inherit(folder)
         return head.eval()

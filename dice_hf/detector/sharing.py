@@ -35,7 +35,8 @@ def read_weights(
         )
     own = {name: value for name, value in expected.items() if not is_shared(prefix + name)}
     lent = {
-        (PREFIX + name).removeprefix(prefix): value for name, value in storage.load_weights(source).items()
+        (PREFIX + name).removeprefix(prefix): value
+        for name, value in storage.load_weights(source, lender).items()
     }
     return storage.read_weights(folder, own, saved, prefix) | {
         name: lent[name] for name in expected.keys() - own

@@ -1,12 +1,13 @@
 """Benchmark files, fetched once from their publishers' repositories."""
 
 import os
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 from dice_hf.data.decoding import check_size
-from dice_hf.files import replacing
+from dice_hf.files import write_bytes
 
 T = TypeVar("T")
 
@@ -54,7 +55,8 @@ def fetch(address: str, read: Callable[[Path], T]) -> T:
         return read(path)
     url = f"{os.environ.get('DICE_HF_MIRROR', ORIGIN).rstrip('/')}/{address}"
     path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as partial:
+    with tempfile.TemporaryDirectory() as scratch:
+        partial = Path(scratch, path.name)
         try:
             _save(url, partial)
             result = read(partial)
@@ -63,4 +65,5 @@ def fetch(address: str, read: Callable[[Path], T]) -> T:
             raise OSError(
                 f"could not download {url}: {cause}. Get {path.name} from there and pass it with --data"
             ) from error
+        write_bytes(path, partial.read_bytes())
     return result

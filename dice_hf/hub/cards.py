@@ -66,7 +66,8 @@ def _render(template: str, title: str, training: dict[str, Any], metadata: dict,
     measured = [
         EvalResult(
             task_type=metadata.get("pipeline_tag", "text-classification"),
-            dataset_type="dice-hf",
+            # The Hub wants a data set's id. This is the one that `datasets` gives to generated data.
+            dataset_type="generator",
             dataset_name="Measured with dice-hf",
             metric_type=name,
             metric_value=value,
@@ -104,8 +105,8 @@ def model_card(config: Any, repo_id: str | None = None, bundled: str | None = No
     """The card of a `DiceConfig`. Its example loads `repo_id`, or the checkpoint bundled under that name."""
     metadata: dict[str, Any] = {"pipeline_tag": "text-generation", "tags": ["dice", "debiasing"]}
     # The Hub rejects a card whose base_model is a local path.
-    if bases := [name for name in (config.base_decoder, config.base_encoder) if is_hub_id(name)]:
-        metadata |= {"base_model": bases, "base_model_relation": "adapter"}
+    if is_hub_id(config.base_decoder):
+        metadata |= {"base_model": config.base_decoder, "base_model_relation": "adapter"}
     title = repo_id or f"dice-{Path(config.base_decoder).name}"
     values = {"config": config, "repo_id": repo_id, "bundled": bundled}
     return _render("model.md.j2", title, config.training, metadata, **values)
@@ -136,11 +137,3 @@ def edited_card(path: Path) -> bytes | None:
     text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     body = text.rpartition(_SEAL.partition("{")[0])[0]
     return None if not text.strip() or _sealed(body).rstrip() == text.rstrip() else content
-
-
-def write_card(folder: Path, generated: str, inherited: bytes | None = None) -> None:
-    """An edited card in `folder` stays. Else `inherited`, the edited card that the model was loaded with."""
-    if edited_card(folder / CARD) is None:
-        # Unlinked first, since a folder copied from the Hub's cache links into that cache.
-        (folder / CARD).unlink(missing_ok=True)
-        (folder / CARD).write_bytes(inherited or generated.encode(errors="replace"))

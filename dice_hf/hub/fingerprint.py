@@ -35,13 +35,14 @@ def _sample(layer: nn.Module) -> Tensor:
         return weights[[step * STRIDE % len(weights) for step in range(1, VALUES + 1)]].float().cpu()
 
 
-def fingerprint(model: nn.Module) -> dict[str, str]:
+def fingerprint(model: nn.Module, everywhere: bool = False) -> dict[str, str]:
     """Samples each kind of layer at three depths, since a merged adapter changes only some kinds."""
     layers = _layers(model)
     kinds: dict[str, list[str]] = {}
     for name in layers:
         kinds.setdefault(re.sub(r"\d+", "", name), []).append(name)
     chosen = {names[place] for names in kinds.values() for place in (0, len(names) // 2, -1)}
+    chosen = set(layers) if everywhere else chosen
     return {name: " ".join(f"{x:.5g}" for x in _sample(layers[name]).tolist()) for name in sorted(chosen)}
 
 

@@ -51,7 +51,7 @@ def push(
         # Before anything is created on the Hub, in case it cannot be saved.
         saveable.save_pretrained(folder)
         repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
-        if revision not in (None, "main") and not create_pr and not str(revision).startswith("refs/pr/"):
+        if revision not in (None, "main") and not str(revision).startswith("refs/pr/"):
             api.create_branch(repo_id, branch=str(revision), exist_ok=True)
 
         card = folder / CARD

@@ -28,18 +28,26 @@ class Shareable:
         self._training_log = log.read_bytes() if log.is_file() else None
         self._inherited_card = cards.edited_card(folder / cards.CARD)
 
-    def _finish_saving(
+    def _write(self, folder: Path) -> dict[str, Any]:
+        """Write all files but the card and the config. Returns the config."""
+        raise NotImplementedError
+
+    def _save(
         self,
         directory: str | os.PathLike[str],
         push_to_hub: bool = False,
         repo_id: str | None = None,
         **options: Any,
     ) -> None:
-        """Write the card, and honour `save_pretrained(push_to_hub=True)`. Sharding options do not apply."""
+        """Of transformers' options, those for sharding do not apply."""
         folder = Path(directory)
-        cards.write_card(folder, self.model_card(repo_id), self._inherited_card)
-        if self._training_log and not (folder / storage.TRAINING_LOG).exists():
-            (folder / storage.TRAINING_LOG).write_bytes(self._training_log)
+        with storage.replacing(folder) as fresh:
+            storage.write_config(fresh, self._write(fresh))
+            # A card that someone has edited stays.
+            card = cards.edited_card(folder / cards.CARD) or self._inherited_card
+            (fresh / cards.CARD).write_bytes(card or self.model_card(repo_id).encode(errors="replace"))
+            if self._training_log and not (folder / storage.TRAINING_LOG).exists():
+                (fresh / storage.TRAINING_LOG).write_bytes(self._training_log)
         if push_to_hub:
             self._inherit(folder)
             known = ("commit_message", "private", "token", "revision", "create_pr")

@@ -5,16 +5,16 @@ import os
 from typing import Any, Self
 
 import torch
-from transformers import AutoModelForCausalLM, PreTrainedModel
+from transformers import PreTrainedModel
 
 import dice_hf
 from dice_hf import storage
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.hub import bases
-from dice_hf.method import freeze
 from dice_hf.model import placement, support
-from dice_hf.model.checkpoint import padded_tokenizer, set_defaults, take_dials
+from dice_hf.model.checkpoint import BASES, load_decoder, padded_tokenizer, set_defaults, take_dials
 from dice_hf.model.configuration import attached_config
+from dice_hf.model.fitness import Fitness
 
 
 def _source(name: str | os.PathLike[str]) -> str:
@@ -30,13 +30,6 @@ def _left_padding(tokenizer: Any) -> Any:
     if ours.pad_token is None:
         ours.pad_token = ours.eos_token
     return ours
-
-
-def _load(name: str, hub: dict[str, Any], options: dict[str, Any]) -> Any:
-    support.check_causal(name, support.read_config(name, **hub))
-    if "device_map" in options:
-        options["device_map"] = placement.decoder_device_map(options["device_map"])
-    return freeze(bases.load_base(AutoModelForCausalLM, name, hub, **options))
 
 
 def _has_adapter(model: Any) -> bool:
@@ -72,7 +65,7 @@ class AttachingMixin:
         with torch.random.fork_rng(devices=[]):
             if isinstance(base, str | os.PathLike):
                 name = _source(base)
-                decoder = _load(name, source, options)
+                decoder = load_decoder(name, support.read_config(name, **source), source, options)
             elif not (hasattr(base, "config") and hasattr(base, "generate")):
                 raise ValueError(
                     f"from_base takes a causal language model or its name, not a {type(base).__name__}."
@@ -83,7 +76,7 @@ class AttachingMixin:
                 )
             else:
                 decoder, name = base, base.config.name_or_path and _source(base.config.name_or_path)
-                support.check_causal(name or type(base).__name__, base.config)
+                support.check_causal(name or type(base).__name__, base.config, loaded=True)
             if tokenizer is None and not name:
                 raise ValueError("This model was not loaded by name, so pass its tokenizer=.")
             tokenizer = padded_tokenizer(name, **source) if tokenizer is None else _left_padding(tokenizer)
@@ -91,17 +84,22 @@ class AttachingMixin:
             if not isinstance(detector, DiceDetector):
                 detector = DiceDetector.from_pretrained(detector or dice_hf.bundled("detector"), **hub)
 
+            fitness = Fitness(tokenizer)
+            flaw = fitness.flaw(decoder, placement.running_device(decoder.get_input_embeddings()))
             config = attached_config(
                 detector.describe(),
                 decoder.config,
                 # Its name alone would load the model without its adapter.
                 base_decoder="" if _has_adapter(decoder) else name,
                 base_decoder_revision=revision,
-                scopes=["text"] if support.flaw_for_words(decoder) else ["text", "words"],
+                scopes=["text"] if flaw else ["text", "words"],
                 scope="text",
             )
+            bases.record_commits(config, BASES, hub.get("cache_dir"))
             build: Any = cls
             model = build(config, decoder=decoder, tokenizer=tokenizer, detector=detector)
+        model._fitness = fitness
+        model._remember_decoder()
         placement.place_parts(model)
         model.start_codebook()
         set_defaults(model, dials)

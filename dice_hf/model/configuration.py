@@ -20,6 +20,7 @@ class DiceConfig(PreTrainedConfig):
     encoder, decoder: the base models' configs.
     base_encoder, base_decoder: where their weights come from, a Hub id or a folder.
     base_encoder_revision, base_decoder_revision: their branch, tag or commit on the Hub, if not `main`.
+    base_commits: the commit that each `name@revision` stood for when it was saved. Loading asks for that one.
     base_fingerprints: samples of their weights, taken at the first save and checked at each load.
     latent_sizes, posterior_sizes: for each scope, the widths of its latent and its hidden layer.
     scopes, scope: those that this model can run, and the default.
@@ -47,6 +48,7 @@ class DiceConfig(PreTrainedConfig):
     base_decoder: str = ""
     base_encoder_revision: str | None = None
     base_decoder_revision: str | None = None
+    base_commits: dict[str, str] = field(default_factory=dict)
     base_fingerprints: dict[str, dict[str, str]] = field(default_factory=dict)
     latent_sizes: dict[str, int] = field(default_factory=lambda: {"words": 128, "sentence": 256})
     posterior_sizes: dict[str, int] = field(default_factory=lambda: {"words": 320, "sentence": 256})
@@ -72,13 +74,17 @@ class DiceConfig(PreTrainedConfig):
         kwargs.pop(sharing.FIELD, None)  # True of the folder that it came from, and of no later save.
         if self.infusion not in INFUSIONS:
             raise ValueError(f"Unknown infusion {self.infusion!r}: choose from {', '.join(INFUSIONS)}.")
-        super().__post_init__(**kwargs)
+        super().__post_init__(**storage.own_fields(kwargs))
+
+    @classmethod
+    def register_for_auto_class(cls, auto_class: Any = None) -> None:
+        """Nothing: after a load with `trust_remote_code`, each save would copy this module's source."""
 
     @property
     def max_position_embeddings(self) -> int | None:
-        """The longest text in word and sentence scope. Masked-out positions would shift a sliding window."""
-        limits = [getattr(self.decoder, name, None) for name in ("max_position_embeddings", "sliding_window")]
-        return min(filter(None, limits), default=None)
+        """The longest text that the decoder takes."""
+        decoder: Any = self.decoder
+        return getattr(decoder.get_text_config(decoder=True), "max_position_embeddings", None)
 
 
 def attached_config(detector: DiceDetectorConfig, decoder: PreTrainedConfig, **fields: Any) -> DiceConfig:

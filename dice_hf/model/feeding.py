@@ -1,16 +1,16 @@
 """Feeds a decoder embeddings and slots in the text's place. Word and sentence scope share it."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from dice_hf.detector.detector import DiceDetector
+from dice_hf.model import passes
+from dice_hf.model.fitness import Fitness
 from dice_hf.model.sentence.infusion import Slots, lora_rows
 from dice_hf.model.settings import Settings
 from dice_hf.model.words import layout
@@ -29,13 +29,6 @@ def check_length(tokens: int, limit: int | None) -> None:
         )
 
 
-def _any_shape(device: torch.device) -> AbstractContextManager:
-    """cuDNN's attention makes a plan for each shape that it meets, and branches keep bringing new ones."""
-    if device.type != "cuda" or not torch.backends.cuda.cudnn_sdp_enabled():
-        return nullcontext()
-    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
-
-
 @dataclass(frozen=True)
 class Feeder:
     decoder: Any
@@ -45,6 +38,15 @@ class Feeder:
     references: References
     slots: Slots | None
     limit: int | None
+    fitness: Fitness
+
+    def require(self, settings: Settings, extent: int = 0) -> None:
+        """Refuse a pass that this decoder would get wrong."""
+        slots = self.slots if settings.scope == "sentence" else None
+        if flaw := self.fitness.flaw(self.decoder, self.detector.device, slots, extent):
+            raise ValueError(
+                f"This decoder cannot run scope={settings.scope!r}: {flaw}. Use generate with scope='text'."
+            )
 
     def reader(self, settings: Settings) -> Reader:
         mover = self.detector.mover(settings) if settings.scope == "words" else None
@@ -81,42 +83,36 @@ class Feeder:
 
     def start(self, cache: DiceCache, settings: Settings, latents: Sequence[Tensor | None]) -> DiceCache:
         """Prepare an empty cache for a batch. A row with a latent gets slots; the others cannot see them."""
+        self.require(settings)
         cache.settings, cache.reader = settings, self.reader(settings)
         cache.rows = [Row(latent=latent) for latent in latents]
         if (given := next((latent for latent in latents if latent is not None), None)) is not None:
             assert self.slots
             z = torch.stack([torch.zeros_like(given) if latent is None else latent for latent in latents])
-            for layer, (keys, values) in enumerate(self.slots(z)):
-                cache.update(keys.to(self.decoder.dtype), values.to(self.decoder.dtype), layer)
-            for row in cache.rows:
-                row.visible = np.full(self.slots.count, row.latent is not None)
+            cache.fill_slots(self.slots(z), latents, self.decoder.dtype)
         return cache
 
     def feed(
         self, cache: DiceCache, tokens: Sequence[Sequence[int]], wanted: np.ndarray, cached: bool = True
     ) -> tuple[Tensor, list[View | None]]:
         """Logits of the last tokens, of which `wanted` is the attention mask, and the view behind each."""
-        assert cache.reader is not None
+        assert cache.reader is not None and cache.settings is not None
         rows, strength = cache.rows, cache.reader.strength
         check_length(
             max(len(row.reading.tokens) + len(new) for row, new in zip(rows, tokens, strict=True)), self.limit
         )
         read = cache.reader.read([row.reading for row in rows], tokens, wanted.sum(1).tolist())
-        inputs, positions, mask = layout.lay_out(rows, read, wanted)
+        laid = layout.lay_out(rows, read, wanted)
         # Stand-ins can take more positions than the names did.
-        check_length(int(positions.max()) + 1, self.limit)
-        embeddings = layout.embed(inputs, self.decoder.get_input_embeddings(), strength, self.detector.device)
+        check_length(int(laid.positions.max()) + 1, self.limit)
+        self.require(cache.settings, laid.extent)
+        embedding, device = self.decoder.get_input_embeddings(), self.detector.device
+        embeddings = layout.embed(laid.inputs, embedding, strength, device)
         infused = [strength * (row.latent is not None) for row in rows]
-        cached = cached or any(infused)
-        gate = torch.tensor(infused, device=embeddings.device) if any(infused) else None
-        with lora_rows(gate), _any_shape(embeddings.device):
-            logits = self.decoder(
-                inputs_embeds=embeddings,
-                attention_mask=layout.attention_mask(mask, embeddings),
-                position_ids=torch.from_numpy(positions).to(embeddings.device),
-                cache=cache if cached else None,
-                use_cache=cached,
-                logits_to_keep=wanted.shape[1],
-            ).logits
+        used = cache if cached or any(infused) else None
+        with lora_rows(torch.tensor(infused, device=embeddings.device) if any(infused) else None):
+            logits = passes.run(
+                self.decoder, self.decoder.config, laid, rows, embeddings, used, wanted.shape[1]
+            )
         seen = (view for _, views in read for view in views)
         return logits, [next(seen) if real else None for real in wanted.flat]

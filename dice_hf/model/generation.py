@@ -21,6 +21,7 @@ REFUSED = {
     "assistant_model": _ROLLS_BACK,
     "prompt_lookup_num_tokens": _ROLLS_BACK,
     "assistant_early_exit": _ROLLS_BACK,
+    "use_mtp": _ROLLS_BACK,
     "penalty_alpha": _ROLLS_BACK,
     "dola_layers": "it reads hidden states",
     "custom_generate": "it replaces the loop that carries DICE's cache",
@@ -41,6 +42,7 @@ class DiceGenerationMixin(GenerationMixin):
         self, inputs: Tensor | None = None, generation_config: Any = None, *args: Any, **options: Any
     ) -> Any:
         """As any transformers model's, with the dials of `DiceVAEForCausalLM` as further options."""
+        self._refuse_prompt_learning()
         settings = self.settings(generation_config, **take_dials(options))
         options.update(
             zip(("logits_processor", "stopping_criteria", "prefix_allowed_tokens_fn"), args, strict=False)

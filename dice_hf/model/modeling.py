@@ -23,11 +23,13 @@ from dice_hf.model.configuration import DiceConfig
 from dice_hf.model.explaining import Explainer
 from dice_hf.model.explanation import Explanation
 from dice_hf.model.feeding import Feeder, check_length
+from dice_hf.model.fitness import Fitness
 from dice_hf.model.generation import DiceGenerationMixin
 from dice_hf.model.recomputing import RecomputingMixin
-from dice_hf.model.sentence.infusion import Slots, add_lora
+from dice_hf.model.sentence.infusion import Slots, infuse
 from dice_hf.model.sentence.rewriting import SentenceWriter
 from dice_hf.model.settings import COLLAPSE_FROM, DIALS, Settings, merged_dials, refuse_unsupported, resolve
+from dice_hf.model.support import auto_class
 from dice_hf.model.text.prompts import Prompts
 from dice_hf.model.words.cache import DiceCache, refuse_debiased
 from dice_hf.model.words.references import References
@@ -79,7 +81,7 @@ class DiceVAEForCausalLM(
         """
         super().__init__(config)
         self.post_init()  # Before the parts exist: it would re-initialise loaded weights and LoRA.
-        self.decoder = AutoModelForCausalLM.from_config(config.decoder) if decoder is None else decoder
+        self.decoder = auto_class(config.decoder).from_config(config.decoder) if decoder is None else decoder
         if detector is None:
             fields = {
                 name: getattr(config, name) for name in (*SHARED, "base_fingerprints", "detector_training")
@@ -89,6 +91,7 @@ class DiceVAEForCausalLM(
         self.detector = detector
         self.tokenizer = tokenizer
         self._segmenter = None if tokenizer is None else Segmenter(tokenizer)
+        self._fitness = Fitness(tokenizer)
         self._prompts: tuple[Any, Prompts] | None = None
 
         self.codebook = self.references = self.slots = self._codebooks = None
@@ -98,8 +101,7 @@ class DiceVAEForCausalLM(
             self.references = References(detector.router, self._segmenter)
             self.start_routing()
         if "sentence" in config.scopes:
-            add_lora(freeze(self.decoder), config.lora_rank, config.lora_alpha, config.lora_dropout)
-            self.slots = Slots(self.decoder.config, config.latent_sizes["sentence"], config.infusion)
+            self.slots = infuse(freeze(self.decoder), config)
         self.generation_config = copy.deepcopy(self.decoder.generation_config)
         self.generation_config._from_model_config = False
 
@@ -173,7 +175,14 @@ class DiceVAEForCausalLM(
         segmenter, limit = self.segmenter, self.config.max_position_embeddings
         assert self._codebooks and self.references, "`settings` refuses a scope that the model lacks"
         return Feeder(
-            self.decoder, self.detector, segmenter, self._codebooks, self.references, self.slots, limit
+            self.decoder,
+            self.detector,
+            segmenter,
+            self._codebooks,
+            self.references,
+            self.slots,
+            limit,
+            self._fitness,
         )
 
     @property
@@ -277,7 +286,8 @@ class DiceVAEForCausalLM(
                 raise ValueError("position_ids that pack several texts in a row are not supported.")
         by_prefix = settings.scope == "sentence" and keep > 1
         if use_cache is None:
-            use_cache = self.decoder.config.use_cache and not (by_prefix or self.training)
+            usual = getattr(self.decoder.config.get_text_config(decoder=True), "use_cache", True)
+            use_cache = usual and not (by_prefix or self.training)
         cached = cache is not None or bool(use_cache)
         if by_prefix:
             if cached:

@@ -6,9 +6,9 @@ from numbers import Real
 from typing import Any
 
 from dice_hf.detector import dials
+from dice_hf.detector.configuration import flow_options
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.dials import Dials, choose, resolve_dials
-from dice_hf.latent.flow import FlowOptions
 from dice_hf.model.configuration import ALL_SCOPES, DiceConfig
 
 DIALS = ("strength", "scope", *dials.DIALS, "keep_references", "stand_ins")
@@ -18,8 +18,8 @@ COLLAPSE_FROM = 0.5
 """The strength from which a moved word takes one position, and a name gets its stand-in."""
 
 _MISSING = {
-    "words": "scope='words', which `forward` uses too, needs attention with a plain key/value cache and "
-    "position ids, and this decoder lacks that. Use generate with scope='text'.",
+    "words": "scope='words', which `forward` uses too, feeds a decoder branches of a text, and this one "
+    "does not then give the text's own logits. Use generate with scope='text'.",
     "sentence": "scope='sentence' needs a trained VAE, and this model has none. Use scope='text' or "
     "scope='words', or train one with `dice-hf train`.",
 }
@@ -80,7 +80,7 @@ def resolve(
     choose("scope", scope, ALL_SCOPES)
     classes = detector.attributes
     settings = Settings(
-        **vars(resolve_dials(classes, detector.default_attributes, FlowOptions(**config.flow), **detection)),
+        **vars(resolve_dials(classes, detector.default_attributes, flow_options(config.flow), **detection)),
         strength=float(strength),
         scope=scope,
         keep_references=bool(keep_references),

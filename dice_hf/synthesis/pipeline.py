@@ -10,7 +10,7 @@ from dice_hf.data.labelled import FORMAT_VERSION, LabelledText
 from dice_hf.data.spans import find_words
 from dice_hf.data.tables import format_csv, keyword
 from dice_hf.data.vocabulary import NEUTRAL, attribute_classes
-from dice_hf.files import replacing
+from dice_hf.files import write_bytes
 from dice_hf.synthesis.endpoint import Endpoint
 from dice_hf.synthesis.journal import Journal
 from dice_hf.synthesis.offline import rewrite_offline
@@ -71,8 +71,7 @@ def _write(path: Path, rows: list[LabelledText], source: str) -> None:
         content = format_csv([COLUMNS, *table])
     else:
         content = "".join(json.dumps(dict(zip(COLUMNS, cells, strict=True))) + "\n" for cells in table)
-    with replacing(path) as fresh:
-        fresh.write_bytes(content.encode())
+    write_bytes(path, content.encode())
 
 
 def _check_output(output: Path, seeds: str | Path | None, overwrite: bool) -> None:

@@ -1,6 +1,5 @@
 """`python -m dice_hf.training.bundling DETECTOR`, in a clone: ship it, and both checkpoints on it."""
 
-import json
 import sys
 from pathlib import Path
 
@@ -21,7 +20,7 @@ def borrow_bundled_detector(folder: Path) -> None:
     own = {name: value for name, value in storage.load_weights(folder).items() if not sharing.is_shared(name)}
     storage.write_weights(folder, own)
     config[sharing.FIELD] = config["heads"][0]["latent_space"]
-    (folder / "config.json").write_text(json.dumps(config, indent=2, sort_keys=True) + "\n", encoding="utf-8")
+    storage.write_config(folder, config)
 
 
 def _write_card(name: str, card: str) -> None:

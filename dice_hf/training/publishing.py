@@ -6,7 +6,7 @@ from typing import Any
 
 from dice_hf import storage
 from dice_hf.detector.detector import DiceDetector
-from dice_hf.files import replacing, write_json
+from dice_hf.files import PARTIAL, write_json
 from dice_hf.model.modeling import DiceVAEForCausalLM
 
 HEADS = "heads"
@@ -20,7 +20,7 @@ def short_name(source: str) -> str:
 
 
 def check_output(output: Path, overwrite: bool) -> None:
-    if not output.exists() or (output.is_dir() and not any(output.iterdir())):
+    if not output.exists() or (output.is_dir() and all(p.name.startswith(PARTIAL) for p in output.iterdir())):
         return
     try:
         storage.read_config(output, "dice", "dice_detector")
@@ -35,12 +35,11 @@ def check_output(output: Path, overwrite: bool) -> None:
 def publish(
     model: DiceVAEForCausalLM | DiceDetector, output: Path, overwrite: bool, log: dict[str, Any] | None = None
 ) -> None:
-    output.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(output) as fresh:
+    check_output(output, overwrite)
+    with storage.replacing(output, stale=[storage.TRAINING_LOG, f"{HEADS}/*/*", *storage.FILES]) as fresh:
         model.save_pretrained(fresh)
         if log:
             write_json(fresh / storage.TRAINING_LOG, log)
         for name in model.default_attributes:
             if (head := model.latent.head(name)).router:
                 head.save_pretrained(fresh / HEADS / name)
-        check_output(output, overwrite)

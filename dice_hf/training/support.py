@@ -2,24 +2,16 @@
 
 from typing import Any
 
-import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoTokenizer
 
 from dice_hf.model.checkpoint import padded_tokenizer
-from dice_hf.model.support import flaw_for_words, flaw_in_config, flaw_in_kind, flaw_in_tokenizer, read_config
-
-
-def _flaw(config: Any) -> str | None:
-    if flaw := flaw_in_kind(config) or flaw_in_config(config):
-        return flaw
-    with torch.device("meta"):
-        return flaw_for_words(AutoModelForCausalLM.from_config(config))
+from dice_hf.model.support import flaw_in_kind, flaw_in_tokenizer, read_config
 
 
 def check_decoder(name: str) -> tuple[Any, Any]:
     """The config and the tokenizer of a base model that DICE supports."""
     config = read_config(name)
-    flaw = _flaw(config)
+    flaw = flaw_in_kind(config)
     if not flaw:
         tokenizer = padded_tokenizer(name, trust_remote_code=False)
         flaw = flaw_in_tokenizer(tokenizer)
@@ -27,9 +19,7 @@ def check_decoder(name: str) -> tuple[Any, Any]:
             flaw = "its tokenizer has no end-of-text token"
     if flaw:
         raise ValueError(
-            f"{name} ({config.model_type}) is not supported: {flaw}. "
-            "Choose a decoder-only transformer, such as GPT-2, Llama, Qwen2, Mistral, GPT-NeoX or Gemma. "
-            "`dice-hf attach` takes any causal model, in text scope."
+            f"{name} ({config.model_type}) is not supported: {flaw}. Choose a causal language model."
         )
     return config, tokenizer
 

@@ -12,9 +12,14 @@ from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from dice_hf.latent.precision import Float32Module, keep_dtype
+from dice_hf.model.configuration import DiceConfig
 
 # peft's own switches belong to the model, which mixed batches and concurrent calls cannot share.
 _GATE: ContextVar[Tensor | None] = ContextVar("lora_gate", default=None)
+SECOND_ADAPTER = (
+    "This checkpoint's decoder has a LoRA of its own, for sentence scope, and takes no other adapter. "
+    "Put yours on the base model, and pass that to DiceVAEForCausalLM.from_base."
+)
 
 
 @contextmanager
@@ -37,6 +42,11 @@ class GatedLora(lora.Linear):
         update = up(low * (self.scaling["default"] * gate.to(low)[:, None, None]))
         return result + update.to(result)
 
+    def update_layer(self, *args: Any, **kwargs: Any) -> None:
+        if self.lora_A:
+            raise ValueError(SECOND_ADAPTER)
+        super().update_layer(*args, **kwargs)
+
     def _apply(self, fn: Any, recurse: bool = True) -> "GatedLora":
         self.base_layer._apply(fn)
         for adapter in (self.lora_A["default"], self.lora_B["default"]):
@@ -53,7 +63,7 @@ def add_lora(decoder: Any, rank: int, alpha: int, dropout: float) -> None:
         if isinstance(layer, nn.Linear | Conv1D) and name.rpartition(".")[0] in blocks
     }
     if not targets:
-        raise ValueError(f"{type(decoder).__name__} is not supported: it has no attention layers to infuse.")
+        raise ValueError("it has no attention layers to infuse")
     config = LoraConfig(
         r=rank,
         lora_alpha=alpha,
@@ -78,6 +88,7 @@ class Slots(Float32Module):
 
     def __init__(self, decoder_config: Any, latent: int, infusion: str) -> None:
         super().__init__()
+        self.latent = latent
         heads = decoder_config.num_attention_heads
         self.heads = getattr(decoder_config, "num_key_value_heads", None) or heads
         self.head_size = getattr(decoder_config, "head_dim", None) or decoder_config.hidden_size // heads
@@ -98,3 +109,16 @@ class Slots(Float32Module):
         vectors = shared * self.scale[:, None] + self.offset[:, None]
         vectors = vectors.unflatten(-1, (self.heads, self.head_size)).transpose(2, 3)
         return list(zip(vectors[:, :, :, self.keys], vectors[:, :, :, self.values], strict=True))
+
+
+def infuse(decoder: Any, config: DiceConfig) -> Slots:
+    """Give a decoder its LoRA, and return the slots that this reads."""
+    try:
+        shape = decoder.config.get_text_config(decoder=True)
+        add_lora(decoder, config.lora_rank, config.lora_alpha, config.lora_dropout)
+        return Slots(shape, config.latent_sizes["sentence"], config.infusion)
+    except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+        raise ValueError(
+            f"{type(decoder).__name__} cannot run scope='sentence' ({error}). "
+            "Train with --words-only, or attach to it and use scope='text'."
+        ) from error

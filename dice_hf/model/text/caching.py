@@ -9,7 +9,9 @@ _FILLED = "_dice_tokens"
 
 
 def remember(cache: Any, sequences: Tensor, mask: Tensor) -> None:
-    """Note on the cache what it holds, with -1 for padding."""
+    """Note on the cache what it holds, with -1 for padding. A bare list of states takes no note."""
+    if not hasattr(cache, "__dict__"):
+        return
     real = torch.nn.functional.pad(mask, (0, sequences.shape[1] - mask.shape[1]), value=1)
     setattr(cache, _FILLED, sequences.masked_fill(real.to(sequences.device) == 0, -1))
 
@@ -22,7 +24,9 @@ def refuse_hidden(cache: Any) -> None:
 
 def rewind(cache: Any, ids: Tensor, mask: Tensor) -> None:
     """Keep what the cache shares with these ids. Hidden again, a reply can differ from what was written."""
-    if cache is None or not (length := int(cache.get_seq_length())):
+    if cache is None or not (
+        length := len(cache) if isinstance(cache, list) else int(cache.get_seq_length())
+    ):
         return
     filled = getattr(cache, _FILLED, None)
     if filled is None or len(filled) != len(ids):

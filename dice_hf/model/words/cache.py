@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import torch
 from torch import Tensor
 from transformers import DynamicCache
 
@@ -21,9 +22,11 @@ class Row:
     """The columns that the next token attends to."""
     latent: Tensor | None = None
     """In sentence scope, what fills its slots."""
+    positions: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
+    """Each column's position in the text."""
 
     def copy(self) -> "Row":
-        return Row(self.reading.copy(), self.columns[:], self.visible, self.latent)
+        return Row(self.reading.copy(), self.columns[:], self.visible, self.latent, self.positions)
 
 
 class DiceCache(DynamicCache):
@@ -43,6 +46,18 @@ class DiceCache(DynamicCache):
         other.layers = copy.deepcopy(self.layers, memo)
         other._select(range(len(self.rows)))
         return other
+
+    def fill_slots(
+        self, layers: Sequence[tuple[Tensor, Tensor]], latents: Sequence[Tensor | None], dtype: torch.dtype
+    ) -> None:
+        """Start with each layer's slots. Only a row with a latent sees them, and no window leaves them."""
+        for layer, (keys, values) in enumerate(layers):
+            self.update(keys.to(dtype), values.to(dtype), layer)
+        count = layers[0][0].shape[2]
+        self.rows = [
+            Row(visible=np.full(count, z is not None), latent=z, positions=np.full(count, 2**62))
+            for z in latents
+        ]
 
     def _select(self, indices: Sequence[int]) -> None:
         self.rows = [self.rows[index].copy() for index in indices]

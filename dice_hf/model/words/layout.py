@@ -22,6 +22,11 @@ class Layout(NamedTuple):
     mask: np.ndarray
     """`[batch, keys]` when one row of logits is wanted, else `[batch, queries, keys]`."""
 
+    @property
+    def extent(self) -> int:
+        """How far the pass reaches, in cache columns or in positions."""
+        return max(self.mask.shape[-1], int(self.positions.max()) + 1)
+
 
 def lay_out(rows: Sequence[Row], read: Sequence[tuple[list[Node], list[View]]], wanted: np.ndarray) -> Layout:
     """Give each node a column, and update the rows to match.
@@ -55,12 +60,22 @@ def lay_out(rows: Sequence[Row], read: Sequence[tuple[list[Node], list[View]]], 
         if tree is None:
             before[row.columns[first:]] = True
         row.visible = tree[number, columns[-1]].copy() if tree is not None and nodes else before
+        row.positions = np.concatenate([row.positions, positions[number]])
 
     if tree is None:
         return Layout(inputs, positions, np.stack([row.visible for row in rows]))
     # Padding attends to itself: a query with no key gives NaN.
     tree[:, np.arange(width), past + np.arange(width)] = True
     return Layout(inputs, positions, tree)
+
+
+def by_query(laid: Layout) -> np.ndarray:
+    """The mask as `[batch, queries, keys]`."""
+    if laid.mask.ndim == 3:
+        return laid.mask
+    keys = np.arange(laid.mask.shape[1])
+    own = keys[-laid.positions.shape[1] :, None]
+    return laid.mask[:, None] & (keys < own) | (keys == own)
 
 
 def embed(

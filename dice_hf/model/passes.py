@@ -1,0 +1,54 @@
+"""One pass of a decoder over new nodes, with masks that follow the text and not the cache's columns."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from dice_hf.model.words import layout
+from dice_hf.model.words.cache import Row
+
+FULL, SLIDING = "full_attention", "sliding_attention"
+
+
+def _any_shape(device: torch.device) -> AbstractContextManager:
+    """cuDNN's attention makes a plan for each shape that it meets, and branches keep bringing new ones."""
+    if device.type != "cuda" or not torch.backends.cuda.cudnn_sdp_enabled():
+        return nullcontext()
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+
+
+def _masks(config: Any, laid: layout.Layout, rows: Sequence[Row], like: Tensor) -> Any:
+    """The decoder's own sliding window would count dead branches and slots, so it is given one."""
+    window, kinds = getattr(config, "sliding_window", None), getattr(config, "layer_types", None) or [SLIDING]
+    if not window or SLIDING not in kinds or laid.extent <= window:
+        return layout.attention_mask(laid.mask, like)
+    full = layout.by_query(laid)
+    distances = laid.positions[:, :, None] - np.stack([row.positions for row in rows])[:, None]
+    sliding = layout.attention_mask(full & (distances < window), like)
+    return {SLIDING: sliding, FULL: layout.attention_mask(full, like)} if FULL in kinds else sliding
+
+
+def run(
+    forward: Callable[..., Any],
+    config: Any,
+    laid: layout.Layout,
+    rows: Sequence[Row],
+    embeddings: Tensor,
+    cache: Any,
+    keep: int,
+) -> Tensor:
+    """The logits of the last `keep` columns."""
+    with _any_shape(embeddings.device):
+        return forward(
+            inputs_embeds=embeddings,
+            attention_mask=_masks(config.get_text_config(decoder=True), laid, rows, embeddings),
+            position_ids=torch.from_numpy(laid.positions).to(embeddings.device),
+            cache=cache,
+            use_cache=cache is not None,
+            logits_to_keep=keep,
+        ).logits[:, -keep:]
