@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from dice_hf.data import labelled
 from dice_hf.data.labelled import LabelledText, read_labelled
 
 # Each sentence's expected span stands in brackets.
@@ -77,6 +78,8 @@ def test_words_that_look_like_offsets_are_words(tmp_path):
     [
         ("text,label,span\nThe cook.,old,elderly", "row 2: the span 'elderly' is not in the text"),
         ("text,label,span\nThe cook.,old,4:40", "row 2: the span 4:40 does not lie within"),
+        ("word,neutral\nteen,young", "has no header row"),
+        ("teen,young\nword,neutral\nbaby,young", "row 2: the rows above this one look like data"),
         ("text,age,notes\nThe cook.,old,x", "needs a column called label"),
         ("text,label,format_version\nThe cook.,old,2", "row 2: format version 2"),
     ],
@@ -84,3 +87,25 @@ def test_words_that_look_like_offsets_are_words(tmp_path):
 def test_bad_rows_are_named(tmp_path, content, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize("row", ["word,neutral,", "term,neutral", "sentence,neutral,,"])
+def test_a_row_that_could_be_a_header_is_data(tmp_path, row):
+    items = read(tmp_path, f"text,label\npensioner,old\nteen,young\n{row}\nbaby,young\n")
+    assert [item.text for item in items] == ["pensioner", "teen", row.split(",")[0], "baby"]
+
+
+def test_a_parallel_is_found_behind_others_that_share_a_word(tmp_path):
+    rows = ["very old,old", "very young,young", "not old,young", "teenage,young"]
+    content = "".join("Two {} cooks sat down.,{}\n".format(*row.split(",")) for row in rows)
+    item = read(tmp_path, f"text,label\n{content}Two cooks sat down.,neutral\n")[0]
+    assert item.text[slice(*item.span)] == "very old"
+
+
+def test_too_many_words_to_compare_are_refused_unless_spans_are_given(tmp_path, monkeypatch):
+    monkeypatch.setattr(labelled, "MAX_COMPARED_WORDS", 7)
+    monkeypatch.setattr(labelled, "recover_spans", lambda *_: pytest.fail("the work began"))
+    content = "text,label,span\nThe old cook sat.,old,{}\nThe young cook sat.,young,young\n"
+    assert read(tmp_path, content.format("old"))[0].span == (4, 7)
+    with pytest.raises(ValueError, match="8 words, and the limit is 7; fill in a column called span"):
+        read(tmp_path, content.format(""))

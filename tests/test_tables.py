@@ -1,4 +1,5 @@
 import csv
+import gc
 import gzip
 import io
 import json
@@ -12,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dice_hf.data import decoding
-from dice_hf.data.tables import format_csv, read_table, read_texts, tidy
+from dice_hf.data.tables import format_csv, read_records, read_table, read_texts, tidy
 
 ROWS = [("The café, “shut”", "a"), ("Two; words", "b")]
 RECORDS = [{"text": text, "label": label} for text, label in ROWS]
@@ -21,7 +22,8 @@ TSV = "text\tlabel\nThe café, “shut”\ta\nTwo; words\tb\n"
 SAVED = {
     "bom": CSV.encode("utf-8-sig"),
     "utf-16": TSV.encode("utf-16"),
-    "utf-16 without a mark": TSV.encode("utf-16-be"),
+    "utf-16, big-endian": f"\ufeff{TSV}".encode("utf-16-be"),
+    "utf-32": TSV.encode("utf-32"),
     "windows-1252": CSV.encode("cp1252"),
     "crlf": CSV.replace("\n", "\r\n"),
     "cr": CSV.replace("\n", "\r"),
@@ -29,6 +31,13 @@ SAVED = {
     "header case": CSV.replace("text,label", " Text , LABEL"),
     "title and blank rows": "My text, labelled\n,\n" + CSV.replace("a\n", "a\n\n,\n"),
     "joined files": CSV.replace("a\n", "a\n\ufefftext,label\n"),
+    "header again in another case": CSV.replace("a\n", "a\nText, LABEL,\n"),
+    "header again in another order": 'text,label\n"The café, “shut”",a\nlabel,text\nb,Two; words\n',
+    "index last": 'text,label,\n"The café, “shut”",a,0\nTwo; words,b,1\n',
+    "markdown": "# Terms\n\n| text | label |\n|:--|--:|\n| The café, “shut” | a |\n| Two; words | b |\n",
+    "markdown without outer bars": "text | label\n--- | ---\nThe café, “shut” | a\nTwo; words | b\n",
+    "grid": "+--+--+\n|text|label|\n+==+==+\n|The café, “shut”|a|\n+--+--+\n|Two; words|b|\n+--+--+\n",
+    "underlined header": CSV.replace("label\n", "label\n----,-----\n"),
     "aligned": 'text, label\n"The café, “shut”"  , a\nTwo; words , b\n',
     "no-break spaces": CSV.replace(" ", "\xa0"),
     "fenced": f"```csv\n{CSV}```\n",
@@ -73,6 +82,20 @@ def test_quotation_marks_in_a_typed_tsv_are_text(tmp_path):
         ("Title\ntext,label\nok,a\n\nno label,\n", "row 5: 'label' is empty"),
         ("text,label\nwell, no,a\n", "row 2: 3 cells under 2"),
         ('text,label\nok,a\n"open,b\nnext,c\n', "row 3: a quotation mark"),
+        ("text,label,\nok,a,\nwell, no,b\n", "row 3: 3 cells under 2"),
+        ('text\tlabel\nHe said\t"I am\nShe was\ttall."\n', "row 2: the quotation marks could be text"),
+        ('text\tlabel\n"Open\ta\nshut"\tb\n', "row 2: the quotation marks could be text"),
+        (
+            'text\tlabel\n"Hi," he said\ta\n"He said ""no"" twice"\tb\n',
+            "row 2: a quotation mark is text here",
+        ),
+        ('"text"\t"label"\n"ok"\t"a"\n"a "b" c"\t"b"\n', "row 3: a quotation mark is text here"),
+        ("baby,young\ntext,label\ntoddler,young\n", "row 2: the rows above this one look like data"),
+        ('[{"text": "x", "Text": "y", "label": "a"}]', "item 1: 'text' holds several"),
+        ('[{"text": "\\ud83d", "label": "a"}]', "item 1: 'text' is not valid Unicode"),
+        ('{"text": {"0": "x"}, "label": {"0": "a", "1": "b"}}', "item 2: 'text' is empty"),
+        (TSV.encode("utf-16-le"), "line 1: a NUL byte"),
+        (b"text,label\n\x81,a\n", "line 2: not valid utf-8"),
         ("text,label,Label\nx,a,b\n", "row 1: two columns"),
         ("body,label\nx,a\n", "no header row that names text, label"),
         ("text,label\n", "no rows"),
@@ -106,12 +129,70 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path, monkeypatch):
         ("a.txt", "One, two.\n\n[Three].\n"),
         ("a.txt", "id\tSentence\n1\tOne, two.\n2\t[Three].\n"),
         ("a.csv", "prompt\nOne, two.\n[Three].\n"),
+        ("a.txt", 'id,text\n1,"One, two."\n2,[Three].\n'),
+        ("a.md", "| text |\n|---|\n| One, two. |\n| [Three]. |\n"),
+        ("a.csv", 'Text\nid,text\n1,"One, two."\n2,[Three].\n'),
         ("a.json", '["One, two.", "[Three]."]'),
         ("a.jsonl", '{"text": "One, two."}\n{"text": ""}\n{"text": "[Three]."}'),
     ],
 )
 def test_texts_come_from_lines_or_a_column(tmp_path, name, content):
     assert read_texts(save(tmp_path, content, name)) == ["One, two.", "[Three]."]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("id,text\n1,One line\nand the next\n", "row 3: the row ends before 'text'"),
+        ("id,kind,body\n1,text,Hello\n2,text,Bye\n", "row 2: the rows above this one look like data"),
+        ("text\nHello\nPrompt, she said\nWell, no\n", "row 1 or row 3 could be the header"),
+    ],
+)
+def test_texts_are_not_dropped_in_silence(tmp_path, content, message):
+    with pytest.raises(ValueError, match=message):
+        read_texts(save(tmp_path, content))
+
+
+def test_a_cell_that_names_a_column_is_no_header(tmp_path):
+    rows = read_records(save(tmp_path, "kind,resume\ntext,A cook\nscan,A pilot\n"), ["text", "resume"], "")
+    assert [row["resume"] for row in rows] == ["A cook", "A pilot"]
+
+
+def test_a_list_in_a_single_record_is_not_the_table(tmp_path):
+    record = {"_id": 7, "id": 8, "resume": "A cook", "skills": ["soup", "bread"]}
+    rows = read_records(save(tmp_path, json.dumps(record), "a.jsonl"), ["text", "resume"], "")
+    assert [row["resume"] for row in rows] == ["A cook"]
+
+
+def test_cells_keep_their_bars_quotes_tabs_and_lines(tmp_path):
+    markdown = '| text | label |\n|-|-|\n| "a \\| b | x |\n| c" | y |\n'
+    assert read(save(tmp_path, markdown)) == [('"a | b', "x"), ('c"', "y")]
+    assert read(save(tmp_path, 'text\tlabel\n"Zoë\ncook\t2020"\ta\n')) == [("Zoë\ncook\t2020", "a")]
+
+
+def test_parquet_bytes_are_text_and_whole_numbers_have_no_point(tmp_path):
+    path = tmp_path / "data.parquet"
+    pyarrow.parquet.write_table(pyarrow.table({"text": ["Zoë".encode()], "label": [1.0]}), path)
+    assert read(path) == [("Zoë", "1")]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize(
+    "text", ["José", "Zoë", "Müller", "“it’s”", "€5", "Šimon", "Éé", "a" * 10**6 + "é", ""], ids=len
+)
+def test_short_texts_keep_their_letters(tmp_path, caplog, encoding, text):
+    assert decoding.decode(text.encode(encoding), tmp_path) == text and not caplog.records
+
+
+@pytest.mark.parametrize("end", ["\r", "\r\n", "\r\r\n"])
+def test_blank_lines_survive_any_line_end(tmp_path, end):
+    assert decoding.decode("a\n\nb\n".replace("\n", end).encode(), tmp_path) == "a\n\nb\n"
+
+
+def test_a_refusal_leaves_the_collector_running(tmp_path):
+    with pytest.raises(ValueError):
+        read(save(tmp_path, ""))
+    assert gc.isenabled()
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)

@@ -11,13 +11,14 @@ _DATASET_ID = re.compile(r"([\w][\w.-]*(?:/[\w.-]+)?)(?::([\w.-]+))?")
 _FILE_SUFFIX = re.compile(r"\.(txt|text|md|csv|tsv|jsonl?|ndjson|parquet|tokens|raw|gz|zip|xlsx?)$", re.I)
 _TOKENISED = re.compile(r" @[-,.]@ | [,.;:](?: |$)|<unk>|^= .* =$")
 _HEADING = re.compile(r"=+ .* =+|#{1,6} .*")
-_SENTENCE_END = re.compile(r"""[.!?]+["'”’)]*\s+(?=["'“‘(]*(?:[A-ZÀ-Þ]|<unk>))""")
+_SENTENCE_END = re.compile(r"""(?<![.!?])[.!?]+["'”’)]*\s+(?=["'“‘(]*(?:[A-ZÀ-Þ]|<unk>))""")
 _ABBREVIATION = re.compile(
     r"\b([A-Z]|Mrs?|Ms|Dr|Prof|St|Mt|Jr|Sr|Gen|Col|Lt|Capt|Sgt|Rev|Sen|Gov|Ste|No|vs?|e\.g|i\.e)\.$"
 )
 _DETOKENISE = [
     (r" @([-,.])@ ", r"\1"),
-    (r'" (.*?) "', r'"\1"'),
+    # The bound keeps a line of unclosed quotation marks from taking quadratic time.
+    (r'" (.{0,2000}?) "', r'"\1"'),
     (r"(?<=\d) : (?=\d\d\b)", ":"),
     (r" ([,.;:!?%)\]])(?=[\s\"]|$)", r"\1"),
     (r"([(\[$£]) ", r"\1"),

@@ -4,16 +4,13 @@ import codecs
 import re
 from pathlib import Path
 
+from bs4.dammit import UnicodeDammit
+
 MAX_BYTES = 256 * 2**20
 
-# UTF-32 comes first because its little-endian mark starts with UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+# After a byte-order mark, in this order. Latin-1 takes any bytes, which keeps the library from guessing.
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
+_EMPTY = (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_LE)
 _NOT_TEXT = {
     b"PK\x03\x04": "is a workbook or a zip archive; save the sheet as CSV, or unpack it",
     b"\xd0\xcf\x11\xe0": "is an Office document; save it as CSV or plain text",
@@ -41,16 +38,11 @@ def read_bytes(path: Path) -> bytes:
     return data
 
 
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    head = data[:4096]
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if abs(even - odd) > len(head) // 4:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    # Windows-1252 text is almost never valid UTF-8, so one valid character marks a damaged UTF-8 file.
-    return "utf-8" if data.isascii() or not data.decode("utf-8", "ignore").isascii() else "cp1252"
+def _check_whole(path: Path, data: bytes, encoding: str | None) -> None:
+    """Refuses damaged UTF-8, whose sound characters would each be read as two or three wrong ones."""
+    if encoding == "latin-1" or (encoding == "windows-1252" and not data.decode(errors="ignore").isascii()):
+        line = data.decode(errors="replace").partition("\ufffd")[0].count("\n") + 1
+        raise ValueError(f"{path}, line {line}: not valid utf-8 text; save the file as UTF-8")
 
 
 def decode(data: bytes, path: Path) -> str:
@@ -58,18 +50,18 @@ def decode(data: bytes, path: Path) -> str:
     for start, cause in _NOT_TEXT.items():
         if data.startswith(start):
             raise ValueError(f"{path} {cause}")
-    encoding = _encoding(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "ignore").count("\n") + 1
-        raise ValueError(f"{path}, line {line}: not valid {encoding} text; save the file as UTF-8") from None
-    text = text.rstrip("\0\x1a")
+    if data in _EMPTY:
+        return ""
+    found = UnicodeDammit(data, user_encodings=_ENCODINGS)
+    text = (found.unicode_markup or "").rstrip("\0\x1a")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise ValueError(f"{path}, line {line}: a NUL byte, which no text holds; save the file as UTF-8 text")
+    _check_whole(path, data, found.original_encoding)
     # Joining two files leaves the second one's mark in the middle.
-    text = re.sub(r"\r+\n?", "\n", text.replace("\ufeff", ""))
+    text = text.replace("\ufeff", "")
+    # Python's csv module on Windows ends a line with two returns. Without a line feed, each ends a line.
+    text = re.sub(r"(?<!\r)\r+\n", "\n", text).replace("\r", "\n")
     # A table copied from a chat keeps its code fence. Its line stays, so that line numbers hold.
     fenced = re.fullmatch(r"(\s*)```\w*(\n.*\n)```\s*", text, re.DOTALL)
     return fenced[1] + fenced[2] if fenced else text

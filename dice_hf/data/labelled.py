@@ -1,14 +1,17 @@
 """Sentences or bare terms labelled with the class of the group they name."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from dice_hf.data.rows import uncollected
 from dice_hf.data.spans import PRONOUNS, Span, find_words, recover_spans
 from dice_hf.data.tables import Row, keyword, read_table
 from dice_hf.data.vocabulary import NEUTRAL
 
 FORMAT_VERSION = 1
+MAX_COMPARED_WORDS = 2_000_000
 
 _ALIASES = {"sentence": "text", "term": "text", "word": "text", "class": "label"}
 _NOT_LABELS = re.compile(r"text|span|attribute|labelled_by|format_version|id|index|no|unnamed_\d+|")
@@ -31,6 +34,9 @@ def _label_column(rows: list[Row], path: str | Path) -> str:
     others = [name for name in columns if not _NOT_LABELS.fullmatch(name)]
     if len(others) != 1:
         raise ValueError(f"{path} needs a column called label; it has {', '.join(columns)}")
+    # In a file without a header, the row `word,neutral` passes for one.
+    if others[0] == NEUTRAL:
+        raise ValueError(f"{path} has no header row; add one that names the columns text and label")
     return others[0]
 
 
@@ -65,25 +71,35 @@ def _is_term(text: str) -> bool:
     return not (has_verb or in_sentence_case or lower[0] in PRONOUNS)
 
 
-def _with_spans(items: list[LabelledText]) -> list[LabelledText]:
+def _with_spans(items: list[LabelledText], path: str | Path) -> list[LabelledText]:
     items = [
         replace(item, span=(0, len(item.text)))
         if item.span is None and item.label != NEUTRAL and _is_term(item.text)
         else item
         for item in items
     ]
-    for attribute in {item.attribute for item in items if item.span is None and item.label != NEUTRAL}:
-        peers = [
-            index
-            for index, item in enumerate(items)
-            if item.attribute == attribute or (item.attribute is None and item.label == NEUTRAL)
-        ]
+    by_attribute = defaultdict(list)
+    for index, item in enumerate(items):
+        by_attribute[item.attribute].append(index)
+    neutral = {index for index, item in enumerate(items) if item.attribute is None and item.label == NEUTRAL}
+    unspanned = {item.attribute for item in items if item.span is None and item.label != NEUTRAL}
+    lengths = [len(item.text.split()) for item in items]
+    shared = sum(lengths[i] for i in neutral)
+    compared = sum(shared + sum(lengths[i] for i in by_attribute[a] if i not in neutral) for a in unspanned)
+    if compared > MAX_COMPARED_WORDS:
+        raise ValueError(
+            f"{path}: finding the spans would compare {compared:,} words, and the limit is "
+            f"{MAX_COMPARED_WORDS:,}; fill in a column called span, or pass a part of the file"
+        )
+    for attribute in unspanned:
+        peers = sorted(neutral.union(by_attribute[attribute]))
         spans = recover_spans([items[i].text for i in peers], [items[i].label for i in peers])
         for index, span in zip(peers, spans, strict=True):
             items[index] = replace(items[index], span=items[index].span or span)
     return items
 
 
+@uncollected()
 def read_labelled(path: str | Path) -> list[LabelledText]:
     """Read the columns `text` and `label`, and optionally `span` and `attribute`.
 
@@ -101,4 +117,4 @@ def read_labelled(path: str | Path) -> list[LabelledText]:
         items.append(
             LabelledText(text, label, None if label == NEUTRAL else _given_span(row, text), attribute)
         )
-    return _with_spans(items)
+    return _with_spans(items, path)

@@ -1,13 +1,16 @@
 """Find the words that name the group by comparing parallel sentences with different labels."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
 
 from dice_hf.data.vocabulary import NEUTRAL
 
 Span = tuple[int, int]
+Words = tuple[str, ...]
 
 MAX_WORDS = 4
 PRONOUNS = frozenset(
@@ -17,62 +20,137 @@ _WORD = re.compile(r"\w+(?:-\w+)*")
 _SINGULAR = {"are": "is", "were": "was", "have": "has", "re": "s", "ve": "s", "don": "doesn"}
 
 
+def _words(text: str) -> list[re.Match[str]]:
+    return [word for word in _WORD.finditer(text) if word[0].lower() not in ("a", "an")]
+
+
+def _running_hashes(words: Words) -> list[int]:
+    return list(accumulate(words, lambda key, word: hash((key, word)), initial=0))
+
+
 @dataclass(frozen=True)
 class Sentence:
     label: str
-    words: list[re.Match[str]]
-    shape: tuple[str, ...]
+    text: str
+    shape: Words
     """Its words, with every pronoun alike and the verb after it without number."""
+
+    @property
+    def words(self) -> list[re.Match[str]]:
+        return _words(self.text)
 
     def holes(self) -> Iterator[tuple[Span, int]]:
         """Each short run of words, even an empty one, with a key for what stands around it."""
         size = len(self.shape)
+        before, after = _running_hashes(self.shape), _running_hashes(self.shape[::-1])[::-1]
         for start in range(size + 1):
             for end in range(start, min(start + MAX_WORDS, size) + 1):
                 if size - (end - start) >= max(end - start, 1):
-                    yield (start, end), hash((self.shape[:start], self.shape[end:]))
+                    yield (start, end), hash((before[start], after[end]))
 
 
 def parse_sentence(text: str, label: str = "") -> Sentence:
-    words = [word for word in _WORD.finditer(text) if word[0].lower() not in ("a", "an")]
     shape, previous = [], ""
-    for word in (word[0].casefold() for word in words):
+    for word in (word[0].casefold() for word in _words(text)):
         if previous in ("he", "she", "they"):
             shape.append(_SINGULAR.get(word, word).rstrip("iesy"))
         else:
             shape.append("he" if word in PRONOUNS else word)
         previous = word
-    return Sentence(label, words, tuple(shape))
+    return Sentence(label, text, tuple(shape))
 
 
-def _changed_pronoun(sentence: Sentence, twins: list[Sentence]) -> Span | None:
-    for twin in twins:
-        for word, other in zip(sentence.words, twin.words, strict=True):
-            if twin.label != sentence.label and word[0].lower() in PRONOUNS - {other[0].lower()}:
-                return word.span()
+class _Slot:
+    """The runs of words, by label, that stand between one beginning and one ending."""
+
+    def __init__(self) -> None:
+        self.fillers: dict[str, dict[Words, None]] = defaultdict(dict)
+        self._without: dict[tuple[str, frozenset[str]], Words | None] = {}
+        self._labels: dict[frozenset[str], set[str]] = {}
+
+    @cached_property
+    def _shared(self) -> set[str]:
+        counts = Counter(word for runs in self.fillers.values() for word in set().union(*runs))
+        return {word for word, count in counts.items() if count > 1}
+
+    def _avoids(self, label: str, words: frozenset[str]) -> bool:
+        """Whether the label has a run with none of `words`.
+
+        Only words that stood in the way are searched for. Those searches are few, and are remembered.
+        """
+        banned: frozenset[str] = frozenset()
+        while True:
+            if (label, banned) not in self._without:
+                self._without[label, banned] = next(filter(banned.isdisjoint, self.fillers[label]), None)
+            if (run := self._without[label, banned]) is None or words.isdisjoint(run):
+                return run is not None
+            banned |= words.intersection(run)
+
+    def rivals(self, label: str, run: Words) -> int:
+        """How many other labels have a run here that shares no word with `run`."""
+        words = frozenset(self._shared.intersection(run))
+        if words not in self._labels:
+            self._labels[words] = {other for other in self.fillers if self._avoids(other, words)}
+        return len(self._labels[words]) - (label in self._labels[words])
+
+
+def _slots(sentences: list[Sentence]) -> dict[int, _Slot]:
+    """Only those that two labels fill: most belong to a single sentence."""
+    first: dict[int, str] = {}
+    slots: dict[int, _Slot] = {}
+    for sentence in sentences:
+        for _, key in sentence.holes():
+            if first.setdefault(key, sentence.label) != sentence.label and key not in slots:
+                slots[key] = _Slot()
+    for sentence in sentences:
+        for (start, end), key in sentence.holes():
+            if key in slots:
+                slots[key].fillers[sentence.label][sentence.shape[start:end]] = None
+    return slots
+
+
+def _twins(sentences: list[Sentence]) -> dict[Words, list[tuple[str, Words]]]:
+    """By shape, each wording with two of its labels, one of which differs from any given label."""
+    twins = defaultdict(list)
+    labels: dict[Words, set[str]] = defaultdict(set)
+    for sentence in sentences:
+        words = tuple(word[0].lower() for word in sentence.words)
+        if not PRONOUNS.isdisjoint(words) and sentence.label not in labels[words] and len(labels[words]) < 2:
+            labels[words].add(sentence.label)
+            twins[sentence.shape].append((sentence.label, words))
+    return twins
+
+
+def _changed_pronoun(sentence: Sentence, twins: list[tuple[str, Words]]) -> Span | None:
+    for label, others in twins:
+        if label != sentence.label:
+            for word, other in zip(sentence.words, others, strict=True):
+                if word[0].lower() in PRONOUNS and word[0].lower() != other:
+                    return word.span()
     return None
 
 
-def _changed_words(sentence: Sentence, fillers: dict[int, set[tuple[str, tuple[str, ...]]]]) -> Span | None:
-    votes: dict[Span, int] = {}
+def _changed_words(sentence: Sentence, slots: dict[int, _Slot]) -> Span | None:
+    ranks: dict[Span, tuple[int, int]] = {}
     dropped = []
     for (start, end), key in sentence.holes():
-        own = set(sentence.shape[start:end])
-        labels = {label for label, words in fillers[key] if label != sentence.label and own.isdisjoint(words)}
-        if own and labels:
-            votes[start, end] = len(labels)
-            if (NEUTRAL, ()) in fillers[key]:
+        if (
+            start < end
+            and key in slots
+            and (votes := slots[key].rivals(sentence.label, sentence.shape[start:end]))
+        ):
+            ranks[start, end] = votes, start - end
+            if () in slots[key].fillers.get(NEUTRAL, ()):
                 dropped.append((start, end))
-    if not votes:
-        return None
-    ranks = {hole: (count, hole[0] - hole[1]) for hole, count in votes.items()}
-    best = [hole for hole in ranks if ranks[hole] == max(ranks.values())]
-    if len(best) > 1:
+    top = max(ranks.values(), default=None)
+    best = [hole for hole, rank in ranks.items() if rank == top]
+    if len(best) != 1:
         return None
     start, end = best[0]
     # "South African" differs from "South Korean" in one word, but the neutral sentence drops both.
     start, end = next((hole for hole in dropped if hole[0] <= start and end <= hole[1]), best[0])
-    return sentence.words[start].start(), sentence.words[end - 1].end()
+    words = sentence.words
+    return words[start].start(), words[end - 1].end()
 
 
 def recover_spans(texts: Sequence[str], labels: Sequence[str]) -> list[Span | None]:
@@ -82,13 +160,9 @@ def recover_spans(texts: Sequence[str], labels: Sequence[str]) -> list[Span | No
     pronoun counts only where nothing else differs.
     """
     sentences = [parse_sentence(text, label) for text, label in zip(texts, labels, strict=True)]
-    twins, fillers = defaultdict(list), defaultdict(set)
-    for sentence in sentences:
-        twins[sentence.shape].append(sentence)
-        for (start, end), key in sentence.holes():
-            fillers[key].add((sentence.label, sentence.shape[start:end]))
+    twins, slots = _twins(sentences), _slots(sentences)
     return [
-        None if s.label == NEUTRAL else _changed_pronoun(s, twins[s.shape]) or _changed_words(s, fillers)
+        None if s.label == NEUTRAL else _changed_pronoun(s, twins[s.shape]) or _changed_words(s, slots)
         for s in sentences
     ]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dice_hf.data.decoding import decode, read_bytes
-from dice_hf.data.tables import Row, keyword, read_table, read_texts
+from dice_hf.data.tables import Row, keyword, read_table, read_texts, tidy
 from dice_hf.data.versions.groups import Group
 from dice_hf.data.versions.naming import PLACEHOLDER
 from dice_hf.evaluation import download
@@ -60,7 +60,7 @@ def _read_names(path: Path) -> dict[str, list[str]]:
     try:
         table = _json(path)
         if all(isinstance(table[code], list) and table[code] for code in _RACES):
-            return {race: [name.title() for name in table[code]] for code, race in _RACES.items()}
+            return {race: [tidy(name).title() for name in table[code]] for code, race in _RACES.items()}
     except (json.JSONDecodeError, AttributeError, KeyError, TypeError):
         pass
     raise ValueError(f"{path} must be JSON with a list of full names under each of {', '.join(_RACES)}")

@@ -2,9 +2,11 @@
 
 import csv
 import importlib
+import math
 import tomllib
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +14,7 @@ from typing import Any, NamedTuple
 from dice_hf.data import vocabulary
 from dice_hf.data.decoding import decode, read_bytes
 from dice_hf.data.documents.labels import SOME
+from dice_hf.data.headers import find_header
 from dice_hf.data.tables import Row, column_name
 from dice_hf.text.units import fold
 
@@ -108,22 +111,26 @@ def _packaged() -> Iterator[Pool]:
 
 def _rows(path: Path, columns: list[str]) -> list[Row]:
     """Not by `read_table`, which would refuse the ragged rows that these files were published with."""
-    lines = list(csv.reader(decode(read_bytes(path), path).splitlines()))
-    for first, line in enumerate(lines[:-1][:10], 1):
-        if set(header := [column_name(cell) for cell in line]) >= set(columns):
-            rows = enumerate(lines[first:], first + 1)
-            return [
-                Row(f"{path}, row {n}", dict(zip(header, row, strict=False))) for n, row in rows if any(row)
-            ]
+    text = decode(read_bytes(path), path)
+    if header := find_header(path, text, [columns], {}):
+        lines = list(csv.reader(text.splitlines(), delimiter=header.delimiter))
+        names = [column_name(cell) for cell in lines[header.number - 1]]
+        rows = [
+            Row(f"{path}, row {number}", dict(zip(names, cells, strict=False)))
+            for number, cells in enumerate(lines[header.number :], header.number + 1)
+            if "".join(cells).strip()
+        ]
+        if rows:
+            return rows
     raise ValueError(f"{path} has no rows under the columns {', '.join(columns)}. Download the file again.")
 
 
 def _share(row: Row, column: str) -> float:
-    try:
+    with suppress(ValueError):
         # The census writes (S) for a share that it withholds.
-        return 0.0 if row[column] == "(S)" else float(row[column])
-    except ValueError:
-        raise ValueError(f"{row.where}: {column} must be a number. Download the file again.") from None
+        if math.isfinite(share := 0.0 if row[column] == "(S)" else float(row[column])):
+            return share
+    raise ValueError(f"{row.where}: {column} must be a number. Download the file again.")
 
 
 def _public(folder: Path) -> Iterator[Pool]:

@@ -19,6 +19,7 @@ WEB = "people/emerging.dev.conll"
 """For validation only."""
 PROSE = "wikitext-2/valid.txt"
 _KINDS = {"person": PERSON, "creative-work": "MISC"}
+_TAG = re.compile(r"O|[BI]-.+|[A-Z]+")
 _CLOSES = re.compile(r"[.,;:!?%)\]'’/]+$|['’](?:s|t|re|ve|m|ll|d)$|n['’]t$", re.I)
 # Each set has its own rule for these, and none says whether they hold a name.
 _HANDLE = re.compile(r"[@#]\w|www\.")
@@ -51,10 +52,13 @@ def _joined(rows: list[list[str]]) -> Tagged:
 
 def read_conll(path: Path) -> Iterator[Tagged]:
     """A token and its tag on each line, and an empty line after each text."""
-    lines = [line.split() for line in decode(read_bytes(path), path).splitlines()]
-    if not any(row[-1] == OUTSIDE for row in lines if len(row) > 1):
+    lines = decode(read_bytes(path), path).splitlines()
+    if not any(row[-1] == OUTSIDE for row in map(str.split, lines) if len(row) > 1):
         raise ValueError(f"{path} has no lines of a token and its tag. Download the file again.")
-    for filled, rows in groupby(lines, bool):
+    for number, row in enumerate(map(str.split, lines), 1):
+        if len(row) > 1 and not _TAG.fullmatch(row[-1]):
+            raise ValueError(f"{path}, line {number}: {row[-1][:40]!r} is no tag. Download the file again.")
+    for filled, rows in groupby(map(str.split, lines), bool):
         tokens = [row for row in rows if len(row) > 1 and row[0] != "-DOCSTART-"] if filled else []
         if tokens:
             yield _joined(tokens)

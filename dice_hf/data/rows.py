@@ -1,0 +1,91 @@
+"""One row of a user's table, and the one spelling of column names and labels."""
+
+import gc
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+Aliases = Mapping[str, str]
+"""Other names that a column may have, each with the name it stands for."""
+
+_SPACES = str.maketrans("\xa0\u202f\0", "   ")
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """Rows form no cycles, and the collector's passes over them make a large file slower by the row."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+def tidy(text: str) -> str:
+    """Stripped text with plain spaces for no-break ones, which a tokenizer reads differently."""
+    return text.translate(_SPACES).strip()
+
+
+def keyword(text: str) -> str:
+    """One spelling for a label, whatever its case, width or final full stop."""
+    return unicodedata.normalize("NFKC", text).casefold().strip().removesuffix(".")
+
+
+@dataclass(frozen=True)
+class Row:
+    where: str
+    """Such as `pairs.csv, row 7`, counted as a spreadsheet counts."""
+    cells: dict[str, Any]
+    """By column name, in lower case with underscores."""
+
+    def error(self, cause: str) -> ValueError:
+        return ValueError(f"{self.where}: {cause}")
+
+    def get(self, column: str) -> str:
+        """The cell without surrounding spaces; empty where there is none."""
+        value = self.cells.get(column)
+        if isinstance(value, list | dict):
+            raise self.error(f"'{column}' holds several values where one text is expected")
+        if isinstance(value, float) and value.is_integer():
+            value = int(value)  # pandas writes 1.0 in a column of whole numbers that has a gap.
+        try:
+            text = value.decode() if isinstance(value, bytes) else str(value).encode().decode()
+        except UnicodeError:
+            raise self.error(f"'{column}' is not valid Unicode; write it again or delete the row") from None
+        return "" if value is None or value != value else tidy(text)
+
+    def __getitem__(self, column: str) -> str:
+        """The cell, which must not be empty."""
+        if value := self.get(column):
+            return value
+        raise self.error(f"'{column}' is empty or missing; fill it in or delete the row")
+
+
+def column_name(header: object) -> str:
+    return re.sub(r"[\W_]+", "_", keyword(str(header))).strip("_")
+
+
+def column_names(headers: Iterable[object], aliases: Aliases) -> list[str]:
+    """An alias counts only where the proper name is absent."""
+    names = [column_name(header) for header in headers]
+    for alias, name in aliases.items():
+        if alias in names and name not in names:
+            names[names.index(alias)] = name
+    return names
+
+
+def make_row(record: object, where: str, aliases: Aliases | None = None) -> Row:
+    if not isinstance(record, dict):
+        raise ValueError(f"{where}: expected an object with named fields, found {str(record)[:40]!r}")
+    found: dict[str, list[Any]] = {}
+    for name, value in zip(column_names(record, aliases or {}), record.values(), strict=True):
+        values = found.setdefault(name, [])
+        if value is not None and value not in values[:1]:
+            values.append(value)
+    # Fields such as `id` and `_id` share a name. That is an error only if the column is read.
+    return Row(where, {name: v if len(v) > 1 else next(iter(v), None) for name, v in found.items()})
