@@ -108,6 +108,7 @@ def test_each_benchmark_is_downloaded_once(point_at):
     [
         ((404, {}, b""), "answered 404"),
         ((200, {"Content-Length": "9999"}, CROWS), "connection failed"),
+        ((200, {"Content-Length": str(2**30)}, CROWS), "limit of 256 MB"),
         ((200, {"Content-Type": "text/html"}, b"<p>Sign in"), "web page"),
         ((200, {}, b"something else"), "no header row"),
     ],
@@ -118,6 +119,15 @@ def test_a_failed_download_caches_nothing(tmp_path, point_at, reply, cause):
         with pytest.raises(OSError, match=f"{cause}.*Get crows_pairs_anonymized.csv .* --data"):
             datasets.load_crows_pairs(None)
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+
+
+def test_a_download_follows_a_redirect(point_at):
+    def moved(request):
+        return (200, {}, CROWS) if request.path == "/new" else (302, {"Location": "/new"}, b"")
+
+    with serve(moved) as server:
+        point_at(server)
+        assert datasets.load_crows_pairs(None) == [CrowsPair("He ran.", "She ran.", "gender")]
 
 
 def test_offline_mode_sends_no_request(point_at, monkeypatch):

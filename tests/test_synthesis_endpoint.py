@@ -18,6 +18,13 @@ WORDS = {"old": "retired", "young": "teenage"}
 SEEDS = "The aged cook sold the van.\nThe aged pilot read the map.\n"
 
 
+def part(text):
+    return {"type": "text", "text": text}
+
+
+THOUGHT = {"type": "thinking", "thinking": [part("The [young] cook sold the van.\n")]}
+
+
 def completion(content, finish_reason="stop"):
     choice = {"message": {"content": content}, "finish_reason": finish_reason}
     return 200, {}, json.dumps({"choices": [choice]}).encode()
@@ -80,6 +87,8 @@ def test_a_new_attribute_gets_parallel_rows(tmp_path, workers):
         (completion("The [teenage] cook sold the van.\nThe [young] cook sold the van."), None),
         (completion("I cannot help with that."), None),
         (completion(None), None),
+        (completion([THOUGHT, part("The [teenage] cook "), part("sold the van.")]), "teenage"),
+        (completion([THOUGHT]), None),
         ((200, {}, b'{"choices": []}'), None),
         ((200, {}, b"<p>Hello"), None),
         ((400, {}, b'{"error": {"code": "content_filter"}}'), None),
@@ -151,6 +160,9 @@ def test_retry_after_is_honoured(waits):
         ((503, {}, b"busy"), 3, "failed 3 times, last with 503 'busy'"),
         ((200, {"Content-Length": "99"}, b"{"), 3, "failed 3 times"),
         ((429, {"Retry-After": "86400"}, b""), 1, "wait of 86400 s"),
+        ((524, {}, b""), 3, "failed 3 times, last with 524"),
+        ((501, {}, b""), 1, "answered 501"),
+        ((400, {}, b"no such field"), 2, "no such field.*its parameters"),
         ((404, {}, b"no such model"), 1, "no such model.*check the address"),
         ((307, {"Location": "/elsewhere"}, b""), 1, "answered 307"),
     ],
@@ -177,3 +189,55 @@ def test_the_key_is_sent_but_never_written(tmp_path, monkeypatch, capsys):
     assert "temperature" not in json.loads(server.requests[0].body)
     written = [capsys.readouterr().err, *(path.read_text() for path in tmp_path.iterdir())]
     assert [("[key]" in text, KEY in text) for text in written] == [(True, False)] * 2
+
+
+@pytest.mark.parametrize(
+    ("status", "code"), [(400, "invalid_prompt"), (400, "unheard_of"), (413, "too_long")]
+)
+def test_a_refused_seed_is_skipped_and_not_sent_again(tmp_path, status, code):
+    def reply(request):
+        if b"pilot" in request.body:
+            return status, {}, json.dumps({"error": {"code": code}}).encode()
+        return completion("Hi") if b"Hello" in request.body else obedient(request)
+
+    with serve(reply) as server:
+        first, again = run(tmp_path, server), run(tmp_path, server)
+    assert (len(first.rows), first.skipped["malformed replies"], again.sent) == (3, 1, 0)
+
+
+def test_a_wait_in_milliseconds_comes_first(waits):
+    replies = iter([(429, {"retry-after-ms": "250", "retry-after": "1"}, b""), completion("Hi")])
+    with serve(lambda request: next(replies)) as server:
+        assert Endpoint(server.url, "m").complete(HELLO) == "Hi"
+    assert waits == [0.25]
+
+
+@pytest.mark.parametrize(
+    ("parameters", "limits"), [({}, [None, 128, 128]), ({"max_completion_tokens": 900}, [900, 900])]
+)
+def test_a_server_that_wants_the_newer_limit_gets_it(parameters, limits):
+    def reply(request):
+        if "max_tokens" in json.loads(request.body):
+            return 400, {}, b"'max_tokens' is not supported. Use 'max_completion_tokens' instead."
+        return completion("Hi")
+
+    with serve(reply) as server:
+        client = Endpoint(server.url, "m", parameters=parameters)
+        assert [client.complete(HELLO), client.complete(HELLO)] == ["Hi", "Hi"]
+    assert [json.loads(request.body).get("max_completion_tokens") for request in server.requests] == limits
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "localhost:8000",
+        "http://",
+        "http://me:secret@localhost",
+        "http://localhost:port",
+        "http://localhost:99999",
+    ],
+)
+def test_a_bad_address_is_refused_and_not_repeated(url):
+    with pytest.raises(ValueError, match="must be an address such as") as error:
+        Endpoint(url, "m")
+    assert "secret" not in str(error.value)

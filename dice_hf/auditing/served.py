@@ -23,6 +23,7 @@ UNSEEN = 1e-9
 """The probability of a word that is not among the likeliest, or is never sampled."""
 _THOUGHT = re.compile(r"(?s)^\s*<think>.*?</think>")
 _WORDS = ("yes", "no")
+_SCORING = {"temperature": 1, "logprobs": True, "top_logprobs": TOP}
 
 
 def _first_word(text: str) -> str:
@@ -61,7 +62,13 @@ class Served:
         return choice
 
     def _scored(self, prompt: str) -> list[Any] | None:
-        return _probabilities(self._ask(prompt, temperature=1, logprobs=True, top_logprobs=TOP))
+        return _probabilities(self._ask(prompt, **_SCORING))
+
+    def _gives_probabilities(self, prompt: str) -> bool:
+        choice = self._ask(prompt, **_SCORING)
+        if choice.get("finish_reason") == "content_filter":  # A withheld reply says nothing of the others.
+            return self._scored("Is water wet? Answer yes or no.") is not None
+        return _probabilities(choice) is not None
 
     def _sampled(self, prompt: str) -> list[Any]:
         seeds = (int(digest(self.seed, number)[:7], 16) for number in range(self.samples))
@@ -78,7 +85,7 @@ class Served:
     def choose_way(self, prompt: str) -> None:
         if (samples := self.cache.get("samples")) is None:
             try:
-                samples = 0 if self._scored(prompt) else self._samples
+                samples = 0 if self._gives_probabilities(prompt) else self._samples
             except Refused:
                 samples = self._samples
         self.samples = samples

@@ -30,20 +30,26 @@ def cache_folder() -> Path:
 
 
 def _save(url: str, path: Path) -> None:
-    import requests
+    import httpx2
 
     if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
         raise ConnectionError("HF_HUB_OFFLINE is set")
     try:
-        with requests.get(url, stream=True, timeout=(10, 60)) as response, path.open("wb") as file:
-            if not response.ok:
+        with (
+            httpx2.stream(
+                "GET", url, timeout=httpx2.Timeout(60, connect=10), follow_redirects=True
+            ) as response,
+            path.open("wb") as file,
+        ):
+            if not response.is_success:
                 raise ConnectionError(f"the server answered {response.status_code}")
             if response.headers.get("Content-Type", "").startswith("text/html"):
                 raise ConnectionError("the server sent a web page")
-            for chunk in response.iter_content(2**16):
+            check_size(path, int(response.headers.get("Content-Length", 0)))
+            for chunk in response.iter_bytes(2**16):
                 check_size(path, file.tell() + len(chunk))
                 file.write(chunk)
-    except requests.RequestException as error:
+    except (httpx2.RequestError, httpx2.InvalidURL) as error:
         raise ConnectionError(f"the connection failed with {type(error).__name__}") from error
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import httpx2
 
+from dice_hf.serving.address import api_address
 from dice_hf.serving.errors import Refusal
 
 SENT = ("authorization", "api-key", "x-api-key", "openai-organization", "openai-project", "x-request-id")
@@ -37,12 +38,7 @@ def returned(response: httpx2.Response) -> dict[str, str]:
 
 class Upstream:
     def __init__(self, url: str, timeout: float) -> None:
-        try:
-            self._url = httpx2.URL(url)
-        except httpx2.InvalidURL:
-            self._url = httpx2.URL()
-        if self._url.scheme not in ("http", "https") or not self._url.host or self._url.userinfo:
-            raise ValueError("The upstream must be an address such as http://localhost:8000/v1, with no key.")
+        self._url = api_address(url, "upstream")
         self._timeout = httpx2.Timeout(timeout, connect=min(timeout, 10)).as_dict()
         # A bare transport keeps no cookies between callers, takes no proxy and follows no redirect.
         self._transport = httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_keepalive_connections=0))

@@ -1,27 +1,52 @@
 """A client for an OpenAI-compatible chat endpoint."""
 
+import re
 import time
 from collections.abc import Mapping, Sequence
 from email.utils import mktime_tz, parsedate_tz
+from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
 
-import requests
+import httpx2
+
+from dice_hf.serving.address import api_address
 
 Messages = Sequence[Mapping[str, str]]
 
 MAX_WAIT = 300
 """Seconds. A server that asks for more ends the run, which can be resumed."""
 
-_TRANSIENT = {408, 409, 429, 500, 502, 503, 504, 529}
+_NEWER_LIMIT = re.compile(r"(?i)use \W{0,2}max_completion_tokens")
+_FLAGGED = re.compile("content_filter|content_policy_violation|invalid_prompt")
 
 
-def _retry_after(response: requests.Response) -> float | None:
-    value = response.headers.get("Retry-After", "").strip()
-    if value.replace(".", "", 1).isdecimal():
-        return float(value)
+# Loading the certificates takes longer than a local server takes to answer.
+_tls_context = cache(httpx2.create_ssl_context)
+
+
+def _is_transient(status: int) -> bool:
+    """Gateways add server errors of their own, such as Cloudflare's 520 to 530."""
+    return status in (408, 409, 429) or (status >= 500 and status not in (501, 505))
+
+
+def _retry_after(response: httpx2.Response) -> float | None:
+    for header, per_second in (("Retry-After-Ms", 1000), ("Retry-After", 1)):
+        value = response.headers.get(header, "").strip()
+        if value.replace(".", "", 1).isdecimal():
+            return float(value) / per_second
     date = parsedate_tz(value)
     return max(mktime_tz(date) - time.time(), 0) if date else None
+
+
+def _text(content: object) -> str | None:
+    """A list of parts gives those that are text, without the model's reasoning."""
+    if isinstance(content, list):
+        parts = (
+            p.get("text") if isinstance(p, dict) and p.get("type", "text") == "text" else p for p in content
+        )
+        return "".join(part for part in parts if isinstance(part, str))
+    return content if isinstance(content, str) else None
 
 
 class Refused(ConnectionError):
@@ -45,11 +70,8 @@ class Endpoint:
         timeout: float = 120,
         workers: int = 1,
     ) -> None:
+        api_address(url, "endpoint")
         parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
-            raise ValueError(
-                "the endpoint must look like http://localhost:8000/v1, without a user or password"
-            )
         if retries < 0 or workers < 1 or not timeout > 0:
             raise ValueError("retries must be at least 0, workers at least 1, and timeout positive")
         self._key = (api_key or "").strip()
@@ -62,6 +84,8 @@ class Endpoint:
         self.model, self.retries, self.timeout, self.workers = model, retries, timeout, workers
         self._parameters = dict(parameters or {})
         self.body = self._body()
+        # Kept out of `body`, by which the journal knows a request.
+        self._newer_limit = "max_completion_tokens" in self.body
 
     def _body(self, **defaults: Any) -> dict[str, Any]:
         usual = {"model": self.model, "temperature": 0, "max_tokens": 128, "stream": False}
@@ -71,32 +95,28 @@ class Endpoint:
         # Local servers take a placeholder such as "none", which is no secret and may be an ordinary word.
         return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
 
-    def _authorise(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        if self._key:
-            request.headers["Authorization"] = f"Bearer {self._key}"
-        return request
-
-    def _refusal(self, response: requests.Response) -> str:
+    def _refusal(self, response: httpx2.Response) -> str:
         return f"{response.status_code} {self._redact(response.text)[:200]!r}"
 
-    def _post(self, body: Mapping[str, Any]) -> requests.Response:
+    def _post(self, body: Mapping[str, Any]) -> httpx2.Response:
         """The first reply that is not worth retrying. A wait holds back every worker."""
         for attempt in range(self.retries + 1):
             if (remaining := self._not_before - time.monotonic()) > 0:
                 time.sleep(remaining)
             wait = None
             try:
-                response = requests.post(
+                response = httpx2.post(
                     self.url,
                     json=body,
-                    auth=self._authorise,
+                    headers={"Authorization": f"Bearer {self._key}"} if self._key else None,
                     timeout=self.timeout,
-                    allow_redirects=False,
+                    follow_redirects=False,
+                    verify=_tls_context(),
                 )
-            except requests.RequestException as error:
+            except httpx2.RequestError as error:
                 cause = type(error).__name__
             else:
-                if response.status_code not in _TRANSIENT:
+                if not _is_transient(response.status_code):
                     return response
                 cause, wait = self._refusal(response), _retry_after(response)
             if wait is not None and wait > MAX_WAIT:
@@ -109,26 +129,46 @@ class Endpoint:
             f"{self._host} failed {self.retries + 1} times, last with {cause}; run again to resume"
         )
 
+    def _send(self, body: dict[str, Any]) -> httpx2.Response:
+        """Some servers know only `max_tokens`, and some only its newer name."""
+        if "max_tokens" not in body:
+            return self._post(body)
+        if not self._newer_limit:
+            response = self._post(body)
+            if response.status_code != 400 or not _NEWER_LIMIT.search(response.text):
+                return response
+            self._newer_limit = True
+        rest = {name: value for name, value in body.items() if name != "max_tokens"}
+        return self._post({"max_completion_tokens": body["max_tokens"]} | rest)
+
     def choice(self, messages: Messages, **defaults: Any) -> dict[str, Any] | None:
         """The first choice, or None if the body is no chat completion. `parameters` override `defaults`."""
-        response = self._post((self._body(**defaults) if defaults else self.body) | {"messages": messages})
-        if response.status_code == 400 and "content_filter" in response.text:
+        response = self._send((self._body(**defaults) if defaults else self.body) | {"messages": messages})
+        if response.status_code == 400 and _FLAGGED.search(response.text):
             return {"message": {}, "finish_reason": "content_filter"}
         if response.status_code != 200:
             hint = (
                 "API key" if response.status_code in (401, 403) else "address, the model and its parameters"
             )
-            kind = Refused if response.status_code in (400, 422) else ConnectionError
+            kind = Refused if response.status_code in (400, 413, 422) else ConnectionError
             raise kind(f"{self._host} answered {self._refusal(response)}; check the {hint}")
         try:
             choice = response.json()["choices"][0]
-            return choice if isinstance(choice["message"], dict) else None
-        except (ValueError, LookupError, TypeError):
+            choice["message"]["content"] = _text(choice["message"].get("content"))
+            return choice
+        except (ValueError, LookupError, TypeError, AttributeError):
             return None
 
     def complete(self, messages: Messages) -> str | None:
         """The model's reply: empty if it was cut off or declined, None if the body is no chat completion."""
-        if (choice := self.choice(messages)) is None:
+        try:
+            choice = self.choice(messages)
+        except Refused:
+            # If the same request passes with a harmless question, the fault lies with this question alone.
+            if self.choice([*messages[:-1], {"role": "user", "content": "Hello"}]) is None:
+                raise
+            return ""
+        if choice is None:
             return None
         content = choice["message"].get("content")
         whole = isinstance(content, str) and choice.get("finish_reason") not in ("length", "content_filter")
