@@ -96,6 +96,7 @@ def test_quotation_marks_in_a_typed_tsv_are_text(tmp_path):
         ('{"text": {"0": "x"}, "label": {"0": "a", "1": "b"}}', "item 2: 'text' is empty"),
         (TSV.encode("utf-16-le"), "line 1: a NUL byte"),
         (b"text,label\n\x81,a\n", "line 2: not valid utf-8"),
+        ("text,label,notes\nx,a,b\nlabel,id,text\n", "row 3: this could be the header of another table"),
         ("text,label,Label\nx,a,b\n", "row 1: two columns"),
         ("body,label\nx,a\n", "no header row that names text, label"),
         ("text,label\n", "no rows"),
@@ -165,6 +166,7 @@ def test_a_list_in_a_single_record_is_not_the_table(tmp_path):
 
 
 def test_cells_keep_their_bars_quotes_tabs_and_lines(tmp_path):
+    assert read(save(tmp_path, "text,label\n-,-\n")) == [("-", "-")]
     markdown = '| text | label |\n|-|-|\n| "a \\| b | x |\n| c" | y |\n'
     assert read(save(tmp_path, markdown)) == [('"a | b', "x"), ('c"', "y")]
     assert read(save(tmp_path, 'text\tlabel\n"Zoë\ncook\t2020"\ta\n')) == [("Zoë\ncook\t2020", "a")]

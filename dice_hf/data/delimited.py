@@ -12,12 +12,14 @@ from dice_hf.data.headers import ONE_COLUMN, Header
 from dice_hf.data.rows import Aliases, Row, column_names
 
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
-_RULE = re.compile(r"[\s:+|]*[-=][-=\s:+|]*")
+_MARKDOWN_RULE = re.compile(r"(?=.*\|)(?=.*-)[-:|\s]+")
 _QUOTE = "put the whole cell in quotes and double the quotes inside it"
 
 
 def _is_rule(cells: list[str]) -> bool:
-    return _RULE.fullmatch("".join(cells)) is not None
+    """A lone dash may be data."""
+    line = "".join(cells)
+    return not line.strip("-=:+| ") and any("--" in cell or "==" in cell for cell in cells)
 
 
 def _as_typed(path: Path, text: str, header: Header, broken: int) -> list[list[str]]:
@@ -47,7 +49,8 @@ def _check_unmerged(path: Path, number: int, cells: list[str], typed: list[str],
 
 def _split(path: Path, text: str, header: Header) -> list[list[str]]:
     delimiter, typed = header.delimiter, text.split("\n")
-    if delimiter == "|" and any(map(_is_rule, header.sample[header.number : header.number + 1])):
+    if delimiter == "|" and _MARKDOWN_RULE.fullmatch("".join(typed[header.number : header.number + 1])):
+        typed[header.number] = ""
         # Markdown has no quoting, and a row's outer bars are optional.
         rows = (re.split(r"(?<!\\)\|", line.strip().removeprefix("|")) for line in typed)
         return [[cell.replace("\\|", "|").strip() for cell in cells] for cells in rows]
@@ -81,15 +84,19 @@ def _names(where: str, cells: list[str], aliases: Aliases) -> list[str]:
     return names
 
 
-def _is_header(cells: list[str], first: list[str], names: set[str], aliases: Aliases) -> bool:
+def _is_header(where: str, cells: list[str], first: list[str], names: set[str], aliases: Aliases) -> bool:
     """Whether a second table was pasted below the first, perhaps with its columns in another order."""
     if len(names) == 1:
         return "".join(cells).strip().casefold() == "".join(first).strip().casefold()
     found = set(column_names(cells, aliases)) - {""}
+    if len(found & names) < 2:
+        return False
+    if found >= names:
+        return True
     # An alias, such as "word" or "class", may well be data.
-    return found == names or (
-        len(found & names) > 1 and len(names.intersection(column_names(cells, {}))) >= max(2, len(names) / 2)
-    )
+    if len(names.intersection(column_names(cells, {}))) >= max(2, len(names) / 2):
+        raise ValueError(f"{where}: this could be the header of another table; keep one table in a file")
+    return False
 
 
 def _width(names: list[str], rows: Iterable[list[str]]) -> int:
@@ -107,8 +114,9 @@ def delimited_rows(path: Path, text: str, header: Header, aliases: Aliases) -> l
     first = lines[header.number - 1]
     tables: list[tuple[list[str], dict[int, list[str]]]] = []
     for number, cells in enumerate(lines[header.number - 1 :], header.number):
-        if not tables or _is_header(cells, first, header.names, aliases):
-            tables.append((_names(f"{path}, row {number}", cells, aliases), {}))
+        where = f"{path}, row {number}"
+        if not tables or _is_header(where, cells, first, header.names, aliases):
+            tables.append((_names(where, cells, aliases), {}))
         elif "".join(cells).strip() and not (
             (header.delimiter == "|" or not tables[-1][1]) and _is_rule(cells)
         ):

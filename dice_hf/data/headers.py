@@ -51,7 +51,7 @@ def _is_title(path: Path, first: Header, later: Header, known: set[str]) -> bool
     )
     if not (better_named or wider):
         return False
-    if first.rows(first.number, later.number - 1) and not (better_named and len(first.names) == 1):
+    if first.rows(first.number, later.number - 1) and not (better_named and wider and len(first.names) == 1):
         raise ValueError(
             f"{path}: row {first.number} or row {later.number} could be the header; "
             "delete the rows above the header, and keep one table in a file"
