@@ -82,10 +82,11 @@ def column_names(headers: Iterable[object], aliases: Aliases) -> list[str]:
 def make_row(record: object, where: str, aliases: Aliases | None = None) -> Row:
     if not isinstance(record, dict):
         raise ValueError(f"{where}: expected an object with named fields, found {str(record)[:40]!r}")
-    found: dict[str, list[Any]] = {}
-    for name, value in zip(column_names(record, aliases or {}), record.values(), strict=True):
-        values = found.setdefault(name, [])
-        if value is not None and value not in values[:1]:
-            values.append(value)
-    # Fields such as `id` and `_id` share a name. That is an error only if the column is read.
-    return Row(where, {name: v if len(v) > 1 else next(iter(v), None) for name, v in found.items()})
+    names = column_names(record, aliases or {})
+    cells = dict(zip(names, record.values(), strict=True))
+    if len(cells) < len(names):
+        # Fields such as `id` and `_id` share a name. That is an error only if the column is read.
+        for name, value in zip(names, record.values(), strict=True):
+            if value is not None and value != cells[name]:
+                cells[name] = value if cells[name] is None else [cells[name], value]
+    return Row(where, cells)

@@ -47,6 +47,17 @@ def _lines(rows: Iterable[str]) -> str:
 
 _table = partial(read_table, required=["text"])
 
+
+def _wide(scale: int, folder: Path) -> Callable[[], object]:
+    """At scale 10, about as many columns as a spreadsheet has."""
+    names = [f"c{number:05}" for number in range(1600 * scale)]
+    path = folder / "wide.csv"
+    path.write_bytes(
+        _lines([",".join(["text", *names]), *[",".join(["Zoë", *["yes"] * len(names)])] * 5]).encode()
+    )
+    return partial(_table, path)
+
+
 CASES: dict[str, Case] = {
     "read_labelled, one frame": _labelled(600, lambda n: f"My aunt hired a w{n} driver.,{_LABELS[n % 3]}\n"),
     "read_labelled, many frames": _labelled(
@@ -60,9 +71,7 @@ CASES: dict[str, Case] = {
     "read_labelled, a long text": _labelled(6000, lambda n: f"w{n} ", tail="end.,old\n"),
     "read_table, TSV": _case(_table, "a.tsv", 4000, lambda n: f'{n}\t"No," said Zoë.\n', "id\ttext\n"),
     "read_table, Markdown": _case(_table, "a.md", 4000, lambda n: f"| {n} | Zoë |\n", "|id|text|\n|-|-|\n"),
-    "read_table, many columns": _case(
-        _table, "a.json", 30_000, lambda n: f'"c{n}": {n}, ', "{", '"text": "Zoë"}'
-    ),
+    "read_table, many columns": _wide,
     "read_records, documents": _case(
         partial(read_records, columns=["resume"], advice=""),
         "documents.csv",
