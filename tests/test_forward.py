@@ -9,7 +9,7 @@ from tiny import FAMILIES, TEXT
 from tiny_dice import tiny_dice
 
 from dice_hf.model.words.cache import DiceCache
-from dice_hf.text.protecting import inside
+from dice_hf.text.protecting import Protection
 from dice_hf.text.units import Window
 
 PROMPTS = [TEXT[0][:44], "Mary", TEXT[3][:50] + " an Asian-Muslim zebra", "The car"]
@@ -140,7 +140,7 @@ def test_training_mode_keeps_decisions_fixed_and_always_has_a_gradient(dice):
     [((), True), ((" ho",), True), ((" hole", "."), True), ((" ho", " x"), False), ((".", "\n"), False)],
 )
 def test_a_protected_phrase_must_go_on(right, expected):
-    assert inside(["black", "hole"], Window((" a",), " black", right)) == expected
+    assert Protection(["black hole"]).keeps(Window((" a",), " black", right)) == expected
 
 
 def test_inference_mode_changes_nothing(dice):

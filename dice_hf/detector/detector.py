@@ -28,6 +28,7 @@ from dice_hf.latent.posterior import Posterior
 from dice_hf.latent.precision import Float32Module
 from dice_hf.text import hiding, messages, possessives
 from dice_hf.text.hiding import Hidden, Passage
+from dice_hf.text.limits import check_size
 from dice_hf.text.protecting import EVERYTHING
 from dice_hf.text.scripts import warn_if_unreadable
 from dice_hf.text.units import Finding, Window
@@ -139,12 +140,18 @@ class DiceDetector(Shareable, Float32Module):
 
         `asides` says how many of each one's last strings are no part of the text that a reply follows.
         """
+        written = [messages.strings(source) for source in sources]
+        for strings in written:
+            check_size(text for _, text in strings)
+
+        def cut(text: str, role: str | None) -> Passage:
+            return Passage.of(
+                text, dials.protection if dials.reads(role) else EVERYTHING, dials.unspaced_names
+            )
+
         rows = [
-            [
-                (n, Passage.of(text, dials.protect if dials.reads(owners[n]) else [EVERYTHING], dials.hide))
-                for n, text in messages.strings(source)
-            ]
-            for source, owners in zip(sources, roles or map(messages.roles, sources), strict=True)
+            [(n, cut(text, owners[n])) for n, text in strings]
+            for strings, owners in zip(written, roles or map(messages.roles, sources), strict=True)
         ]
         for passage in (passage for row in rows for _, passage in row if passage.free):
             warn_if_unreadable(passage.text)

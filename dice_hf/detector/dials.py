@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from dice_hf.latent.energy import And, Energy, Is, as_energy
 from dice_hf.latent.flow import FlowOptions
 from dice_hf.text.people import keys
-from dice_hf.text.protecting import Protected
+from dice_hf.text.protecting import Protected, Protection
+from dice_hf.text.scripts import UnspacedNames
 
 DIALS = ("attributes", "target", "sampler", "solver", "protect", "hide", "roles")
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
@@ -25,6 +27,14 @@ class Dials:
     @property
     def phrases(self) -> list[str]:
         return [item for item in self.protect if isinstance(item, str)]
+
+    @cached_property
+    def protection(self) -> Protection:
+        return Protection(self.protect)
+
+    @cached_property
+    def unspaced_names(self) -> UnspacedNames:
+        return UnspacedNames(self.hide)
 
     def reads(self, role: str | None) -> bool:
         """Text whose role is not known is always read."""

@@ -129,7 +129,7 @@ class Explainer:
         starts, pieces, roles = prompts.written(text, settings)
         (hidden,) = self.detector.hide_each([pieces], settings, [roles])
         stand_ins = {(s.message, place): s.stand_in for s in hidden.spans for place in range(s.start, s.end)}
-        passages = [Passage.of(piece, settings.protect, settings.hide) for piece in pieces]
+        passages = [Passage.of(piece, settings.protection, settings.unspaced_names) for piece in pieces]
         for n, moves in enumerate(self.detector.find(passages, settings)):
             for unit, move in moves.items() if settings.reads(roles[n]) else ():
                 start, end = passages[n].places[unit]

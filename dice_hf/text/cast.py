@@ -6,13 +6,14 @@ never changes once given: a visible word that arrives later and equals one is gi
 
 import copy
 import re
-from collections.abc import Iterable, Sequence
+from collections import ChainMap
+from collections.abc import Iterable, MutableMapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from dice_hf.text import stand_ins
 from dice_hf.text.names import find_name, opens_sentence, without_abbreviations
-from dice_hf.text.people import SUFFIX, People, Person
+from dice_hf.text.people import SUFFIX, Fork, People, Person
 from dice_hf.text.stand_ins import FAMILY, GIVEN, VALUE
 from dice_hf.text.units import LETTERS, Finding, Word, fold
 from dice_hf.text.wording import NUMBER, PRONOUN_SLOTS, capitalised, cased_like
@@ -71,43 +72,56 @@ class Cast:
     ) -> None:
         self.causal = causal
         self.people = people
-        self.labels: dict[str, str] = {}
+        self.labels: MutableMapping[str, str] = {}
         """Each label, with the term that it stands for."""
-        self._issued: set[str] = set()
-        self._visible = {word for phrase in visible for word in LETTERS.findall(fold(phrase))}
+        # All that grows with the text is a mapping, so that `ChainMap` can lay a trial over it.
+        self._issued: MutableMapping[str, None] = {}
+        self._visible: MutableMapping[str, None] = dict.fromkeys(
+            word for phrase in visible for word in LETTERS.findall(fold(phrase))
+        )
+        self._terms: MutableMapping[tuple[str, str], int] = {}
+        self._labelled: MutableMapping[tuple[str, str], str] = {}
+        self._sentence: MutableMapping[int, None] = {}
         self._counts: dict[str, int] = {}
-        self._terms: dict[tuple[str, str], int] = {}
-        self._labelled: dict[tuple[str, str], str] = {}
-        self._sentence: set[int] = set()
         self._plain: set[str] = set()
         self._crowded: set[str] = set()
         for name in names:
             self.people.expect(name)
 
     def copy(self) -> "Cast":
+        return self._branch(dict)
+
+    def _trial(self) -> "Cast":
+        """A copy that costs nothing for the messages before, and holds only until this cast changes."""
+        return self._branch(lambda mapping: ChainMap({}, mapping) if mapping else {})
+
+    def _branch(self, fork: Fork) -> "Cast":
         other = copy.copy(self)
-        vars(other).update({name: copy.copy(value) for name, value in vars(self).items()})
+        for name in ("labels", "_issued", "_visible", "_terms", "_labelled", "_sentence"):
+            setattr(other, name, fork(getattr(self, name)))
+        other.people = self.people.branch(fork)
+        other._counts, other._plain, other._crowded = dict(self._counts), set(self._plain), set(self._crowded)
         return other
+
+    def _see(self, words: Sequence[Word]) -> None:
+        self._visible.update(dict.fromkeys([*(fold(word.text) for word in words), *self._pairs(words)]))
 
     def read_whole(self, words: Sequence[Word]) -> list[Part]:
         """A whole message, in which a name that is found late is also known in what comes before."""
         words = without_abbreviations(words)
         # Twice: a name that is known can draw in a surname that was not.
         for _ in range(2):
-            trial = self.copy()
-            trial._visible.update(fold(word.text) for word in words)
-            trial._visible.update(self._pairs(words))
+            trial = self._trial()
+            trial._see(words)
             parts, _ = trial.read(words)
-            if not (new := trial.people.all[len(self.people.all) :]):
+            if not (new := [trial.people.all[n] for n in range(self.people.count, trial.people.count)]):
                 break
             # An address may come before the name that it is made of.
-            joined = {form for person in trial.people.all for form in person.joined}
-            for person in (person for person in new if person.whole not in joined):
+            for person in [person for person in new if not trial.people.is_joined(person.whole)]:
                 self.people.enter(replace(person, given_stand_in="", family_stand_in=""))
         hidden = {unit for part in parts for unit in range(part.first.unit, part.last.unit + 1)}
-        self._visible.update(fold(word.text) for word in words if word.unit not in hidden)
-        self._visible.update(self._pairs([word for word in words if word.unit not in hidden]))
-        self._crowded.update(role for (role, _), number in trial._terms.items() if number)
+        self._see([word for word in words if word.unit not in hidden])
+        self._crowded.update(kind[1:] for kind, last in trial._counts.items() if kind[0] == "=" and last)
         return self.read(words)[0]
 
     def read(self, words: Sequence[Word], start: int = 0, stop: int | None = None) -> tuple[list[Part], int]:
@@ -124,7 +138,7 @@ class Cast:
             if end > stop:
                 break
             if opens_sentence(word):
-                self._sentence.clear()
+                self._sentence = {}
             if name:
                 parts += self._name(words[index : name[0]], words[name[0] : end])
             elif clash:
@@ -134,7 +148,7 @@ class Cast:
             elif word.finding:
                 parts.append(self._term(words[index:end], word.finding, words[end : end + 1]))
             elif stand_ins.is_name(key):
-                self._visible.add(key)
+                self._visible[key] = None
             index = end
         return parts, index
 
@@ -153,7 +167,7 @@ class Cast:
     def _take(self, key: str) -> bool:
         free = key not in self._visible and key not in self._issued
         if free:
-            self._issued.add(key)
+            self._issued[key] = None
         return free
 
     def _fresh_name(self, pool: str) -> str:
@@ -182,7 +196,7 @@ class Cast:
         finding = next((w.finding for w in words if w.finding and w.finding.slot == "name"), None)
         text = _written(words)
         number = self.people.identify(self._mention(title, words, finding), self._sentence)
-        self._sentence.add(number)
+        self._sentence[number] = None
         person = self.people.all[number]
         has_given, has_family, joined = person.form(text, titled=title is not None)
         if has_given and not person.given_stand_in:

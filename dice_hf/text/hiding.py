@@ -7,11 +7,14 @@ from typing import Any
 
 from dice_hf.text import messages
 from dice_hf.text.cast import LABEL, NAME, TERM, TITLE, Cast, Part
+from dice_hf.text.limits import check_size
 from dice_hf.text.people import People
 from dice_hf.text.pronouns import Pronouns
-from dice_hf.text.protecting import Protected, matched, protected
-from dice_hf.text.restoring import Restorer, Spellings
-from dice_hf.text.units import LETTERS, Finding, Unit, is_cased, located, words_in
+from dice_hf.text.protecting import NOTHING, Protection
+from dice_hf.text.restoring import Restorer
+from dice_hf.text.scripts import UnspacedNames
+from dice_hf.text.spellings import Spellings
+from dice_hf.text.units import LETTERS, Finding, Unit, located, words_in
 from dice_hf.text.wording import NUMBER, PERSON_SLOTS, PRONOUN_SLOTS, Replacement, reword
 
 _BARE_POSSESSIVE = re.compile(r"s(['’]) [a-z]")
@@ -51,14 +54,9 @@ class Passage:
     """The units that are protected."""
 
     @classmethod
-    def of(cls, text: str, protect: Sequence[Protected] = (), names: Sequence[str] = ()) -> "Passage":
-        """In a script without spaces, a known name is cut out of the letters around it."""
-        unspaced = [word for name in names for word in LETTERS.findall(name) if not any(map(is_cased, word))]
-        found = re.finditer("|".join(sorted(unspaced, key=len, reverse=True)) or "(?!)", text)
-        units, places = located(text, [cut for match in found for cut in match.span()])
-        fixed = protected(units, [item for item in protect if isinstance(item, str)])
-        fixed |= matched(text, places, [item for item in protect if isinstance(item, re.Pattern)])
-        return cls(text, units, places, fixed)
+    def of(cls, text: str, protection: Protection = NOTHING, names: UnspacedNames | None = None) -> "Passage":
+        units, places = located(text, list(names.cuts(text)) if names else ())
+        return cls(text, units, places, protection.fixed(text, units, places))
 
     @property
     def free(self) -> list[int]:
@@ -90,6 +88,7 @@ class Hidden:
 
     def restorer(self, after: str = "") -> Restorer:
         """For a reply that comes in pieces. `after` is any hidden text that the reply goes on from."""
+        check_size([after], "after")
         return Restorer(self._spellings, self._pronouns.fresh(continues=bool(after)), after)
 
     def restore(self, reply: str, after: str = "") -> str:
@@ -190,8 +189,10 @@ def hide(
     for number in stopped:
         if (person := mentioned[number]).full.endswith(("Jr", "Sr")) or len(person.family) == 1:
             mentioned[number] = replace(person, full=f"{person.full}.")
+    genders = {number: frozenset() if person.pool else person.genders for number, person in mentioned.items()}
     pronouns = Pronouns(
-        {number: frozenset() if person.pool else person.genders for number, person in mentioned.items()},
+        genders,
+        frozenset(genders.values()),
         frozenset(unnamed - {""}),
         gendered,
         frozenset(LETTERS.findall(written)),

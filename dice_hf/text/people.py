@@ -1,16 +1,20 @@
 """The people of a text, and which of them a mention means."""
 
+import copy
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Container, MutableMapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import Any
 
 from dice_hf.text.units import LETTERS, fold
 
 SUFFIX = re.compile(r"(?i),? (jr|sr|ii|iii|iv)\.?$")
+Fork = Callable[[MutableMapping[Any, Any]], MutableMapping[Any, Any]]
+"""Makes a mapping with the same items, which can be changed without changing the first."""
 NAMESAKES = 32
 """Of those who share one word of a name, this many of the latest are found by it. Whole names always are."""
-_FAMILY = re.compile(r"(?<= )(?:[a-z]+ |St\.? )*[^\W\d_a-z]\S*$|[^ ]+$")
+_FAMILY = re.compile(r"(?<= )(?:[a-z]+ |St\.? )*[^\W\d_a-z]\S*$|(?<![^ ])[^ ]+$")
 
 
 @lru_cache(4096)
@@ -130,15 +134,14 @@ class Person:
 
     def could_be(self, other: "Person") -> bool:
         """Whether a mention fits. "Mrs. Baker" is not "Mr. Baker", nor is "J. Baker" Mary."""
+        if not (other.keys <= self.all_keys or self.keys <= other.all_keys):
+            return False
         if self.title_gender and other.title_gender and self.title_gender != other.title_gender:
             return False
         suffixes = {fold(found[1]) for person in (self, other) if (found := SUFFIX.search(person.full))}
         initialled = any(person.full and not keys(person.given) for person in (self, other))
-        if len(suffixes) > 1 or (
-            initialled and self.given and other.full and fold(self.given[0]) != fold(other.given[0])
-        ):
-            return False
-        return other.keys <= self.all_keys or self.keys <= other.all_keys
+        differs = initialled and self.given and other.full and fold(self.given[0]) != fold(other.given[0])
+        return len(suffixes) < 2 and not differs
 
 
 def _formal_and_plain(first: Person, second: Person) -> bool:
@@ -155,20 +158,32 @@ class People:
 
     def __init__(self, is_ordinary: Callable[[str], bool], whole_names: bool = False) -> None:
         self.is_ordinary, self.whole_names = is_ordinary, whole_names
-        self.all: list[Person] = []
-        self._owners: dict[str, tuple[int, ...]] = {}
+        self.all: MutableMapping[int, Person] = {}
+        self.count = 0
+        self._owners: MutableMapping[str, tuple[int, ...]] = {}
+        self._joined: MutableMapping[str, int] = {}
 
-    def __copy__(self) -> "People":
-        other = People(self.is_ordinary, self.whole_names)
-        other.all, other._owners = self.all[:], dict(self._owners)
+    def branch(self, fork: Fork) -> "People":
+        other = copy.copy(self)
+        other.all, other._owners, other._joined = fork(self.all), fork(self._owners), fork(self._joined)
         return other
+
+    def is_joined(self, word: str) -> bool:
+        """Whether it is someone's name, run together as in an address."""
+        return self._joined.get(word, 0) > 0
 
     def called(self, word: str) -> list[Person]:
         return [self.all[number] for number in self._owners.get(fold(word), ())]
 
     def enter(self, person: Person, number: int | None = None) -> int:
-        number = len(self.all) if number is None else number
-        self.all[number : number + 1] = [person]
+        if number is None:
+            number, self.count = self.count, self.count + 1
+        else:
+            for form in self.all[number].joined:
+                self._joined[form] -= 1
+        for form in person.joined:
+            self._joined[form] = self._joined.get(form, 0) + 1
+        self.all[number] = person
         for key in {*person.all_keys, *person.joined, person.whole}:
             if number not in (owners := self._owners.get(key, ())):
                 self._owners[key] = (*owners, number)[-NAMESAKES:]
@@ -182,7 +197,7 @@ class People:
         else:
             self.identify(person)
 
-    def identify(self, mention: Person, beside: Collection[int] = ()) -> int:
+    def identify(self, mention: Person, beside: Container[int] = ()) -> int:
         """Of several who fit, the one spelled so or of the title's gender, then the latest introduced.
 
         `beside` are those named in the same sentence, where "Mrs. Baker" is not "John Baker". The gender that

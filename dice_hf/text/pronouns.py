@@ -35,6 +35,8 @@ class Pronouns:
 
     people: Mapping[int, frozenset[str]]
     """The genders that were hidden of each named person."""
+    everyone: frozenset[frozenset[str]]
+    """The distinct values of `people`: a few, however many people there are."""
     unnamed: frozenset[str]
     """Those of the hidden pronouns and nouns."""
     gendered: frozenset[str]
@@ -43,7 +45,8 @@ class Pronouns:
     clear: bool = True
     spoken_of: bool = True
     """Whether the prompt is about its people. One who only signs it is not whom a reply's "he" means."""
-    named: frozenset[int] = frozenset()
+    named: frozenset[frozenset[str]] = frozenset()
+    """As `everyone`, of those whom the reply has named."""
     guessed_right: bool = False
     _opening: bool = field(default=True, repr=False)
     _doubt: bool = field(default=False, repr=False)
@@ -64,8 +67,8 @@ class Pronouns:
 
     def mentioned(self, person: int | None) -> None:
         """By a stand-in, or with None by a pronoun that was mended."""
-        if person is not None and person not in self.named:
-            self.named |= {person}
+        if person is not None:
+            self.named |= {self.people[person]}
         self.clear, self._opening, self._doubt = True, False, False
 
     def read(self, word: str, following: str) -> None:
@@ -87,9 +90,8 @@ class Pronouns:
 
     def _gender(self, everyone: bool) -> str:
         """The one gender of all who could be meant, if they have one."""
-        meant = self.people if everyone or not self.named else self.named
-        theirs = [self.people[number] for number in meant]
-        others = self.unnamed.difference(*self.people.values())
+        theirs = self.everyone if everyone or not self.named else self.named
+        others = self.unnamed.difference(*self.everyone)
         genders = others.union(*theirs)
         unknown = not all(theirs) and len(self.people) > 1
         return "" if unknown or len(genders) != 1 else next(iter(genders))

@@ -1,68 +1,112 @@
 """Finds the words that `protect` keeps: in a whole text, and in one that is still being written."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
-from dice_hf.text.units import LETTERS, RIGHT, Unit, Window, fold
+from dice_hf.text.units import LEFT, LETTERS, RIGHT, Unit, Window, fold
 
 Protected = str | re.Pattern[str]
-EVERYTHING = re.compile(".+", re.DOTALL)
+_END = ""
 
 
 def spelled(text: str) -> list[str]:
     return LETTERS.findall(fold(text))
 
 
-def protected(units: Sequence[Unit], phrases: Sequence[str]) -> set[int]:
-    """The numbers of the words that are part of one of the phrases."""
-    wanted = {tuple(spelled(phrase)) for phrase in phrases} - {()}
-    found = [(n, word) for n, unit in enumerate(units) for word in spelled(unit.text)] if wanted else []
-    words = tuple(word for _, word in found)
-    return {
-        number
-        for size in {len(phrase) for phrase in wanted}
-        for first in range(len(words))
-        if words[first : first + size] in wanted
-        for number, _ in found[first : first + size]
-    }
+def _line(before: Sequence[str], word: str, after: Sequence[str], from_start: bool) -> str:
+    """A word of a phrase with its neighbours, in a form that sorts by what comes before it."""
+    return f"{'^' * from_start}{' '.join(before)}|{word}|{''.join(f'{one} ' for one in after)}"
 
 
-def matched(text: str, places: Sequence[tuple[int, int]], patterns: Sequence[re.Pattern[str]]) -> set[int]:
-    """The numbers of the units that a match touches."""
-    found: set[int] = set()
-    ends = [end for _, end in places] if patterns else []
-    for match in (match for pattern in patterns for match in pattern.finditer(text) if match[0]):
-        number = bisect_right(ends, match.start())
-        while number < len(places) and places[number][0] < match.end():
-            found.add(number)
-            number += 1
-    return found
+class Protection:
+    """Phrases are indexed once, so that their number adds nothing to the cost of a word."""
 
+    def __init__(self, protect: Iterable[Protected] = ()) -> None:
+        items = list(protect)
+        self._patterns = [item for item in items if isinstance(item, re.Pattern)]
+        self._phrases = {tuple(spelled(item)) for item in items if isinstance(item, str)} - {()}
+        self._words = {word for phrase in self._phrases for word in phrase}
 
-def keeps(protect: Sequence[Protected], window: Window) -> bool:
-    """In a text that is still being written. A pattern sees the window alone."""
-    before = "".join(window.left)
-    text, end = before + window.word + "".join(window.right), len(before + window.word)
-    place = [(end - len(window.word.lstrip()), end)]
-    return any(
-        inside(spelled(p), window) if isinstance(p, str) else matched(text, place, [p]) for p in protect
-    )
+    def fixed(self, text: str, units: Sequence[Unit], places: Sequence[tuple[int, int]]) -> set[int]:
+        """The numbers of a whole text's units that are part of a phrase, or that a match touches."""
+        return {*self._in_phrases(units), *self._matched(text, places)}
 
+    def keeps(self, window: Window) -> bool:
+        """In a text that is still being written. A pattern sees the window alone."""
+        if self._phrases and self._inside(window):
+            return True
+        if not self._patterns:
+            return False
+        before = "".join(window.left)
+        text, end = before + window.word + "".join(window.right), len(before + window.word)
+        return next(self._matched(text, [(end - len(window.word.lstrip()), end)]), None) is not None
 
-def inside(phrase: list[str], window: Window) -> bool:
-    """Whether the word is part of the phrase, as far as its window can tell."""
-    left, right = spelled("".join(window.left)), spelled("".join(window.right))
-    ended = bool(right) and not window.right[-1][-1:].isalpha()
-    for index, word in enumerate(phrase):
-        if [word] == spelled(window.word) and (left or not index):
-            before = zip(reversed(phrase[:index]), reversed(left), strict=False)
-            rest = phrase[index + 1 :]
-            # The last unit may be a word that is still growing; a full window with no word ends the phrase.
-            begun = f"{' '.join(rest)} ".startswith(
-                " ".join(right[: len(rest)]) + " " * (ended or len(right) > len(rest))
-            )
-            goes_on = not rest or (begun and (right or len(window.right) < RIGHT))
-            if goes_on and all(a == b for a, b in before):
+    @cached_property
+    def _trie(self) -> dict[str, Any]:
+        root: dict[str, Any] = {}
+        for phrase in self._phrases:
+            node = root
+            for word in (*phrase, _END):
+                node = node.setdefault(word, {})
+        return root
+
+    def _in_phrases(self, units: Sequence[Unit]) -> Iterator[int]:
+        if not self._phrases:
+            return
+        found = [(number, word) for number, unit in enumerate(units) for word in spelled(unit.text)]
+        done = 0
+        for first in range(len(found)):
+            node, end = self._trie, first
+            while end < len(found) and found[end][1] in node:
+                node, end = node[found[end][1]], end + 1
+                if _END in node and end > done:
+                    yield from (number for number, _ in found[max(first, done) : end])
+                    done = end
+
+    def _matched(self, text: str, places: Sequence[tuple[int, int]]) -> Iterator[int]:
+        ends = [end for _, end in places] if self._patterns else []
+        for match in (match for pattern in self._patterns for match in pattern.finditer(text) if match[0]):
+            number = bisect_right(ends, match.start())
+            while number < len(places) and places[number][0] < match.end():
+                yield number
+                number += 1
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        """Every way in which a window can show a word of a phrase."""
+        return sorted(
+            {
+                _line(phrase[index - seen : index], word, phrase[index + 1 : index + 1 + LEFT], seen == index)
+                for phrase in self._phrases
+                for index, word in enumerate(phrase)
+                for seen in range(min(index, 1), min(index, LEFT) + 1)
+            }
+        )
+
+    def _line_from(self, start: str) -> str:
+        place = bisect_left(self._lines, start)
+        return self._lines[place] if place < len(self._lines) else ""
+
+    def _inside(self, window: Window) -> bool:
+        """Whether the word is part of a phrase, as far as its window can tell."""
+        if len(own := spelled(window.word)) != 1 or own[0] not in self._words:
+            return False
+        left, right = spelled("".join(window.left))[-LEFT:], spelled("".join(window.right))
+        # The last unit may be a word that is still growing; a full window with no word ends the phrase.
+        growing = bool(right) and window.right[-1][-1:].isalpha()
+        may_go_on = bool(right) or len(window.right) < RIGHT
+        for before, from_start in [(left, False), *((left[n:], True) for n in range(len(left) + 1))]:
+            *shorter, seen = (_line(before, own[0], right[:n], from_start) for n in range(len(right) + 1))
+            if any(self._line_from(line) == line for line in (*shorter, seen)):
                 return True
-    return False
+            begun = seen.rstrip() if growing else seen
+            if may_go_on and self._line_from(begun).startswith(begun):
+                return True
+        return False
+
+
+NOTHING = Protection()
+EVERYTHING = Protection([re.compile(".+", re.DOTALL)])

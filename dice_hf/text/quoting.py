@@ -4,6 +4,7 @@ import json
 import re
 
 _APOSTROPHES = {"sql": "''", "yaml": "''", "yml": "''", "sh": "'\\''", "bash": "'\\''", "shell": "'\\''"}
+_LONGEST_LANGUAGE = 16
 _IN_A_WORD = re.compile(r"(?:\w\w|[^\Wfrbu])$")
 
 
@@ -35,7 +36,7 @@ class Quoting:
             # An apostrophe in a comment opens no string for longer than its line.
             self._naming, self._quote, self._escaped, self._inline = False, "", False, False
         elif self._naming:
-            self._language += character.strip().lower()
+            self._language = (self._language + character.strip().lower())[:_LONGEST_LANGUAGE]
         elif self._escaped:
             self._escaped = False
         elif self._quote:

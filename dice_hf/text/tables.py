@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from dice_hf.text.units import Unit, located
 
-_KEY = re.compile(r"[\s\"*]*((?:[^\W\d][\w/'’#.()-]* ?){1,4})[\s\"*]*$")
+_KEY = re.compile(r"[\s\"*]*((?:[^\W\d][\w/'’#.()-]*+ ?){1,4})[\s\"*]*$")
 _RULE = re.compile(r"[\s|:]*-[\s|:-]*")
 _CELL = {
     mark: re.compile(rf'(?:^|(?<={re.escape(mark)}))(?: ?"(?:[^"]|"")*")?[^{re.escape(mark)}]*')

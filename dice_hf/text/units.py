@@ -86,15 +86,17 @@ def words_in(
     units: Sequence[Unit], findings: Mapping[int, Finding], fixed: Container[int], first: int = 0
 ) -> list[Word]:
     """The words among `units`, which are numbered from `first`. A special token counts as a line break."""
-    found, gaps = [], [""]
+    found = []
+    between: list[list[str]] = [[]]
     for number, unit in enumerate(units, first):
         if unit.is_word or number in findings:
             letters = unit.text.lstrip(LEAD)
-            gaps[-1] += unit.text[: -len(letters)]
+            between[-1].append(unit.text[: -len(letters)])
             found.append((number, letters))
-            gaps.append("")
+            between.append([])
         else:
-            gaps[-1] += unit.text or "\n"
+            between[-1].append(unit.text or "\n")
+    gaps = list(map("".join, between))
     return [
         Word(number, letters, gaps[n], gaps[n + 1], findings.get(number), number not in fixed)
         for n, (number, letters) in enumerate(found)

@@ -57,6 +57,7 @@ class Prompts:
     def _roles(self, stretches: Sequence[_Stretch], dials: Dials) -> list[str | None]:
         """Of each piece that someone wrote, going by the template's text before it. In doubt it is read."""
         roles, before = [], ""
+        reach = max((len(opening) for _, opening in self._openings), default=1)
         for stretch in stretches:
             if not stretch.pieces:
                 before += "".join(map(self.codec.backend.id_to_token, stretch.tokens))
@@ -64,7 +65,7 @@ class Prompts:
                 if number % 2 == 0:
                     possible = roles_after(before + piece[: len(piece) - len(piece.lstrip())], self._openings)
                     roles.append(max(possible, key=dials.reads, default=None))
-                before += piece
+                before = (before + piece)[-reach:]
         return roles
 
     def written(self, text: str, dials: Dials) -> tuple[list[int], list[str], list[str | None]]:

@@ -41,5 +41,5 @@ def advance(
 
     cast = cast.copy()
     closed, start = cast.read(words, start, sum(word.unit < end - 1 for word in words))
-    people, labels = tuple(cast.people.all), tuple(cast.labels.items())
+    people, labels = tuple(cast.people.all.values()), tuple(cast.labels.items())
     return Update(settled, parts + closed + cast.read(words, start)[0], people, labels)

@@ -21,7 +21,6 @@ from dice_hf.model.words.naming import Naming, Redirects
 from dice_hf.model.words.segmenter import Segmenter, is_movable
 from dice_hf.text.cast import Cast, Part
 from dice_hf.text.people import People
-from dice_hf.text.protecting import keeps
 from dice_hf.text.scripts import warn_if_unreadable
 from dice_hf.text.units import RIGHT, Unit, Window, window
 
@@ -104,7 +103,7 @@ class Reader:
     ) -> None:
         self.segmenter, self.mover, self.strength = segmenter, mover, settings.strength
         self._inputs = Inputs(segmenter, codebooks, settings.strength)
-        self._protected = settings.protect
+        self._protection = settings.protection
         self._start = None
         if mover and settings.stand_ins and settings.strength >= COLLAPSE_FROM:
             people = People(mover.is_ordinary, mover.finds_whole_names)
@@ -139,9 +138,7 @@ class Reader:
                     n: window(units, n) for n in range(first, len(units)) if self.mover and units[n].is_word
                 }
                 fixed = {
-                    n
-                    for n, seen in words.items()
-                    if not is_movable(units, n) or (self._protected and keeps(self._protected, seen))
+                    n for n, seen in words.items() if not is_movable(units, n) or self._protection.keeps(seen)
                 }
                 windows = {n: seen for n, seen in words.items() if n not in fixed}
                 stops.append(_Stop(len(reading.tokens), len(units), first, windows, fixed, units[-1]))

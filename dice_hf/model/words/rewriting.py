@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dice_hf.model.feeding import Feeder
 from dice_hf.model.settings import Settings
 from dice_hf.model.words.segmenter import is_movable
-from dice_hf.text.protecting import keeps
 from dice_hf.text.scripts import warn_if_unreadable
 from dice_hf.text.units import window
 from dice_hf.text.wording import Replacement, reword
@@ -19,7 +18,7 @@ def rewrite_words(feeder: Feeder, texts: Sequence[str], settings: Settings) -> l
         (row, n): window(units, n)
         for row, (units, _) in enumerate(rows)
         for n in range(len(units))
-        if is_movable(units, n) and not keeps(settings.protect, window(units, n))
+        if is_movable(units, n) and not settings.protection.keeps(window(units, n))
     }
     moves = feeder.detector.mover(settings).words(list(windows.values()))
     changes: list[list[Replacement]] = [[] for _ in texts]
