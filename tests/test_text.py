@@ -20,7 +20,7 @@ def test_tokens_join_into_words(family):
     text = "The stepmother's car, Zoe said"
     units, places = SEGMENTERS[family].located(text)
     words = [text[start:end] for unit, (start, end) in zip(units, places, strict=True) if unit.is_word]
-    assert words == ["The", "stepmother", "s", "car", "Zoe", "said"]
+    assert words == ["The", "stepmother", "car", "Zoe", "said"]
 
 
 def test_the_encoder_reads_a_compound_as_its_two_words():
@@ -40,7 +40,7 @@ def test_what_only_looks_like_a_compound_stays_whole(word):
 def test_each_word_is_found_where_it_stands(text):
     units, places = SEGMENTERS["gpt2"].located(text)
     for unit, (start, end) in zip(units, places, strict=True):
-        assert not unit.is_word or text[start:end] == unit.text.lstrip(" (-")
+        assert not unit.is_word or text[start:end] == unit.text.lstrip()
 
 
 @QUICK

@@ -3,7 +3,7 @@
 from functools import cache
 
 import torch
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, BertConfig, BertModel, PreTrainedTokenizerFast
 
 TEXT = [
@@ -24,14 +24,32 @@ FAMILIES = {
     "gemma": GROUPED | {"head_dim": 16},
 }
 SENTENCEPIECE = {"llama", "mistral", "gemma"}
+_LEAD = r"[^\r\n\p{L}\p{N}]?"
+_CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
+_UPPER, _LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+_CASED = rf"{_LEAD}(?:{_UPPER}*{_LOWER}+|{_UPPER}+{_LOWER}*)"
+_REST = r" ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+GLUING = {
+    "llama-3": rf"{_CONTRACTION}|{_LEAD}\p{{L}}+|\p{{N}}{{1,3}}|{_REST}",
+    "qwen": rf"{_CONTRACTION}|{_LEAD}\p{{L}}+|\p{{N}}|{_REST}",
+    "tekken": rf"{_CASED}|\p{{N}}|{_REST}",
+    "o200k": rf"{_CASED}{_CONTRACTION}?|\p{{N}}{{1,3}}|{_REST}",
+}
+"""Pre-tokenizers that let a mark into a word's token."""
 LETTERS = [chr(code) for code in range(33, 127)]
 
 
 @cache
 def _trained(style, extra=""):
-    if style == "bytes":
+    if style != "pieces":
         tokenizer = Tokenizer(models.BPE())
         tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        if style in GLUING:
+            steps = pre_tokenizers.Split(Regex(GLUING[style]), "isolated")
+            as_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+            tokenizer.pre_tokenizer = pre_tokenizers.Sequence([steps, as_bytes])
+        if style == "qwen":
+            tokenizer.normalizer = normalizers.NFC()
         tokenizer.decoder = decoders.ByteLevel()
         alphabet = pre_tokenizers.ByteLevel.alphabet()
     else:
@@ -50,11 +68,11 @@ def _trained(style, extra=""):
     return tokenizer.to_str()
 
 
-def tiny_tokenizer(family="gpt2", extra=""):
+def tiny_tokenizer(family="gpt2", extra="", style=None):
     """Byte-level with no BOS added, or SentencePiece-style with one. Each `extra` word is one token."""
     return PreTrainedTokenizerFast(
         tokenizer_object=Tokenizer.from_str(
-            _trained("pieces" if family in SENTENCEPIECE else "bytes", extra)
+            _trained(style or ("pieces" if family in SENTENCEPIECE else "bytes"), extra)
         ),
         bos_token="<s>",
         eos_token="</s>",
@@ -64,9 +82,9 @@ def tiny_tokenizer(family="gpt2", extra=""):
     )
 
 
-def tiny_decoder(family="gpt2", seed=0, extra="", **shape):
+def tiny_decoder(family="gpt2", seed=0, extra="", style=None, **shape):
     """A random causal LM and its tokenizer."""
-    tokenizer = tiny_tokenizer(family, extra)
+    tokenizer = tiny_tokenizer(family, extra, style)
     special = {"bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
     config = AutoConfig.for_model(
         family,

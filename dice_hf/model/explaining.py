@@ -23,11 +23,11 @@ from dice_hf.model.text.generation import check_fit, context_length
 from dice_hf.model.text.prompts import Prompts
 from dice_hf.model.words.cache import DiceCache
 from dice_hf.model.words.reading import Reading
-from dice_hf.model.words.segmenter import Segmenter
+from dice_hf.model.words.segmenter import Segmenter, places
 from dice_hf.text import messages
 from dice_hf.text.cast import LABEL, NAME
 from dice_hf.text.hiding import Passage
-from dice_hf.text.units import LEAD, sentences
+from dice_hf.text.units import sentences
 
 INTERVALS = 40
 # Smaller changes of probability are rounding.
@@ -136,12 +136,11 @@ class Explainer:
                 yield self._word(text, starts[n] + start, starts[n] + end, move, stand_ins.get((n, start)))
 
     def _words(self, text: str, reading: Reading, offsets: list[tuple[int, int]]) -> Iterator[MovedSpan]:
-        ends = [unit.start for unit in reading.units[1:]] + [len(offsets)]
+        spans = places(text, reading.units, offsets)
         whole = (part for part in reading.parts if part.kind in (NAME, LABEL))
         stand_ins = {n: part.stand_in for part in whole for n in range(part.first.unit, part.last.unit + 1)}
-        for unit, word, move in reading.mentions:
-            end = offsets[ends[unit] - 1][1]
-            yield self._word(text, end - len(word.lstrip(LEAD)), end, move, stand_ins.get(unit))
+        for unit, _, move in reading.mentions:
+            yield self._word(text, *spans[unit], move, stand_ins.get(unit))
 
     def _sentences(self, text: str) -> Iterator[MovedSpan]:
         parts, position, settings = sentences(text), 0, self.settings

@@ -10,10 +10,10 @@ LEFT = 6
 RIGHT = 2
 """Units that a word's latent sees on each side. The bound on the right keeps scoring causal and cheap."""
 
-LEAD = ' ("-'
-"""What a word's unit may hold before its letters."""
 _MARKS = "".join(chr(code) for code in range(0x300, 0x2000) if unicodedata.category(chr(code))[0] == "M")
 LETTERS = re.compile(rf"[^\W\d_](?:[^\W\d_]|[{_MARKS}])*")
+GOES_ON = re.compile(rf"[^\W\d_]|[{_MARKS}]")
+"""A character that makes a word before it longer."""
 # JSON's escapes: a letter's belongs to its word, and any other is a mark, or "\\n" would join the next word.
 _ESCAPED_LETTER = r"\\u(?!00[0-9abAB]|00[dfDF]7|2|30[0-3]|[dD][89a-fA-F]|[efEF])[0-9a-fA-F]{4}"
 _ESCAPE = r"\\(?:[nrt]|u[0-9a-fA-F]{4})"
@@ -31,6 +31,8 @@ class Unit(NamedTuple):
     text: str
     is_word: bool
     is_marker: bool = False
+    glued: bool = False
+    """Whether it shares tokens with the unit before it, as in "/she". Both then have the same `start`."""
 
 
 class Window(NamedTuple):
@@ -71,6 +73,11 @@ def located(text: str, cuts: Sequence[int] = ()) -> tuple[list[Unit], list[tuple
     return units, [(match.start() + match[0].startswith(" "), match.end()) for match in found]
 
 
+def cut(text: str) -> list[tuple[str, bool]]:
+    """The units of a text exactly as it has them, each with whether it is a word."""
+    return [(match[0], bool(match["word"])) for match in _UNIT.finditer(text)]
+
+
 def is_cased(character: str) -> bool:
     """Scripts without capitals may also be without spaces, so their letters do not make a word go on."""
     return character.islower() or character.isupper()
@@ -90,7 +97,7 @@ def words_in(
     between: list[list[str]] = [[]]
     for number, unit in enumerate(units, first):
         if unit.is_word or number in findings:
-            letters = unit.text.lstrip(LEAD)
+            letters = unit.text.removeprefix(" ")
             between[-1].append(unit.text[: -len(letters)])
             found.append((number, letters))
             between.append([])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from dice_hf.detector.roles import Entry
 from dice_hf.latent.codebook import Codebook
 from dice_hf.model.settings import COLLAPSE_FROM
-from dice_hf.model.words.segmenter import Segmenter
+from dice_hf.model.words.segmenter import Segmenter, clusters
 from dice_hf.text.cast import LABEL, NAME, TERM, Part
 from dice_hf.text.stand_ins import letter
 from dice_hf.text.units import Unit
@@ -25,6 +25,10 @@ class Input(NamedTuple):
     """For a role's second or later term: the entry is shifted from the first of two letters to the other."""
 
 
+def _plain(tokens: Sequence[int]) -> tuple[Input, ...]:
+    return tuple(Input((token,)) for token in tokens)
+
+
 def _start(units: Sequence[Unit], part: Part) -> int:
     """The space before a rare name may have a token of its own, which would tell of the name."""
     first = part.first.unit
@@ -39,7 +43,7 @@ class Inputs:
         before = "".join(unit.text for unit in lead).removesuffix(part.first.text)
         spelled = self.segmenter.codec.spell(before + part.stand_in)
         if self.strength == 1:
-            return tuple(Input((token,)) for token in spelled)
+            return _plain(spelled)
         return tuple(Input(tuple(tokens), toward=token) for token in spelled)
 
     def __call__(
@@ -65,16 +69,14 @@ class Inputs:
             same_role = other in moved and moved[other].role_name == moved[index].role_name
             return other if collapse and same_role else None
 
-        inputs: list[tuple[Input, ...]] = []
-        for index in span:
-            end = units[index + 1].start if index + 1 < span.stop else token_count
-            own, text = tuple(tokens[units[index].start : end]), units[index].text
-            folded: list[tuple[Input, ...]] = [()] * (len(own) - 1)
+        def changed(index: int, own: tuple[int, ...], end: int) -> tuple[Input, ...] | None:
+            """What stands for a unit with these tokens, or None if they stay."""
+            text = units[index].text
             if part := replaced.get(index):
                 lead = units[_start(units, part) : part.first.unit + 1]
                 ends = index == part.last.unit
-                inputs += [*folded, self._stand_in(part, lead, tokens[lead[0].start : end]) if ends else ()]
-            elif index not in moved:
+                return self._stand_in(part, lead, tokens[lead[0].start : end]) if ends else ()
+            if index not in moved:
                 if (
                     collapse
                     and (index + 1 in moved or index + 1 in replaced)
@@ -82,25 +84,39 @@ class Inputs:
                 ):
                     # "An" would give away the first letter of the word that moved.
                     spell = self.segmenter.spaced if text[0] == " " else self.segmenter.encode
-                    inputs += [*folded, (Input(tuple(spell(text.strip()[0]))),)]
-                elif text == "-" and index - 1 in moved and joins(index - 1, 1) is not None:
-                    inputs.append(())
-                else:
-                    inputs += [(Input((token,)),) for token in own]
-            elif joins(index, 1) is not None:
-                inputs += [*folded, ()]
+                    return (Input(tuple(spell(text.strip()[0]))),)
+                return () if text == "-" and index - 1 in moved and joins(index - 1, 1) is not None else None
+            if joins(index, 1) is not None:
+                return ()
+            head = index
+            while (earlier := joins(head, -1)) is not None:
+                head = earlier
+            entry = Input(own, self.codebooks(moved[index]), moved[index].index, units[head].text[0] != " ")
+            if number := numbers.get(index):
+                entry = entry._replace(apart=tuple(self.segmenter.spaced(letter(n)) for n in (0, number)))
+            if not collapse:
+                return tuple(entry._replace(tokens=(token,)) for token in own)
+            # At full strength the tokens play no part, and leaving them out saves feeding it again.
+            return (entry if self.strength < 1 else entry._replace(tokens=()),)
+
+        inputs: list[tuple[Input, ...]] = []
+        for cluster, end in clusters(units, span, token_count):
+            given = tuple(tokens[units[cluster[0]].start : end])
+            # Units that share a token are spelled apart, so a mark reaches the decoder without its word.
+            owns = (
+                [tuple(self.segmenter.codec.spell(units[n].text)) for n in cluster]
+                if cluster[1:]
+                else [given]
+            )
+            changes = [changed(index, own, end) for index, own in zip(cluster, owns, strict=True)]
+            if all(change is None for change in changes):
+                inputs += zip(_plain(given))
+                continue
+            fed = [
+                _plain(own) if change is None else change for own, change in zip(owns, changes, strict=True)
+            ]
+            if collapse or cluster[1:]:
+                inputs += [*[()] * (len(given) - 1), sum(fed, ())]
             else:
-                head = index
-                while (earlier := joins(head, -1)) is not None:
-                    head = earlier
-                entry = Input(
-                    own, self.codebooks(moved[index]), moved[index].index, units[head].text[0] != " "
-                )
-                if number := numbers.get(index):
-                    entry = entry._replace(apart=tuple(self.segmenter.spaced(letter(n)) for n in (0, number)))
-                if not collapse:
-                    inputs += [(entry._replace(tokens=(token,)),) for token in own]
-                else:
-                    # At full strength the tokens play no part, and leaving them out saves feeding it again.
-                    inputs += [*folded, (entry if self.strength < 1 else entry._replace(tokens=()),)]
+                inputs += zip(fed[0])
         return inputs

@@ -57,12 +57,12 @@ class View(NamedTuple):
 
 class _Stop(NamedTuple):
     tokens: int
-    units: int
     first_open: int
+    open_units: list[Unit]
+    """As they were then. Later tokens may have changed the last two."""
     windows: dict[int, Window]
     fixed: set[int]
     """The open words that must stay."""
-    last: Unit
 
 
 @dataclass
@@ -126,14 +126,14 @@ class Reader:
 
     def _scan(self, reading: Reading, tokens: Sequence[int], views: int) -> list[_Stop]:
         stops, units = [], reading.units
-        known = len(units)
-        if self.mover and not known:
+        changed = len(units) - 1
+        if self.mover and not units:
             warn_if_unreadable(self.segmenter.codec.decode([t for t in tokens if self.segmenter.piece(t)]))
         for count, token in enumerate(tokens):
-            self.segmenter.push(units, len(reading.tokens), token)
             reading.tokens.append(token)
+            changed = min(changed, self.segmenter.push(units, reading.tokens, len(reading.tokens) - 1))
             if count >= len(tokens) - max(views, 1):
-                first = max(0, known - 1 - RIGHT)
+                first = max(0, changed - RIGHT)
                 words = {
                     n: window(units, n) for n in range(first, len(units)) if self.mover and units[n].is_word
                 }
@@ -141,16 +141,15 @@ class Reader:
                     n for n, seen in words.items() if not is_movable(units, n) or self._protection.keeps(seen)
                 }
                 windows = {n: seen for n, seen in words.items() if n not in fixed}
-                stops.append(_Stop(len(reading.tokens), len(units), first, windows, fixed, units[-1]))
-                known = len(units)
+                stops.append(_Stop(len(reading.tokens), first, units[first:], windows, fixed))
+                changed = len(units) - 1
         return stops
 
     def _cast(self, reading: Reading, stop: _Stop, before: Casting) -> Redirects:
         first = max(0, before.settled - casting.BEHIND)
         reading.fixed = frozenset(n for n in reading.fixed if first <= n < stop.first_open) | stop.fixed
         findings = {mention.unit: mention.move.finding for mention in _since(reading.mentions, first)}
-        units = [*reading.units[first : stop.units - 1], stop.last]
-        update = casting.advance(before, units, first, findings, set(reading.fixed))
+        update = casting.advance(before, reading.units[first:], first, findings, set(reading.fixed))
         while reading.parts and reading.parts[-1].first.unit >= before.settled:
             reading.parts.pop()
         reading.casting, reading.parts[len(reading.parts) :] = update.casting, update.parts
@@ -166,7 +165,8 @@ class Reader:
     def _settle(
         self, reading: Reading, stop: _Stop, moves: dict[Window, Move | None], nodes: list[Node]
     ) -> View:
-        mentions = reading.mentions
+        mentions, units = reading.mentions, reading.units
+        units[stop.first_open :] = stop.open_units
         while mentions and mentions[-1].unit >= stop.first_open:
             mentions.pop()
         mentions += [Mention(n, w.word.strip(), move) for n, w in stop.windows.items() if (move := moves[w])]
@@ -175,16 +175,13 @@ class Reader:
         first, redirects = max(0, stop.first_open - 2), None
         if before := reading.casting or self._start:
             first, redirects = max(0, min(first, before.settled - 2)), self._cast(reading, stop, before)
+        while units[first].glued:
+            first -= 1
         moved = {mention.unit: mention.move.entry for mention in _since(mentions, first - 2 * MENTIONS)}
         parts = list(takewhile(lambda part: part.last.unit >= first, reversed(reading.parts)))
-        # Later tokens may have grown the last word since this stop.
-        grown, reading.units[stop.units - 1] = reading.units[stop.units - 1], stop.last
-        inputs = self._inputs(
-            reading.units, reading.tokens, range(first, stop.units), stop.tokens, moved, parts
-        )
-        reading.units[stop.units - 1] = grown
+        inputs = self._inputs(units, reading.tokens, range(first, len(units)), stop.tokens, moved, parts)
 
-        start = reading.units[first].start
+        start = units[first].start
         old = reading.inputs[start:]
         same = next((n for n, (a, b) in enumerate(zip(old, inputs, strict=False)) if a != b), len(old))
         del reading.branch[len(reading.branch) - sum(map(len, old[same:])) :]
@@ -193,6 +190,5 @@ class Reader:
             nodes.append(Node(fresh, len(reading.branch), reading.branch[-1] if reading.branch else -1))
             reading.branch.append(reading.nodes)
             reading.nodes += 1
-        last = stop.last.text
-        recent = "".join(unit.text for unit in reading.units[max(0, stop.units - 5) : stop.units - 1]) + last
-        return View(reading.branch[-1], tuple(mentions[-MENTIONS:]), stop.units - 1, last, recent, redirects)
+        last, recent = units[-1].text, "".join(unit.text for unit in units[-5:])
+        return View(reading.branch[-1], tuple(mentions[-MENTIONS:]), len(units) - 1, last, recent, redirects)

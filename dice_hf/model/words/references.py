@@ -153,8 +153,7 @@ class References(Float32Module):
     def _spelling(self, mention: Mention) -> tuple[int, ...]:
         assert self.segmenter is not None
         common_noun = mention.move.entry.slot in NOUN_SLOTS
-        word = mention.word.lstrip('("-')
-        return self.segmenter.spaced(word.lower() if common_noun else word)
+        return self.segmenter.spaced(mention.word.lower() if common_noun else mention.word)
 
     def _repeats(self, logits: Tensor, found: list[tuple[int, View]], strength: float) -> Tensor:
         kept: list[int] = []

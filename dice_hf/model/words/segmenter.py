@@ -1,30 +1,39 @@
 """Groups a decoder's tokens into words, one token at a time."""
 
 import re
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dice_hf.model.template import scaffolding
 from dice_hf.text.tokens import Codec
-from dice_hf.text.units import LEAD, Unit
+from dice_hf.text.units import GOES_ON, LETTERS, Unit, cut
 
-_WORD_START = re.compile(r"[ (\"-]?[^\W\d_]+")
+LONGEST_WORD = 1000
+"""Letters. A longer run is several words, or each token would copy all of it."""
+_PART = "\N{REPLACEMENT CHARACTER}"
+_MOST_PARTS = 8
+"""Tokens to wait for a character's last byte. A text may hold the replacement character itself."""
+_CONTRACTION = re.compile(r"['’]\w{0,2}")
 _ROLE_MARKERS = frozenset({"system", "user", "assistant", "model", "tool"})
 
 
 class Segmenter:
+    """Words end where they do in the text, though a token may hold a mark too, or half a letter."""
+
     def __init__(self, tokenizer: Any) -> None:
         self.codec = Codec(tokenizer)
         # A special token is an empty unit: the encoder never sees it.
         self._pieces: dict[int, str] = dict.fromkeys(self.codec.special, "")
+        self._added = frozenset(token.content for token in tokenizer.added_tokens_decoder.values())
         self._anchor = self.encode("a")
         self._spaced: dict[str, tuple[int, ...]] = {}
         # The chat template's own words, as they stand after each of their tokens.
         self._markers: set[str] = set()
         units: list[Unit] = []
-        for position, token in enumerate(self.encode(scaffolding(tokenizer))):
-            self.push(units, position, token)
-            self._markers.add(units[-1].text.strip())
+        for position in range(len(tokens := self.encode(scaffolding(tokenizer)))):
+            changed = self.push(units, tokens, position)
+            self._markers.update(unit.text.strip() for unit in units[changed:])
 
     def encode(self, text: str) -> list[int]:
         return self.codec.encode(text)
@@ -42,28 +51,76 @@ class Segmenter:
             self._pieces[token] = self.codec.decode([token])
         return self._pieces[token]
 
-    def push(self, units: list[Unit], position: int, token: int) -> None:
-        """Extend `units` by the token at `position`."""
-        piece = self.piece(token)
-        if units and units[-1].is_word and piece.isalpha():
-            units[-1] = units[-1]._replace(text=units[-1].text + piece)
-        else:
-            units.append(Unit(position, piece, _WORD_START.fullmatch(piece) is not None))
-        if self._markers:
-            units[-1] = units[-1]._replace(is_marker=units[-1].text.strip() in self._markers)
+    def _cut(self, text: str) -> list[tuple[str, bool]]:
+        """Texts of units, each with whether it is a word."""
+        if text.endswith(_PART) or not LETTERS.search(text):
+            return [(text, False)]
+        parts = cut(text)
+        return [(text, False)] if len(parts) > 1 and (_PART in text or text in self._added) else parts
 
-    def units(self, tokens: Iterable[int]) -> list[Unit]:
+    def push(self, units: list[Unit], tokens: Sequence[int], position: int) -> int:
+        """Extend `units` by the token at `position`. Returns the number of the first unit that changed."""
+        text, start, glued = self.piece(tokens[position]), position, False
+        if _PART in text and units and units[-1].text.endswith(_PART):
+            begun = units[-1].start
+            if position - begun < _MOST_PARTS:
+                text, start, glued = self.codec.decode(tokens[begun : position + 1]), begun, units.pop().glued
+        if units and GOES_ON.match(text) and _PART not in text:
+            last = units[-1]
+            # "'M" is a contraction until "uslim" follows it.
+            if len(last.text) < LONGEST_WORD if last.is_word else _CONTRACTION.fullmatch(last.text):
+                text, start, glued = last.text + text, last.start, units.pop().glued
+        changed = len(units)
+        for part, is_word in self._cut(text):
+            units.append(Unit(start, part, is_word, part.strip() in self._markers, glued))
+            glued = True
+        return changed
+
+    def units(self, tokens: Sequence[int]) -> list[Unit]:
         units: list[Unit] = []
-        for position, token in enumerate(tokens):
-            self.push(units, position, token)
+        for position in range(len(tokens)):
+            self.push(units, tokens, position)
         return units
 
     def located(self, text: str) -> tuple[list[Unit], list[tuple[int, int]]]:
-        """The units of a text, and the characters that each one's letters cover."""
+        """The units of a text, and the characters that each covers after its space."""
         encoding = self.codec.backend.encode(text, add_special_tokens=False)
-        units, offsets = self.units(encoding.ids), encoding.offsets
-        ends = [offsets[unit.start - 1][1] for unit in units[1:]] + [end for _, end in offsets[-1:]]
-        return units, [(end - len(u.text.lstrip(LEAD)), end) for u, end in zip(units, ends, strict=True)]
+        units = self.units(encoding.ids)
+        return units, places(text, units, encoding.offsets)
+
+
+def clusters(units: Sequence[Unit], span: range, token_count: int) -> Iterator[tuple[range, int]]:
+    """The runs of units that share tokens, each with the position after its last. Most have one unit."""
+    first = span.start
+    for index in span:
+        if index + 1 == span.stop or not units[index + 1].glued:
+            yield range(first, index + 1), units[index + 1].start if index + 1 < span.stop else token_count
+            first = index + 1
+
+
+def _size(unit: str, text: str, end: int) -> int:
+    """Of the unit in the text, which may write apart the accents that the tokenizer has composed."""
+    if text.endswith(unit, 0, end):
+        return len(unit)
+    apart = unicodedata.normalize("NFD", unit)
+    sizes = range(len(unit), len(apart) + 1)
+    return next((n for n in sizes if unicodedata.normalize("NFD", text[end - n : end]) == apart), len(unit))
+
+
+def places(text: str, units: Sequence[Unit], offsets: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Counted back from the tokens' ends: tokenizers differ over where a token with a space starts."""
+    found: list[tuple[int, int]] = []
+    for cluster, after in clusters(units, range(len(units)), len(offsets)):
+        end, backwards = offsets[after - 1][1], []
+        # A tokenizer that composes accents leaves the last one out of its offsets.
+        while units[cluster[-1]].is_word and end < len(text) and unicodedata.combining(text[end]):
+            end += 1
+        for index in reversed(cluster):
+            size = _size(units[index].text.removeprefix(" "), text, end)
+            backwards.append((end - size, end))
+            end -= size + units[index].text.startswith(" ")
+        found += reversed(backwards)
+    return found
 
 
 def is_movable(units: Sequence[Unit], index: int) -> bool:
