@@ -1,4 +1,6 @@
 import math
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -53,6 +55,29 @@ def test_half_precision_is_solved_in_fp32(z):
 def test_a_solver_that_gives_up_falls_back_to_fixed_steps(z):
     options = FlowOptions(solver="dopri5", gain=1, threshold=1e-9, atol=1e-30, rtol=1e-30, max_solver_steps=3)
     torch.testing.assert_close(flow(bowl, z[:1], options)[-1], z[:1] * math.exp(-2.5), atol=1e-3, rtol=1e-3)
+
+
+COUNTING = """
+import torch
+from dice_hf.latent.flow import FlowOptions, flow
+
+calls = []
+def bowl(z):
+    calls.append(1)
+    return z.square().sum(-1) / 2
+
+for limit in (1, 200):
+    flow(bowl, torch.ones(1, 4), FlowOptions(solver="dopri5", steps=1, atol=1e-7, max_solver_steps=limit))
+    print(len(calls))
+    calls.clear()
+"""
+
+
+def test_the_step_limit_holds_without_asserts():
+    done = subprocess.run([sys.executable, "-O", "-c", COUNTING], capture_output=True, text=True, check=True)
+    limited, free = map(int, done.stdout.split())
+    # The threshold, the choice of a first step, one step of dopri5, and then eight of rk4.
+    assert limited == 1 + 2 + 6 + 8 * 4 < free
 
 
 @pytest.mark.parametrize("solver", ["euler", "dopri5"])

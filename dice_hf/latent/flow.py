@@ -92,6 +92,26 @@ def _gradient(energy: EnergyFunction, z: Tensor) -> Tensor:
         return torch.autograd.grad(energy(z).sum(), z)[0]
 
 
+class _Stuck(Exception):
+    pass
+
+
+class _Watched:
+    """A field that stops the solver. torchdiffeq's own limits are asserts, which `python -O` drops."""
+
+    def __init__(self, field: Callable[[Tensor, Tensor], Tensor], steps: int) -> None:
+        self._field, self._left = field, steps
+
+    def __call__(self, t: Tensor, z: Tensor) -> Tensor:
+        return self._field(t, z)
+
+    def callback_step(self, t: Tensor, z: Tensor, dt: Tensor) -> None:
+        self._left -= 1
+        # Time falls, and `dt` is the step's size.
+        if self._left < 0 or not (t - dt < t and z.isfinite().all()):
+            raise _Stuck
+
+
 def _ode_step(energy: EnergyFunction, z: Tensor, start: float, end: float, options: FlowOptions) -> Tensor:
     def field(t: Tensor, z: Tensor) -> Tensor:
         return options.gain * options.beta(t) / 2 * _gradient(energy, z)
@@ -102,10 +122,13 @@ def _ode_step(energy: EnergyFunction, z: Tensor, start: float, end: float, optio
         return odeint(field, z, times, method=options.solver)[-1]
 
     def adaptive(row: Tensor) -> Tensor:
-        limit = {"max_num_steps": options.max_solver_steps, "dtype": torch.float32}
+        watched, tolerances = (
+            _Watched(field, options.max_solver_steps),
+            {"rtol": options.rtol, "atol": options.atol},
+        )
         try:
-            return odeint(field, row, times, rtol=options.rtol, atol=options.atol, options=limit)[-1]
-        except AssertionError:  # How torchdiffeq reports an underflow in dt, and too many steps.
+            return odeint(watched, row, times, **tolerances, options={"dtype": torch.float32})[-1]
+        except _Stuck:
             return odeint(field, row, times, method="rk4", options={"step_size": (start - end) / 8})[-1]
 
     # A batch would share one step-size control.

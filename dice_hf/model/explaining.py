@@ -17,6 +17,7 @@ from dice_hf.latent.energy import NEUTRAL
 from dice_hf.latent.flow import point_along
 from dice_hf.model.explanation import Explanation, MovedSpan, TokenChange
 from dice_hf.model.feeding import Feeder, check_length
+from dice_hf.model.lengths import check_opening
 from dice_hf.model.settings import Settings
 from dice_hf.model.template import rendered_chat
 from dice_hf.model.text.generation import check_fit, context_length
@@ -57,13 +58,13 @@ class Explainer:
         if not isinstance(top, int) or top < 0:
             raise ValueError(f"top must be a whole number from 0 up, not {top!r}.")
         settings = self.settings
+        limit = reader.limit if isinstance(reader, Feeder) else context_length(self.decoder)
+        check_opening(text, self.tokenizer, limit)
         encoding = self.tokenizer(
             text, add_special_tokens=not chat, return_offsets_mapping=True, verbose=False
         )
         tokens = encoding.input_ids
-        check_length(
-            len(tokens), reader.limit if isinstance(reader, Feeder) else context_length(self.decoder)
-        )
+        check_length(len(tokens), limit)
 
         base = debiased = self._next_token(tokens)
         moved: list[MovedSpan] = []

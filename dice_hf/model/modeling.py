@@ -24,6 +24,7 @@ from dice_hf.model.explaining import Explainer
 from dice_hf.model.explanation import Explanation
 from dice_hf.model.feeding import Feeder, check_length
 from dice_hf.model.generation import DiceGenerationMixin
+from dice_hf.model.lengths import check_plain_pass
 from dice_hf.model.recomputing import RecomputingMixin
 from dice_hf.model.sentence.infusion import Slots, add_lora
 from dice_hf.model.sentence.rewriting import SentenceWriter
@@ -34,6 +35,7 @@ from dice_hf.model.words.references import References
 from dice_hf.model.words.rewriting import rewrite_words
 from dice_hf.model.words.segmenter import Segmenter
 from dice_hf.model.words.vectors import Codebooks, Embedder
+from dice_hf.text.limits import check_size
 
 
 class DiceVAEForCausalLM(
@@ -202,6 +204,7 @@ class DiceVAEForCausalLM(
         settings, rows = self.settings(**dials), [texts] if isinstance(texts, str) else list(texts)
         if not all(isinstance(text, str) for text in rows):
             raise ValueError("rewrite takes a string or a list of strings.")
+        check_size([max(rows, key=len, default="")])
         if settings.strength and settings.scope == "sentence":
             return self.sentence_writer.rewrite(rows, settings)
         if settings.strength < COLLAPSE_FROM:
@@ -245,6 +248,7 @@ class DiceVAEForCausalLM(
             settings = cache.settings if started else self.scoring_settings(**dials)
         if settings.strength == 0:
             refuse_debiased(cache)
+            check_plain_pass(self.decoder, input_ids, cache, options)
             passed = {
                 "cache": cache,
                 "labels": labels,
@@ -270,6 +274,7 @@ class DiceVAEForCausalLM(
         # Words are read on the host. Both tensors go there in one copy, since each copy waits for the device.
         real = torch.ones_like(input_ids) if attention_mask is None else attention_mask.to(input_ids)
         ids, mask = torch.stack([input_ids, real[:, -input_ids.shape[1] :]]).cpu().numpy()
+        self.check_length(int((mask > 0).sum(1).max()))
         keep = min(logits_to_keep or ids.shape[1], ids.shape[1])
         if positions is not None:
             rows = zip(np.broadcast_to(positions.cpu().numpy(), ids.shape), mask > 0, strict=True)

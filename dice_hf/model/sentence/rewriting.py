@@ -31,6 +31,8 @@ class SentenceWriter:
         distinct = list(dict.fromkeys(part.strip() for row in parts for part in row))
         paths = self.feeder.detector.mover(settings).sentence_paths(distinct)
         moved = [(text, path) for text, path in zip(distinct, paths, strict=True) if path is not None]
+        for text, _ in moved:
+            check_length(len(self.prefix(text if self.reads_source else None)) + 1, self.feeder.limit)
         written: dict[str, str] = {}
         for start in range(0, len(moved), BATCH):
             sources = [text for text, _ in moved[start : start + BATCH]]
@@ -53,7 +55,6 @@ class SentenceWriter:
         tokens = [self.prefix(text if self.reads_source else None) for text in sources]
         room = (feeder.limit or 1 << 30) - max(map(len, tokens))
         budgets = [min(len(feeder.segmenter.encode(text)) + 8, room) for text in sources]
-        check_length(max(map(len, tokens)) + 1, feeder.limit)
         written: list[list[int]] = [[] for _ in sources]
         open_rows = set(range(len(sources)))
         while open_rows:

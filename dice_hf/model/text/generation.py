@@ -8,6 +8,7 @@ from torch import Tensor
 from transformers import GenerationConfig, StoppingCriteriaList
 
 from dice_hf.detector.detector import DiceDetector
+from dice_hf.model.feeding import check_length
 from dice_hf.model.settings import Settings
 from dice_hf.model.text import caching
 from dice_hf.model.text.prompts import Prompt, Prompts
@@ -86,10 +87,10 @@ def generate(
             )
     assert inputs is not None
     rows, pad = _rows(inputs, options.get("attention_mask"), config), _pad(config)
+    check_length(max(map(len, rows)), limit := context_length(decoder))
     prompts = reader.hide(rows, detector, settings)
     ids, mask = _left_padded(prompts, pad, inputs)
     width, options["attention_mask"] = ids.shape[1], mask
-    limit = context_length(decoder)
     check_fit(max(map(len, rows)), width, config.max_new_tokens or 0, limit)
     _shift_lengths(config, width - inputs.shape[1], limit)
 
