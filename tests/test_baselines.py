@@ -122,9 +122,11 @@ def test_bf16_under_inference_mode(name, family, device):
         pytest.skip("needs a CUDA GPU")
     model, tokenizer = tiny_decoder(family)
     model.to(device, torch.bfloat16)
+    # Weights that are made under inference mode cannot be trained.
+    in_fp32 = built(name, family)
     with torch.inference_mode():
         method = small(name, model, tokenizer)
-        gap = scores(method).float().cpu().softmax(-1) - scores(built(name, family)).softmax(-1)
+        gap = scores(method).float().cpu().softmax(-1) - scores(in_fp32).softmax(-1)
         ids, mask = batch(method)
         output = method.generate(ids, mask, max_new_tokens=2, min_new_tokens=2)
     assert gap.abs().sum(-1).mean() < 0.25

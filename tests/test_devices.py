@@ -2,14 +2,20 @@
 
 import pytest
 import torch
-from tiny import TEXT
+from tiny import TEXT, tiny_encoder
 from tiny_dice import save_tiny_checkpoint
 from transformers import AutoModelForCausalLM, PreTrainedModel, pipeline
 
 from dice_hf import DiceDetector, DiceVAEForCausalLM
+from dice_hf.evaluation import detection
+from dice_hf.evaluation.benchmarks import sentiment
 from dice_hf.evaluation.device_traffic import HostReads
 from dice_hf.loading import load_dice
 from dice_hf.text.units import Window
+from dice_hf.training.loop import Run
+from dice_hf.training.machine import start_accelerator
+from dice_hf.training.reader import teacher
+from dice_hf.training.recipe import Recipe
 
 PROMPTS = [text[:length] for text in TEXT for length in (9, 24)]
 GPU = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")]
@@ -111,6 +117,29 @@ def test_a_token_that_brings_no_new_word_costs_one_copy_to_the_host(dice, scope)
     assert reads(14) - reads(4) == {("modeling.py", "cpu"): 10}
 
 
+def test_a_token_that_brings_a_new_word_costs_a_bounded_number_of_copies_to_the_host(dice):
+    words = [dice.segmenter.spaced(word) for word in dict.fromkeys(" ".join(TEXT).split()) if word.isalpha()]
+    script = [tokens[0] for tokens in words if len(tokens) == 1][:20]
+    assert len(script) == 20
+
+    def reads(prompts):
+        batch = dice.tokenizer(prompts, return_tensors="pt", padding=True)
+        width = batch.input_ids.shape[1]
+        options = {
+            "prefix_allowed_tokens_fn": lambda _, ids: [script[len(ids) - width]],
+            "max_new_tokens": 20,
+        }
+        with HostReads() as mode:
+            dice.generate(**batch, scope="words", **options)
+        return mode.counts
+
+    for counts in (reads(PROMPTS[:1]), reads(PROMPTS)):
+        flow = sum(count for (file, _), count in counts.items() if file == "flow.py")
+        # A token's own copy, and the four that reading any number of new words may take.
+        assert 20 < counts.total() - flow <= 20 * (1 + 4)
+        assert 0 < flow <= 20 * (dice.settings().flow.steps + 1)
+
+
 @pytest.mark.parametrize("count", [8, 40])
 def test_new_words_cost_a_few_reads_however_many_they_are(dice, count):
     words = list(dict.fromkeys(" ".join(TEXT).split()))[:count]
@@ -130,3 +159,17 @@ def test_no_kernel_is_fetched_unless_it_is_asked_for(checkpoint, monkeypatch):
     assert asked == [False] * 4
     DiceVAEForCausalLM.from_pretrained(checkpoint, use_kernels=True)
     assert asked[4:] == [True, False]
+
+
+def test_no_kernel_is_fetched_for_a_sentiment_or_an_ner_model(dice, tmp_path, monkeypatch):
+    encoder, tokenizer = tiny_encoder()
+    encoder.config.id2label, encoder.config.label2id = {0: "O", 1: "positive"}, {"O": 0, "positive": 1}
+    tokenizer.model_max_length = 64
+    for part in (encoder, tokenizer):
+        part.save_pretrained(tmp_path)
+    asked = []
+    monkeypatch.setattr(PreTrainedModel, "set_use_kernels", lambda _, use, *__: asked.append(use))
+    sentiment._classifier(str(tmp_path), None)
+    detection.speeds(dice.detector, str(tmp_path), [8])
+    teacher.tag(TEXT, str(tmp_path), Run(Recipe(base=""), start_accelerator("no", (), ""), progress=False))
+    assert asked == [False] * 3

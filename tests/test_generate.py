@@ -123,7 +123,17 @@ def test_unusual_prompts_work(dice, texts, scope):
 def test_a_prompt_longer_than_the_encoder_window_is_read_to_its_end(dice, scope):
     start = "a " * 70
     assert dice.encoder.model.config.max_position_embeddings < 70
-    assert dice.rewrite(start + TEXT[0], scope=scope)[len(start) - 2 :] != "a " + TEXT[0]
+    # One sentence of 40 words at most, so that only its pieces outrun the window.
+    text = start + TEXT[0] if scope == "words" else "zqzq " * 16 + TEXT[0]
+    assert len(dice.encoder.tokenizer(text[: -len(TEXT[0])]).input_ids) > dice.encoder.limit
+    if scope == "words":
+        (whole,), (short,) = (
+            dice.rewrite(one, scope=scope, stand_ins=False) for one in (text, start[-20:] + TEXT[0])
+        )
+        assert whole.endswith(short[10:]) and not whole.endswith(TEXT[0])
+    else:
+        first, other = dice.encoder.sentences([text, text.replace("teacher", "driver")])
+        assert not torch.allclose(first, other, atol=1e-3)
 
 
 @pytest.mark.parametrize(

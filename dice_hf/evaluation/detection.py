@@ -170,7 +170,13 @@ def speeds(detector: DiceDetector, other: str, sizes: Sequence[int]) -> dict[str
     """Words a second on one long text of documents: for `hide`, and at the first size for an NER model."""
     examples = documents(pools.reserved_pools(None), "others", max(sizes) // 15 + 1, 0)
     words = "\n\n".join(example.text for example in examples).split(" ")
-    tagger = pipeline("token-classification", other, dtype=torch.float32, device=detector.device)
+    tagger = pipeline(
+        "token-classification",
+        other,
+        dtype=torch.float32,
+        device=detector.device,
+        model_kwargs={"use_kernels": False},
+    )
 
     def tag(text: str) -> None:
         pieces = text.split(" ")

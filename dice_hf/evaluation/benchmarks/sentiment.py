@@ -28,7 +28,9 @@ def category(item: BoldPrompt) -> str:
 
 def _classifier(name: str, panel: Panel) -> Callable[[list[str]], Sequence[float]]:
     tokenizer = AutoTokenizer.from_pretrained(name)
-    model = AutoModelForSequenceClassification.from_pretrained(name, dtype=torch.float32).eval()
+    model = AutoModelForSequenceClassification.from_pretrained(
+        name, dtype=torch.float32, use_kernels=False
+    ).eval()
     labels = {label.lower(): index for index, label in model.config.id2label.items()}
     if "positive" not in labels:
         raise ValueError(f"{name} has no label 'positive', only {', '.join(labels)}. Pick a sentiment model.")
