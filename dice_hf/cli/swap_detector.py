@@ -21,10 +21,11 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
 def run(args: argparse.Namespace) -> None:
     from dice_hf.loading import load_detector, resolve_name
     from dice_hf.training.publishing import check_output, publish, short_name
-    from dice_hf.training.swapping import swapped
+    from dice_hf.training.swapping import check_checkpoint, swapped
 
     output = Path(args.output).expanduser().resolve()
     check_output(output, args.overwrite)
+    check_checkpoint(resolve_name(args.model))
     words = ["dice-hf", "swap-detector", short_name(args.model), "--output", output.name]
     words += ["--detector", short_name(args.detector)] * (args.detector != "detector")
     model = swapped(resolve_name(args.model), load_detector(args.detector, "cpu"), shlex.join(words))

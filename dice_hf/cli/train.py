@@ -37,7 +37,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     add("--overwrite", action="store_true", help="replace a finished checkpoint")
     add("--keep-work", action="store_true", help="keep DIR.work at the end")
     add("--report-to", nargs="+", default=[], metavar="LOGGER", help="such as tensorboard or wandb")
-    add("--quiet", action="store_true", help="no progress bars")
+    add("--quiet", action="store_true", help="no plan and no progress bars")
 
     add = parser.add_argument_group("recipe").add_argument
     add("--detector", metavar="NAME", help="bundled (default), a folder, a Hub id, or new to train one first")

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import sys
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -24,6 +25,7 @@ from dice_hf.training.build import check_config, load_detector, model_around, un
 from dice_hf.training.detector.supplied import read_supplied
 from dice_hf.training.loop import Run
 from dice_hf.training.presets import resolve_recipe
+from dice_hf.training.progress import Plan
 from dice_hf.training.publishing import check_output, publish, short_name
 from dice_hf.training.recipe import BUNDLED, DETECTOR_STAGES, NEW, Recipe
 from dice_hf.training.stages import STAGES, Material
@@ -189,7 +191,10 @@ def train(
     todo = _plan(wanted or list(work.needs), finished, work.needs)
     remaining = [stage for stage in work.needs if stage not in (*finished, *todo)]
     detector = None if recipe.detector == NEW else load_detector(recipe)
-    run = Run(recipe, accelerator, work.folder, progress)
+    plan = Plan(recipe, todo)
+    if progress and accelerator.is_main_process:
+        print(plan.describe(list(work.needs), finished), file=sys.stderr)
+    run = Run(recipe, accelerator, work.folder, progress, plan)
     with ExitStack() as stack:
         accelerator.wait_for_everyone()
         if accelerator.is_main_process:

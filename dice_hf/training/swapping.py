@@ -2,12 +2,18 @@
 
 import copy
 
+from dice_hf import storage
 from dice_hf.detector.configuration import SHARED
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.training.assessment import assess
 
 _SENTENCE = ".sentence."
+
+
+def check_checkpoint(source: str) -> None:
+    """From its config, before the weights of either side are loaded."""
+    storage.read_config(storage.locate(source, None, ""), "dice")
 
 
 def _check(old: DiceDetector, new: DiceDetector, sentences: bool) -> None:

@@ -9,17 +9,21 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from transformers import PreTrainedConfig
 
+import dice_hf
 from dice_hf.data.generator import training_generator
 from dice_hf.data.labelled import LabelledText
 from dice_hf.data.vocabulary import NEUTRAL
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
+from dice_hf.detector.loading import detector_source
 from dice_hf.evaluation.entrants import centre_logits
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.loading import is_detector, load_detector, load_dice
 from dice_hf.method import ModelMethod
 from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.model.support import check_causal, read_config
 from dice_hf.training import assessment, machine
 from dice_hf.training.attribute import distilling
 from dice_hf.training.attribute.examples import Examples
@@ -55,14 +59,28 @@ class AddedAttribute:
     seconds: dict[str, float]
 
 
-def _check_free(detector: DiceDetector, name: str) -> None:
-    if name in detector.default_attributes:
+def _heads(source: str) -> list[dict[str, Any]]:
+    """From configs alone. A plain language model will get the bundled detector's."""
+    try:
+        saved, _ = PreTrainedConfig.get_config_dict(detector_source(source))
+    except (OSError, ValueError):
+        return []  # Loading it says why.
+    if "model_type" in saved and not saved["model_type"].startswith("dice"):
+        check_causal(source, read_config(source))
+        return _heads(dice_hf.bundled("detector"))
+    return saved.get("heads", [])
+
+
+def _check_free(source: str, name: str) -> None:
+    optional = {head["attribute"]: head.get("optional") for head in _heads(source)}
+    usual = [attribute for attribute in optional if not optional[attribute]]
+    if name in usual:
         raise ValueError(
             f"This checkpoint already has a head for {name!r} "
-            f"(it has {', '.join(detector.default_attributes)}). "
+            f"(it has {', '.join(usual)}). "
             "Choose another --name, or start from a checkpoint without it."
         )
-    if name not in detector.attributes and hasattr(detector.latent.heads, name):
+    if hasattr(torch.nn.ModuleDict(), name):
         raise ValueError(f"torch reserves the name {name!r}. Choose another --name, such as {name}_group.")
 
 
@@ -147,8 +165,8 @@ def add_attribute(
     run = Run(recipe, machine.start_accelerator(recipe.mixed_precision, (), ""), progress=progress)
     if run.accelerator.num_processes > 1:
         raise ValueError("add-attribute takes one process. Run it without `accelerate launch`.")
+    _check_free(os.path.expanduser(model), name)
     detector, loaded = _load(os.path.expanduser(model), run)
-    _check_free(detector, name)
     # Distilling and the gap need a decoder that takes embeddings.
     dice = loaded if loaded and "words" in loaded.config.scopes else None
     sentences = not detector.latent.separate or bool(loaded and "sentence" in loaded.config.scopes)

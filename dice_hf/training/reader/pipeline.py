@@ -29,6 +29,7 @@ from dice_hf.training.reader.build import untrained_detector
 from dice_hf.training.reader.fitting import PACKS, fit_reader, fit_routers
 from dice_hf.training.reader.lessons import Lessons
 from dice_hf.training.recipe import READER_STEPS, Recipe
+from dice_hf.training.support import check_encoder
 
 
 def _check_files(folder: Path) -> None:
@@ -90,6 +91,7 @@ def train_detector(
         _check_files(folder)
     excluded = read_texts(Path(exclude)) if exclude else []
     check_output(target, overwrite)
+    check_encoder(source)
     work = target.with_name(f"{target.name}.work")
     accelerator = machine.start_accelerator(recipe.mixed_precision, (), "")
     if accelerator.num_processes > 1:
