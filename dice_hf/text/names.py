@@ -74,6 +74,12 @@ def _is_surname(word: Word, people: People) -> bool:
     return any(fold(word.text) in person.surname_keys for person in people.called(word.text))
 
 
+def _is_complete(word: Word, people: People) -> bool:
+    """Whether everyone who is called so has a surname already."""
+    owners = people.called(word.text)
+    return bool(owners) and all(person.family for person in owners)
+
+
 def _has_slot(word: Word, slot: str) -> bool:
     return word.finding is not None and word.finding.slot == slot
 
@@ -124,9 +130,10 @@ def _found_end(words: Sequence[Word], first: int, people: People) -> int:
             between = word.after in (" ", ". ") and vouched(end + 1) and (capital or _is_initial(word))
             likely = _is_given(last) or not people.is_ordinary(fold(word.text))
             second = end == first + 1 and likely and _could_be_surname(word)
-            known = people.called(last.text) and all(p.family for p in people.called(last.text))
             guessed = second or (end <= first + 2 and _has_middle_initial(words, first))
-            goes_on = vouched(end) or (between and not word.finding) or (guessed and not known)
+            goes_on = (
+                vouched(end) or (between and not word.finding) or (guessed and not _is_complete(last, people))
+            )
         else:
             slip = word.before == "." and word.text[0].isupper() and word.after.startswith(" ")
             goes_on = word.before in _ADDRESS and (vouched(end) or word.after.startswith("@")) and not slip

@@ -93,7 +93,7 @@ class Person:
         given, family = fold(squashed(self.given)), fold(squashed(self.family))
         return {given[0] + family: False, given + family: True} if given and family else {}
 
-    @property
+    @cached_property
     def whole(self) -> str:
         return " ".join(sorted(self.keys))
 
@@ -134,8 +134,11 @@ class Person:
 
     def could_be(self, other: "Person") -> bool:
         """Whether a mention fits. "Mrs. Baker" is not "Mr. Baker", nor is "J. Baker" Mary."""
-        if not (other.keys <= self.all_keys or self.keys <= other.all_keys):
+        # Most namesakes fail here, so it comes before anything dearer.
+        if not (other.keys <= self.all_keys or self.keys <= other.all_keys or other.whole in self.joined):
             return False
+        if other.whole in self.joined:
+            return True
         if self.title_gender and other.title_gender and self.title_gender != other.title_gender:
             return False
         suffixes = {fold(found[1]) for person in (self, other) if (found := SUFFIX.search(person.full))}
@@ -173,7 +176,7 @@ class People:
         return self._joined.get(word, 0) > 0
 
     def called(self, word: str) -> list[Person]:
-        return [self.all[number] for number in self._owners.get(fold(word), ())]
+        return list(map(self.all.__getitem__, self._owners.get(fold(word), ())))
 
     def enter(self, person: Person, number: int | None = None) -> int:
         if number is None:
@@ -203,8 +206,8 @@ class People:
         `beside` are those named in the same sentence, where "Mrs. Baker" is not "John Baker". The gender that
         a given name suggests must not decide that, or a wrong guess would show in the hidden text.
         """
-        owners = {number for key in (*mention.keys, mention.whole) for number in self._owners.get(key, ())}
-        fitting = [n for n in owners if mention.whole in self.all[n].joined or self.all[n].could_be(mention)]
+        owners = set[int]().union(*(self._owners.get(key, ()) for key in (*mention.keys, mention.whole)))
+        fitting = [n for n in owners if self.all[n].could_be(mention)]
         fitting = [n for n in fitting if not (n in beside and _formal_and_plain(self.all[n], mention))]
         if not fitting:
             return self.enter(mention)
