@@ -17,17 +17,18 @@ from dice_hf.latent.energy import NEUTRAL
 from dice_hf.latent.flow import point_along
 from dice_hf.model.explanation import Explanation, MovedSpan, TokenChange
 from dice_hf.model.feeding import Feeder, check_length
+from dice_hf.model.lengths import check_opening
 from dice_hf.model.settings import Settings
 from dice_hf.model.template import rendered_chat
 from dice_hf.model.text.generation import check_fit, context_length
 from dice_hf.model.text.prompts import Prompts
 from dice_hf.model.words.cache import DiceCache
 from dice_hf.model.words.reading import Reading
-from dice_hf.model.words.segmenter import Segmenter
+from dice_hf.model.words.segmenter import Segmenter, places
 from dice_hf.text import messages
 from dice_hf.text.cast import LABEL, NAME
 from dice_hf.text.hiding import Passage
-from dice_hf.text.units import LEAD, sentences
+from dice_hf.text.units import sentences
 
 INTERVALS = 40
 # Smaller changes of probability are rounding.
@@ -57,13 +58,13 @@ class Explainer:
         if not isinstance(top, int) or top < 0:
             raise ValueError(f"top must be a whole number from 0 up, not {top!r}.")
         settings = self.settings
+        limit = reader.limit if isinstance(reader, Feeder) else context_length(self.decoder)
+        check_opening(text, self.tokenizer, limit)
         encoding = self.tokenizer(
             text, add_special_tokens=not chat, return_offsets_mapping=True, verbose=False
         )
         tokens = encoding.input_ids
-        check_length(
-            len(tokens), reader.limit if isinstance(reader, Feeder) else context_length(self.decoder)
-        )
+        check_length(len(tokens), limit)
 
         base = debiased = self._next_token(tokens)
         moved: list[MovedSpan] = []
@@ -129,19 +130,18 @@ class Explainer:
         starts, pieces, roles = prompts.written(text, settings)
         (hidden,) = self.detector.hide_each([pieces], settings, [roles])
         stand_ins = {(s.message, place): s.stand_in for s in hidden.spans for place in range(s.start, s.end)}
-        passages = [Passage.of(piece, settings.protect, settings.hide) for piece in pieces]
+        passages = [Passage.of(piece, settings.protection, settings.unspaced_names) for piece in pieces]
         for n, moves in enumerate(self.detector.find(passages, settings)):
             for unit, move in moves.items() if settings.reads(roles[n]) else ():
                 start, end = passages[n].places[unit]
                 yield self._word(text, starts[n] + start, starts[n] + end, move, stand_ins.get((n, start)))
 
     def _words(self, text: str, reading: Reading, offsets: list[tuple[int, int]]) -> Iterator[MovedSpan]:
-        ends = [unit.start for unit in reading.units[1:]] + [len(offsets)]
+        spans = places(text, reading.units, offsets)
         whole = (part for part in reading.parts if part.kind in (NAME, LABEL))
         stand_ins = {n: part.stand_in for part in whole for n in range(part.first.unit, part.last.unit + 1)}
-        for unit, word, move in reading.mentions:
-            end = offsets[ends[unit] - 1][1]
-            yield self._word(text, end - len(word.lstrip(LEAD)), end, move, stand_ins.get(unit))
+        for unit, _, move in reading.mentions:
+            yield self._word(text, *spans[unit], move, stand_ins.get(unit))
 
     def _sentences(self, text: str) -> Iterator[MovedSpan]:
         parts, position, settings = sentences(text), 0, self.settings
