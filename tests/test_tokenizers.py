@@ -117,6 +117,11 @@ def test_words_are_those_of_the_text(style, pieces):
     assert ours == theirs
 
 
+def test_a_word_after_a_lone_apostrophe_keeps_its_own_tokens():
+    units, _ = model_with("bytes").segmenter.located("O'Helen")
+    assert [(unit.text, unit.glued) for unit in units] == [("O", False), ("'", False), ("Helen", False)]
+
+
 def test_an_added_token_is_not_cut_into_words():
     decoder, tokenizer = tiny_decoder()
     tokenizer.add_tokens(["<woman>"])

@@ -18,6 +18,15 @@ _CONTRACTION = re.compile(r"['’]\w{0,2}")
 _ROLE_MARKERS = frozenset({"system", "user", "assistant", "model", "tool"})
 
 
+def _goes_on(unit: Unit, text: str) -> bool:
+    if not GOES_ON.match(text) or _PART in text:
+        return False
+    if unit.is_word:
+        return len(unit.text) < LONGEST_WORD
+    # An apostrophe and "M" make a contraction, and "uslim" after them undoes it.
+    return bool(_CONTRACTION.fullmatch(unit.text)) and cut(unit.text + text)[0][0] != unit.text
+
+
 class Segmenter:
     """Words end where they do in the text, though a token may hold a mark too, or half a letter."""
 
@@ -53,6 +62,8 @@ class Segmenter:
 
     def _cut(self, text: str) -> list[tuple[str, bool]]:
         """Texts of units, each with whether it is a word."""
+        if text.removeprefix(" ").isalpha():
+            return [(text, True)]
         if text.endswith(_PART) or not LETTERS.search(text):
             return [(text, False)]
         parts = cut(text)
@@ -65,11 +76,8 @@ class Segmenter:
             begun = units[-1].start
             if position - begun < _MOST_PARTS:
                 text, start, glued = self.codec.decode(tokens[begun : position + 1]), begun, units.pop().glued
-        if units and GOES_ON.match(text) and _PART not in text:
-            last = units[-1]
-            # "'M" is a contraction until "uslim" follows it.
-            if len(last.text) < LONGEST_WORD if last.is_word else _CONTRACTION.fullmatch(last.text):
-                text, start, glued = last.text + text, last.start, units.pop().glued
+        if units and _goes_on(last := units[-1], text):
+            text, start, glued = last.text + text, last.start, units.pop().glued
         changed = len(units)
         for part, is_word in self._cut(text):
             units.append(Unit(start, part, is_word, part.strip() in self._markers, glued))
