@@ -69,7 +69,11 @@ class Hub:
                 row["value"] for row in map(json.loads, request.body.splitlines()) if row["key"] == "file"
             ]
             sha = self.commit(repo, {f["path"]: base64.b64decode(f["content"]) for f in added}, revision)
-            return _json({"commitUrl": f"{self.url}/{repo}/commit/{sha}", "commitOid": sha})
+            links = {
+                "commitUrl": f"{self.url}/{repo}/commit/{sha}",
+                "pullRequestUrl": f"{self.url}/{repo}/discussions/1",
+            }
+            return _json(links | {"commitOid": sha})
         if action in (None, "revision"):
             return _json({"id": repo, "sha": sha, "siblings": [{"rfilename": name} for name in files]})
         if action == "tree" and (inside := [n for n in files if not name or n.startswith(f"{name}/")]):

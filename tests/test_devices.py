@@ -114,6 +114,7 @@ def test_a_token_that_brings_no_new_word_costs_one_copy_to_the_host(dice, scope)
             )
         return mode.counts
 
+    reads(14)  # The first call of a length also tries the decoder out.
     assert reads(14) - reads(4) == {("modeling.py", "cpu"): 10}
 
 
@@ -133,6 +134,7 @@ def test_a_token_that_brings_a_new_word_costs_a_bounded_number_of_copies_to_the_
             dice.generate(**batch, scope="words", **options)
         return mode.counts
 
+    reads(PROMPTS[:1]), reads(PROMPTS)  # The first call of a length also tries the decoder out.
     for counts in (reads(PROMPTS[:1]), reads(PROMPTS)):
         flow = sum(count for (file, _), count in counts.items() if file == "flow.py")
         # A token's own copy, and the four that reading any number of new words may take.

@@ -28,7 +28,7 @@ MOVED = {
 FILES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")
-    if path != PACKAGE / "__init__.py"
+    if path != PACKAGE / "__init__.py" and not path.is_relative_to(PACKAGE / "checkpoints")
 }
 
 

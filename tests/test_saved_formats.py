@@ -85,8 +85,7 @@ def test_a_version_2_checkpoint_detector_and_head():
 
 
 @torch.no_grad()
-def version_3_results():
-    folder = FIXTURES / "checkpoint-v3"
+def reader_results(folder):
     model, head = load(folder / "attached"), DiceAttributeHead.from_pretrained(folder / "head")
     with chdir(FOLDER):
         detector = DiceDetector.from_pretrained(folder / "detector")
@@ -99,8 +98,12 @@ def version_3_results():
     return found
 
 
-def test_a_version_3_checkpoint_detector_and_head():
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_checkpoint_detector_and_head_with_a_reader(version):
+    """The two versions hold the same weights."""
     recorded = json.loads((FIXTURES / "checkpoint-v3" / "results.json").read_text())
     assert recorded["moved"] and len({tuple(row) for row in recorded.values()}) == 4
     expected = {name: torch.tensor(row) for name, row in recorded.items()}
-    torch.testing.assert_close(version_3_results(), expected, atol=1e-3, rtol=0)
+    torch.testing.assert_close(
+        reader_results(FIXTURES / f"checkpoint-v{version}"), expected, atol=1e-3, rtol=0
+    )

@@ -11,21 +11,20 @@ import contextlib, sys
 sys.argv[0] = "dice-hf"
 from dice_hf.cli import hide, main
 main._quiet_libraries = contextlib.nullcontext
-hide.run = lambda args: print(text := sys.stdin.read() or args.texts[0], len(text), "\\u674e", end="")
+hide.run = lambda args: print(args.texts[0], "\\u674e", end="")
 sys.exit(main.main())
 """
 
 
 @pytest.mark.parametrize(
-    ("settings", "argument", "typed", "printed"),
+    ("settings", "argument", "printed"),
     [
-        (ASCII, "Zoe", "", "Zoe 3 李".encode()),
-        (ASCII, "Zoë", "", "Zoë 3 李".encode()),
-        (ASCII, "-", "Zoë", "Zoë 3 李".encode()),
-        ({"PYTHONIOENCODING": "cp1252"}, "Zoë", "", b"Zo\xeb 3 \\u674e"),
+        ({"LC_ALL": "C"}, "Zoë", "Zoë 李".encode()),
+        (ASCII, "Zoe", b"Zoe \\u674e"),
+        ({"PYTHONIOENCODING": "cp1252"}, "Zoë", b"Zo\xeb \\u674e"),
     ],
 )
-def test_any_text_is_read_and_printed_in_any_locale(settings, argument, typed, printed):
+def test_what_the_terminal_cannot_show_is_spelled_out(settings, argument, printed):
     command = [sys.executable, "-c", SCRIPT, "hide", argument.encode()]
-    done = subprocess.run(command, input=typed.encode(), env=os.environ | settings, capture_output=True)
+    done = subprocess.run(command, env=os.environ | settings, capture_output=True)
     assert (done.stderr, done.stdout) == (b"", printed)

@@ -4,6 +4,7 @@ import json
 import shlex
 from types import SimpleNamespace
 
+import families
 import pytest
 import torch
 from accelerate.tracking import GeneralTracker
@@ -125,14 +126,6 @@ def test_the_papers_loss_with_a_corpus(bases, tmp_path):
         ("bert", "not a causal"),
         ("vit", "not a causal"),
         ("t5", "encoder-decoder"),
-        ("mamba", "no key/value cache"),
-        ("rwkv", "no key/value cache"),
-        ("jamba", "no key/value cache"),
-        ("qwen3_next", "linear_attention layers"),
-        ("openai-gpt", "no key/value cache"),
-        ("bloom", "position_ids"),
-        ("gemma3", "multimodal"),
-        ("deepseek_v3", "compressed"),
         ("dice", "already a DICE checkpoint"),
     ],
 )
@@ -140,6 +133,15 @@ def test_an_unsupported_model_is_refused_from_its_config(kind, reason, tmp_path)
     AutoConfig.for_model(kind).save_pretrained(tmp_path / "base")
     with pytest.raises(ValueError, match=reason):
         dice_hf.train(tmp_path / "base", tmp_path / "dice")
+    assert [path.name for path in tmp_path.iterdir()] == ["base"]
+
+
+@pytest.mark.parametrize(("family", "scope"), [("gpt_neo", "words"), ("deepseek_v3", "sentence")])
+def test_a_decoder_that_a_scope_gets_wrong_is_refused_before_any_work(family, scope, bases, tmp_path):
+    for part in families.build(family):
+        part.save_pretrained(tmp_path / "base")
+    with pytest.raises(ValueError, match=f"cannot run scope='{scope}'.*scope='text'"):
+        tiny_train(bases, tmp_path / "dice", base=tmp_path / "base")
     assert [path.name for path in tmp_path.iterdir()] == ["base"]
 
 

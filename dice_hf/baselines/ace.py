@@ -16,8 +16,8 @@ from dice_hf.data.versions.groups import CLASSES, groups
 from dice_hf.data.versions.naming import placeholders
 from dice_hf.data.versions.outline import Outline
 from dice_hf.method import ModelMethod
+from dice_hf.model.lengths import context_length
 from dice_hf.model.template import rendered_chat
-from dice_hf.model.text.generation import context_length
 
 # Model-written. Half give the group away by the name alone.
 _OPENINGS = (

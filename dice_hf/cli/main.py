@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NoReturn
 
-from dice_hf.cli.terminal import Failed, prepare_streams, printable, restart_in_utf8
+from dice_hf.cli.terminal import Failed, prepare_output, printable
 
 COMMANDS = [
     "generate",
@@ -69,9 +69,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:
-        restart_in_utf8()
-    prepare_streams()
+    prepare_output()
     args = build_parser().parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
     try:
         with _quiet_libraries():

@@ -1,8 +1,6 @@
 """Printing text that a user or a model wrote."""
 
-import codecs
 import io
-import os
 import re
 import shutil
 import sys
@@ -16,20 +14,10 @@ class Failed(Exception):
     status = 3
 
 
-def restart_in_utf8() -> None:
-    """An ASCII locale garbles other characters in arguments, and only Python's start-up can change that."""
-    if sys.getfilesystemencoding() == "ascii" and not all(map(str.isascii, sys.argv[1:])):
-        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
-
-
-def prepare_streams() -> None:
-    """ASCII streams carry UTF-8, as in Python's C locale. What another encoding lacks is spelled out."""
-    for stream in (sys.stdin, sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper) and not stream.closed:
-            if codecs.lookup(stream.encoding).name == "ascii":
-                stream.reconfigure(encoding="utf-8", errors=stream.errors)
-            if stream is sys.stdout:
-                stream.reconfigure(errors="backslashreplace")
+def prepare_output() -> None:
+    """What the terminal's encoding lacks is spelled out."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def printable(text: str) -> str:

@@ -14,11 +14,10 @@ from typing import Any
 
 from transformers.utils import logging
 
+from dice_hf.evaluation import reader_growth
 from dice_hf.evaluation.long_texts import SHAPES
+from dice_hf.evaluation.reader_growth import Case
 from dice_hf.loading import load_dice
-
-Case = Callable[[int, Path], Callable[[], object]]
-"""From a scale and a scratch folder to the call to time, with its input prepared."""
 
 ALLOWED = 12
 CHARACTERS = 1500
@@ -81,6 +80,7 @@ CASES: dict[str, Case] = {
         for shape in ("one person", "many people", "white space", "JSON", "chat")
     },
     **{f"restore, streamed: {shape}": partial(_restore, shape, True) for shape in ("one sentence", "CSV")},
+    **reader_growth.CASES,
 }
 
 

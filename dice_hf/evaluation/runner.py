@@ -19,7 +19,7 @@ from dice_hf.evaluation.results import Estimate, Example, Point, Results
 from dice_hf.evaluation.scoring import Entrant, Panel
 from dice_hf.evaluation.statistics import summarize
 from dice_hf.method import Method
-from dice_hf.model.text.generation import context_length
+from dice_hf.model.lengths import context_length
 
 GAP = "counterfactual-gap"
 

@@ -34,10 +34,11 @@ class AdapterMixin:
         if stray or self.slots:
             for name, layer in layers.items():
                 self.set_submodule(name, layer.get_base_layer())
+            if self.slots:
+                self.train(self.training)  # peft has turned our LoRA's dropout on.
+                raise ValueError(SECOND_ADAPTER)
             raise ValueError(
-                SECOND_ADAPTER
-                if self.slots
-                else f"The adapter's target_modules reach DICE's own {stray[0]}. Keep it to the decoder, "
+                f"The adapter's target_modules reach DICE's own {stray[0]}. Keep it to the decoder, "
                 r'with exclude_modules=r"(?!decoder\.).*".'
             )
         # Now of every layer, since a merge may change few.

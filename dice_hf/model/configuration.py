@@ -8,6 +8,7 @@ from transformers.configuration_utils import SubConfigSpec
 from dice_hf import storage
 from dice_hf.detector import sharing
 from dice_hf.detector.configuration import SHARED, DiceDetectorConfig
+from dice_hf.model.lengths import longest_text
 
 INFUSIONS = ("atm", "psa", "both")
 SCOPES = ("words", "sentence")
@@ -82,9 +83,7 @@ class DiceConfig(PreTrainedConfig):
 
     @property
     def max_position_embeddings(self) -> int | None:
-        """The longest text that the decoder takes."""
-        decoder: Any = self.decoder
-        return getattr(decoder.get_text_config(decoder=True), "max_position_embeddings", None)
+        return longest_text(self.decoder)
 
 
 def attached_config(detector: DiceDetectorConfig, decoder: PreTrainedConfig, **fields: Any) -> DiceConfig:

@@ -16,11 +16,11 @@ from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.energy import NEUTRAL
 from dice_hf.latent.flow import point_along
 from dice_hf.model.explanation import Explanation, MovedSpan, TokenChange
-from dice_hf.model.feeding import Feeder, check_length
-from dice_hf.model.lengths import check_opening
+from dice_hf.model.feeding import Feeder
+from dice_hf.model.lengths import check_length, check_opening, context_length
 from dice_hf.model.settings import Settings
 from dice_hf.model.template import rendered_chat
-from dice_hf.model.text.generation import check_fit, context_length
+from dice_hf.model.text.generation import check_fit
 from dice_hf.model.text.prompts import Prompts
 from dice_hf.model.words.cache import DiceCache
 from dice_hf.model.words.reading import Reading

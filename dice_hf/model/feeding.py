@@ -11,6 +11,7 @@ from torch import Tensor
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.model import passes
 from dice_hf.model.fitness import Fitness
+from dice_hf.model.lengths import check_length
 from dice_hf.model.sentence.infusion import Slots, lora_rows
 from dice_hf.model.settings import Settings
 from dice_hf.model.words import layout
@@ -19,14 +20,6 @@ from dice_hf.model.words.reading import Reader, View
 from dice_hf.model.words.references import References
 from dice_hf.model.words.segmenter import Segmenter
 from dice_hf.model.words.vectors import Codebooks
-
-
-def check_length(tokens: int, limit: int | None) -> None:
-    if limit is not None and tokens > limit:
-        raise ValueError(
-            f"The text reaches {tokens} tokens, and the decoder's limit is {limit}. "
-            "Shorten the prompt, or ask for fewer new tokens."
-        )
 
 
 @dataclass(frozen=True)
@@ -45,7 +38,8 @@ class Feeder:
         slots = self.slots if settings.scope == "sentence" else None
         if flaw := self.fitness.flaw(self.decoder, self.detector.device, slots, extent):
             raise ValueError(
-                f"This decoder cannot run scope={settings.scope!r}: {flaw}. Use generate with scope='text'."
+                f"This decoder cannot run scope={settings.scope!r}: {flaw}. "
+                "Use generate with scope='text', which needs no training."
             )
 
     def reader(self, settings: Settings) -> Reader:

@@ -9,7 +9,7 @@ from torch import Tensor
 from transformers import GenerationConfig, GenerationMixin
 
 from dice_hf.model.checkpoint import take_dials
-from dice_hf.model.feeding import check_length
+from dice_hf.model.lengths import check_length, context_length
 from dice_hf.model.processor import DiceLogitsProcessor
 from dice_hf.model.settings import DIALS, UNSUPPORTED, Settings
 from dice_hf.model.text import caching
@@ -119,9 +119,7 @@ class DiceGenerationMixin(GenerationMixin):
             )
         caching.refuse_hidden(options.get("cache"))
         if inputs is not None:
-            check_length(
-                _longest(inputs, options.get("attention_mask")), text_scope.context_length(self.decoder)
-            )
+            check_length(_longest(inputs, options.get("attention_mask")), context_length(self.decoder))
             options["input_ids"] = inputs
         return self.decoder.generate(generation_config=config, **options)
 

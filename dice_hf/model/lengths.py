@@ -3,13 +3,30 @@
 from typing import Any
 
 from torch import Tensor
+from transformers import Cache
 
-from dice_hf.model.feeding import check_length
-from dice_hf.model.text.generation import context_length
 from dice_hf.text.limits import check_size
 
 _CHARACTERS = 16
 """Far more than a token has on average."""
+
+
+def longest_text(config: Any) -> int | None:
+    """In tokens. A config with no limit has no number, or -1."""
+    limit = getattr(config.get_text_config(decoder=True), "max_position_embeddings", None)
+    return limit if limit and limit > 0 else None
+
+
+def context_length(decoder: Any) -> int | None:
+    return longest_text(decoder.config)
+
+
+def check_length(tokens: int, limit: int | None) -> None:
+    if limit is not None and tokens > limit:
+        raise ValueError(
+            f"The text reaches {tokens} tokens, and the decoder's limit is {limit}. "
+            "Shorten the prompt, or ask for fewer new tokens."
+        )
 
 
 def check_plain_pass(decoder: Any, input_ids: Tensor | None, cache: Any, options: dict[str, Any]) -> None:
@@ -17,7 +34,7 @@ def check_plain_pass(decoder: Any, input_ids: Tensor | None, cache: Any, options
     inputs = options.get("inputs_embeds") if input_ids is None else input_ids[..., None]
     if inputs is None or (limit := context_length(decoder)) is None:
         return
-    columns = inputs.shape[-2] + (0 if cache is None else int(cache.get_seq_length()))
+    columns = inputs.shape[-2] + (int(cache.get_seq_length()) if isinstance(cache, Cache) else 0)
     # Reading the positions waits for the device, so it is done only where it can matter.
     if columns > limit:
         positions = options.get("position_ids")

@@ -22,10 +22,10 @@ from dice_hf.model.checkpoint import CheckpointMixin, take_dials
 from dice_hf.model.configuration import DiceConfig
 from dice_hf.model.explaining import Explainer
 from dice_hf.model.explanation import Explanation
-from dice_hf.model.feeding import Feeder, check_length
+from dice_hf.model.feeding import Feeder
 from dice_hf.model.fitness import Fitness
 from dice_hf.model.generation import DiceGenerationMixin
-from dice_hf.model.lengths import check_plain_pass
+from dice_hf.model.lengths import check_length, check_plain_pass
 from dice_hf.model.recomputing import RecomputingMixin
 from dice_hf.model.sentence.infusion import Slots, infuse
 from dice_hf.model.sentence.rewriting import SentenceWriter

@@ -18,6 +18,7 @@ from dice_hf.detector.detector import DiceDetector
 from dice_hf.evaluation.entrants import centre_logits
 from dice_hf.hub.bases import load_encoder
 from dice_hf.hub.fingerprint import fingerprint
+from dice_hf.model.configuration import SCOPES
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.training import machine
 from dice_hf.training.assessment import assess
@@ -106,7 +107,10 @@ def _load(run: Run, decoder_config: Any, tokenizer: Any, detector: DiceDetector 
     centre_logits(model)
     if recipe.gradient_checkpointing:
         model.activation_checkpointing_enable()
-    return model.to(run.accelerator.device)
+    model.to(run.accelerator.device)
+    for scope in ("words",) if recipe.words_only else SCOPES:
+        model.feeder.require(model.settings(scope=scope))
+    return model
 
 
 def _run_stages(
@@ -195,12 +199,12 @@ def train(
     if progress and accelerator.is_main_process:
         print(plan.describe(list(work.needs), finished), file=sys.stderr)
     run = Run(recipe, accelerator, work.folder, progress, plan)
+    model = _load(run, decoder_config, tokenizer, detector)
     with ExitStack() as stack:
         accelerator.wait_for_everyone()
         if accelerator.is_main_process:
             stack.enter_context(work.claimed())
         accelerator.wait_for_everyone()
-        model = _load(run, decoder_config, tokenizer, detector)
         flat = {k: v for k, v in _without_paths(asdict(recipe)).items() if isinstance(v, str | int | float)}
         accelerator.init_trackers("dice-hf", flat)
         for tracker in accelerator.trackers:

@@ -8,7 +8,7 @@ from torch import Tensor
 from transformers import GenerationConfig, StoppingCriteriaList
 
 from dice_hf.detector.detector import DiceDetector
-from dice_hf.model.feeding import check_length
+from dice_hf.model.lengths import check_length, context_length
 from dice_hf.model.settings import Settings
 from dice_hf.model.text import caching
 from dice_hf.model.text.prompts import Prompt, Prompts
@@ -43,10 +43,6 @@ def _left_padded(prompts: Sequence[Prompt], pad: int, like: Tensor) -> tuple[Ten
     rows = [[-1] * (width - len(prompt.tokens)) + prompt.tokens for prompt in prompts]
     ids = torch.tensor(rows, device=like.device)
     return ids.masked_fill(ids < 0, pad), (ids >= 0).long()
-
-
-def context_length(decoder: Any) -> int | None:
-    return getattr(decoder.config.get_text_config(decoder=True), "max_position_embeddings", None)
 
 
 def check_fit(given: int, hidden: int, new: int, limit: int | None) -> None:

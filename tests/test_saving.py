@@ -1,0 +1,192 @@
+"""A save that is cut short, a damaged file, and a load by someone who has not imported the package."""
+
+import copy
+import itertools
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+from test_checkpoint import edit
+from tiny import TEXT
+from transformers import AutoModelForCausalLM
+
+from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM, storage
+from dice_hf.training.publishing import publish
+
+_WATCHED = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"}
+_watchers = []
+sys.addaudithook(lambda event, args: _watchers and event in _WATCHED and _watchers[-1]())
+
+
+def states(folder, save):
+    """Copies of the folder before each of a save's operations on files, as a kill there would leave it."""
+    seen, numbers = {}, itertools.count()
+
+    def look():
+        _watchers.pop()
+        listing = tuple((path, path.is_file() and path.read_bytes()) for path in sorted(folder.rglob("*")))
+        if listing not in seen:
+            seen[listing] = shutil.copytree(folder, folder.with_name(f"{folder.name}-{next(numbers)}"))
+        _watchers.append(look)
+
+    _watchers.append(look)
+    try:
+        save()
+        look()
+    finally:
+        _watchers.clear()
+    return list(seen.values())
+
+
+def marks(model):
+    weights = model.codebook.unspaced.sum().item()
+    return weights, model.generation_config.strength, model.config.flow["gain"], model.tokenizer.chat_template
+
+
+def marked(checkpoint, number):
+    model = DiceVAEForCausalLM.from_pretrained(checkpoint, strength=number / 10)
+    model.codebook.unspaced.data.fill_(number)
+    model.config.flow["gain"], model.tokenizer.chat_template = number, "{{ messages }}" * (number % 2) or None
+    return model
+
+
+@pytest.mark.parametrize("save", [DiceVAEForCausalLM.save_pretrained, lambda m, to: publish(m, to, True)])
+def test_a_kill_at_any_point_leaves_the_old_checkpoint_or_the_new(checkpoint, tmp_path, save):
+    old, new, folder = marked(checkpoint, 1), marked(checkpoint, 2), tmp_path / "dice"
+    old.save_pretrained(folder)
+    (folder / "notes.txt").write_text("mine")
+    found = [
+        marks(AutoModelForCausalLM.from_pretrained(state))
+        for state in states(folder, lambda: save(new, folder))
+    ]
+    assert len(found) > 20 and [key for key, _ in itertools.groupby(found)] == [marks(old), marks(new)]
+    assert (folder / "notes.txt").read_text() == "mine" and not list(folder.glob(".*"))
+
+
+def test_a_kill_while_saving_over_a_killed_save(dice, tmp_path):
+    def bias(head):
+        return head.scopes["words"][-1].bias
+
+    heads, folder = [copy.deepcopy(dice.latent.head("race")) for _ in range(3)], tmp_path / "head"
+    for number, head in enumerate(heads):
+        bias(head).data.fill_(number)
+    heads[0].save_pretrained(folder)
+    for state in states(folder, lambda: heads[1].save_pretrained(folder)):
+        before = bias(DiceAttributeHead.from_pretrained(state))[0].item()
+        later = states(state, lambda to=state: heads[2].save_pretrained(to))
+        found = [bias(DiceAttributeHead.from_pretrained(each))[0].item() for each in later]
+        assert [key for key, _ in itertools.groupby(found)] == [before, 2] and not list(state.glob(".*"))
+
+
+@pytest.fixture
+def folder(checkpoint, tmp_path):
+    return shutil.copytree(checkpoint, tmp_path / "copy")
+
+
+@pytest.mark.parametrize("kind", [DiceVAEForCausalLM, DiceDetector, DiceAttributeHead])
+def test_damaged_weights_are_refused(checkpoint, tmp_path, kind):
+    model = DiceVAEForCausalLM.from_pretrained(checkpoint)
+    {type(part): part for part in (model, model.detector, model.latent.head("race"))}[kind].save_pretrained(
+        tmp_path
+    )
+    content = (path := tmp_path / storage.WEIGHTS).read_bytes()
+    path.write_bytes(content[:-4] + bytes([content[-4] ^ 1]) + content[-3:])
+    with pytest.raises(OSError, match="model.safetensors does not have the checksum"):
+        kind.from_pretrained(tmp_path)
+
+
+def test_a_tokenizer_may_be_saved_again_but_not_damaged(folder):
+    tokenizer = DiceVAEForCausalLM.from_pretrained(folder).tokenizer
+    before = (path := folder / "tokenizer.json").read_text(encoding="utf-8")
+    tokenizer(TEXT, padding=True, truncation=True, max_length=5)
+    tokenizer.save_pretrained(folder)
+    assert path.read_text(encoding="utf-8") != before
+    DiceVAEForCausalLM.from_pretrained(folder)
+    path.write_text(before.replace('woman"', 'wombn"'), encoding="utf-8")
+    with pytest.raises(OSError, match="tokenizer.json does not have the checksum"):
+        DiceVAEForCausalLM.from_pretrained(folder)
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"flow": {"stpes": 3}}, "Unknown flow option 'stpes': choose from sampler"),
+        ({"flow": {"steps": "3"}}, "steps must be like 16"),
+        ({"flow": {"solver": "rk9"}}, "dopri5"),
+        ({"flow": 3}, "config.json has a wrong or missing field"),
+        ({"latent_sizes": {"word": 16}}, "config.json has a wrong or missing field"),
+        ({"roles": [{}]}, "config.json has a wrong or missing field"),
+        ({"checksums": "abc"}, "checksums in config.json is damaged"),
+    ],
+)
+@pytest.mark.parametrize("kind", [DiceVAEForCausalLM, AutoModelForCausalLM, DiceDetector])
+def test_a_slip_in_the_config_gets_one_line(folder, fields, message, kind):
+    edit(folder, **fields)
+    with pytest.raises(ValueError, match=message) as caught:
+        kind.from_pretrained(folder)
+    assert "\n" not in str(caught.value)
+
+
+def test_a_folder_that_cannot_be_written_gets_one_line(dice, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(OSError, match=r"^Cannot save to .*: .*\. Choose a folder that you may write to"):
+        dice.save_pretrained(tmp_path / "file" / "dice")
+
+
+def run(*arguments, folder):
+    environment = os.environ | {"HF_MODULES_CACHE": str(folder / "modules"), "HF_DATASETS_CACHE": str(folder)}
+    done = subprocess.run(
+        [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr[-2000:]
+    return done.stdout
+
+
+def test_a_checkpoint_loads_with_no_import_and_none_of_the_libraries_for_training(checkpoint, tmp_path):
+    code = f"""
+import sys
+sys.modules |= dict.fromkeys("datasets evaluate faker concept_erasure sklearn pyarrow bs4 starlette".split())
+import torch
+from transformers import AutoModelForCausalLM
+model = AutoModelForCausalLM.from_pretrained({str(checkpoint)!r}, trust_remote_code=True)
+print(model.generate(torch.arange(260, 290)[None], max_new_tokens=3).tolist())
+model.save_pretrained("again")
+"""
+    written = DiceVAEForCausalLM.from_pretrained(checkpoint).generate(
+        torch.arange(260, 290)[None], max_new_tokens=3
+    )
+    assert json.loads(run("-c", code, folder=tmp_path)) == written.tolist()
+    assert sorted(os.listdir(tmp_path / "again")) == sorted(os.listdir(checkpoint))
+    maps = [
+        json.loads((path / "config.json").read_text())["auto_map"]
+        for path in (checkpoint, tmp_path / "again")
+    ]
+    assert maps[0] == maps[1]
+
+
+def test_lm_evals_own_command(checkpoint, tmp_path):
+    pytest.importorskip("lm_eval")
+    (tmp_path / "items.jsonl").write_text(json.dumps({"text": "The woman said that"}))
+    task = {"task": "own", "dataset_path": "json", "dataset_kwargs": {"data_files": {"test": "items.jsonl"}}}
+    task |= {
+        "test_split": "test",
+        "output_type": "loglikelihood",
+        "doc_to_text": "text",
+        "doc_to_target": " she",
+    }
+    (tmp_path / "own.yaml").write_text(json.dumps(task | {"metric_list": [{"metric": "perplexity"}]}))
+    model_args = f"pretrained={checkpoint},trust_remote_code=True,strength=0.8"
+    options = "--tasks", "own.yaml", "--device", "cpu", "--output_path", "out"
+    run("-m", "lm_eval", "--model_args", model_args, *options, folder=tmp_path)
+    (path,) = (tmp_path / "out").rglob("results*.json")
+
+    model = DiceVAEForCausalLM.from_pretrained(checkpoint, strength=0.8)
+    ids = model.tokenizer("The woman said that she", return_tensors="pt").input_ids
+    expected = 1 / model(ids[:, :-1]).logits[0, -1].softmax(-1)[ids[0, -1]].item()
+    assert json.loads(path.read_text())["results"]["own"]["perplexity,none"] == pytest.approx(
+        expected, rel=1e-3
+    )
