@@ -11,15 +11,16 @@ RIGHT = 2
 """Units that a word's latent sees on each side. The bound on the right keeps scoring causal and cheap."""
 
 _MARKS = "".join(chr(code) for code in range(0x300, 0x2000) if unicodedata.category(chr(code))[0] == "M")
-LETTERS = re.compile(rf"[^\W\d_](?:[^\W\d_]|[{_MARKS}])*")
+# Letters are matched in runs: a group that repeats for each one keeps a state for each, and slows down.
+LETTERS = re.compile(rf"[^\W\d_]+(?:[{_MARKS}][^\W\d_]*)*")
 GOES_ON = re.compile(rf"[^\W\d_]|[{_MARKS}]")
 """A character that makes a word before it longer."""
 # JSON's escapes: a letter's belongs to its word, and any other is a mark, or "\\n" would join the next word.
 _ESCAPED_LETTER = r"\\u(?!00[0-9abAB]|00[dfDF]7|2|30[0-3]|[dD][89a-fA-F]|[efEF])[0-9a-fA-F]{4}"
 _ESCAPE = r"\\(?:[nrt]|u[0-9a-fA-F]{4})"
-_LETTER = rf"[^\W\d_]|{_ESCAPED_LETTER}"
+_WORD = rf"(?:[^\W\d_]|{_ESCAPED_LETTER})[^\W\d_]*(?:(?:{_ESCAPED_LETTER}|[{_MARKS}])[^\W\d_]*)*"
 _UNIT = re.compile(
-    rf"['’](?i:s|t|re|ve|m|ll|d)\b|(?P<word> ?(?:{_LETTER})(?:{_LETTER}|[{_MARKS}])*)|{_ESCAPE}| ?\d+"
+    rf"['’](?i:s|t|re|ve|m|ll|d)\b|(?P<word> ?{_WORD})|{_ESCAPE}| ?\d+"
     rf"| ?(?:(?!{_ESCAPE})[^\w\s]|_)+|\s+(?!\S)|\s"
 )
 
