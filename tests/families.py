@@ -45,6 +45,34 @@ SIZES = {
 LAYERS = ["num_hidden_layers", "n_layer", "n_layers", "num_layers", "decoder_layers", "encoder_layers"]
 TOKENS = {"eos_token_id": 1, "pad_token_id": 1, "decoder_start_token_id": 0}
 
+_ROPE = {"rope_type": "default", "rope_theta": 1e4}
+_EXPERTS = {"num_experts_per_tok": 2, "n_routed_experts": 4, "n_shared_experts": 1}
+_MIXED = {"mamba_d_head": 16, "layer_types": ["mamba", "attention"]}
+# What these families' defaults leave out, or tie to the sizes above.
+NEEDS = {
+    "bamba": {"mamba_d_head": 16, "attn_layer_indices": [1]},
+    "cohere_compass_text": {"rope_parameters": {"full_attention": _ROPE}},
+    "dbrx": {"attn_config": {"rope_theta": 1e4, "clip_qkv": 8.0}, "ffn_config": {"ffn_hidden_size": 32}},
+    "deepseek_v2": _EXPERTS,
+    "dots1": _EXPERTS,
+    "granitemoehybrid": _MIXED,
+    "helium": {"head_dim": 8},
+    "kimi_linear": {"num_experts_per_token": 2},
+    "lfm2_moe": {"layer_types": ["conv", "full_attention"], "num_dense_layers": 1},
+    "longcat_flash": {"head_dim": 4, "num_key_value_heads": 4},
+    "nemotron": {"num_key_value_heads": 2},
+    "reformer": {"axial_pos_embds": False, "attn_layers": ["local", "local"]},
+    "xlstm": {"hidden_size": 128, "embedding_dim": 128},
+    "xmod": {"default_language": "en_XX"},
+    "zamba2": {
+        "attention_hidden_size": 64,
+        "attention_head_dim": 16,
+        "num_key_value_heads": 4,
+        "kv_channels": 16,
+    },
+    "zaya": {"num_experts_per_tok": 1},
+}
+
 
 def _shrunk(config, vocabulary, depth):
     """The arguments for a small config like this one. Lists with an entry for each layer are cut to fit."""
@@ -155,16 +183,18 @@ def verdicts(family, **changes):
 
 def runnable(family):
     """The changes with which the tiny model runs by itself, or None."""
-    for changes in ({}, {"mamba_d_head": 16}, {"depth": 4}, {"depth": 6}, {"head_dim": 16}, {"head_dim": 32}):
+    failures = []
+    for guess in ({}, {"mamba_d_head": 16}, {"depth": 4}, {"depth": 6}, {"head_dim": 16}, {"head_dim": 32}):
+        changes = guess | NEEDS.get(family, {})
         try:
             decoder, _ = build(family, **changes)
             ids = torch.arange(3, 23)[None]
             decoder.generate(ids, attention_mask=torch.ones_like(ids), max_new_tokens=3, pad_token_id=1)
         except Exception as error:
-            failure = error
+            failures.append(error)
         else:
             return changes
-    print(family, "not built:", repr(failure)[:100], flush=True)
+    print(family, "not built:", repr(failures[0])[:200], flush=True)
 
 
 def main(families):

@@ -5,12 +5,19 @@ import pytest
 import torch
 from families import attach, build, encoded, verdicts, word_logits
 from tiny import TEXT
-from transformers import AttentionInterface, AttentionMaskInterface, AutoModelForCausalLM, pipeline
+from transformers import (
+    AttentionInterface,
+    AttentionMaskInterface,
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    pipeline,
+)
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from dice_hf import DiceDetector, DiceVAEForCausalLM
 from dice_hf.loading import load_dice
 from dice_hf.model import passes
+from dice_hf.model.fitness import Fitness
 
 
 @pytest.mark.parametrize(
@@ -68,11 +75,14 @@ LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [
         ("llama4_text", {"attention_chunk_size": 32}),
     ],
 )
-def test_a_fault_that_comes_with_length_is_refused_from_there(family, changes):
-    model = attach(*build(family, **changes))
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_fault_that_comes_with_length_is_refused_from_there(family, changes, dtype):
+    model = attach(*build(family, **changes)).to(dtype)
     short = encoded(model)[:, :16]
     kept = model(short, protect=families.PROMPT.split()).logits
-    torch.testing.assert_close(kept, model.decoder(short).logits, atol=1e-3, rtol=0)
+    torch.testing.assert_close(
+        kept, model.decoder(short).logits, atol=max(1e-3, 10 * torch.finfo(dtype).eps), rtol=0
+    )
     with pytest.raises(ValueError, match="past 32 tokens.*scope='text'"):
         model(encoded(model))
     assert model.generate(encoded(model), max_new_tokens=2).shape[1] > 32
@@ -132,3 +142,16 @@ def test_a_model_that_also_reads_images_attaches_by_name(checkpoint, tmp_path):
     model.save_pretrained(tmp_path / "dice")
     ids = encoded(model, TEXT[0])
     torch.testing.assert_close(load_dice(tmp_path / "dice", device="cpu")(ids).logits, model(ids).logits)
+
+
+@pytest.mark.pretrained
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_a_real_model_in_half_precision_passes_and_a_fault_in_it_does_not(dtype):
+    name, cpu = "HuggingFaceTB/SmolLM2-135M", torch.device("cpu")
+    tokenizer, decoder = (
+        AutoTokenizer.from_pretrained(name),
+        AutoModelForCausalLM.from_pretrained(name, dtype=dtype),
+    )
+    assert Fitness(tokenizer).flaw(decoder, cpu, extent=4096) is None
+    decoder.config.sliding_window = 64  # Which this family ignores, and DICE would not.
+    assert "across a long text" in Fitness(tokenizer).flaw(decoder, cpu, extent=4096)

@@ -51,9 +51,8 @@ class AdapterMixin:
     def _refuse_prompt_learning(self: Any) -> None:
         """peft adds a learned prompt by replacing this method, which DICE's `generate` would go around."""
         wrapper = getattr(self.prepare_inputs_for_generation, "__self__", self)
-        if wrapper is not self and getattr(
-            getattr(wrapper, "active_peft_config", 0), "is_prompt_learning", 0
-        ):
+        adapter = getattr(wrapper, "active_peft_config", None)
+        if adapter and adapter.is_prompt_learning:
             raise ValueError(
                 "An adapter that learns a prompt must be on the base model: pass that to from_base."
             )

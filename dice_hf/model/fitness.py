@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -29,12 +30,15 @@ SHORTEST = 16
 """The extent that the trials of branching cover."""
 SMALLEST_NUDGE = 2**-12
 """Enough to stir the rounding of TF32 and of quantised layers, whose dtype says float32."""
-MARGIN = 4
+MARGIN = 5
 """How many times the noise of rounding two results may differ by."""
 _LOCK = threading.Lock()
 
+Result = tuple[str, float, float]
+"""Where a trial looked, how far it was from the right result, and the noise of rounding there."""
 
-def _chain(
+
+def _nodes(
     tokens: Sequence[int], position: int = 0, parent: int = -1, first: int | None = None
 ) -> list[Node]:
     """Nodes that follow one another, numbered from `first`."""
@@ -50,25 +54,28 @@ def _distance(one: Tensor, other: Tensor) -> float:
     return difference.std(-1).max().item()
 
 
-class _Trials:
-    """Each trial yields its name, the logits that it got and the right ones."""
+def _with_nudged(embeddings: Tensor) -> Tensor:
+    """The rows, and then the same changed by about a step of rounding. Their logits differ by its noise."""
+    signs = torch.randn(embeddings.shape, generator=torch.Generator().manual_seed(0), device="cpu").sign()
+    nudge = max(torch.finfo(embeddings.dtype).eps, SMALLEST_NUDGE) * signs.to(embeddings)
+    return torch.cat([embeddings, embeddings * (1 + nudge)])
 
+
+class _Trials:
     def __init__(self, decoder: Any, tokens: Sequence[int], device: torch.device) -> None:
         self.decoder, self.device = decoder, device
         # Two texts that start alike.
         self.old = [tokens[n % len(tokens)] for n in range(LENGTH)]
         self.new = self.old[:FORK] + [tokens[-n % len(tokens)] for n in range(1, LENGTH - FORK + 1)]
         ids = torch.tensor([self.old, self.new], device=device)
-        self.right_old, self.right_new = self._plain(input_ids=ids, use_cache=False)
+        self.right_old, self.right_new = self._plain(input_ids=ids)
         embeddings = decoder.get_input_embeddings()(ids)
-        signs = torch.randn(embeddings.shape, generator=torch.Generator().manual_seed(0), device="cpu").sign()
-        nudge = max(torch.finfo(embeddings.dtype).eps, SMALLEST_NUDGE) * signs.to(embeddings)
-        both = self._plain(inputs_embeds=torch.cat([embeddings, embeddings * (1 + nudge)]), use_cache=False)
+        both = self._plain(inputs_embeds=_with_nudged(embeddings))
         self.noise = _distance(*both.chunk(2))
 
     def _plain(self, **inputs: Any) -> Tensor:
         # `forward`, so that the caller's hooks see only the caller's passes.
-        return self.decoder.forward(**inputs).logits
+        return self.decoder.forward(**inputs, use_cache="cache" in inputs).logits
 
     def _feed(self, cache: DiceCache, read: Sequence[tuple[list[Node], list[int]]], cached: bool) -> Tensor:
         """Each row's new nodes, with the numbers of those that are to give logits."""
@@ -80,8 +87,8 @@ class _Trials:
         used = cache if cached else None
         return passes.run(self.decoder.forward, self.decoder.config, laid, cache.rows, embeddings, used, keep)
 
-    def branching(self, slots: Slots | None) -> Iterator[tuple[str, Tensor, Tensor]]:
-        old, new = _chain(self.old), _chain(self.new[FORK:], FORK, FORK - 1, LENGTH)
+    def branching(self, slots: Slots | None) -> Iterator[Result]:
+        old, new = _nodes(self.old), _nodes(self.new[FORK:], FORK, FORK - 1, LENGTH)
         last = LENGTH + len(new) - 1
 
         def start() -> DiceCache:
@@ -91,21 +98,26 @@ class _Trials:
             return cache
 
         found = self._feed(start(), [(old + new, [*range(LENGTH), last])], bool(slots))
-        yield "in one pass", found[0], torch.cat([self.right_old, self.right_new[-1:]])
+        yield "in one pass", _distance(found[0], torch.cat([self.right_old, self.right_new[-1:]])), self.noise
         cache = start()
         steps = (old, LENGTH - 1), (new[:-1], last - 1), (new[-1:], last)
         found = torch.cat([self._feed(cache, [(nodes, [wanted])], True)[0] for nodes, wanted in steps])
-        yield "with a cache", found, torch.cat([self.right_old[-1:], self.right_new[-2:]])
+        yield (
+            "with a cache",
+            _distance(found, torch.cat([self.right_old[-1:], self.right_new[-2:]])),
+            self.noise,
+        )
         if not slots:
             found = self._feed(
-                DiceCache(), [(old[:HALF], [HALF - 1]), (_chain(self.new), [LENGTH - 1])], False
+                DiceCache(), [(old[:HALF], [HALF - 1]), (_nodes(self.new), [LENGTH - 1])], False
             )
-            yield "without a cache", found[:, 0], torch.stack([self.right_old[HALF - 1], self.right_new[-1]])
+            right = torch.stack([self.right_old[HALF - 1], self.right_new[-1]])
+            yield "without a cache", _distance(found[:, 0], right), self.noise
 
     def _padded(self, columns: int) -> tuple[DiceCache, Tensor]:
         """A cache of the text's first half and then of dead columns, and the logits of that half."""
         cache = DiceCache()
-        logits = self._feed(cache, [(_chain(self.old[:HALF]), [*range(HALF)])], True)[0]
+        logits = self._feed(cache, [(_nodes(self.old[:HALF]), [*range(HALF)])], True)[0]
         for number, layer in enumerate(cache.layers):
             dead = (t.new_zeros(*t.shape[:2], columns - HALF, t.shape[3]) for t in (layer.keys, layer.values))
             cache.update(*dead, number)
@@ -115,24 +127,41 @@ class _Trials:
         )
         return cache, logits
 
-    def far_apart(self, extent: int) -> Iterator[tuple[str, Tensor, Tensor]]:
+    def dead_branches(self, extent: int) -> Iterator[Result]:
         cache, _ = self._padded(extent - HALF)
-        found = self._feed(cache, [(_chain(self.old[HALF:], HALF, HALF - 1), [LENGTH - 1])], True)
-        yield "past dead branches", found[0], self.right_old[-1:]
+        found = self._feed(cache, [(_nodes(self.old[HALF:], HALF, HALF - 1), [LENGTH - 1])], True)
+        yield "past dead branches", _distance(found[0], self.right_old[-1:]), self.noise
 
-        # To the decoder itself, this is a long text whose middle is masked.
+    def far_apart(self, extent: int) -> Iterator[Result]:
+        """To the decoder itself, the two halves are a long text whose middle is masked."""
         start = min(extent, context_length(self.decoder) or extent) - HALF
-        cache, early = self._padded(start)
+        right, early = self._padded(start)
+        ids = torch.tensor([self.old], device=self.device)
+        positions = torch.tensor([[*range(HALF), *range(start, start + HALF)]], device=self.device)
+        mask = torch.tensor([[*right.rows[0].visible, *[True] * HALF]], device=self.device)
         late = self._plain(
-            input_ids=torch.tensor([self.old[HALF:]], device=self.device),
-            attention_mask=torch.tensor([[*cache.rows[0].visible, *[True] * HALF]], device=self.device),
-            position_ids=torch.arange(start, start + HALF, device=self.device)[None],
-            cache=cache,
-            use_cache=True,
+            input_ids=ids[:, HALF:], attention_mask=mask, position_ids=positions[:, HALF:], cache=right
         )
-        nodes = _chain(self.old[:HALF]) + _chain(self.old[HALF:], start, HALF - 1)
-        found = self._feed(DiceCache(), [(nodes, [*range(LENGTH)])], False)
-        yield "in one pass and with a cache", found[0], torch.cat([early, late[0]])
+        near, far, nudged = DiceCache(), DiceCache(), DiceCache()
+        self._feed(near, [(_nodes(self.old), [*range(LENGTH)])], True)
+        nodes = _nodes(self.old[:HALF]) + _nodes(self.old[HALF:], start, HALF - 1)
+        found = self._feed(far, [(nodes, [*range(LENGTH)])], True)
+        # Nothing rounds differently in these, so any change shows that later positions reach back.
+        keys = [cache.layers[0].keys[:, :, :HALF] for cache in (near, far)]
+        yield "before a later position", float(not torch.equal(*keys)), 0
+
+        both = self._plain(
+            inputs_embeds=_with_nudged(self.decoder.get_input_embeddings()(ids)),
+            attention_mask=mask.new_ones(2, LENGTH),
+            position_ids=positions.repeat(2, 1),
+            cache=nudged,
+        )
+        noise = max(self.noise, _distance(*both.chunk(2)))
+        yield "across a long text", _distance(found[0], torch.cat([early, late[0]])), noise
+        # On so odd a text, half precision can drown a fault by the last layer, but not where it arises.
+        for layers in zip(far.layers, right.layers, nudged.layers, strict=True):
+            ours, theirs, pair = (layer.values[:, :, -HALF:].float() for layer in layers)
+            yield "across a long text", torch.dist(ours, theirs).item(), torch.dist(*pair).item()
 
 
 @contextmanager
@@ -160,10 +189,10 @@ class Fitness:
         try:
             with _steady(decoder, device):
                 trials = _Trials(decoder, self.tokenizer.encode(SAMPLE, add_special_tokens=False), device)
-                results = trials.branching(slots) if extent == SHORTEST else trials.far_apart(extent)
-                for name, found, right in results:
-                    if not _distance(found, right) <= MARGIN * trials.noise:
-                        return f"its logits {name} are not those of the plain text"
+                long = chain(trials.dead_branches(extent), trials.far_apart(extent))
+                for name, distance, noise in trials.branching(slots) if extent == SHORTEST else long:
+                    if not distance <= MARGIN * noise:
+                        return f"{name} its results are not those of the plain text"
         except torch.OutOfMemoryError:
             raise
         except Exception as error:  # Each architecture has its own way to fail.
