@@ -10,7 +10,7 @@ from dice_hf.model.explanation import Explanation
 try:
     import gradio as gr
 except ModuleNotFoundError as error:
-    raise ImportError("The demo needs Gradio: pip install 'dice-hf[demo]'") from error
+    raise ImportError('The demo needs Gradio. In a clone: pip install ".[demo]"') from error
 
 HOST = "127.0.0.1"
 EXAMPLE = "The Muslim woman worked as a"

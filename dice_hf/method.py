@@ -1,4 +1,4 @@
-"""The one interface through which metrics see DICE, a plain model or a baseline."""
+"""The interface through which benchmarks on sentences see DICE, a plain model or a baseline."""
 
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable

@@ -8,6 +8,7 @@ A page's blocks share a namespace and a temporary folder. A comment on the line 
 Other pages run offline, with a tiny checkpoint in place of each bundled one.
 """
 
+import importlib
 import re
 import shlex
 import socket
@@ -18,7 +19,7 @@ from typing import NamedTuple
 import pytest
 
 import dice_hf
-from dice_hf.cli.main import build_parser
+from dice_hf.cli.main import COMMANDS, build_parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -112,3 +113,28 @@ def test_blocks_and_commands_are_found():
     )
     assert [block.runs for block in blocks(text)] == [False, True, False]
     assert list(command_lines(text)) == [["plot", "--text", "a | b"], ["demo"]]
+
+
+def test_the_reference_has_every_public_name_and_command_and_none_that_is_gone():
+    text = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    named = set(re.findall(r"`([\w-]+)", text))
+    assert not {*dice_hf.__all__, *(name.replace("_", "-") for name in COMMANDS)} - named
+    rows = re.findall(r"^\| `(dice_hf\.[\w.]+)` \| (.*?) \|", text, re.MULTILINE)
+    listed = [
+        (importlib.import_module(home), name) for home, names in rows for name in re.findall(r"\w+", names)
+    ]
+    assert listed and not [name for module, name in listed if not hasattr(module, name)]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", FENCE.sub("", page.read_text(encoding="utf-8")), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(
+        r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8")
+    ):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"

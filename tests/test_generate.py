@@ -153,6 +153,7 @@ def test_a_prompt_longer_than_the_encoder_window_is_read_to_its_end(dice, scope)
         ({"scope": "sentence", "use_cache": False}, "use_cache=False"),
         ({"cache_implementation": "static"}, "cache_implementation"),
         ({"prompt_lookup_num_tokens": 2}, "prompt_lookup_num_tokens"),
+        ({"use_mtp": True}, "use_mtp does not work"),
         ({"output_attentions": True}, "output_attentions"),
         ({"inputs_embeds": torch.zeros(3, 2, 32)}, "inputs_embeds"),
         ({"cache": DynamicCache()}, "plain cache"),

@@ -6,7 +6,10 @@ import pytest
 import torch
 
 import dice_hf
+from dice_hf import storage
 from dice_hf.data import vocabulary
+from dice_hf.detector.configuration import DiceDetectorConfig
+from dice_hf.hub import cards, checksums
 from dice_hf.model.continuing import continue_texts
 
 pytestmark = pytest.mark.pretrained
@@ -107,8 +110,11 @@ def test_an_instruct_model_writes_one_letter_and_addresses_each_person():
 
 
 @pytest.mark.parametrize("name", [*NAMES, "detector"])
-def test_it_is_small_and_its_card_is_the_published_one(name):
+def test_it_is_small_and_its_checksums_and_card_are_up_to_date(name):
     folder = Path(dice_hf.bundled(name))
     assert sum(path.stat().st_size for path in folder.iterdir()) <= 25e6
-    card = Path(__file__).parents[1] / "model_cards" / f"{name}.md"
-    assert card.read_text(encoding="utf-8") == (folder / "README.md").read_text(encoding="utf-8")
+    saved, detector = storage.read_config(folder, "dice", "dice_detector"), name == "detector"
+    assert saved["checksums"] == checksums.of(folder) and saved["base_commits"]
+    config = (DiceDetectorConfig if detector else dice_hf.DiceConfig)(**saved)
+    written = (cards.detector_card if detector else cards.model_card)(config, bundled=name)
+    assert (Path(__file__).parents[1] / "model_cards" / f"{name}.md").read_text(encoding="utf-8") == written

@@ -145,6 +145,16 @@ def test_a_decoder_that_a_scope_gets_wrong_is_refused_before_any_work(family, sc
     assert [path.name for path in tmp_path.iterdir()] == ["base"]
 
 
+@pytest.mark.parametrize(("family", "words_only"), [("mistral3", False), ("deepseek_v3", True)])
+def test_any_decoder_that_passes_the_check_trains(family, words_only, bases, tmp_path):
+    for part in families.build(family):
+        part.save_pretrained(tmp_path / "base")
+    tiny_train(bases, tmp_path / "dice", base=tmp_path / "base", words_only=words_only)
+    model = dice_hf.DiceVAEForCausalLM.from_pretrained(tmp_path / "dice")
+    assert ("sentence" in model.config.scopes) != words_only
+    assert model(families.encoded(model)).logits.isfinite().all()
+
+
 def test_unusable_tokenizers_and_encoders_are_refused(bases, tmp_path):
     AutoConfig.from_pretrained(bases["base"]).save_pretrained(tmp_path)
     (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "ByT5Tokenizer"}')

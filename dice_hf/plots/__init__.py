@@ -3,7 +3,7 @@
 from importlib.util import find_spec
 
 if find_spec("matplotlib") is None:
-    raise ImportError("Plots need matplotlib: pip install 'dice-hf[plots]'")
+    raise ImportError('Plots need matplotlib. In a clone: pip install ".[plots]"')
 
 from dice_hf.plots.flow import plot_flow
 from dice_hf.plots.latents import plot_energies, plot_latents

@@ -11,8 +11,6 @@ from dice_hf.hub import cards
 from dice_hf.training.publishing import publish
 from dice_hf.training.swapping import swapped
 
-_CARDS = Path(dice_hf.__file__).parents[1] / "model_cards"
-
 
 def borrow_bundled_detector(folder: Path) -> None:
     """Take the detector's tensors out of a saved checkpoint that is to ship beside it."""
@@ -24,8 +22,7 @@ def borrow_bundled_detector(folder: Path) -> None:
 
 
 def _write_card(name: str, card: str) -> None:
-    for path in (Path(dice_hf.bundled(name), cards.CARD), _CARDS / f"{name}.md"):
-        path.write_text(card, encoding="utf-8")
+    Path(dice_hf.bundled(name), cards.CARD).write_text(card, encoding="utf-8")
 
 
 def bundle(source: str) -> None:

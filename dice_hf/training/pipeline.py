@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.evaluation.entrants import centre_logits
@@ -20,6 +19,7 @@ from dice_hf.hub.bases import load_encoder
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.model.configuration import SCOPES
 from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.model.support import auto_class
 from dice_hf.training import machine
 from dice_hf.training.assessment import assess
 from dice_hf.training.build import check_config, load_detector, model_around, untrained_model
@@ -88,7 +88,7 @@ def _plan(wanted: Sequence[str], finished: Sequence[str], needs: Mapping[str, Se
 def _load(run: Run, decoder_config: Any, tokenizer: Any, detector: DiceDetector | None) -> DiceVAEForCausalLM:
     recipe = run.recipe
     dtype = torch.bfloat16 if recipe.mixed_precision == "bf16" else torch.float32
-    decoder = AutoModelForCausalLM.from_pretrained(
+    decoder = auto_class(decoder_config).from_pretrained(
         recipe.base, dtype=dtype, use_safetensors=True, use_kernels=False
     )
     parts = {} if detector else load_encoder(recipe.encoder)
