@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 from uuid import uuid4
@@ -50,22 +51,27 @@ def _discard_unfinished(folder: Path) -> None:
 def saving(folder: Path, stale: Sequence[str] = ()) -> Iterator[Path]:
     """Yields an empty folder to fill, whose files then replace `folder`'s, along with any that match `stale`.
 
-    `folder` may hold other files or be a mount, so it cannot be swapped whole. Instead its config.json goes
-    first, and until the other files have followed, `settled` finds them in the whole copy beside it.
+    One that exists may hold other files or be a mount, so it cannot be swapped whole. Instead its config.json
+    goes first, and until the other files have followed, `settled` finds them in the whole copy beside it.
     """
-    folder.mkdir(parents=True, exist_ok=True)
     key = hashlib.sha256(bytes(folder.resolve())).hexdigest()
     with FileLock(Path(tempfile.gettempdir(), f"dice-hf-{key}.lock")):
-        with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=folder) as scratch:
+        new = not folder.exists()
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=PARTIAL, dir=folder.parent if new else folder) as scratch:
             (fresh := Path(scratch, "files")).mkdir()
             yield fresh
-            ready = fresh.rename(folder / f"{_READY}{uuid4().hex}")
+            ready = fresh.rename(folder if new else folder / f"{_READY}{uuid4().hex}")
+        if new:
+            return
         names = _names(ready, ["**/*"])
         for name in sorted(names, key=lambda name: name != Path(CONFIG)):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             write_bytes(folder / name, (ready / name).read_bytes())
         for name in _names(folder, stale) - names:
             (folder / name).unlink()
+            with suppress(OSError):
+                os.removedirs((folder / name).parent)  # Only if that was their last file.
         _discard_unfinished(folder)
 
 

@@ -3,7 +3,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 from tiny_dice import save_tiny_checkpoint, tiny_dice
+
+if "PYTEST_XDIST_WORKER" in os.environ:  # Or the workers' threads would fight over the cores.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 
 BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 FLAGS = [

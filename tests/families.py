@@ -62,6 +62,7 @@ NEEDS = {
     "longcat_flash": {"head_dim": 4, "num_key_value_heads": 4},
     "nemotron": {"num_key_value_heads": 2},
     "reformer": {"axial_pos_embds": False, "attn_layers": ["local", "local"]},
+    "xlm": {"causal": True},
     "xlstm": {"hidden_size": 128, "embedding_dim": 128},
     "xmod": {"default_language": "en_XX"},
     "zamba2": {

@@ -72,7 +72,7 @@ def test_the_checkpoint_gains_a_head_and_changes_in_nothing_else(added, checkpoi
     old, new = (json.loads((folder / "config.json").read_text()) for folder in (checkpoint, added.output))
     head = new["heads"].pop()
     assert (head["classes"], head["training"]["results"]) == (["neutral", "old", "young"], added.results)
-    assert new == old
+    assert new.pop("checksums") != old.pop("checksums") and new == old
     assert str(checkpoint.parent) not in head["training"]["command"]
     assert sorted(path.name for path in added.output.parent.iterdir()) == ["out", "terms.csv"]
 

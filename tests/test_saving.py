@@ -67,6 +67,15 @@ def test_a_kill_at_any_point_leaves_the_old_checkpoint_or_the_new(checkpoint, tm
     assert (folder / "notes.txt").read_text() == "mine" and not list(folder.glob(".*"))
 
 
+def test_a_first_save_appears_whole(dice, tmp_path):
+    (root := tmp_path / "root").mkdir()
+    listings = [
+        sorted(path.name for path in state.glob("dice/*"))
+        for state in states(root, lambda: dice.save_pretrained(root / "dice"))
+    ]
+    assert [key for key, _ in itertools.groupby(listings)] == [[], sorted(os.listdir(root / "dice"))]
+
+
 def test_a_kill_while_saving_over_a_killed_save(dice, tmp_path):
     def bias(head):
         return head.scopes["words"][-1].bias

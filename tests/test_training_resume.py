@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -16,6 +15,7 @@ from filelock import FileLock
 from safetensors.torch import load_file
 from tiny_training import changed_tensors, save_bases, tiny_train
 
+from dice_hf import storage
 from dice_hf.training import loop
 from dice_hf.training.stages import STAGES
 
@@ -23,16 +23,18 @@ SPLIT = {"gradient_accumulation": 2}
 KILLED = """
 import os, signal, sys
 from dice_hf.cli.main import main
-from dice_hf import storage
+from dice_hf import files, storage
 from dice_hf.training import loop
 
-def save_file(tensors, path, metadata, save=storage.save_file):
-    save(tensors, path, metadata)
-    if path.name == "sentence-vae.resume" and (path.parents[1] / path.name).exists():
-        os.truncate(path, 100)
-        os.kill(os.getpid(), signal.SIGKILL)
+def write_bytes(path, content, write=storage.write_bytes):
+    if path.name == "sentence-vae.resume" and path.exists():
+        with files.writing(path) as file:
+            file.write(content[:100])
+            file.flush()
+            os.kill(os.getpid(), signal.SIGKILL)
+    write(path, content)
 
-loop.SAVE_EVERY_SECONDS, storage.save_file = -1, save_file
+loop.SAVE_EVERY_SECONDS, storage.write_bytes = -1, write_bytes
 main(sys.argv[1:])
 """
 
@@ -124,16 +126,16 @@ def test_a_run_killed_while_writing_resumes(bases, reference, tmp_path, steps):
 def test_interruptions_in_every_stage(bases, reference, tmp_path, monkeypatch, steps):
     stops = ["word-vae.resume", "router.resume", "word-distillation.resume", "sentence-heads.safetensors"]
     stops += ["sentence-distillation.resume", "model.safetensors"]
-    replace = Path.replace
+    write = storage.write_bytes
 
-    def interrupted(path, target):
-        replace(path, target)
-        if stops and Path(target).name == stops[0]:
+    def interrupted(path, content):
+        write(path, content)
+        if stops and path.name == stops[0]:
             stops.pop(0)
             raise KeyboardInterrupt
 
     monkeypatch.setattr(loop, "SAVE_EVERY_SECONDS", -1)
-    monkeypatch.setattr(Path, "replace", interrupted)
+    monkeypatch.setattr(storage, "write_bytes", interrupted)
     while stops:
         with pytest.raises(KeyboardInterrupt):
             tiny_train(bases, tmp_path / "dice", **SPLIT)

@@ -54,6 +54,8 @@ def centre_logits(model: Any) -> None:
     weight = head.weight.detach()
     # A new parameter, so that input embeddings tied to the old one stay as they are.
     head.weight = torch.nn.Parameter(weight - weight.mean(0), requires_grad=False)
+    if is_dice(model):
+        model._remember_decoder()  # A save loses nothing by this change.
 
 
 def is_dice(model: Any) -> bool:
