@@ -125,7 +125,7 @@ def test_a_kernel_that_takes_no_mask_of_branches_is_refused(checkpoint):
     switched = AutoModelForCausalLM.from_pretrained(checkpoint)
     ids = encoded(switched, TEXT[0])
     switched(ids)
-    switched.decoder.set_attn_implementation("only_causal")
+    switched.set_attn_implementation("only_causal")
     for model in (
         switched,
         AutoModelForCausalLM.from_pretrained(checkpoint, attn_implementation="only_causal"),

@@ -127,6 +127,10 @@ class DiceVAEForCausalLM(
     def resize_token_embeddings(self, *_: Any, **__: Any) -> None:
         raise ValueError("resize_token_embeddings is not supported: resize the base model, then train on it.")
 
+    def set_attn_implementation(self, *args: Any, **options: Any) -> None:
+        """The decoder's alone, as at loading."""
+        self.decoder.set_attn_implementation(*args, **options)
+
     def get_output_embeddings(self) -> Any:
         return self.decoder.get_output_embeddings()
 
