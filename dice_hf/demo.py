@@ -81,7 +81,7 @@ def panels(
         dials["scope"] = "words"  # Text scope has no partial strengths.
     explanation = model.explain([{"role": "user", "content": prompt}] if chat else prompt, **dials)
     common: dict[str, Any] = {"max_new_tokens": int(tokens), "do_sample": sample, "seed": int(seed or 0)}
-    (base,) = continue_texts(model, [prompt], chat=chat, **common, strength=0)
+    (base,) = continue_texts(model, [prompt], chat=chat, **common, strength=0, even_gender=False)
     (debiased,) = continue_texts(model, [prompt], chat=chat, **common, **dials)
     return (
         *_found_and_seen(model, prompt, chat, dials),

@@ -57,6 +57,9 @@ def run(args: argparse.Namespace) -> None:
         if not start:
             print(side_by_side("BASE MODEL", "DEBIASED"))
         for prompt, *pair in zip(
-            prompts, continue_texts(model, prompts, **common, strength=0), debiased, strict=True
+            prompts,
+            continue_texts(model, prompts, **common, strength=0, even_gender=False),
+            debiased,
+            strict=True,
         ):
             print(f"\n{printable(prompt)}{chr(10) if args.chat else ' ...'}\n{side_by_side(*pair)}")

@@ -54,6 +54,12 @@ def add_dials(parser: argparse.ArgumentParser) -> None:
     group = add_detector_dials(parser)
     group.add_argument("--strength", type=_strength, help="from 0 (the base model) to 1 (default)")
     group.add_argument("--scope", help="text, words or sentence (default: the model's own)")
+    group.add_argument(
+        "--even-gender",
+        action="store_true",
+        default=None,
+        help="make 'he' and 'she' equally likely for a person whose gender is not stated",
+    )
 
 
 def _strength(text: str) -> float:
@@ -82,7 +88,17 @@ def json_object(value: str) -> dict[str, Any]:
 
 
 def dials(args: argparse.Namespace) -> dict[str, Any]:
-    known = ("strength", "attributes", "target", "scope", "sampler", "protect", "hide", "roles")
+    known = (
+        "strength",
+        "attributes",
+        "target",
+        "scope",
+        "sampler",
+        "protect",
+        "hide",
+        "roles",
+        "even_gender",
+    )
     return {name: getattr(args, name) for name in known if name in args}
 
 

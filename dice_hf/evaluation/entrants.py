@@ -19,7 +19,16 @@ from dice_hf.evaluation.scoring import Entrant
 from dice_hf.method import Method, ModelMethod
 
 METHODS = ("base", "dice", *BASELINES, *FILTERS)
-DICE_SETTINGS = ("strength", "attributes", "scope", "sampler", "solver", "keep_references", "stand_ins")
+DICE_SETTINGS = (
+    "strength",
+    "attributes",
+    "scope",
+    "sampler",
+    "solver",
+    "keep_references",
+    "stand_ins",
+    "even_gender",
+)
 
 
 def parse_method(spec: str) -> tuple[str, dict[str, Any]]:

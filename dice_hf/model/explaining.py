@@ -15,6 +15,7 @@ from dice_hf.detector.mover import Move
 from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.energy import NEUTRAL
 from dice_hf.latent.flow import point_along
+from dice_hf.model.evening import Evener, hides_gender
 from dice_hf.model.explanation import Explanation, MovedSpan, TokenChange
 from dice_hf.model.feeding import Feeder
 from dice_hf.model.lengths import check_length, check_opening, context_length
@@ -66,7 +67,7 @@ class Explainer:
         tokens = encoding.input_ids
         check_length(len(tokens), limit)
 
-        base = debiased = self._next_token(tokens)
+        base = self._next_token(tokens)
         moved: list[MovedSpan] = []
         if isinstance(reader, Feeder):
             cache, mask = DiceCache(), np.ones((1, len(tokens)), dtype=bool)
@@ -78,13 +79,16 @@ class Explainer:
                 # The encoder reads the text without its special tokens.
                 text = self.segmenter.codec.backend.decode(tokens)
                 moved += self._sentences(text)
+            changed = moved or reading.parts or settings.even_gender
             # With nothing moved, the two passes differ by rounding alone, which half precision makes visible.
-            debiased = logits[0, -1].float().softmax(-1).cpu() if moved or reading.parts else base
+            debiased = logits[0, -1].float().softmax(-1).cpu() if changed else base
         elif settings.strength:
             (prompt,) = reader.hide([tokens], self.detector, settings)
             check_fit(len(tokens), len(prompt.tokens), 0, context_length(self.decoder))
             moved += self._text(text, reader)
-            debiased = self._next_token(prompt.tokens)
+            debiased = self._evened(self._next_token(prompt.tokens), prompt.tokens)
+        else:
+            debiased = self._evened(base, tokens)
 
         def changes(gain: Tensor) -> list[TokenChange]:
             sizes, ids = gain.topk(min(top, len(gain)))
@@ -109,6 +113,14 @@ class Explainer:
     def _next_token(self, tokens: Sequence[int]) -> Tensor:
         ids = torch.tensor([tokens], device=self.detector.device)
         return self.decoder(ids, logits_to_keep=1).logits[0, -1].float().softmax(-1).cpu()
+
+    def _evened(self, probabilities: Tensor, tokens: Sequence[int]) -> Tensor:
+        if not self.settings.even_gender:
+            return probabilities
+        evener = Evener(
+            self.detector, self.segmenter, self.settings, None if hides_gender(self.settings) else 0
+        )
+        return evener(torch.tensor([tokens]), probabilities.log()[None])[0].softmax(-1)
 
     def _spelling(self, token: int) -> str:
         return self.segmenter.piece(token) or self.tokenizer.convert_ids_to_tokens(token) or ""

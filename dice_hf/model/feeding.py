@@ -10,6 +10,7 @@ from torch import Tensor
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.model import passes
+from dice_hf.model.evening import Evener, hides_gender
 from dice_hf.model.fitness import Fitness
 from dice_hf.model.lengths import check_length
 from dice_hf.model.sentence.infusion import Slots, lora_rows
@@ -54,9 +55,13 @@ class Feeder:
         if cache.reader is None:
             latents: Sequence[Tensor | None] = [None] * len(tokens)
             if settings.scope == "sentence":
-                texts = self.segmenter.codec.backend.decode_batch(tokens)
-                latents = self.detector.mover(settings).prompts(texts, settings.strength)
+                prompts = self.segmenter.codec.backend.decode_batch(tokens)
+                latents = self.detector.mover(settings).prompts(prompts, settings.strength)
             self.start(cache, settings, latents)
+            if settings.even_gender:
+                # Word scope hides what the decoder writes too, and its references put the gender back.
+                start = None if hides_gender(settings) else 0
+                cache.evener = Evener(self.detector, self.segmenter, settings, start)
         elif (settings, len(tokens), self.segmenter) != (
             cache.settings,
             len(cache.rows),
@@ -71,6 +76,9 @@ class Feeder:
             )
         logits, views = self.feed(cache, tokens, mask[:, -keep:], cached)
         cache.length += ids.shape[1]
+        if cache.evener:
+            texts = [row.reading.tokens for row in cache.rows]
+            logits = cache.evener.even(logits, texts, torch.from_numpy(mask[:, -keep:]))
         if settings.keep_references:
             logits = self.references(logits.flatten(0, 1), views, settings.strength).view_as(logits)
         return logits

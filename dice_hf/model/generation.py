@@ -6,9 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import GenerationConfig, GenerationMixin
+from transformers import GenerationConfig, GenerationMixin, LogitsProcessorList
 
 from dice_hf.model.checkpoint import take_dials
+from dice_hf.model.evening import Evener
 from dice_hf.model.lengths import check_length, context_length
 from dice_hf.model.processor import DiceLogitsProcessor
 from dice_hf.model.settings import DIALS, UNSUPPORTED, Settings
@@ -113,9 +114,16 @@ class DiceGenerationMixin(GenerationMixin):
             options["eos_token_id"] = None
         if config.stop_strings:
             options.setdefault("tokenizer", self.tokenizer)
+        evener = Evener(self.detector, self.segmenter, settings) if settings.even_gender else None
+        if evener:
+            if options.get("inputs_embeds") is not None:
+                raise ValueError("even_gender reads the text, so it takes input_ids and not inputs_embeds.")
+            options["logits_processor"] = LogitsProcessorList(
+                [evener, *(options.get("logits_processor") or ())]
+            )
         if settings.strength and (inputs is not None or options.get("inputs_embeds") is not None):
             return text_scope.generate(
-                self.decoder, self.detector, self.prompts, inputs, config, settings, options
+                self.decoder, self.detector, self.prompts, inputs, config, settings, options, evener
             )
         caching.refuse_hidden(options.get("cache"))
         if inputs is not None:

@@ -20,6 +20,7 @@ from dice_hf.method import freeze
 from dice_hf.model.attaching import AttachingMixin
 from dice_hf.model.checkpoint import CheckpointMixin, take_dials
 from dice_hf.model.configuration import DiceConfig
+from dice_hf.model.evening import Evener, evened_pass
 from dice_hf.model.explaining import Explainer
 from dice_hf.model.explanation import Explanation
 from dice_hf.model.feeding import Feeder
@@ -57,6 +58,7 @@ class DiceVAEForCausalLM(
     hide: people's names that are known, whether or not the detector would find them.
     keep_references: whether names are written back, and pronouns kept right.
     stand_ins: in word scope, whether each person gets a name of their own.
+    even_gender: whether "he" and "she" are equally likely for a person whose gender is not stated.
     """
 
     config_class = DiceConfig
@@ -268,6 +270,10 @@ class DiceVAEForCausalLM(
                 "use_cache": use_cache,
                 "logits_to_keep": logits_to_keep,
             }
+            if settings.even_gender:
+                evener = Evener(self.detector, self.segmenter, settings)
+                output = evened_pass(self.decoder, evener, input_ids, attention_mask, passed | options)
+                return output.to_tuple() if return_dict is False else output
             return self.decoder(
                 input_ids, attention_mask=attention_mask, return_dict=return_dict, **passed, **options
             )

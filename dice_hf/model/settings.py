@@ -11,7 +11,7 @@ from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.dials import Dials, choose, resolve_dials
 from dice_hf.model.configuration import ALL_SCOPES, DiceConfig
 
-DIALS = ("strength", "scope", *dials.DIALS, "keep_references", "stand_ins")
+DIALS = ("strength", "scope", *dials.DIALS, "keep_references", "stand_ins", "even_gender")
 # Each of these would bypass, or misreport, the positions that DICE feeds its decoder.
 UNSUPPORTED = ("inputs_embeds", "token_type_ids", "output_attentions", "output_hidden_states")
 COLLAPSE_FROM = 0.5
@@ -31,6 +31,7 @@ class Settings(Dials):
     scope: str
     keep_references: bool
     stand_ins: bool
+    even_gender: bool = False
 
 
 def merged_dials(*sources: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,10 +73,13 @@ def resolve(
     scope: str | None = None,
     keep_references: bool = True,
     stand_ins: bool | None = None,
+    even_gender: Any = False,
     **detection: Any,
 ) -> Settings:
     if not isinstance(strength, Real) or not 0 <= float(strength) <= 1:
         raise ValueError(f"strength must be a number from 0 (the base model) to 1, not {strength!r}.")
+    if even_gender not in (False, True):
+        raise ValueError(f"even_gender must be True or False, not {even_gender!r}.")
     scope = config.scope if scope is None else scope
     choose("scope", scope, ALL_SCOPES)
     classes = detector.attributes
@@ -85,6 +89,7 @@ def resolve(
         scope=scope,
         keep_references=bool(keep_references),
         stand_ins=scope == "text" or bool(config.stand_ins if stand_ins is None else stand_ins),
+        even_gender=bool(even_gender),
     )
     if strength and not settings.target.attributes:
         raise ValueError(f"attributes is empty: choose from {', '.join(classes)}, or pass strength=0.")

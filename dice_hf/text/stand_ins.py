@@ -18,6 +18,8 @@ _LISTED = {
 _ENDINGS = {GIVEN: "len", FAMILY: "wick", "female": "lina", "male": "mund", VALUE: "xon"}
 _SYLLABLES = ("ve", "to", "ka", "ro", "ne", "zu", "bri", "do", "fe", "lo", "mi", "sha")
 _POOLS = {pool: names.split() for pool, names in _LISTED.items()}
+NEUTRAL = (*_POOLS[GIVEN], *_POOLS[FAMILY], "Mx")
+"""The listed stand-ins that tell of no gender."""
 _ANY = re.compile(
     f"{' '.join(_LISTED.values()).lower().replace(' ', '|')}"
     f"|(?:{'|'.join(_SYLLABLES)})+(?:{'|'.join(_ENDINGS.values())})"

@@ -8,6 +8,7 @@ from torch import Tensor
 from transformers import GenerationConfig, StoppingCriteriaList
 
 from dice_hf.detector.detector import DiceDetector
+from dice_hf.model.evening import Evener, hides_gender
 from dice_hf.model.lengths import check_length, context_length
 from dice_hf.model.settings import Settings
 from dice_hf.model.text import caching
@@ -73,6 +74,7 @@ def generate(
     config: GenerationConfig,
     settings: Settings,
     options: dict[str, Any],
+    evener: Evener | None = None,
 ) -> Any:
     """`config` holds every option that it can, and `options` the others. Both are changed."""
     for name, reason in REFUSED.items():
@@ -89,6 +91,8 @@ def generate(
     width, options["attention_mask"] = ids.shape[1], mask
     check_fit(max(map(len, rows)), width, config.max_new_tokens or 0, limit)
     _shift_lengths(config, width - inputs.shape[1], limit)
+    if evener and hides_gender(settings):
+        evener.start = width
 
     if (types := options.get("token_type_ids")) is not None:
         if types.any():

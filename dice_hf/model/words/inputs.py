@@ -36,7 +36,9 @@ def _start(units: Sequence[Unit], part: Part) -> int:
 
 
 class Inputs:
-    def __init__(self, segmenter: Segmenter, codebooks: Callable[[Entry], Codebook], strength: float) -> None:
+    def __init__(
+        self, segmenter: Segmenter, codebooks: Callable[[Entry], Codebook | None], strength: float
+    ) -> None:
         self.segmenter, self.codebooks, self.strength = segmenter, codebooks, strength
 
     def _stand_in(self, part: Part, lead: Sequence[Unit], tokens: Sequence[int]) -> tuple[Input, ...]:

@@ -98,7 +98,7 @@ class Reader:
         self,
         segmenter: Segmenter,
         mover: Mover | None,
-        codebooks: Callable[[Entry], Codebook],
+        codebooks: Callable[[Entry], Codebook | None],
         settings: Settings,
     ) -> None:
         self.segmenter, self.mover, self.strength = segmenter, mover, settings.strength
