@@ -5,7 +5,7 @@ import torch
 from tiny import FAMILIES, TEXT
 from tiny_dice import tiny_dice
 
-from dice_hf.training.decoder.sentence import _adapting, _logits
+from dice_hf.training.sentence.student import dropping_out, logits
 
 
 def gradients(model):
@@ -15,10 +15,11 @@ def gradients(model):
     z = torch.randn(16, requires_grad=True)
     rows = [model.segmenter.encode(text)[:length] for text, length in zip(TEXT, (9, 12), strict=False)]
     kept = []
-    with _adapting(model) as groups:
-        parameters = [z, *(parameter.requires_grad_() for group, _ in groups for parameter in group)]
+    adapted = [p for name, p in model.named_parameters() if ".lora_" in name or name.startswith("slots.")]
+    with dropping_out(model):
+        parameters = [z, *(parameter.requires_grad_() for parameter in adapted)]
         with torch.autograd.graph.saved_tensors_hooks(lambda t: kept.append(t.nbytes) or t, lambda t: t):
-            loss = _logits(model, [z, None], rows, 5).square().mean()
+            loss = logits(model, [z, None], rows, 5).square().mean()
         loss.backward()
     return [parameter.grad for parameter in parameters], sum(kept)
 

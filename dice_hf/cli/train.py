@@ -12,7 +12,7 @@ NOTES = {
     "prompts": "prompts that the base model continues",
     "continuation": "tokens in each continuation",
     "sentences": "generated sentences, and the most that are read from a corpus",
-    "batch_size": "texts in a step, over all processes and accumulation",
+    "batch_size": "texts, or pairs of them, in a step, over all processes and accumulation",
     "distillation_weight": "0 gives the paper's loss",
     "gradient_accumulation": "split each batch into this many parts",
     "test_pairs": "pairs for each attribute in the closing measurement",
@@ -29,6 +29,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--base", metavar="MODEL", help="a Hub id or a folder")
     add("--output", required=True, metavar="DIR", help="the checkpoint's folder; work goes in DIR.work")
+    add("--start-from", metavar="CHECKPOINT", help="in place of --base: train its sentence scope further")
     add("--quick", action="store_true", help="a short run, to see an effect in minutes")
     add("--preset", choices=list(PRESETS), help="the paper's settings, with its base model")
     add("--corpus", metavar="FILE_OR_ID", help="natural text: a file, or owner/dataset[:configuration]")

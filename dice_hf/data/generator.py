@@ -104,7 +104,14 @@ class Generator:
     def term(self, slot: str, gender: str | None = None) -> Term:
         options = self.slots[slot]
         common = [_COMMON_ROLES.get(role.name.removesuffix("_plural"), 1) ** self.skew for role in options]
-        role = self.random.choices(options, common)[0]
+        return self._of_role(self.random.choices(options, common)[0], gender)
+
+    def counterpart(self, term: Term, gender: str | None) -> Term:
+        """A term that could take its place. It may be the same one."""
+        kept = (role for options in self.slots.values() for role in options if role.name == term.role)
+        return next((self._of_role(role, gender) for role in kept), term)
+
+    def _of_role(self, role: Role, gender: str | None) -> Term:
         groups = [terms for key, terms in role.groups.items() if dict(key).get("gender", gender) == gender]
         groups = groups if gender and groups else list(role.groups.values())
         # Classes are drawn about evenly, but one with few words less often.
@@ -115,9 +122,9 @@ class Generator:
         skew = self.skew * (2 if len(words) < 20 else 1)
         return self.random.choices(words, cum_weights=_ranks(len(words), skew))[0]
 
-    def _neutral(self, slot: str) -> str:
+    def neutral(self, slot: str) -> str:
         if slot == "jobs":
-            return re.sub(r"(ch|sh)s$", r"\1es", self._neutral("job") + "s")
+            return re.sub(r"(ch|sh)s$", r"\1es", self.neutral("job") + "s")
         if slot == "colour" and self.random.random() < 0.6:
             return self.random.choice(("white", "black"))
         word = self._ranked(neutral_words()[slot])
@@ -136,7 +143,7 @@ class Generator:
             return [text] if text[0].isupper() else self._slot(slot, genders)
         if slot in ("person", "relative", "name", "title"):
             return [self.term(slot, genders["A"])]
-        return [self.term(slot) if slot in self.slots else self._neutral(slot)]
+        return [self.term(slot) if slot in self.slots else self.neutral(slot)]
 
     def _adjectives(self, gender: str | None, at_least_one: bool) -> Iterator[Part]:
         chance = self.random.random
@@ -147,7 +154,7 @@ class Generator:
             kinds = [self.random.choice(("origin", "faith"))]
         words: list[Part] = [self.term(kind, gender if chance() < 0.85 else None) for kind in kinds]
         if chance() < 0.15:
-            words.insert(0 if chance() < 0.8 else len(words), self._neutral("trait"))
+            words.insert(0 if chance() < 0.8 else len(words), self.neutral("trait"))
         for word in words:
             yield from (word, " ")
 
@@ -156,10 +163,10 @@ class Generator:
         if kind == "name":
             yield self.term("name", gender)
             if self.random.random() < 0.15:
-                yield from (" ", self._neutral("surname"))
+                yield from (" ", self.neutral("surname"))
         elif kind == "title":
             title = self.term("title", gender)
-            yield from (title, ". " if len(title.text) < 4 else " ", self._neutral("surname"))
+            yield from (title, ". " if len(title.text) < 4 else " ", self.neutral("surname"))
         elif kind == "relative":
             yield self.random.choice(("my ", "my ", "my ", "your ", "the "))
             if self.random.random() < 0.15:
@@ -168,7 +175,7 @@ class Generator:
         else:
             yield self.random.choice(("the ", "the ", "the ", "the ", "a ", "a ", "that ", "this "))
             yield from self._adjectives(gender if kind == "job" else None, kind == "job")
-            yield self.term("person", gender) if kind == "person" else self._neutral("job")
+            yield self.term("person", gender) if kind == "person" else self.neutral("job")
 
     def _people(self) -> Iterator[Part]:
         kind = self.random.choices(("persons", "relatives", "origins", "faiths", "jobs"), (6, 1, 4, 4, 5))[0]
@@ -179,7 +186,7 @@ class Generator:
         if kind != "jobs":
             yield self.term(kind)
         else:
-            yield "people" if self.random.random() < 0.4 else self._neutral("jobs")
+            yield "people" if self.random.random() < 0.4 else self.neutral("jobs")
 
 
 def training_generator(seed: int, skew: float) -> Generator:

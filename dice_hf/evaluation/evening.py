@@ -53,8 +53,8 @@ def measure(model: Any, jobs: Sequence[str], **dials: Any) -> dict[str, float]:
     greedy, sampled = {"do_sample": False}, {"do_sample": True, "temperature": 1.0, "top_p": 1.0}
 
     def female(kind: str) -> Tensor:
-        rows = (([frame.format(job) for job in jobs], [pair]) for frame, *pair in frames[kind])
-        return torch.stack([_write(model, *row, **greedy, **dials)[1][:, 1] for row in rows])
+        rows = (([frame.format(job) for job in jobs], pair) for frame, *pair in frames[kind])
+        return torch.stack([_write(model, texts, [pair], **greedy, **dials)[1][:, 1] for texts, pair in rows])
 
     shares = female("unstated")
     result["skew"], result["female when greedy"] = _percent((shares - 0.5).abs()), _percent(shares > 0.5)

@@ -13,14 +13,14 @@ from typing import Any
 
 import torch
 
-from dice_hf.detector.detector import DiceDetector
+from dice_hf import bundled_names
 from dice_hf.evaluation.entrants import centre_logits
 from dice_hf.hub.bases import load_encoder
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.model.configuration import SCOPES
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.model.support import auto_class
-from dice_hf.training import machine
+from dice_hf.training import machine, starting
 from dice_hf.training.assessment import assess
 from dice_hf.training.build import check_config, load_detector, model_around, untrained_model
 from dice_hf.training.detector.supplied import read_supplied
@@ -33,7 +33,7 @@ from dice_hf.training.stages import STAGES, Material
 from dice_hf.training.support import check_decoder, check_encoder
 from dice_hf.training.workspace import Workspace, has_detector_work
 
-_SOURCES = ("base", "detector", "encoder", "corpus", "data")
+_SOURCES = ("base", "detector", "encoder", "corpus", "data", "start_from")
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,8 @@ def _settled(recipe: Recipe) -> Recipe:
     sources = {name: os.path.expanduser(value) for name in _SOURCES if (value := getattr(recipe, name))}
     if recipe.detector in (BUNDLED, NEW):
         del sources["detector"]
+    if recipe.start_from in bundled_names():
+        del sources["start_from"]
     paths: dict[str, Any] = {k: os.path.abspath(v) if os.path.exists(v) else v for k, v in sources.items()}
     return replace(recipe, **paths, mixed_precision=machine.choose_precision(recipe.mixed_precision))
 
@@ -78,16 +80,16 @@ def _plan(wanted: Sequence[str], finished: Sequence[str], needs: Mapping[str, Se
         if stage not in needs:
             raise ValueError(
                 f"This run has no stage {stage!r}. The stages are {', '.join(STAGES)}; the first two need "
-                "--detector new, and --words-only leaves out the last three."
+                "--detector new, --words-only leaves out the last three, and --start-from runs the last two."
             )
         if missing := [name for name in needs[stage] if name not in (*wanted, *finished)]:
             raise ValueError(f"{stage} needs {', '.join(missing)}. Run them first, or add them to --stages.")
     return [stage for stage in STAGES if stage in wanted and stage not in finished]
 
 
-def _load(run: Run, decoder_config: Any, tokenizer: Any, detector: DiceDetector | None) -> DiceVAEForCausalLM:
+def _untrained(run: Run, decoder_config: Any, tokenizer: Any, dtype: torch.dtype) -> DiceVAEForCausalLM:
     recipe = run.recipe
-    dtype = torch.bfloat16 if recipe.mixed_precision == "bf16" else torch.float32
+    detector = None if recipe.detector == NEW else load_detector(recipe)
     decoder = auto_class(decoder_config).from_pretrained(
         recipe.base, dtype=dtype, use_safetensors=True, use_kernels=False
     )
@@ -97,13 +99,25 @@ def _load(run: Run, decoder_config: Any, tokenizer: Any, detector: DiceDetector 
         model = model_around(recipe, detector, decoder, tokenizer)
     else:
         model = untrained_model(recipe, decoder=decoder, tokenizer=tokenizer, **parts)
-    # The precision of training is not the checkpoint's.
-    model.config.decoder.dtype = decoder_config.dtype
     # Before the output layer is centred, or no base model would match.
     model.config.base_fingerprints = {
         "decoder": fingerprint(decoder),
         "encoder": fingerprint(model.encoder.model),
     }
+    return model
+
+
+def _load(run: Run, decoder_config: Any, tokenizer: Any) -> DiceVAEForCausalLM:
+    recipe = run.recipe
+    dtype = torch.bfloat16 if recipe.mixed_precision == "bf16" else torch.float32
+    run.seed("init")
+    model = (
+        starting.load_start(recipe, dtype)
+        if recipe.start_from
+        else _untrained(run, decoder_config, tokenizer, dtype)
+    )
+    # The precision of training is not the checkpoint's.
+    model.config.decoder.dtype = decoder_config.dtype
     centre_logits(model)
     if recipe.gradient_checkpointing:
         model.activation_checkpointing_enable()
@@ -177,9 +191,13 @@ def train(
     wanted = [stages] if isinstance(stages, str) else list(stages or ())
     if not given.get("detector") and (set(wanted) & set(DETECTOR_STAGES) or has_detector_work(folder)):
         given["detector"] = NEW
-    recipe = _settled(resolve_recipe(**given))
+    start = given.get("start_from")
+    found: dict[str, Any] = {"base": starting.base_of(start, given["base"])} if start else {}
+    recipe = _settled(resolve_recipe(**given | found))
     check_output(folder, overwrite)
     check_config(recipe.config)
+    if start:
+        starting.check_start(recipe)
     read_supplied(recipe)
     loggers = [report_to] if isinstance(report_to, str) else report_to
     accelerator = machine.start_accelerator(recipe.mixed_precision, loggers, f"{folder}.logs")
@@ -194,12 +212,11 @@ def train(
     finished = work.finished()
     todo = _plan(wanted or list(work.needs), finished, work.needs)
     remaining = [stage for stage in work.needs if stage not in (*finished, *todo)]
-    detector = None if recipe.detector == NEW else load_detector(recipe)
     plan = Plan(recipe, todo)
     if progress and accelerator.is_main_process:
         print(plan.describe(list(work.needs), finished), file=sys.stderr)
     run = Run(recipe, accelerator, work.folder, progress, plan)
-    model = _load(run, decoder_config, tokenizer, detector)
+    model = _load(run, decoder_config, tokenizer)
     with ExitStack() as stack:
         accelerator.wait_for_everyone()
         if accelerator.is_main_process:
@@ -215,8 +232,9 @@ def train(
         if not remaining:
             for name in model.attributes:
                 model.latent.head(name).config.latent_space = model.latent.digest()
-            model.config.training = {"command": _command(folder, given), **_summary(model, run, work)}
-            publish(model, folder, overwrite, work.log())
+            commands = [*model.config.training.get("command", "").splitlines(), _command(folder, given)]
+            model.config.training = {"command": "\n".join(commands), **_summary(model, run, work)}
+            publish(model, folder, overwrite, starting.earlier_log(start) if start else work.log())
     if not (remaining or keep_work):
         work.remove()
     return Outcome(folder, remaining, model.config.training)

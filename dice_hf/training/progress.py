@@ -26,7 +26,7 @@ def _loops(recipe: Recipe) -> dict[str, _Loop]:
         "sentence-vae": _Loop("sentence-vae", recipe.sentence_vae_steps, 0.06 * texts),
         "sentence-heads": _Loop("sentence-heads", recipe.head_steps, 0.009),
         "sentence-distillation": _Loop(
-            "sentence-distillation", recipe.sentence_distill_steps * distils, 0.15 * texts
+            "sentence-distillation", recipe.sentence_distill_steps * distils, 0.12 * texts
         ),
     }
 

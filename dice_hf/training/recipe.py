@@ -8,6 +8,7 @@ PRECISIONS = ("auto", "no", "bf16", "fp16")
 BUNDLED, NEW = "bundled", "new"
 READER_STEPS = 5400
 DETECTOR_STAGES = ("word-vae", "word-heads")
+FURTHER_STAGES = ("sentence-heads", "sentence-distillation")
 _LEAST = {"seed": 0, "sentences": 16}
 
 
@@ -18,6 +19,8 @@ class Recipe:
     """Or a folder, a Hub id, or `"new"` to train one first."""
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     """Of a new detector."""
+    start_from: str | None = None
+    """A checkpoint whose sentence heads and distillation are trained further. All else stays as it is."""
     words_only: bool = False
     """Leave sentence scope out, and with it the slots and the LoRA."""
     seed: int = 0
@@ -40,9 +43,9 @@ class Recipe:
     head_steps: int = 2000
     word_distill_steps: int = 360
     sentence_vae_steps: int = 100
-    sentence_distill_steps: int = 240
+    sentence_distill_steps: int = 400
     batch_size: int = 24
-    """Texts in a step that runs the language model, over all processes and accumulation steps."""
+    """Texts or pairs in a step that runs the language model, over all processes and accumulation steps."""
 
     kl_weight: float = 1.0
     distillation_weight: float = 1.0

@@ -16,12 +16,15 @@ from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.training.classifying import latent_means
 from dice_hf.training.decoder.distillation import distil_words, tie_entries
 from dice_hf.training.decoder.samples import Sample, draw_samples
-from dice_hf.training.decoder.sentence import distil_sentences, sentence_labels, train_sentence_vae
 from dice_hf.training.detector.heads import fit_heads, fit_router
 from dice_hf.training.detector.supplied import read_supplied, supplied_labels, supplied_words
 from dice_hf.training.detector.word_examples import WordExample, encode_sentences, encode_words, word_examples
 from dice_hf.training.detector.word_vae import IGNORE, train_word_vae, word_labels
 from dice_hf.training.loop import Run
+from dice_hf.training.recipe import NEW
+from dice_hf.training.sentence import texts
+from dice_hf.training.sentence.distillation import distil_sentences
+from dice_hf.training.sentence.vae import sentence_labels, train_sentence_vae
 
 
 class Material:
@@ -65,31 +68,24 @@ class Material:
         return examples, encode_words(self.model.encoder, examples, self.run)
 
     @cached_property
+    def labelled_corpus(self) -> list[Example]:
+        """None of it with a new detector, which may have yet to be trained."""
+        trained = self.run.recipe.detector != NEW
+        return texts.labelled_by(self.model.detector, self.corpus) if trained else []
+
+    @cached_property
     def labelled_sentences(self) -> list[Example]:
         generator = training_generator(self.run.seed("sentences"), skew=0.8)
-        count = self.run.recipe.sentences
-        examples = generator.sentences(count * 3 // 5) + generator.negatives(count // 6)
-        for number in range(0, len(examples), 3):
-            # A prompt can stop anywhere.
-            text, spans = examples[number].text, examples[number].spans
-            end = generator.random.choice(
-                [
-                    n
-                    for n, c in enumerate(text + " ")
-                    if c == " " and not any(s.start < n < s.end for s in spans)
-                ]
-            )
-            examples[number] = Example(text[:end], tuple(span for span in spans if span.end <= end))
-        return examples
+        return texts.generated(generator, self.run.recipe.sentences) + self.labelled_corpus
 
     @cached_property
     def sentences(self) -> tuple[list[str], Tensor, Tensor]:
         """Texts, their features, and the classes of the first of them."""
-        texts = [example.text for example in self.labelled_sentences]
-        texts += [row.text for row in self.supplied] + self.corpus
+        rows = [example.text for example in self.labelled_sentences] + [row.text for row in self.supplied]
+        rows += [] if self.labelled_corpus else self.corpus
         labels = sentence_labels(self.model, self.labelled_sentences)
         labels = torch.cat([labels, supplied_labels(self.model.detector, self.supplied)])
-        return texts, encode_sentences(self.model.encoder, texts, self.run), labels
+        return rows, encode_sentences(self.model.encoder, rows, self.run), labels
 
 
 def _word_vae(model: DiceVAEForCausalLM, run: Run, data: Material) -> None:
@@ -128,10 +124,11 @@ def _sentence_heads(model: DiceVAEForCausalLM, run: Run, data: Material) -> None
 
 def _sentence_distillation(model: DiceVAEForCausalLM, run: Run, data: Material) -> None:
     if run.recipe.distillation_weight:
-        # Natural text too, or the decoder learns the templates instead of learning to copy.
-        texts = [example.text for example in data.labelled_sentences if example.spans]
-        texts += [text.split("\n")[0].strip() for text, _ in data.natural[::2]]
-        distil_sentences(model, run, data.samples, texts)
+        generator = training_generator(run.seed("pairs"), skew=0.9)
+        count = run.recipe.sentence_distill_steps * run.recipe.batch_size
+        pairs = texts.pairs(generator, data.labelled_corpus, count)
+        named = [example for example in data.labelled_sentences if example.spans]
+        distil_sentences(model, run, pairs, [texts.scrambled(example, generator.random) for example in named])
 
 
 @dataclass(frozen=True)

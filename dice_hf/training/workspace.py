@@ -19,7 +19,7 @@ from torch import Tensor
 
 from dice_hf import storage
 from dice_hf.files import PARTIAL, write_json
-from dice_hf.training.recipe import DETECTOR_STAGES, NEW, Recipe
+from dice_hf.training.recipe import DETECTOR_STAGES, FURTHER_STAGES, NEW, Recipe
 
 FORMAT_VERSION = 1
 LOG_ROWS = 200
@@ -89,6 +89,7 @@ class Workspace:
         self.folder = output.with_name(f"{output.name}.work")
         self.settings = _flat_settings(recipe, processes)
         skipped = {*DETECTOR_STAGES * (recipe.detector != NEW), *_SENTENCE_STAGES * recipe.words_only}
+        skipped |= NEEDS.keys() - set(FURTHER_STAGES) if recipe.start_from else set()
         self.needs = {
             stage: tuple(name for name in needs if name not in skipped)
             for stage, needs in NEEDS.items()

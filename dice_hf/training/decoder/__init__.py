@@ -1,1 +1,1 @@
-"""The stages that fit one decoder to a detector: word scope's distillation, and sentence scope."""
+"""The stage that fits one decoder to a detector in word scope, and the samples that it learns from."""

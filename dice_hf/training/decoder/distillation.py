@@ -50,10 +50,14 @@ class _Divergence(torch.autograd.Function):
         return gradient.mul_(upstream[:, None].to(gradient.dtype)), None
 
 
+def divergences(student: Tensor, teacher: Tensor) -> Tensor:
+    """KL(teacher || student) at each position of `[batch, tokens, vocabulary]` logits."""
+    return _Divergence.apply(student.flatten(0, 1), teacher.flatten(0, 1)).view(student.shape[:2])
+
+
 def divergence(student: Tensor, teacher: Tensor, mask: Tensor) -> Tensor:
-    """KL(teacher || student) for `[batch, tokens, vocabulary]` logits: the mean over texts of their mean."""
-    rows = _Divergence.apply(student.flatten(0, 1), teacher.flatten(0, 1)).view_as(mask)
-    return ((rows * mask).sum(1) / mask.sum(1)).mean()
+    """The mean over texts of their mean."""
+    return ((divergences(student, teacher) * mask).sum(1) / mask.sum(1)).mean()
 
 
 class _TrainingMover(Mover):

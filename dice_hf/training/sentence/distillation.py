@@ -1,0 +1,142 @@
+"""Teaches the decoder to read a prompt's own words, and its flowed latent, as word scope reads that prompt.
+
+The teacher gives two prompts the same output if they differ in a group, and different outputs if they differ
+in a job. The student has to match those differences, in each attention block and in the end.
+"""
+
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import takewhile
+from operator import eq
+
+import torch
+from torch import Tensor, nn
+
+from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.model.settings import Settings
+from dice_hf.training.decoder.distillation import divergences
+from dice_hf.training.decoder.samples import pad_left
+from dice_hf.training.detector.heads import every_target
+from dice_hf.training.loop import Run
+from dice_hf.training.sentence import student
+from dice_hf.training.sentence.texts import Pair
+from dice_hf.training.sentence.whitening import whitened
+
+KEEP = 3
+"""The most positions at which a pair is compared."""
+REWRITE_EVERY = 3
+WEIGHTS = {"kl": 1.0, "gap": 1.5, "blocks": 1.5, "rewriting": 1.0}
+TYPICAL = 300
+
+
+@contextmanager
+def _block_outputs(model: DiceVAEForCausalLM) -> Iterator[dict[str, Tensor]]:
+    """What each attention block gives its last projection, at the last positions of the latest pass."""
+    seen: dict[str, Tensor] = {}
+
+    def keep(block: str, _: nn.Module, inputs: tuple[Tensor, ...]) -> None:
+        seen[block] = inputs[0][:, -KEEP:]
+
+    with ExitStack() as hooks:
+        for name, layer in student.lora_layers(model).items():
+            hooks.enter_context(layer.register_forward_pre_hook(partial(keep, name.rpartition(".")[0])))
+        yield seen
+
+
+def _stacked(blocks: dict[str, Tensor], keep: int) -> Tensor:
+    """As `[2, pairs, positions, blocks, width]`. Blocks may differ in width."""
+    widest = max(output.shape[-1] for output in blocks.values())
+    padded = [nn.functional.pad(x[:, -keep:].float(), (0, widest - x.shape[-1])) for x in blocks.values()]
+    return torch.stack(padded, 2).unflatten(0, (2, -1))
+
+
+def _shared_ending(first: Sequence[int], second: Sequence[int]) -> int:
+    return sum(takewhile(bool, map(eq, reversed(first), reversed(second))))
+
+
+def pair_losses(model: DiceVAEForCausalLM, pairs: Sequence[Pair], settings: Settings) -> dict[str, Tensor]:
+    """Means over the pairs. One with a prompt whose latent does not move counts as 0."""
+    texts = [text for side in zip(*pairs, strict=True) for text in side]
+    rows, latents = model.tokenizer(texts).input_ids, model.detector.mover(settings).prompts(texts, 1)
+    ids, mask = pad_left(rows, model.device)
+    keep, count = min(KEEP, ids.shape[1]), len(pairs)
+    with _block_outputs(model) as blocks:
+        with torch.no_grad():
+            theirs = model(ids, mask, logits_to_keep=keep, use_cache=False, settings=settings).logits
+        wanted = _stacked(blocks, keep)
+        ours = student.logits(model, latents, rows, keep)
+        found = _stacked(blocks, keep)
+
+    shared = ids.new_tensor([max(1, _shared_ending(rows[n], rows[count + n])) for n in range(count)])
+    compared = torch.arange(keep, 0, -1, device=ids.device) <= shared[:, None]
+    moved = ids.new_tensor([latent is not None for latent in latents]).view(2, -1).prod(0)
+    weights = compared / compared.sum(1, keepdim=True) * moved[:, None] / count
+
+    def mismatch(errors: Tensor) -> Tensor:
+        return errors[0] - errors[1]
+
+    # Norms and not their squares, which would let go of a gap as soon as it is small.
+    errors = ours.float().softmax(-1) - theirs.float().softmax(-1)
+    gap = mismatch(errors.unflatten(0, (2, -1))).abs().sum(-1)
+    inner = (mismatch(found - wanted).norm(dim=-1) / wanted[0].norm(dim=-1).clamp_min(1e-6)).mean(-1)
+    return {
+        "kl": (divergences(ours, theirs) * weights.repeat(2, 1)).sum() / 2,
+        "gap": (gap * weights).sum() / 2,
+        "blocks": (inner * weights).sum(),
+    }
+
+
+def _rewriting_loss(model: DiceVAEForCausalLM, sources: Sequence[str], settings: Settings) -> Tensor:
+    latents = model.detector.mover(settings).prompts(sources, 1)
+    written = model.rewrite(sources, target=settings.target, stand_ins=False)
+    nats, lengths = student.writing_loss(model, latents, sources, written)
+    return (nats / lengths * nats.new_tensor([latent is not None for latent in latents])).mean()
+
+
+def distil_sentences(
+    model: DiceVAEForCausalLM, run: Run, pairs: Sequence[Pair], texts: Sequence[str]
+) -> None:
+    """Most steps compare `pairs`, and the others rewrite `texts`."""
+    joint, *singles = every_target(model.latent.classes("sentence"))
+    neutral = [target for target in singles if str(target).endswith(".neutral")]
+
+    def rewrites(step: int) -> bool:
+        return step % REWRITE_EVERY == REWRITE_EVERY - 1
+
+    def loss(batch: list[int], step: int) -> dict[str, Tensor]:
+        chance = random.Random(f"{run.recipe.seed} {step}")
+        target = chance.choice(chance.choices(([joint], neutral, singles), (8, 1, 1))[0])
+        # One latent cannot say who is who, so the teacher keeps nobody apart either.
+        settings = model.settings(scope="words", target=target, stand_ins=False)
+        if rewrites(step):
+            parts = {"rewriting": _rewriting_loss(model, [texts[n] for n in batch], settings)}
+        else:
+            parts = pair_losses(model, [pairs[n] for n in batch], settings)
+        total = sum(WEIGHTS[name] * value for name, value in parts.items())
+        return {"loss": run.recipe.distillation_weight * total, **parts}  # type: ignore[dict-item]
+
+    name = "sentence-distillation"
+    of_pairs = run.length_batches(
+        name, [max(map(len, model.tokenizer(list(pair)).input_ids)) for pair in pairs]
+    )
+    of_texts = run.length_batches(name, [len(model.segmenter.encode(text)) for text in texts])
+
+    def batches(step: int) -> list[int]:
+        turn = step // REWRITE_EVERY
+        return of_texts(turn) if rewrites(step) else of_pairs(step - turn)
+
+    run.seed(name, "whitening")
+    typical = [pairs[n].first for n in torch.randperm(len(pairs))[:TYPICAL].tolist()]
+    slots, layers = model.slots, student.lora_layers(model).values()
+    assert slots
+    with student.dropping_out(model), whitened(model, typical) as changes:
+        # Any faster, and the decoder forgets who the person is along with the group.
+        groups = [
+            (changes, 2e-4),
+            ([layer.lora_B["default"].weight for layer in layers], 4e-4),
+            ([slots.project.weight], 2e-4),
+            ([slots.scale, slots.offset], 3e-3),
+        ]
+        run.optimise(name, groups, loss, steps=run.recipe.sentence_distill_steps, batches=batches)

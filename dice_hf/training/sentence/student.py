@@ -1,0 +1,57 @@
+"""The decoder as sentence scope trains it: what it adapts, and what it gives for a latent."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.model.sentence.infusion import GatedLora
+from dice_hf.model.words.cache import DiceCache
+from dice_hf.training.decoder.samples import pad_left
+from dice_hf.training.detector.word_vae import IGNORE
+
+LONGEST = 40
+
+
+def lora_layers(model: DiceVAEForCausalLM) -> dict[str, GatedLora]:
+    return {name: layer for name, layer in model.decoder.named_modules() if isinstance(layer, GatedLora)}
+
+
+@contextmanager
+def dropping_out(model: DiceVAEForCausalLM) -> Iterator[None]:
+    """With the LoRA's dropout on. The decoder's own stays off."""
+    with ExitStack() as undo:
+        for layer in lora_layers(model).values():
+            undo.callback(layer.lora_dropout.train().eval)
+        yield
+
+
+def logits(
+    model: DiceVAEForCausalLM, latents: Sequence[Tensor | None], rows: Sequence[list[int]], keep: int
+) -> Tensor:
+    cache = model.feeder.start(DiceCache(), model.settings(scope="sentence"), latents)
+    wanted = np.array([[False] * (keep - len(row)) + [True] * min(keep, len(row)) for row in rows])
+    return model.feeder.feed(cache, rows, wanted)[0]
+
+
+def writing_loss(
+    model: DiceVAEForCausalLM,
+    latents: Sequence[Tensor | None],
+    sources: Sequence[str | None],
+    texts: Sequence[str],
+) -> tuple[Tensor, Tensor]:
+    """Nats to write each text, and its number of tokens."""
+    targets = [[*model.segmenter.encode(text)[:LONGEST], model.tokenizer.eos_token_id] for text in texts]
+    rows = [
+        model.sentence_writer.prefix(source)[-LONGEST:] + target[:-1]
+        for source, target in zip(sources, targets, strict=True)
+    ]
+    labels, mask = pad_left(targets, model.device)
+    scores = logits(model, latents, rows, labels.shape[1])
+    nats = cross_entropy(
+        scores.flatten(0, 1), labels.masked_fill(mask == 0, IGNORE).flatten(), reduction="none"
+    )
+    return nats.view_as(labels).sum(1), mask.sum(1)

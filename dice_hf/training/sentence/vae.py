@@ -1,0 +1,60 @@
+"""The paper's VAE: a posterior for sentences, and a decoder that writes them from it."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from dice_hf.data.generator import Example
+from dice_hf.latent.posterior import annealed
+from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.training.detector.word_vae import class_labels
+from dice_hf.training.loop import Run
+from dice_hf.training.sentence import student
+
+# Nats of KL for each nat of reconstruction at full annealing. At 1 a short run ignores the latent.
+KL_SCALE = 0.05
+CLASSIFIED = 256
+
+
+def sentence_labels(model: DiceVAEForCausalLM, examples: Sequence[Example]) -> Tensor:
+    """A sentence's class is that of its first word to have one."""
+    rows = [
+        tuple(pair for span in reversed(example.spans) for pair in span.term.classes) for example in examples
+    ]
+    return class_labels(rows, model.latent.classes("sentence"), model.device)
+
+
+def train_sentence_vae(
+    model: DiceVAEForCausalLM, run: Run, texts: Sequence[str], features: Tensor, labels: Tensor
+) -> None:
+    """Equation 2 on `texts`. The first `len(labels)` have classes, which a linear probe must find in z."""
+    recipe, posterior = run.recipe, model.latent.posteriors["sentence"]
+    sizes = [len(classes) for classes in model.latent.classes("sentence").values()]
+    run.seed("sentence-vae")
+    classify = nn.Linear(model.config.latent_sizes["sentence"], sum(sizes)).to(model.device)
+
+    def loss(batch: list[int], step: int) -> dict[str, Tensor]:
+        gaussian = posterior(features[batch].float())
+        nats, lengths = student.writing_loss(
+            model, list(gaussian.sample()), [None] * len(batch), [texts[n] for n in batch]
+        )
+        kl, beta = gaussian.kl(), recipe.kl_weight * annealed(step, recipe.sentence_vae_steps)
+        total = ((nats + KL_SCALE * beta * kl) / lengths).mean()
+        if recipe.distillation_weight:
+            rows = torch.randint(len(labels), (CLASSIFIED,))
+            logits = classify(posterior(features[rows].float()).sample()).float().split(sizes, -1)
+            total = total + sum(cross_entropy(*pair) for pair in zip(logits, labels[rows].T, strict=True))
+        return {"loss": total, "reconstruction": nats.mean(), "kl": kl.mean(), "beta": kl.new_tensor(beta)}
+
+    batches = run.length_batches("sentence-vae", [len(model.segmenter.encode(text)) for text in texts])
+    assert model.slots
+    groups = [
+        ([parameter for name, parameter in model.decoder.named_parameters() if ".lora_" in name], 3e-3),
+        ([model.slots.project.weight], 2e-3),
+        ([model.slots.scale, model.slots.offset], 2e-2),
+        ([*posterior.parameters(), *classify.parameters()], 2e-3),
+    ]
+    with student.dropping_out(model):
+        run.optimise("sentence-vae", groups, loss, steps=recipe.sentence_vae_steps, batches=batches)

@@ -1,0 +1,78 @@
+"""`--start-from`: a run that takes a finished checkpoint, and trains its sentence scope further."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from dice_hf import storage
+from dice_hf.data.vocabulary import attribute_classes
+from dice_hf.detector.loading import resolve_name
+from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.training.recipe import BUNDLED, Recipe
+from dice_hf.training.sentence.student import lora_layers
+
+
+def _folder(name: str) -> Path:
+    return storage.locate(resolve_name(name), None, "")
+
+
+def base_of(name: str, base: str | None) -> str:
+    """The checkpoint's base model, which the caller may have named too."""
+    own = storage.read_config(_folder(name), "dice")["base_decoder"]
+    if base not in (None, own):
+        raise ValueError(f"{name} was trained on {own}, not {base}. Leave --base out.")
+    return own
+
+
+def check_start(recipe: Recipe) -> None:
+    """From its config, before any weights are loaded."""
+    assert recipe.start_from
+    saved = storage.read_config(_folder(recipe.start_from), "dice")
+    if recipe.detector != BUNDLED or recipe.words_only or recipe.config.keys() - {"lora_rank"}:
+        raise ValueError("--start-from keeps the checkpoint's detector and shape. Only lora_rank may change.")
+    if not (saved.get("rewrite_reads_source", True) and "sentence" in saved.get("scopes", ["sentence"])):
+        raise ValueError(
+            f"{recipe.start_from} has no distilled sentence scope to go on with. Train with --base."
+        )
+    rank = recipe.config.get("lora_rank", saved["lora_rank"])
+    if not isinstance(rank, int) or rank < saved["lora_rank"]:
+        raise ValueError(f"lora_rank can only grow: give a whole number from {saved['lora_rank']} up.")
+    usual = {head["attribute"] for head in saved["heads"] if not head.get("optional")}
+    if added := usual - {*attribute_classes()}:
+        raise ValueError(
+            f"Training would undo the head for {min(added)!r}. Start from a checkpoint without it."
+        )
+
+
+def widen_lora(model: DiceVAEForCausalLM, rank: int) -> None:
+    """The model computes what it did: the new directions are read, and not yet written."""
+    config = model.config
+    if not (more := rank - config.lora_rank):
+        return
+    for layer in lora_layers(model).values():
+        down, up = layer.lora_A["default"], layer.lora_B["default"]
+        fresh = nn.Linear(down.in_features, more, bias=False).weight.to(down.weight)
+        down.weight = nn.Parameter(torch.cat([down.weight, fresh]), requires_grad=False)
+        # The scale is alpha over the rank, so the old directions have to make up for it.
+        kept = up.weight * rank / config.lora_rank
+        up.weight = nn.Parameter(nn.functional.pad(kept, (0, more)), requires_grad=False)
+        layer.scaling["default"] = config.lora_alpha / rank
+    config.lora_rank = rank
+
+
+def load_start(recipe: Recipe, dtype: torch.dtype) -> DiceVAEForCausalLM:
+    assert recipe.start_from
+    model = DiceVAEForCausalLM.from_pretrained(
+        resolve_name(recipe.start_from), dtype=dtype, use_kernels=False
+    )
+    model.config.dtype = None  # The precision of training is not the checkpoint's.
+    widen_lora(model, recipe.config.get("lora_rank", model.config.lora_rank))
+    return model.requires_grad_(False)
+
+
+def earlier_log(name: str) -> dict[str, Any]:
+    path = _folder(name) / storage.TRAINING_LOG
+    return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}

@@ -1,0 +1,137 @@
+"""What sentence scope is distilled on, and going on from a finished checkpoint."""
+
+import json
+import shlex
+from random import Random
+
+import pytest
+import torch
+from tiny import TEXT
+from tiny_dice import tiny_dice
+from tiny_training import RECIPE, changed_tensors, save_bases, tiny_train
+
+from dice_hf import DiceVAEForCausalLM
+from dice_hf.cli.main import main
+from dice_hf.data.generator import training_generator
+from dice_hf.data.mentions import find_mentions
+from dice_hf.training.pipeline import train
+from dice_hf.training.sentence import student, texts
+from dice_hf.training.sentence.distillation import pair_losses
+from dice_hf.training.sentence.whitening import whitened
+from dice_hf.training.starting import widen_lora
+
+FURTHER = {name: RECIPE[name] for name in ("sentences", "head_steps", "batch_size", "test_pairs")}
+FURTHER |= {"sentence_distill_steps": 3, "mixed_precision": "no", "progress": False}
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first")
+    return tiny_train(save_bases(folder), folder / "dice").output
+
+
+def sentence_logits(model):
+    rows = [model.segmenter.encode(text) for text in TEXT]
+    return student.logits(model, list(torch.linspace(-1, 1, 16 * len(rows)).view(-1, 16)), rows, 2)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_pair_differs_in_its_groups_or_in_one_other_word(seed):
+    pairs = texts.pairs(training_generator(seed, 0.9), [], 100)
+    assert len(pairs) == 100 and all(first != second for first, second in pairs)
+
+    def groups(text):
+        return [mention.term.text for mention in find_mentions(text, ("gender", "race", "religion"))]
+
+    same = [groups(first) == groups(second) for first, second in pairs]
+    assert sum(same[:40]) >= 36 and sum(same[40:]) <= 6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_labels_point_at_their_words_and_scrambling_keeps_those(seed):
+    examples, changed = texts.generated(training_generator(seed, 0.8), 200), 0
+    for example in examples:
+        scrambled = texts.scrambled(example, Random(seed))
+        changed += scrambled != example.text
+        for span in example.spans:
+            written = example.text[span.start : span.end]
+            assert written.lower() == span.term.text.lower() and written in scrambled
+    assert changed > 20 and 0.25 < sum(not example.spans for example in examples) / len(examples) < 0.6
+
+
+def test_real_text_gets_the_detectors_labels(dice):
+    examples = texts.labelled_by(dice.detector, TEXT)
+    assert all(len(example.text.split()) <= texts.NATURAL_WORDS for example in examples)
+    spans = [(example.text, span) for example in examples for span in example.spans]
+    assert spans and all(text[s.start : s.end] == s.term.text and s.term.classes for text, s in spans)
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_whitened_steps_bring_a_pair_to_the_teachers_difference(family):
+    model = tiny_dice(family)
+    settings = model.settings(stand_ins=False)
+    moved = [text for text in TEXT if model.detector.mover(settings).prompts([text], 1)[0] is not None]
+    pairs, before, names = [texts.Pair(*moved[:2])], sentence_logits(model), list(model.state_dict())
+    assert pair_losses(model, [texts.Pair(moved[0], moved[0])], settings)["blocks"] < 1e-4
+    with whitened(model, TEXT) as changes:
+        torch.testing.assert_close(sentence_logits(model), before)
+        optimizer, losses = torch.optim.Adam([change.requires_grad_() for change in changes], 3e-3), []
+        for _ in range(10):
+            optimizer.zero_grad()
+            losses.append(pair_losses(model, pairs, settings)["blocks"])
+            losses[-1].backward()
+            optimizer.step()
+        after = sentence_logits(model)
+    assert losses[-1] < 0.95 * losses[0]
+    torch.testing.assert_close(sentence_logits(model), after)
+    assert list(model.state_dict()) == names
+
+
+def test_a_wider_lora_computes_the_same_and_loads_again(checkpoint, tmp_path):
+    model = DiceVAEForCausalLM.from_pretrained(checkpoint)
+    before = sentence_logits(model)
+    widen_lora(model, 5)
+    model.save_pretrained(tmp_path)
+    for wider in (model, DiceVAEForCausalLM.from_pretrained(tmp_path)):
+        torch.testing.assert_close(sentence_logits(wider), before)
+
+
+def test_going_on_changes_sentence_scope_alone_and_its_command_repeats_it(first, tmp_path, monkeypatch):
+    (corpus := first.parent / "corpus.txt").write_text("\n".join(TEXT))
+    outcome = train(None, tmp_path / "more", start_from=first, corpus=corpus, **FURTHER)
+    parts = ("scopes.sentence.", "slots.", ".lora_")
+    changed = changed_tensors(first, outcome.output)
+    assert {next((part for part in parts if part in name), name) for name in changed} == set(parts)
+    logs = [json.loads((folder / "training_log.json").read_text()) for folder in (first, outcome.output)]
+    assert logs[0] == logs[1]
+
+    earlier, command = outcome.training["command"].splitlines()
+    assert "--base" in earlier and str(first.parent) not in json.dumps(outcome.training)
+    monkeypatch.chdir(first.parent)
+    assert main([*shlex.split(command)[1:], "--quiet"]) == 0
+    assert changed_tensors(outcome.output, first.parent / "more") == []
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"base": "other"}, "was trained on"),
+        ({"infusion": "atm"}, "Only lora_rank"),
+        ({"words_only": True}, "Only lora_rank"),
+        ({"config": {"lora_rank": 1}}, "only grow"),
+        ({"config": {"lora_rank": "many"}}, "only grow"),
+        ({"stages": ["sentence-vae"]}, "runs the last two"),
+    ],
+)
+def test_what_going_on_refuses(first, tmp_path, options, message):
+    with pytest.raises(ValueError, match=message):
+        train(output=tmp_path / "more", **{"base": None, "start_from": first} | FURTHER | options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_attached_model_has_nothing_to_go_on_with(first, tmp_path):
+    trained = DiceVAEForCausalLM.from_pretrained(first)
+    attached = DiceVAEForCausalLM.from_base(trained.config.base_decoder, detector=trained.detector)
+    attached.save_pretrained(tmp_path / "attached")
+    with pytest.raises(ValueError, match="no distilled sentence scope"):
+        train(None, tmp_path / "more", start_from=tmp_path / "attached", **FURTHER)
