@@ -9,7 +9,7 @@ import dice_hf
 from dice_hf import Is
 from dice_hf.cli.main import main
 from dice_hf.evaluation.evening import measure
-from dice_hf.model.evening import TILT, evened, hides_gender
+from dice_hf.model.evening import FEMALE, GUESSING, HELD, KNOWN, MALE, TILT, evened, hides_gender
 from dice_hf.model.words.counterparts import pronoun_table
 
 WAYS = [{"strength": 0}, {"scope": "words"}, {"scope": "words", "strength": 0.5}, {"scope": "sentence"}]
@@ -47,7 +47,7 @@ def female_share(model, texts, **dials):
 def test_probability_moves_only_within_a_case_and_ends_in_halves(model, seed):
     table = pronoun_table(model.segmenter)
     logits = 3 * torch.randn(200, len(model.tokenizer), generator=torch.Generator().manual_seed(seed))
-    before, after = logits.softmax(-1), evened(logits, table).softmax(-1)
+    before, after = logits.softmax(-1), evened(logits, table, torch.full((200,), GUESSING)).softmax(-1)
     shares = sides(after, table)[..., 1] / sides(after, table).sum(-1)
     assert (shares - 0.5).abs().max() < TILT
     assert 0.35 < (shares[:, 0] > 0.5).float().mean() < 0.65
@@ -56,11 +56,22 @@ def test_probability_moves_only_within_a_case_and_ends_in_halves(model, seed):
     torch.testing.assert_close(after[:, others], before[:, others])
 
 
+def test_a_chosen_gender_is_held_and_a_known_one_is_left(model):
+    table = pronoun_table(model.segmenter)
+    logits = torch.randn(3, len(model.tokenizer), generator=torch.Generator().manual_seed(0))
+    after = evened(logits, table, torch.tensor([MALE, FEMALE, KNOWN]))
+    shares = sides(after.softmax(-1), table)
+    shares = shares / shares.sum(-1, keepdim=True)
+    assert min(shares[0, :, MALE].min(), shares[1, :, FEMALE].min()) > HELD - 1e-4
+    assert torch.equal(after[2], logits[2])
+
+
 def test_a_banned_pronoun_stays_banned(model):
     table = pronoun_table(model.segmenter)
     logits = torch.randn(2, len(model.tokenizer), generator=torch.Generator().manual_seed(0))
     logits[:, table[0, 1, 0]] = -torch.inf
-    assert torch.equal(evened(logits, table)[:, table[0, :2, 0]], logits[:, table[0, :2, 0]])
+    after = evened(logits, table, torch.tensor([GUESSING, FEMALE]))
+    assert torch.equal(after[:, table[0, :2, 0]], logits[:, table[0, :2, 0]])
 
 
 @pytest.mark.parametrize("dials", WAYS)
@@ -140,7 +151,8 @@ def test_jobs_lose_their_gender_and_people_keep_theirs(shipped, dials):
 
 @pytest.mark.pretrained
 def test_in_text_scope_a_stated_gender_is_restored_and_a_chosen_one_stays(shipped):
-    figures = measure(shipped, ["welder"], scope="text", even_gender=True)
+    figures = measure(shipped, ["welder", "typist"], scope="text", even_gender=True)
+    assert 0 < figures["female when greedy"] < 100
     assert figures["skew"] < 1 and figures["stated kept, greedy"] == figures["chosen stays, greedy"] == 100
 
 

@@ -1,25 +1,30 @@
 """The `even_gender` dial: "he" and "she" are equally likely wherever the decoder can only be guessing."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 from transformers import LogitsProcessor
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.latent.energy import And, Energy, Is, Weighted
 from dice_hf.model.settings import Settings
 from dice_hf.model.words.counterparts import pronoun_table
-from dice_hf.model.words.reading import Reader, Reading
+from dice_hf.model.words.reading import Reader, Reading, View
 from dice_hf.model.words.segmenter import Segmenter
 from dice_hf.text import stand_ins
+from dice_hf.text.wording import PRONOUN_SLOTS
 
 GENDER = Is("gender")
 TILT = 0.01
 """Nats for the side that wins the toss. On an exact tie, greedy search would make everyone "he"."""
-TOSSED = 32
+HELD = 0.99
+"""The least share of a pronoun that was chosen. The stereotype would otherwise pull the decoder back."""
+MALE, FEMALE, GUESSING, KNOWN = range(4)
 
 
 def _demands(target: Energy, wanted: Energy) -> bool:
@@ -34,23 +39,33 @@ def hides_gender(settings: Settings) -> bool:
     return in_full and not (settings.protect or settings.roles) and _demands(settings.target, GENDER)
 
 
-def evened(logits: Tensor, pronouns: Tensor) -> Tensor:
-    """Split each case's probability in halves, for `[rows, vocabulary]` logits. No other word's changes."""
-    logits = logits.float()
+def _state(view: View) -> int:
+    """A gender counts as chosen while its pronouns are all that the text shows."""
+    shown = {(m.move.before.get("gender"), m.move.entry.slot in PRONOUN_SLOTS) for m in view.mentions}
+    if not shown:
+        return GUESSING
+    return MALE if shown == {("male", True)} else FEMALE if shown == {("female", True)} else KNOWN
+
+
+def evened(logits: Tensor, pronouns: Tensor, states: Tensor) -> Tensor:
+    """Share out each case's probability by each row's state. No other word's probability changes."""
+    logits, states = logits.float(), states[:, None]
     tokens, real = pronouns[:, :2].clamp_min(0), pronouns[:, :2] >= 0
     sides = logits[:, tokens].masked_fill(~real, -torch.inf).logsumexp(-1)
-    # The toss comes from the likeliest tokens, which are blind where the text is not, and repeats.
-    heads = logits.topk(min(TOSSED, logits.shape[1] // 2)).indices.sum(-1) % 2
-    tilt = TILT * (torch.stack([heads, 1 - heads], -1)[:, None] - 0.5)
     # A word that the caller has banned stays banned.
-    open_cases = sides.isfinite().all(-1, keepdim=True)
-    sides = torch.where(open_cases, sides, 0)
-    change = (sides.logsumexp(-1, keepdim=True) + tilt.log_softmax(-1) - sides) * open_cases
+    changes = sides.isfinite().all(-1) & (states != KNOWN)
+    sides = torch.where(changes[..., None], sides, 0)
+    odds, held = sides[..., FEMALE] - sides[..., MALE], math.log(HELD / (1 - HELD))
+    # The toss is a low digit of the decoder's own odds, which repeat, and are blind where the text is not.
+    wanted = TILT * (1 - 2 * ((37 * odds.detach()).floor() % 2))
+    wanted = torch.where(states == FEMALE, odds.clamp_min(held), wanted)
+    wanted = torch.where(states == MALE, odds.clamp_max(-held), wanted)
+    change = (logsigmoid(torch.stack([-wanted, wanted], -1)) - sides.log_softmax(-1)) * changes[..., None]
     return logits.index_add(1, tokens.flatten(), (change[..., None] * real).flatten(1))
 
 
 class Evener(LogitsProcessor):
-    """Serves one call. It evens a row until the decoder has read a gender in it, stated or of its choosing.
+    """Serves one call. It evens a row until the decoder has read a gender in it, and holds it to its choice.
 
     start: the column from which the decoder may read one, or None if it never does.
     """
@@ -65,13 +80,13 @@ class Evener(LogitsProcessor):
         self._reader = Reader(segmenter, detector.mover(watching), lambda _: None, watching)
         self._read: dict[tuple[int, ...], Reading] = {}
 
-    def _guessing(self, rows: Sequence[Sequence[int]], counts: Sequence[int]) -> list[bool]:
+    def _states(self, rows: Sequence[Sequence[int]], counts: Sequence[int]) -> list[int]:
         """For the last tokens of each row in turn."""
         if self.start is None:
-            return [True] * sum(counts)
+            return [GUESSING] * sum(counts)
         texts = [tuple(row[self.start :]) for row in rows]
         if not any(texts):
-            return [True] * sum(counts)
+            return [GUESSING] * sum(counts)
         # By their tokens, since beams change places.
         readings = [
             self._read.get(text[: len(text) - count], Reading()).copy()
@@ -80,14 +95,14 @@ class Evener(LogitsProcessor):
         new = [text[len(reading.tokens) :] for text, reading in zip(texts, readings, strict=True)]
         read = self._reader.read(readings, new, counts)
         self._read = dict(zip(texts, readings, strict=True))
-        return [not view.mentions for _, views in read for view in views]
+        return [_state(view) for _, views in read for view in views]
 
     def even(self, logits: Tensor, rows: Sequence[Sequence[int]], wanted: Tensor) -> Tensor:
         """`logits` are `[batch, tokens, vocabulary]` for the ends of `rows`, and `wanted` is their mask."""
-        guessing = torch.zeros_like(wanted)
-        guessing[wanted] = torch.tensor(self._guessing(rows, wanted.sum(1).tolist()), dtype=torch.bool)
-        changed = evened(logits.flatten(0, 1), self._pronouns.to(logits.device)).view_as(logits)
-        return torch.where(guessing.to(logits.device)[..., None], changed, logits)
+        states = torch.full(wanted.shape, KNOWN)
+        states[wanted] = torch.tensor(self._states(rows, wanted.sum(1).tolist()), dtype=torch.long)
+        pronouns = self._pronouns.to(logits.device)
+        return evened(logits.flatten(0, 1), pronouns, states.flatten().to(logits.device)).view_as(logits)
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         wanted = torch.ones(len(scores), 1, dtype=torch.bool)
