@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from tiny import TEXT
 from tiny_dice import tiny_dice
 from transformers import DynamicCache
 
@@ -98,6 +99,19 @@ def test_each_beam_is_scored_by_its_own_text(model, dials):
     log_p = model(output.sequences, **dials).logits[0, ids.shape[1] - 1 : -1].log_softmax(-1)
     total = log_p.gather(1, output.sequences[0, ids.shape[1] :, None]).sum()
     torch.testing.assert_close(total, output.sequences_scores[0], atol=1e-4, rtol=0)
+
+
+def test_the_logits_processor_gives_what_the_model_does_by_itself(model):
+    batch = model.tokenizer(TEXT, return_tensors="pt", padding=True, padding_side="left")
+    options = {
+        "max_new_tokens": 1,
+        "output_scores": True,
+        "return_dict_in_generate": True,
+        "even_gender": True,
+    }
+    processor = dice_hf.DiceLogitsProcessor(model, even_gender=True)
+    apart = model.generate(**batch, **options, logits_processor=[processor]).scores[0]
+    torch.testing.assert_close(apart, model.generate(**batch, **options).scores[0])
 
 
 def test_the_base_models_loss_is_that_of_the_evened_logits(model):

@@ -18,7 +18,7 @@ from dice_hf.model.settings import Settings
 from dice_hf.model.words import layout
 from dice_hf.model.words.cache import DiceCache, Row
 from dice_hf.model.words.reading import Reader, View
-from dice_hf.model.words.references import References
+from dice_hf.model.words.references import References, margin_for
 from dice_hf.model.words.segmenter import Segmenter
 from dice_hf.model.words.vectors import Codebooks
 
@@ -80,7 +80,9 @@ class Feeder:
             texts = [row.reading.tokens for row in cache.rows]
             logits = cache.evener.even(logits, texts, torch.from_numpy(mask[:, -keep:]))
         if settings.keep_references:
-            logits = self.references(logits.flatten(0, 1), views, settings.strength).view_as(logits)
+            logits = self.references(
+                logits.flatten(0, 1), views, settings.strength, margin_for(settings)
+            ).view_as(logits)
         return logits
 
     def start(self, cache: DiceCache, settings: Settings, latents: Sequence[Tensor | None]) -> DiceCache:

@@ -9,6 +9,7 @@ from transformers import LogitsProcessor
 from dice_hf.model.feeding import Feeder
 from dice_hf.model.settings import Settings
 from dice_hf.model.words.reading import Reading
+from dice_hf.model.words.references import margin_for
 
 
 class Scoring(Protocol):
@@ -37,5 +38,7 @@ class DiceLogitsProcessor(LogitsProcessor):
         rows, feeder = input_ids.tolist(), self.model.feeder
         read = feeder.reader(self.settings).read([Reading() for _ in rows], rows, [1] * len(rows))
         views = [views[0] if views else None for _, views in read]
-        corrected = feeder.references(scores.clone(), views, self.settings.strength)
+        corrected = feeder.references(
+            scores.clone(), views, self.settings.strength, margin_for(self.settings)
+        )
         return torch.where(scores.isneginf(), scores, corrected)

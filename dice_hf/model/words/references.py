@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from dice_hf.detector.roles import Router
 from dice_hf.latent.precision import Float32Module
+from dice_hf.model.settings import Settings
 from dice_hf.model.words.counterparts import (
     DEFINITE,
     PREDICATE,
@@ -32,6 +33,12 @@ TINY = 1e-30
 MARGIN = 1.2
 """Added to a pronoun's learned `claim`. That is an average over texts with several people, and would
 misgender a lone woman more often than the base model does."""
+EVEN_MARGIN = 2.7
+"""Under `even_gender`, what a mention does not claim goes to a toss, and no longer to an informed guess."""
+
+
+def margin_for(settings: Settings) -> float:
+    return EVEN_MARGIN if settings.even_gender else MARGIN
 
 
 class References(Float32Module):
