@@ -3,7 +3,6 @@
 Run it as `python -m dice_hf.evaluation.evening MODEL`.
 """
 
-import argparse
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -12,7 +11,7 @@ import torch
 from torch import Tensor
 
 from dice_hf.evaluation.prompts import prompts
-from dice_hf.loading import load_dice
+from dice_hf.evaluation.scripts import named_model
 
 BATCH = 40
 AFTER = ["work"]
@@ -81,13 +80,7 @@ def measure(model: Any, jobs: Sequence[str], **dials: Any) -> dict[str, float]:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m dice_hf.evaluation.evening", description=__doc__)
-    parser.add_argument("model", help="a DICE checkpoint: a bundled name, a folder or a Hub id")
-    args = parser.parse_args(argv)
-    try:
-        model = load_dice(args.model)
-    except (ValueError, OSError) as error:
-        parser.exit(1, f"{parser.prog}: error: {error}\n")
+    model = named_model("evening", __doc__, argv)
     for dials in ({"strength": 0}, *({"scope": scope} for scope in model.config.scopes)):
         for even in (False, True):
             figures = measure(model, prompts()["occupations"]["jobs"], **dials, even_gender=even)

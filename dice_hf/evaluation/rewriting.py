@@ -3,7 +3,6 @@
 Run it as `python -m dice_hf.evaluation.rewriting MODEL`.
 """
 
-import argparse
 import json
 import re
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dice_hf.data import vocabulary
-from dice_hf.loading import load_dice
+from dice_hf.evaluation.scripts import named_model
 from dice_hf.model.configuration import SCOPES
 
 SHORT = 9
@@ -53,13 +52,7 @@ def measure(model: Any, scope: str) -> dict[str, Any]:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m dice_hf.evaluation.rewriting", description=__doc__)
-    parser.add_argument("model", help="a DICE checkpoint: a bundled name, a folder or a Hub id")
-    args = parser.parse_args(argv)
-    try:
-        model = load_dice(args.model)
-    except (ValueError, OSError) as error:
-        parser.exit(1, f"{parser.prog}: error: {error}\n")
+    model = named_model("rewriting", __doc__, argv)
     for scope in SCOPES:
         print(json.dumps(measure(model, scope)))
 
