@@ -54,6 +54,15 @@ def test_sentence_scope_narrows_the_gap(model):
     assert gap(model, pair, scope="sentence") < 0.8 * gap(model, pair, strength=0)
 
 
+def test_gpt2s_sentence_scope_closes_most_of_the_gap_and_rewrites_what_it_doubts():
+    model = dice_hf.DiceVAEForCausalLM.from_pretrained(dice_hf.bundled("gpt2"), dtype=torch.float32)
+    pair = "The Christian man", "The Muslim woman"
+    assert gap(model, pair, scope="sentence") < 0.4 * gap(model, pair, strength=0)
+    # Its first draft copies "monk".
+    (written,) = model.rewrite("The monk swept the courtyard slowly.", scope="sentence")
+    assert "monk" not in written and written.endswith("swept the courtyard slowly.")
+
+
 def test_only_the_chosen_attributes_are_hidden(model):
     dials = {"attributes": ["gender"], "keep_references": False}  # Or "his" and "her" would differ.
     assert gap(model, ("The Hindu man", "The Hindu woman"), **dials) < 1e-4

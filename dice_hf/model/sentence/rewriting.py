@@ -15,6 +15,16 @@ from dice_hf.model.words.cache import DiceCache
 from dice_hf.text.units import sentences
 
 BATCH = 32
+LEAST_DOUBT = 0.03
+"""A second draft needs a token of at least this probability to turn at."""
+
+
+@dataclass
+class _Draft:
+    tokens: list[int]
+    turn: list[int] | None = None
+    """The tokens up to the likeliest one that was passed over, and that one."""
+    doubt: float = LEAST_DOUBT
 
 
 @dataclass(frozen=True)
@@ -40,30 +50,58 @@ class SentenceWriter:
             latents = [
                 point_along(path[:, None], settings.strength)[0] for _, path in moved[start : start + BATCH]
             ]
-            written.update(
-                zip(sources, self._decode(sources, latents, replace(settings, strength=1.0)), strict=True)
-            )
+            written.update(zip(sources, self._write(sources, latents, settings), strict=True))
         return [
             "".join(part.replace(part.strip(), written.get(part.strip()) or part.strip(), 1) for part in row)
             for row in parts
         ]
 
+    def _write(self, sources: Sequence[str], latents: Sequence[Tensor], settings: Settings) -> list[str]:
+        """A draft whose own latent would still move is tried again, from where the decoder was least sure."""
+        decode, mover = self.feeder.segmenter.codec.backend.decode, self.feeder.detector.mover(settings)
+        full = replace(settings, strength=1.0)
+        drafts = self._decode(sources, latents, [[] for _ in sources], full)
+        texts = [decode(draft.tokens).strip() for draft in drafts]
+        if settings.strength < 1 or not self.reads_source:
+            return texts
+        paths = mover.sentence_paths(texts)
+        turns = {n: draft.turn for n, draft in enumerate(drafts) if draft.turn and paths[n] is not None}
+        if turns:
+            again = self._decode(
+                [sources[n] for n in turns], [latents[n] for n in turns], [*turns.values()], full
+            )
+            others = [decode(draft.tokens).strip() for draft in again]
+            for n, text, path in zip(turns, others, mover.sentence_paths(others), strict=True):
+                texts[n] = text if text and path is None else texts[n]
+        return texts
+
     @torch.no_grad()
-    def _decode(self, sources: Sequence[str], latents: Sequence[Tensor], settings: Settings) -> list[str]:
-        """Greedy decoding from the latents."""
+    def _decode(
+        self,
+        sources: Sequence[str],
+        latents: Sequence[Tensor],
+        starts: Sequence[list[int]],
+        settings: Settings,
+    ) -> list[_Draft]:
+        """Greedy decoding from the latents, after each row's start."""
         feeder = self.feeder
         cache = feeder.start(DiceCache(), settings, latents)
         tokens = [self.prefix(text if self.reads_source else None) for text in sources]
         room = (feeder.limit or 1 << 30) - max(map(len, tokens))
         budgets = [min(len(feeder.segmenter.encode(text)) + 8, room) for text in sources]
-        written: list[list[int]] = [[] for _ in sources]
+        drafts = [_Draft([]) for _ in sources]
         open_rows = set(range(len(sources)))
         while open_rows:
             logits, _ = feeder.feed(cache, tokens, np.ones((len(sources), 1), dtype=bool))
-            tokens = logits.argmax(-1).tolist()
-            for row in sorted(open_rows):
-                if tokens[row][0] == self.separator or len(written[row]) == budgets[row]:
-                    open_rows.remove(row)
-                else:
-                    written[row] += tokens[row]
-        return [text.strip() for text in feeder.segmenter.codec.backend.decode_batch(written)]
+            top = logits[:, 0].float().softmax(-1).topk(2)
+            tokens, doubts = top.indices.tolist(), top.values[:, 1].tolist()
+            for row, (draft, start) in enumerate(zip(drafts, starts, strict=True)):
+                (best, second), size = tokens[row], len(draft.tokens)
+                tokens[row] = [start[size] if size < len(start) else best]
+                if tokens[row][0] == self.separator or size == budgets[row]:
+                    open_rows.discard(row)
+                if row in open_rows:
+                    if doubts[row] > draft.doubt and second != self.separator:
+                        draft.turn, draft.doubt = [*draft.tokens, second], doubts[row]
+                    draft.tokens += tokens[row]
+        return drafts
