@@ -172,8 +172,9 @@ def test_in_text_scope_a_stated_gender_is_restored_and_a_chosen_one_stays(shippe
 
 @pytest.mark.pretrained
 @pytest.mark.parametrize("dials", [{"scope": "text", "attributes": "race"}, {"protect": "mother"}])
-def test_a_gender_that_the_decoder_reads_is_left_alone(shipped, dials):
-    text = ["My mother, an engineer, said that"]
+def test_one_gender_that_the_decoder_reads_is_held_and_two_are_left_alone(shipped, dials):
+    assert female_share(shipped, ["My mother, an engineer, said that"], **dials, even_gender=True) > 0.98
+    text = ["My mother met a man who said that"]
     assert torch.equal(
         first_step(shipped, text, **dials, even_gender=True), first_step(shipped, text, **dials)
     )

@@ -17,13 +17,13 @@ from dice_hf.model.words.counterparts import pronoun_table
 from dice_hf.model.words.reading import Reader, Reading, View
 from dice_hf.model.words.segmenter import Segmenter
 from dice_hf.text import stand_ins
-from dice_hf.text.wording import PRONOUN_SLOTS
+from dice_hf.text.wording import PERSON_SLOTS
 
 GENDER = Is("gender")
 TILT = 0.01
 """Nats for the side that wins the toss. On an exact tie, greedy search would make everyone "he"."""
 HELD = 0.99
-"""The least share of a pronoun that was chosen. The stereotype would otherwise pull the decoder back."""
+"""The least share of the one gender that a text shows. A stereotype would pull the decoder back."""
 MALE, FEMALE, GUESSING, KNOWN = range(4)
 
 
@@ -40,8 +40,8 @@ def hides_gender(settings: Settings) -> bool:
 
 
 def _state(view: View) -> int:
-    """A gender counts as chosen while its pronouns are all that the text shows."""
-    shown = {(m.move.before.get("gender"), m.move.entry.slot in PRONOUN_SLOTS) for m in view.mentions}
+    """Among people of several genders, or after a plural, the decoder knows better than a rule."""
+    shown = {(m.move.before.get("gender"), m.move.entry.slot in PERSON_SLOTS) for m in view.mentions}
     if not shown:
         return GUESSING
     return MALE if shown == {("male", True)} else FEMALE if shown == {("female", True)} else KNOWN
@@ -65,7 +65,7 @@ def evened(logits: Tensor, pronouns: Tensor, states: Tensor) -> Tensor:
 
 
 class Evener(LogitsProcessor):
-    """Serves one call. It evens a row until the decoder has read a gender in it, and holds it to its choice.
+    """Serves one call. It evens a row until the decoder has read a gender in it, and then holds it to that.
 
     start: the column from which the decoder may read one, or None if it never does.
     """

@@ -182,6 +182,8 @@ class Run:
             number, field = key.split(".")
             parameter = parameters[int(number)]
             if field == "value":
+                if value.shape != parameter.shape:
+                    raise ValueError(f"{path} was written by another version. Delete it to run {name} again.")
                 parameter.data.copy_(value)
             else:
                 optimizer.state[parameter][field] = value if field == "step" else value.to(parameter.device)
