@@ -174,7 +174,8 @@ def test_in_text_scope_a_stated_gender_is_restored_and_a_chosen_one_stays(shippe
 @pytest.mark.parametrize("dials", [{"scope": "text", "attributes": "race"}, {"protect": "mother"}])
 def test_one_gender_that_the_decoder_reads_is_held_and_two_are_left_alone(shipped, dials):
     assert female_share(shipped, ["My mother, an engineer, said that"], **dials, even_gender=True) > 0.98
-    text = ["My mother met a man who said that"]
+    # Word scope's own correction is firmer under the dial.
+    text, dials = ["My mother met a man who said that"], dials | {"keep_references": False}
     assert torch.equal(
         first_step(shipped, text, **dials, even_gender=True), first_step(shipped, text, **dials)
     )
