@@ -39,8 +39,13 @@ def _ends(example: Example) -> list[int]:
     return [n for n in spaces if not any(span.start < n < span.end for span in example.spans)]
 
 
+@cache
+def _slots() -> dict[str, str]:
+    return {name: role.slot for name, role in roles().items()}
+
+
 def _reworded(text: str, changes: Sequence[tuple[Span, str]]) -> str:
-    slots = {name: role.slot for name, role in roles().items()}
+    slots = _slots()
     return reword(
         text,
         [Replacement(s.start, s.end, word, s.term.role, slots.get(s.term.role, "")) for s, word in changes],
