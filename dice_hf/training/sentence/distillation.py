@@ -90,7 +90,7 @@ def pair_losses(model: DiceVAEForCausalLM, pairs: Sequence[Pair], settings: Sett
 
 def _rewriting_loss(model: DiceVAEForCausalLM, sources: Sequence[str], settings: Settings) -> Tensor:
     latents = model.detector.mover(settings).prompts(sources, 1)
-    written = model.rewrite(sources, target=settings.target, stand_ins=False)
+    written = model.rewrite(sources, scope=settings.scope, target=settings.target, stand_ins=False)
     nats, lengths = student.writing_loss(model, latents, sources, written)
     return (nats / lengths * nats.new_tensor([latent is not None for latent in latents])).mean()
 
