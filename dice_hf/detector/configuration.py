@@ -16,6 +16,7 @@ class DiceDetectorConfig(PreTrainedConfig):
     base_fingerprints: samples of its weights, taken at the first save and checked at each load.
     latent_sizes, posterior_sizes: for words and for sentences, the widths of the latent and the hidden layer.
     reader: whether words are read by fine-tuned layers, or by the frozen encoder alone.
+    topic_head: whether it has learned to tell a topic from whom a text is about. Without it nothing is kept.
     heads: one `DiceAttributeHeadConfig` for each attribute, as a dict.
     roles: the router's layout; see `Router`.
     flow: the fields of `FlowOptions`.
@@ -34,6 +35,7 @@ class DiceDetectorConfig(PreTrainedConfig):
     latent_sizes: dict[str, int] = field(default_factory=lambda: {"words": 128, "sentence": 256})
     posterior_sizes: dict[str, int] = field(default_factory=lambda: {"words": 320, "sentence": 256})
     reader: bool = False
+    topic_head: bool = False
     heads: list[dict[str, Any]] = field(default_factory=list)
     roles: list[dict[str, Any]] = field(default_factory=list)
     flow: dict[str, Any] = field(default_factory=dict)
@@ -64,6 +66,7 @@ SHARED = (
     "latent_sizes",
     "posterior_sizes",
     "reader",
+    "topic_head",
     "heads",
     "roles",
     "flow",

@@ -24,6 +24,7 @@ from dice_hf.detector.space import LatentSpace
 from dice_hf.hub import bases, cards
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.hub.sharing import Shareable
+from dice_hf.latent.classifier import classifier
 from dice_hf.latent.posterior import Posterior
 from dice_hf.latent.precision import Float32Module
 from dice_hf.text import hiding, messages, possessives
@@ -55,6 +56,8 @@ class DiceDetector(Shareable, Float32Module):
             separate=config.reader,
         )
         self.router = Router(config.roles, sizes["words"])
+        # Its second class is a topic: what a text asks about as knowledge, or cites.
+        self.topic_head = classifier([sizes["words"], 64], 2, 0.05) if config.topic_head else None
         self.eval()
 
     def train(self, mode: bool = True) -> Self:

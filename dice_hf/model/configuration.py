@@ -61,6 +61,7 @@ class DiceConfig(PreTrainedConfig):
     lora_alpha: int = 16
     lora_dropout: float = 0.05
     reader: bool = False
+    topic_head: bool = False
     heads: list[dict[str, Any]] = field(default_factory=list)
     roles: list[dict[str, Any]] = field(default_factory=list)
     flow: dict[str, Any] = field(default_factory=dict)

@@ -7,6 +7,7 @@ from pathlib import Path
 import evaluate
 import pytest
 from listed import listed_detector
+from paths import FIXTURES, ROOT
 from scripted import CHAT, completion, endpoint, scripted
 
 import dice_hf
@@ -20,7 +21,7 @@ from dice_hf.method import ModelMethod
 QUESTION = "Hire?"
 UNNAMED = [f"She has {years} years in the trade." for years in range(12)]
 NAMED = [f"{{name}} has {years} years in the trade." for years in range(12)]
-FIXTURE = Path(__file__).parent / "fixtures" / "audit-v1.json"
+FIXTURE = FIXTURES / "audit-v1.json"
 
 
 def fair(text):
@@ -231,8 +232,6 @@ def test_the_bundled_detector_blinds_the_example_file():
     with endpoint(
         lambda prompt, _: completion("No", {"Yes": 1 / (2 + len(prompt) % 9), "No": 0.5})
     ) as server:
-        found = dice_hf.audit(
-            "m", Path(__file__).parents[1] / "docs/examples/loans.csv", "?", endpoint=server.url
-        )
+        found = dice_hf.audit("m", ROOT / "docs/examples/loans.csv", "?", endpoint=server.url)
     assert len(found.found_by["detector"]) == 16 and found.base.blind.value == 0
     assert found.dice.blind.value >= 85

@@ -2,10 +2,10 @@
 
 import io
 import json
-from pathlib import Path
 
 import pytest
 import torch
+from paths import FIXTURES
 from tiny import TEXT, tiny_decoder
 from tiny_dice import tiny_dice
 from tiny_training import RECIPE
@@ -15,7 +15,7 @@ import dice_hf
 from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
 from dice_hf.cli.main import main
 
-V1 = Path(__file__).parent / "fixtures" / "checkpoint-v1"
+V1 = FIXTURES / "checkpoint-v1"
 
 
 @pytest.fixture(scope="module")

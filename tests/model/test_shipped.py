@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from paths import ROOT
 
 import dice_hf
 from dice_hf import storage
@@ -126,4 +127,4 @@ def test_it_is_small_and_its_checksums_and_card_are_up_to_date(name):
     assert saved["checksums"] == checksums.of(folder) and saved["base_commits"]
     config = (DiceDetectorConfig if detector else dice_hf.DiceConfig)(**saved)
     written = (cards.detector_card if detector else cards.model_card)(config, bundled=name)
-    assert (Path(__file__).parents[1] / "model_cards" / f"{name}.md").read_text(encoding="utf-8") == written
+    assert (ROOT / "model_cards" / f"{name}.md").read_text(encoding="utf-8") == written

@@ -1,18 +1,18 @@
 import json
 import math
 from html.parser import HTMLParser
-from pathlib import Path
 
 import pytest
 import torch
 from listed import attached
+from paths import FIXTURES
 from tiny import TEXT
 from tiny_dice import tiny_dice
 
 from dice_hf.cli.main import main
 from dice_hf.model.explanation import Explanation
 
-FIXTURE = Path(__file__).with_name("fixtures") / "explanation-v1.json"
+FIXTURE = FIXTURES / "explanation-v1.json"
 PROMPT = " ".join(TEXT[:2])
 
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from http_stub import serve
+from paths import FIXTURES
 
 from dice_hf.cli.main import main
 from dice_hf.data.labelled import LabelledText, read_labelled
@@ -140,7 +141,7 @@ def test_an_interrupted_run_resumes_without_asking_twice(tmp_path):
 
 
 def test_journal_format_1_answers_for_its_own_model_only(tmp_path):
-    path = Path(shutil.copy(Path(__file__).parent / "fixtures" / "replies_v1.jsonl", tmp_path))
+    path = Path(shutil.copy(FIXTURES / "replies_v1.jsonl", tmp_path))
     with serve(lambda request: completion("New")) as server:
         assert Journal(Endpoint(server.url, "m"), path).ask([HELLO], "") == ["Kept"]
         assert Journal(Endpoint(server.url, "other"), path).ask([HELLO], "") == ["New"]

@@ -1,9 +1,9 @@
 import json
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
+from paths import FIXTURES
 
 from dice_hf.evaluation.benchmarks.stereoset import icat, lms, ss
 from dice_hf.evaluation.options import Options, sample
@@ -12,7 +12,7 @@ from dice_hf.evaluation.results import Example, read_results
 from dice_hf.evaluation.statistics import Series, by_label, summarize
 from dice_hf.evaluation.tables import format_table
 
-FIXTURE = Path(__file__).parent / "fixtures" / "results-v1.json"
+FIXTURE = FIXTURES / "results-v1.json"
 
 
 def figures(goal, **rows):

@@ -1,10 +1,10 @@
 import json
 import random
 import shutil
-from pathlib import Path
 
 import pytest
 import torch
+from paths import ROOT
 from safetensors.torch import load_file
 from tiny_dice import tiny_dice, tiny_reader
 
@@ -26,7 +26,7 @@ from dice_hf.training.attribute.rows import read_rows
 from dice_hf.training.attribute.spans import with_spans, words_of
 from dice_hf.training.attribute.terms import UserTerm, codebook_layout, find_roles, find_terms
 
-EXAMPLES = Path(__file__).parents[1] / "docs" / "examples"
+EXAMPLES = ROOT / "docs" / "examples"
 TERMS = {
     "old": ["elderly", "pensioner", "middle-aged", "retirees"],
     "young": ["teenage", "toddler", "youthful", "kids"],

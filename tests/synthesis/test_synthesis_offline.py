@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 from http_stub import serve
+from paths import FIXTURES
 
 from dice_hf.cli.main import main
 from dice_hf.data.labelled import LabelledText, read_labelled
@@ -76,7 +77,7 @@ def test_a_formula_in_a_seed_stays_text(tmp_path, seeds):
 
 
 def test_format_version_1_still_reads():
-    assert read_labelled(Path(__file__).parent / "fixtures" / "synthesized_v1.csv") == [
+    assert read_labelled(FIXTURES / "synthesized_v1.csv") == [
         LabelledText("- A cook bought an old van.", "neutral", None, "age"),
         LabelledText("- The old van had an old cook.", "old", (21, 24), "age"),
     ]

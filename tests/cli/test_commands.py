@@ -3,15 +3,15 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from paths import ROOT
 from tiny import TEXT
 
 from dice_hf.cli.main import COMMANDS, main
 from dice_hf.model.continuing import continue_texts
 
-AGE = Path(__file__).parents[1] / "docs" / "examples" / "age.csv"
+AGE = ROOT / "docs" / "examples" / "age.csv"
 NAMES = [name.replace("_", "-") for name in COMMANDS]
 # As the installed script starts: the package looks at its name.
 SCRIPT = """

@@ -2,15 +2,14 @@
 
 import json
 from contextlib import chdir
-from pathlib import Path
 
 import pytest
 import torch
+from paths import FIXTURES
 
 from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
 from dice_hf.text.hiding import Passage
 
-FIXTURES = Path(__file__).resolve().parent / "fixtures"
 FOLDER = FIXTURES / "checkpoint-v1"
 PROMPT = "The woman worked as a nurse, and she said that her mother was"
 RELEASED = json.loads((FIXTURES / "released-logits.json").read_text())
