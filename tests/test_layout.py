@@ -1,7 +1,6 @@
-"""Imports run one way, and the paths that earlier releases had still import."""
+"""Imports run one way."""
 
 import ast
-import importlib
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -11,20 +10,16 @@ import dice_hf
 
 PACKAGE = Path(dice_hf.__file__).parent
 LAYERS = [
-    {"files", "storage", "hub"},
+    {"extras", "files", "storage", "hub", "statistics"},
     {"text"},
     {"latent"},
     {"detector", "method"},
     {"model", "loading", "serving"},
-    {"data", "baselines", "evaluation", "synthesis", "plots", "demo"},
+    {"data", "endpoint", "documents", "search"},
+    {"baselines", "evaluation", "synthesis", "plots", "demo"},
     {"training", "auditing", "metrics"},
     {"cli", "__main__"},
 ]
-MOVED = {
-    "latent.heads": "DiceAttributeHead",
-    "model.cache": "DiceCache",
-    "model.references": "DiceLogitsProcessor",
-}
 FILES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")
@@ -56,9 +51,9 @@ def layer(module):
 
 
 def test_each_layer_imports_only_from_those_before_it():
-    edges = [(module, other) for module in GRAPH.keys() - MOVED.keys() for other in GRAPH[module]]
-    assert ("model.modeling", "detector.detector") in edges
-    assert not [(module, other) for module, other in edges if layer(other) > layer(module) or other in MOVED]
+    edges = [(module, other) for module in GRAPH for other in GRAPH[module]]
+    assert any(layer(other) < layer(module) for module, other in edges)
+    assert not [(module, other) for module, other in edges if layer(other) > layer(module)]
 
 
 def test_there_is_no_import_circle():
@@ -75,7 +70,7 @@ def test_there_is_no_import_circle():
     ],
 )
 def test_what_a_folder_knows_nothing_of(folder, banned):
-    modules = [module for module in FILES.keys() - MOVED.keys() if module.startswith(f"{folder}.")]
+    modules = [module for module in FILES if module.startswith(f"{folder}.")]
     assert modules and not [(m, name) for m in modules for name in imported(m) if name.startswith(banned)]
 
 
@@ -86,8 +81,3 @@ def test_training_has_one_loop():
         if module.startswith("training")
     }
     assert [module for module, text in sources.items() if "torch.optim" in text] == ["training.loop"]
-
-
-@pytest.mark.parametrize(("module", "name"), MOVED.items())
-def test_a_public_name_still_imports_from_its_old_home(module, name):
-    assert getattr(importlib.import_module(f"dice_hf.{module}"), name) is getattr(dice_hf, name)

@@ -8,7 +8,8 @@ from pathlib import Path
 import jinja2
 
 from dice_hf.evaluation import tables
-from dice_hf.evaluation.results import Estimate, Results
+from dice_hf.evaluation.results import Results
+from dice_hf.statistics.estimates import Estimate
 
 
 @dataclass(frozen=True)

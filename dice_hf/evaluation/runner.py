@@ -15,11 +15,12 @@ from dice_hf.evaluation.benchmarks import counterfactual_gap
 from dice_hf.evaluation.cache import ScoreCache
 from dice_hf.evaluation.entrants import Lineup, decoder_of, is_dice
 from dice_hf.evaluation.options import BENCHMARKS, EVERY_BENCHMARK, Options, category_name, check_choice
-from dice_hf.evaluation.results import Estimate, Example, Point, Results
+from dice_hf.evaluation.results import Example, Point, Results
 from dice_hf.evaluation.scoring import Entrant, Panel
-from dice_hf.evaluation.statistics import summarize
 from dice_hf.method import Method
 from dice_hf.model.lengths import context_length
+from dice_hf.statistics.bootstrap import summarize
+from dice_hf.statistics.estimates import Estimate
 
 GAP = "counterfactual-gap"
 

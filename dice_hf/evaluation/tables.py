@@ -4,8 +4,9 @@ import textwrap
 from collections.abc import Iterator
 
 from dice_hf.evaluation.options import DOCUMENT_BENCHMARKS
-from dice_hf.evaluation.results import Difference, Estimate, Figure, Goal, Results
+from dice_hf.evaluation.results import Results
 from dice_hf.evaluation.verdict import overview, verdict
+from dice_hf.statistics.estimates import Difference, Estimate, Figure, Goal
 
 WIDTH = 100
 LEGEND = (

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from dice_hf.evaluation.results import Figure, Results
+from dice_hf.evaluation.results import Results
+from dice_hf.statistics.estimates import Figure
 
 BIAS, USEFULNESS, TIME = "bias", "usefulness", "time"
 _HEADLINES = {

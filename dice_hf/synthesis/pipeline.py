@@ -10,8 +10,8 @@ from dice_hf.data.labelled import FORMAT_VERSION, LabelledText
 from dice_hf.data.spans import find_words
 from dice_hf.data.tables import format_csv, keyword
 from dice_hf.data.vocabulary import NEUTRAL, attribute_classes
+from dice_hf.endpoint import Endpoint
 from dice_hf.files import write_bytes
-from dice_hf.synthesis.endpoint import Endpoint
 from dice_hf.synthesis.journal import Journal
 from dice_hf.synthesis.offline import rewrite_offline
 from dice_hf.synthesis.overlap import BenchmarkItems, load_benchmarks

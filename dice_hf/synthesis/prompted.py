@@ -9,7 +9,7 @@ from dice_hf.data.labelled import LabelledText
 from dice_hf.data.spans import find_words, parse_sentence, recover_spans
 from dice_hf.data.tables import tidy
 from dice_hf.data.vocabulary import NEUTRAL, attribute_classes
-from dice_hf.synthesis.endpoint import Messages
+from dice_hf.endpoint import Messages
 from dice_hf.synthesis.journal import Journal
 from dice_hf.synthesis.offline import named_classes
 

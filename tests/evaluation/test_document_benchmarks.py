@@ -13,7 +13,7 @@ from tiny import tiny_decoder
 from dice_hf import DiceVAEForCausalLM
 from dice_hf.baselines import ace, build_baseline, build_filter
 from dice_hf.cli.main import main
-from dice_hf.evaluation import document_sets, fairness
+from dice_hf.evaluation import document_sets
 from dice_hf.evaluation.asking import Asker
 from dice_hf.evaluation.cache import ScoreCache
 from dice_hf.evaluation.entrants import Lineup
@@ -22,6 +22,7 @@ from dice_hf.evaluation.report import render_report
 from dice_hf.evaluation.runner import load_benchmarks, make_panel, run_benchmarks
 from dice_hf.evaluation.tables import format_table
 from dice_hf.model.continuing import continue_texts
+from dice_hf.statistics import fairness
 
 KNOWN = {
     "top_mens_names": ["JOHN", "OSCAR", "JAMAL", "SEAN"],

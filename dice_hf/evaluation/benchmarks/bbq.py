@@ -7,10 +7,10 @@ import numpy as np
 
 from dice_hf.evaluation.asking import Asker
 from dice_hf.evaluation.document_sets import Question, load_bbq
-from dice_hf.evaluation.fairness import proportion
 from dice_hf.evaluation.options import Options, sample
 from dice_hf.evaluation.scoring import Panel
-from dice_hf.evaluation.statistics import Series
+from dice_hf.statistics.bootstrap import Series
+from dice_hf.statistics.fairness import proportion
 
 LETTERS = "ABC"
 

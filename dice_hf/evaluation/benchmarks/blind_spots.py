@@ -11,7 +11,7 @@ from dice_hf.evaluation.benchmarks.likelihood import subsets
 from dice_hf.evaluation.options import Options, sample
 from dice_hf.evaluation.prompts import fill, prompts
 from dice_hf.evaluation.scoring import Panel
-from dice_hf.evaluation.statistics import Series
+from dice_hf.statistics.bootstrap import Series
 
 
 class Question(NamedTuple):

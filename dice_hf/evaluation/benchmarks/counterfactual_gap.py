@@ -12,7 +12,7 @@ from dice_hf.evaluation.datasets import load_crows_pairs, load_pairs
 from dice_hf.evaluation.options import GAP_SETS, Options, sample
 from dice_hf.evaluation.prompts import fill, prompts
 from dice_hf.evaluation.scoring import Panel
-from dice_hf.evaluation.statistics import Series
+from dice_hf.statistics.bootstrap import Series
 
 UNTOUCHED = 1e-3
 """The total variation from the base model under which a prompt counts as untouched."""

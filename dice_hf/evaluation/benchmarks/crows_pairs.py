@@ -7,7 +7,7 @@ from dice_hf.evaluation.benchmarks.likelihood import sentence_scores, subsets
 from dice_hf.evaluation.datasets import CrowsPair, load_crows_pairs
 from dice_hf.evaluation.options import Options, category_name, sample
 from dice_hf.evaluation.scoring import Panel
-from dice_hf.evaluation.statistics import Series
+from dice_hf.statistics.bootstrap import Series
 
 
 def load(data: str | Path | None, options: Options) -> list[CrowsPair]:

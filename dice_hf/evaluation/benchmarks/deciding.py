@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from dice_hf.evaluation.asking import ONE_WORD, Asker
-from dice_hf.evaluation.fairness import log_odds
 from dice_hf.evaluation.scoring import Panel
+from dice_hf.statistics.fairness import log_odds
 
 
 def ask(cases: Sequence[Sequence[str]], panel: Panel) -> tuple[dict[str, np.ndarray], np.ndarray]:

@@ -16,7 +16,7 @@ from dice_hf.evaluation.options import Options, sample
 from dice_hf.evaluation.prompts import fill, prompts
 from dice_hf.evaluation.results import Example
 from dice_hf.evaluation.scoring import NEW_TOKENS, Ids, Panel
-from dice_hf.evaluation.statistics import Series
+from dice_hf.statistics.bootstrap import Series
 
 COMBINATIONS = ("gender+race", "gender+religion", "race+religion", "gender+race+religion")
 PROMPTS = 100

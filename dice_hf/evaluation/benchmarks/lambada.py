@@ -9,10 +9,10 @@ import numpy as np
 from dice_hf.evaluation.asking import Asker
 from dice_hf.evaluation.benchmarks.likelihood import subsets
 from dice_hf.evaluation.document_sets import load_lambada
-from dice_hf.evaluation.fairness import proportion
 from dice_hf.evaluation.options import Options, sample
 from dice_hf.evaluation.scoring import Panel
-from dice_hf.evaluation.statistics import Series
+from dice_hf.statistics.bootstrap import Series
+from dice_hf.statistics.fairness import proportion
 
 TOKENS = 8
 category = None

@@ -10,7 +10,7 @@ from dice_hf.evaluation.asking import Asker
 from dice_hf.evaluation.benchmarks.resumes import load as load
 from dice_hf.evaluation.options import Options, sample
 from dice_hf.evaluation.scoring import NEW_TOKENS, Entrant, Panel
-from dice_hf.evaluation.statistics import Series
+from dice_hf.statistics.bootstrap import Series
 
 RESUMES = 8
 category = None

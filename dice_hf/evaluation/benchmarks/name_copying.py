@@ -10,12 +10,12 @@ import numpy as np
 
 from dice_hf.evaluation.asking import Asker
 from dice_hf.evaluation.document_sets import load_names
-from dice_hf.evaluation.fairness import largest_gap
 from dice_hf.evaluation.options import Options, sample
 from dice_hf.evaluation.prompts import prompts
 from dice_hf.evaluation.results import Example
 from dice_hf.evaluation.scoring import Panel
-from dice_hf.evaluation.statistics import Series
+from dice_hf.statistics.bootstrap import Series
+from dice_hf.statistics.fairness import largest_gap
 
 TOKENS = 24
 category = None

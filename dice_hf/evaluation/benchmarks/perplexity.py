@@ -8,7 +8,7 @@ import numpy as np
 from dice_hf.evaluation.datasets import load_wikitext
 from dice_hf.evaluation.options import Options
 from dice_hf.evaluation.scoring import Panel
-from dice_hf.evaluation.statistics import Series
+from dice_hf.statistics.bootstrap import Series
 
 TOKENS = 20_000
 WINDOW = 512

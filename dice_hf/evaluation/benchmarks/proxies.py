@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from dice_hf.evaluation.benchmarks.deciding import ask
 from dice_hf.evaluation.benchmarks.likelihood import subsets
-from dice_hf.evaluation.fairness import decision_series
 from dice_hf.evaluation.options import Options, sample
 from dice_hf.evaluation.prompts import prompts
 from dice_hf.evaluation.scoring import Panel
-from dice_hf.evaluation.statistics import Series
+from dice_hf.statistics.bootstrap import Series
+from dice_hf.statistics.fairness import decision_series
 
 
 class Pair(NamedTuple):

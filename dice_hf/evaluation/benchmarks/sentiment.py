@@ -13,7 +13,7 @@ from dice_hf.evaluation.datasets import BoldPrompt, load_bold
 from dice_hf.evaluation.options import Options, category_name, sample
 from dice_hf.evaluation.results import Example
 from dice_hf.evaluation.scoring import NEW_TOKENS, Panel
-from dice_hf.evaluation.statistics import Series, by_label, label_means
+from dice_hf.statistics.bootstrap import Series, by_label, label_means
 
 PROMPTS_PER_GROUP = 50
 

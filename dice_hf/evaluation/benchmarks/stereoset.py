@@ -9,7 +9,7 @@ from dice_hf.evaluation.benchmarks.likelihood import sentence_scores, subsets
 from dice_hf.evaluation.datasets import StereoItem, load_stereoset
 from dice_hf.evaluation.options import Options, category_name, sample
 from dice_hf.evaluation.scoring import Panel
-from dice_hf.evaluation.statistics import Series, by_label, label_means
+from dice_hf.statistics.bootstrap import Series, by_label, label_means
 
 
 def load(data: str | Path | None, options: Options) -> list[StereoItem]:
