@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from dice_hf.auditing.running import audit
     from dice_hf.detector.detector import DiceDetector
     from dice_hf.detector.heads import DiceAttributeHead
+    from dice_hf.documents.reading import read_document
     from dice_hf.latent.energy import Energy, Is
     from dice_hf.model.configuration import DiceConfig
     from dice_hf.model.modeling import DiceVAEForCausalLM
@@ -32,6 +33,7 @@ __all__ = [
     "audit",
     "bundled",
     "metric_path",
+    "read_document",
     "train",
     "train_detector",
 ]
@@ -48,6 +50,7 @@ _HOMES = {
     "Is": "latent.energy",
     "add_attribute": "training.attribute.adding",
     "audit": "auditing.running",
+    "read_document": "documents.reading",
     "train": "training.pipeline",
     "train_detector": "training.reader.pipeline",
 }

@@ -1,0 +1,1 @@
+"""Users' files: reading them as text, and making blinded copies."""
