@@ -12,6 +12,7 @@ from typing import Any
 
 from dice_hf.data.decoding import decode
 from dice_hf.documents.formats import MAX_BYTES, Refused, docx_text, html_text, pdf_text
+from dice_hf.extras import needs_extra
 from dice_hf.text.limits import check_size
 
 _KINDS = {
@@ -88,11 +89,14 @@ def _text(data: bytes, name: str, suffix: str) -> str:
     try:
         kind = _kind(data, suffix.lower())
         if kind != "text":
-            return {"PDF": pdf_text, "Word": docx_text, "HTML": html_text, "e-mail": _mail_text}[kind](data)
+            with needs_extra("documents"):
+                return {"PDF": pdf_text, "Word": docx_text, "HTML": html_text, "e-mail": _mail_text}[kind](
+                    data
+                )
     except Refused as cause:
         raise Refused(f"{name} {cause}") from None
-    except ImportError as error:
-        raise ImportError(f'Reading {name} needs {error.name}. In a clone: pip install ".[documents]"') from error
+    except ImportError:
+        raise
     except Exception as error:  # Parsers raise errors of every type on a damaged file.
         raise Refused(f"{name} is damaged, or is no {kind} file ({error})") from error
     return decode(data, Path(name))
