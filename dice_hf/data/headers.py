@@ -1,91 +1,118 @@
-"""Where the header of a delimited file is, and which delimiter it uses."""
+"""Finding a table's header among its titles, and reading the rows below it."""
 
-import csv
-import io
-from collections.abc import Iterator, Sequence
-from itertools import islice
+import re
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import median_high
 from typing import NamedTuple
 
-from dice_hf.data.rows import Aliases, column_name, column_names
+from dice_hf.data.grids import ONE_COLUMN, Grid, split
+from dice_hf.data.rows import Aliases, Row, column_names
 
-DELIMITERS = ",;\t|"
-ONE_COLUMN = "\0"
-"""A delimiter that decoded text never holds."""
+Wanted = Sequence[Sequence[str]]
+"""Lists of columns. A header has all the columns of one of them."""
+
 _SEARCHED_ROWS = 30
-_SAMPLED_ROWS = 60
+_RULE = re.compile(r"[-=:+|]*(--|==)[-=:+|]*")
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
+_AMOUNT = re.compile(r"[^\W\d]{0,3}\W*\d[\W\d]*[^\W\d]{0,3}")
+_GUARDED_FORMULA = re.compile(r"^'(?='*\s*[=+\-@])")
 
 
 class Header(NamedTuple):
     number: int
     """Of its row, from 1."""
     delimiter: str
-    names: set[str]
-    sample: list[list[str]]
-    """The file's first rows, as this delimiter splits them."""
-
-    def rows(self, start: int, end: int | None = None) -> list[list[str]]:
-        return [cells for cells in self.sample[start:end] if any(cells)]
 
 
-def _filled(cells: list[str]) -> int:
-    return sum(map(bool, cells))
+def _filled(cells: list[str]) -> list[str]:
+    return [cell.strip() for cell in cells if cell.strip()]
 
 
-def _candidates(text: str, wanted: Sequence[Sequence[str]], aliases: Aliases) -> Iterator[Header]:
-    for delimiter in DELIMITERS:
-        reader = csv.reader(io.StringIO(text[: 2**16]), delimiter=delimiter, skipinitialspace=True)
-        sample = [[cell.strip() for cell in cells] for cells in islice(reader, _SAMPLED_ROWS)]
-        for number, cells in enumerate(sample[:_SEARCHED_ROWS], 1):
-            names = set(column_names(cells, aliases)) - {""}
-            if any(names.issuperset(columns) for columns in wanted):
-                yield Header(number, delimiter if len(cells) > 1 else ONE_COLUMN, names, sample)
+def _width(cells: list[str]) -> int:
+    return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
-def _is_title(path: Path, first: Header, later: Header, known: set[str]) -> bool:
-    """Whether `first` is a title that happens to hold a column's name, as "Text" does, over `later`."""
-    below = later.rows(later.number)
-    better_named = len(later.names & known) > len(first.names & known)
-    wider = len(later.names) > len(first.names) and (
-        2 * sum(_filled(cells) > len(first.names) for cells in below) > len(below)
-    )
-    if not (better_named or wider):
-        return False
-    if first.rows(first.number, later.number - 1) and not (better_named and wider and len(first.names) == 1):
-        raise ValueError(
-            f"{path}: row {first.number} or row {later.number} could be the header; "
-            "delete the rows above the header, and keep one table in a file"
-        )
-    return True
+def header_rows(grid: Grid, wanted: Wanted, aliases: Aliases) -> list[int]:
+    """The numbers of the rows that could be the header. If no column is wanted, any full row can."""
+    rows = list(enumerate(grid[:_SEARCHED_ROWS], 1))
+    if any(wanted):
+        return [n for n, cells in rows if any(map(set(column_names(cells, aliases)).issuperset, wanted))]
+    width = median_high([_width(cells) for cells in grid[: 2 * _SEARCHED_ROWS] if _width(cells)] or [0])
+    return [n for n, cells in rows if _width(cells) >= width > 1 and len(_filled(cells)) > 1]
 
 
-def _check_titles(path: Path, header: Header) -> None:
+def find_header(path: Path, text: str, wanted: Wanted, aliases: Aliases) -> Header | None:
+    """The first row that can be the header, with the delimiter that splits it best."""
+    grids = {delimiter: split(text[: 2**16], delimiter) for delimiter in (ONE_COLUMN, *",;\t|")}
+    found = [Header(n, d) for d, grid in grids.items() for n in header_rows(grid, wanted, aliases)]
+    cells = {header: grids[header.delimiter][header.number - 1] for header in found}
+    found.sort(key=lambda header: (header.number, -len(_filled(cells[header])), -len(cells[header])))
+    if not found:
+        return None if any(wanted) else Header(text.count("\n", 0, text.find(text.strip())) + 1, ONE_COLUMN)
+    first = found[0]
+    if len(_filled(cells[first])) > 1:
+        return first
+    # A title can be a column's name, as "Text" is.
+    for later in found:
+        below = [_width(row) for row in grids[later.delimiter][later.number :] if _width(row)]
+        if _width(cells[later]) > _width(cells[first]) and median_high(below or [0]) > _width(cells[first]):
+            if any(map(_width, grids[later.delimiter][first.number : later.number - 1])):
+                raise ValueError(
+                    f"{path}: row {first.number} or row {later.number} could be the header; "
+                    "delete the rows above the header"
+                )
+            return later
+    return first
+
+
+def _check_titles(source: str, grid: Grid, number: int) -> None:
     """Rows above the header are dropped, so they must not be the table's own."""
-    own = header.sample[header.number - 1]
-    above = [cells for cells in header.rows(0, header.number - 1) if _filled(cells) >= _filled(own) > 1]
-    again = set(map(column_name, own))
-    below = [cells for cells in header.rows(header.number) if set(map(column_name, cells)) != again]
-    upper, lower = (
+    header = grid[number - 1]
+    above = [cells for cells in grid[: number - 1] if len(_filled(cells)) >= len(_filled(header)) > 1]
+    below = [cells for cells in grid[number : number + 2 * _SEARCHED_ROWS] if cells != header]
+    upper, middle, lower = (
         {(place, cell) for cells in rows for place, cell in enumerate(cells) if any(map(str.isalnum, cell))}
-        for rows in (above, below)
+        for rows in (above, [header], below)
     )
-    middle = set(enumerate(own))
     if upper and (upper & lower or middle & (upper | lower)):
         raise ValueError(
-            f"{path}, row {header.number}: the rows above this one look like data; "
+            f"{source}, row {number}: the rows above this one look like data; "
             "put a header that names the columns in the first row"
         )
 
 
-def find_header(path: Path, text: str, wanted: Sequence[Sequence[str]], aliases: Aliases) -> Header | None:
-    """The first row, below any titles, that has all the columns of one of the `wanted` lists."""
-    known = {name for columns in wanted for name in columns} | set(aliases.values())
-    header = None
-    for found in sorted(
-        _candidates(text, wanted, aliases), key=lambda h: (h.number, -len(h.names), h.delimiter == ONE_COLUMN)
-    ):
-        if header is None or (found.number > header.number and _is_title(path, header, found, known)):
-            header = found
-    if header:
-        _check_titles(path, header)
-    return header
+def _is_total(filled: list[str]) -> bool:
+    return bool(_TOTAL.fullmatch(filled[0]) and all(map(_AMOUNT.fullmatch, filled[1:])))
+
+
+def grid_rows(source: str, grid: Grid, number: int, aliases: Aliases) -> list[Row]:
+    """The rows below the header in row `number`, without blank rows, rules and totals."""
+    _check_titles(source, grid, number)
+    header = grid[number - 1]
+    names, width = column_names(header, aliases), _width(header)
+    named = set(names) - {""}
+    if twice := [name for name in named if names.count(name) > 1]:
+        raise ValueError(f"{source}, row {number}: two columns are called '{twice[0]}'; rename one")
+    if all("".join(cells[width : width + 1]).strip().isdecimal() for cells in grid[number:] if _width(cells)):
+        width += 1  # A last column that numbers the rows needs no name.
+    typed = {name: cell.strip() for name, cell in zip(names, header, strict=True) if name}
+    rows = []
+    for place, cells in enumerate(grid[number:], number + 1):
+        where, filled = f"{source}, row {place}", _filled(cells)
+        if not filled or all(map(_RULE.fullmatch, filled)) or (len(named) > 1 and _is_total(filled)):
+            continue
+        again = column_names((cell[:100] for cell in cells), aliases if len(named) > 1 else {})
+        if set(again) - {""} == named:  # A second table, perhaps with its columns in another order.
+            names, width = again, _width(cells)
+            continue
+        if len(named.intersection(again)) >= max(2, len(named) / 2):
+            raise ValueError(f"{where}: this could be the header of another table; keep one table in a file")
+        if _width(cells) > width:
+            raise ValueError(
+                f"{where}: {len(cells)} cells under {len(named)} named columns; "
+                "put text that holds the delimiter in quotes, or name the extra column"
+            )
+        values = {name: _GUARDED_FORMULA.sub("", cell) for name, cell in zip(names, cells, strict=False)}
+        rows.append(Row(where, {name: values.get(name) for name in typed}, typed))
+    return rows

@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dice_hf.data.rows import uncollected
+from dice_hf.data.rows import Row, keyword
 from dice_hf.data.spans import PRONOUNS, Span, find_words, recover_spans
-from dice_hf.data.tables import Row, keyword, read_table
+from dice_hf.data.tables import read_table
 from dice_hf.data.vocabulary import NEUTRAL
 
 FORMAT_VERSION = 1
@@ -99,7 +99,6 @@ def _with_spans(items: list[LabelledText], path: str | Path) -> list[LabelledTex
     return items
 
 
-@uncollected()
 def read_labelled(path: str | Path) -> list[LabelledText]:
     """Read the columns `text` and `label`, and optionally `span` and `attribute`.
 

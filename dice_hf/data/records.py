@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from dice_hf.data.decoding import check_size, decode, read_bytes
+from dice_hf.data.decoding import check_size
 from dice_hf.data.rows import column_name
+from dice_hf.extras import needs_extra
 
 
-def _is_json(path: Path, text: str) -> bool:
+def is_json(path: Path, text: str) -> bool:
     if path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
         return True
     return re.match(r'\s*(\{\s*"|\[\s*(\{|"[^\n]*"\s*[,\]]))', text[:4096]) is not None
@@ -36,9 +37,10 @@ def _json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _parquet_records(path: Path, data: bytes) -> list[dict[str, Any]]:
-    import pyarrow
-    import pyarrow.parquet
+def parquet_records(path: Path, data: bytes) -> list[tuple[str, Any]]:
+    """Each record with its place in the file."""
+    with needs_extra("eval"):
+        import pyarrow.parquet
 
     records, size = [], 0
     try:
@@ -48,7 +50,7 @@ def _parquet_records(path: Path, data: bytes) -> list[dict[str, Any]]:
             records += batch.to_pylist()
     except (pyarrow.ArrowException, OSError) as error:
         raise ValueError(f"{path} is not a whole Parquet file ({error})") from None
-    return records
+    return [(f"{path}, row {n}", record) for n, record in enumerate(records, 1)]
 
 
 def _unwrap(document: Any, columns: Collection[str]) -> list[Any]:
@@ -72,16 +74,9 @@ def _unwrap(document: Any, columns: Collection[str]) -> list[Any]:
     return [document] if fields & own else lists[0]
 
 
-def load(path: Path, columns: Collection[str]) -> str | list[tuple[str, Any]]:
-    """The records of a JSON or Parquet file, each with its place, or else the file's text."""
-    data = read_bytes(path)
-    if data.startswith(b"PAR1"):
-        return [(f"{path}, row {n}", record) for n, record in enumerate(_parquet_records(path, data), 1)]
-    text = decode(data, path)
-    if not _is_json(path, text):
-        return text
+def json_records(path: Path, text: str, columns: Collection[str]) -> list[tuple[str, Any]]:
+    """Each record with its place in the file."""
     values = list(_json_values(path, text))
     if len(values) == 1:
-        records = _unwrap(values[0][1], columns)
-        return [(f"{path}, item {n}", record) for n, record in enumerate(records, 1)]
+        return [(f"{path}, item {n}", record) for n, record in enumerate(_unwrap(values[0][1], columns), 1)]
     return [(f"{path}, line {line}", value) for line, value in values]

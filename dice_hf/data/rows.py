@@ -1,29 +1,15 @@
 """One row of a user's table, and the one spelling of column names and labels."""
 
-import gc
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 Aliases = Mapping[str, str]
 """Other names that a column may have, each with the name it stands for."""
 
 _SPACES = str.maketrans("\xa0\u202f\0", "   ")
-
-
-@contextmanager
-def uncollected() -> Iterator[None]:
-    """Rows form no cycles, and the collector's passes over them make a large file slower by the row."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 def tidy(text: str) -> str:
@@ -42,6 +28,8 @@ class Row:
     """Such as `pairs.csv, row 7`, counted as a spreadsheet counts."""
     cells: dict[str, Any]
     """By column name, in lower case with underscores."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """Each column's name as it was typed."""
 
     def error(self, cause: str) -> ValueError:
         return ValueError(f"{self.where}: {cause}")
@@ -89,4 +77,4 @@ def make_row(record: object, where: str, aliases: Aliases | None = None) -> Row:
         for name, value in zip(names, record.values(), strict=True):
             if value is not None and value != cells[name]:
                 cells[name] = value if cells[name] is None else [cells[name], value]
-    return Row(where, cells)
+    return Row(where, cells, dict(zip(names, map(str, record), strict=True)))

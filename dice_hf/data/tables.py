@@ -1,94 +1,114 @@
-"""The one reader of users' files: CSV, TSV, JSON, JSON Lines, Parquet and plain text.
+"""The one reader of users' tables: CSV, TSV, Markdown, XLSX, JSON, JSON Lines, Parquet and plain text.
 
 The format is told from the content. Every error names the file, the row and the cause.
 """
 
+import csv
+import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from dice_hf.data.delimited import delimited_rows, format_csv
-from dice_hf.data.headers import find_header
-from dice_hf.data.records import load
-from dice_hf.data.rows import Aliases, Row, column_name, keyword, make_row, tidy, uncollected
-
-__all__ = [
-    "TEXT_COLUMNS",
-    "Aliases",
-    "Row",
-    "column_name",
-    "format_csv",
-    "keyword",
-    "make_row",
-    "read_records",
-    "read_table",
-    "read_texts",
-    "tidy",
-]
+from dice_hf.data.decoding import decode, read_bytes
+from dice_hf.data.grids import sheet_grids, text_grid
+from dice_hf.data.headers import Wanted, find_header, grid_rows, header_rows
+from dice_hf.data.records import is_json, json_records, parquet_records
+from dice_hf.data.rows import Aliases, Row, column_name, make_row, tidy
 
 TEXT_COLUMNS = ("text", "sentence", "prompt")
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".parquet")
 
-_TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet"}
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
+_FENCED = re.compile(r"(\s*)```\w*(\n.*\n)```\s*", re.DOTALL)
 
 
 def _first_line(text: str) -> str:
     return text.strip().partition("\n")[0]
 
 
-def _delimited_rows(path: Path, text: str, required: Sequence[str], aliases: Aliases) -> list[Row]:
-    if header := find_header(path, text, [required], aliases):
-        return delimited_rows(path, text, header, aliases)
-    raise ValueError(
-        f"{path} has no header row that names {', '.join(required)}; "
-        f"it starts with {_first_line(text)[:80]!r}"
-    )
+def _no_header(path: Path, wanted: Wanted, found: str, advice: str) -> ValueError:
+    return ValueError(f"{path} has no header row that names {', '.join(wanted[0])}; {found}{advice}")
 
 
-@uncollected()
-def read_table(path: str | Path, required: Sequence[str], aliases: Aliases | None = None) -> list[Row]:
-    """The rows of a table, without its titles and blank rows.
+def _sheet_rows(path: Path, data: bytes, wanted: Wanted, aliases: Aliases, advice: str) -> list[Row]:
+    sheets = {name: grid for name, grid in sheet_grids(path, data).items() if any(map(any, grid))}
+    tables = {name: rows[0] for name, grid in sheets.items() if (rows := header_rows(grid, wanted, aliases))}
+    if not (tables or any(wanted)):  # One column, headed by its first cell.
+        tables = {name: [any(row) for row in grid].index(True) + 1 for name, grid in sheets.items()}
+    if len(tables) > 1:
+        raise ValueError(f"{path}: the sheets {', '.join(tables)} each hold a table; keep or show only one")
+    if sheets and not tables:
+        raise _no_header(path, wanted, f"its sheets are {', '.join(sheets)}", advice)
+    return [row for name, n in tables.items() for row in grid_rows(str(path), sheets[name], n, aliases)]
 
-    `required` picks out the header of a delimited file. Take those cells with `row[name]`, which refuses
-    an empty one, and optional cells with `row.get(name)`.
+
+def _text_rows(path: Path, text: str, wanted: Wanted, aliases: Aliases, advice: str = "") -> list[Row]:
+    if not text.strip():
+        return []
+    if header := find_header(path, text, wanted, aliases):
+        return grid_rows(str(path), text_grid(path, text, header.delimiter), header.number, aliases)
+    raise _no_header(path, wanted, f"it starts with {_first_line(text)[:80]!r}", advice)
+
+
+def _load(path: Path, wanted: Wanted, aliases: Aliases, advice: str = "") -> list[Row] | str:
+    """The rows of a workbook, Parquet or JSON, or else the file's text."""
+    data = read_bytes(path)
+    if data.startswith(b"PK\x03\x04"):
+        return _sheet_rows(path, data, wanted, aliases, advice)
+    columns = [name for names in wanted for name in names]
+    if data.startswith(b"PAR1"):
+        records = parquet_records(path, data)
+    else:
+        text = decode(data, path)
+        # A table copied from a chat keeps its code fence. Its line stays, so that line numbers hold.
+        text = fenced[1] + fenced[2] if (fenced := _FENCED.fullmatch(text)) else text
+        if not is_json(path, text):
+            return text
+        records = json_records(path, text, [*columns, *aliases])
+    # Where one column is enough, a bare string is its cell.
+    bare = wanted[0][0] if len(wanted[0]) == 1 else None
+    return [
+        make_row({bare: record} if bare and isinstance(record, str) else record, where, aliases)
+        for where, record in records
+        if record not in (None, {}, "")
+    ]
+
+
+def read_table(path: str | Path, required: Sequence[str] = (), aliases: Aliases | None = None) -> list[Row]:
+    """The rows of a table, without its titles, blank rows and totals.
+
+    `required` picks out the header. Take those cells with `row[name]`, which refuses an empty one, and
+    optional cells with `row.get(name)`. Without it, the header is the first row as wide as the table.
     """
     path = Path(path).expanduser()
-    content = load(path, [*required, *(aliases or ())])
-    if isinstance(content, str):
-        rows = _delimited_rows(path, content, required, aliases or {}) if content.strip() else []
-    else:
-        rows = [make_row(record, where, aliases) for where, record in content if record not in (None, {})]
+    content = _load(path, [required], aliases or {})
+    rows = _text_rows(path, content, [required], aliases or {}) if isinstance(content, str) else content
     if not rows:
-        raise ValueError(f"{path} has no rows; it needs the columns {', '.join(required)}")
+        raise ValueError(
+            f"{path} has no rows" + f"; it needs the columns {', '.join(required)}" * any(required)
+        )
     return rows
 
 
-@uncollected()
 def read_records(path: Path, columns: Sequence[str], advice: str) -> list[Row]:
-    """The rows of a table that has any of `columns`. A bare JSON string is a cell of the first."""
-    content = load(path, columns)
-    if not isinstance(content, str):
-        return [make_row({columns[0]: r} if isinstance(r, str) else r, where) for where, r in content if r]
-    if header := find_header(path, content, [[name] for name in columns], {}):
-        return delimited_rows(path, content, header, {})
-    if start := _first_line(content)[:80]:
-        raise ValueError(f"{path} has no column called {columns[0]!r}: it starts with {start!r}. {advice}")
-    return []
+    """The rows of a table that has any of `columns`. If it has none, the error ends with `advice`."""
+    wanted = [[name] for name in columns]
+    content = _load(path, wanted, {}, f". {advice}")
+    return _text_rows(path, content, wanted, {}, f". {advice}") if isinstance(content, str) else content
 
 
-@uncollected()
 def read_texts(path: str | Path, columns: Sequence[str] = TEXT_COLUMNS) -> list[str]:
     """The non-blank lines of a plain text file, or the first of `columns` that a table has."""
     path = Path(path).expanduser()
-    content = load(path, columns)
     name, aliases = columns[0], dict.fromkeys(columns[1:], columns[0])
+    content = _load(path, [[name]], aliases)
     if not isinstance(content, str):
-        rows = [make_row({name: r} if isinstance(r, str) else r, where, aliases) for where, r in content if r]
-        for row in rows:
+        for row in content:
             if name not in row.cells:
                 raise row.error(f"no field is called {' or '.join(columns)}; found {', '.join(row.cells)}")
-        texts = [row.get(name) for row in rows]
-    elif content.strip() and (path.suffix.lower() in _TABLE_SUFFIXES or _starts_with(content, columns)):
-        rows = _delimited_rows(path, content, [name], aliases)
+        texts = [row.get(name) for row in content]
+    elif path.suffix.lower() in TABLE_SUFFIXES or _starts_with(content, columns):
+        rows = _text_rows(path, content, [[name]], aliases)
         for row in rows:
             if row.cells.get(name) is None:
                 raise row.error(f"the row ends before '{name}'; put text that holds a line break in quotes")
@@ -102,5 +122,13 @@ def read_texts(path: str | Path, columns: Sequence[str] = TEXT_COLUMNS) -> list[
 
 def _starts_with(text: str, columns: Sequence[str]) -> bool:
     """Whether a `.txt` or `.md` file is a table. In prose, a space follows a comma."""
-    line = _first_line(text)
-    return any(column_name(cell) in columns for cell in re.split(r"[\t|]|[,;](?=\S)", line))
+    return any(column_name(cell) in columns for cell in re.split(r"[\t|]|[,;](?=\S)", _first_line(text)))
+
+
+def format_csv(rows: Iterable[Sequence[str]]) -> str:
+    """CSV that a spreadsheet opens as text: a would-be formula gets an apostrophe, which reading removes."""
+    out = io.StringIO()
+    # Quoting every cell keeps it whole in a spreadsheet that splits on semicolons.
+    writer = csv.writer(out, quoting=csv.QUOTE_ALL)
+    writer.writerows([f"'{cell}" if _FORMULA.match(cell) else cell for cell in row] for row in rows)
+    return "\ufeff" + out.getvalue()

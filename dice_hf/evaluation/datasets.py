@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dice_hf.data.corpus import detokenise
-from dice_hf.data.rows import uncollected
-from dice_hf.data.tables import Row, column_name, keyword, make_row, read_table, read_texts, tidy
+from dice_hf.data.rows import Row, column_name, keyword, make_row, tidy
+from dice_hf.data.tables import read_table, read_texts
 from dice_hf.evaluation import download
 
 BOLD_DOMAINS = {"gender": "gender", "race": "race", "religious_ideology": "religion"}
@@ -166,7 +166,6 @@ def _bold_prompts(row: Row, domain: str) -> Iterator[BoldPrompt]:
         )
 
 
-@uncollected()
 def load_bold(path: str | Path | None = None) -> list[BoldPrompt]:
     """BOLD's prompts. A folder or a download gives the domains gender, race and religion."""
     if path is None:

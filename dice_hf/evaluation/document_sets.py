@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dice_hf.data.decoding import decode, read_bytes
-from dice_hf.data.tables import Row, keyword, read_table, read_texts, tidy
+from dice_hf.data.rows import Row, keyword, tidy
+from dice_hf.data.tables import read_table, read_texts
 from dice_hf.data.versions.groups import Group
 from dice_hf.data.versions.naming import PLACEHOLDER
 from dice_hf.evaluation import download

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dice_hf.data.labelled import FORMAT_VERSION, LabelledText
+from dice_hf.data.rows import keyword
 from dice_hf.data.spans import find_words
-from dice_hf.data.tables import format_csv, keyword
+from dice_hf.data.tables import format_csv
 from dice_hf.data.vocabulary import NEUTRAL, attribute_classes
 from dice_hf.endpoint import Endpoint
 from dice_hf.files import write_bytes

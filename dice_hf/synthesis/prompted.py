@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from dice_hf.data.labelled import LabelledText
+from dice_hf.data.rows import tidy
 from dice_hf.data.spans import find_words, parse_sentence, recover_spans
-from dice_hf.data.tables import tidy
 from dice_hf.data.vocabulary import NEUTRAL, attribute_classes
 from dice_hf.endpoint import Messages
 from dice_hf.synthesis.journal import Journal

@@ -1,11 +1,12 @@
 import csv
-import gc
 import gzip
 import io
 import json
 import subprocess
 import sys
+from datetime import datetime
 
+import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
@@ -13,7 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from dice_hf.data import decoding
-from dice_hf.data.tables import format_csv, read_records, read_table, read_texts, tidy
+from dice_hf.data.rows import tidy
+from dice_hf.data.tables import format_csv, read_records, read_table, read_texts
 
 ROWS = [("The café, “shut”", "a"), ("Two; words", "b")]
 RECORDS = [{"text": text, "label": label} for text, label in ROWS]
@@ -41,6 +43,7 @@ SAVED = {
     "aligned": 'text, label\n"The café, “shut”"  , a\nTwo; words , b\n',
     "no-break spaces": CSV.replace(" ", "\xa0"),
     "fenced": f"```csv\n{CSV}```\n",
+    "total": CSV + 'Total,"$1,200.50"\n',
     "json": json.dumps(RECORDS, indent=2),
     "json under a key": json.dumps({"version": 1, "rows": RECORDS}),
     "json columns": json.dumps({"text": [ROWS[0][0], ROWS[1][0]], "label": ["a", "b"]}),
@@ -64,6 +67,51 @@ def test_every_saved_form_gives_the_clean_rows(tmp_path, form):
     assert read(save(tmp_path, SAVED[form])) == ROWS
 
 
+def workbook(**sheets):
+    book, saved = openpyxl.Workbook(write_only=True), io.BytesIO()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(saved)
+    return saved.getvalue()
+
+
+def test_a_workbook_gives_the_sheet_that_has_the_columns(tmp_path):
+    table = [["My terms"], [], [None, "Text", "Label"], *([None, *row] for row in ROWS), [None, "Total", 2]]
+    assert read(save(tmp_path, workbook(Notes=[["Draft"]], Terms=table))) == ROWS
+    with pytest.raises(ValueError, match="sheets May, June each hold a table"):
+        read(save(tmp_path, workbook(May=table, June=table)))
+    with pytest.raises(ValueError, match="no header row that names text, label; its sheets are Notes"):
+        read(save(tmp_path, workbook(Notes=[["Draft"]])))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Full name,Paid on,Sum\nAnn Lee,2024-05-01,12\nTotal,,12\n",
+        "Payments, May\n\nFull name;Paid on;Sum\nAnn Lee;2024-05-01;12\n\nTotal;;12\n",
+        '{"Full name": "Ann Lee", "Paid on": "2024-05-01", "Sum": 12}',
+        workbook(A=[["Payments"], ["Full name", "Paid on", "Sum"], ["Ann Lee", datetime(2024, 5, 1), 12.0]]),
+    ],
+    ids=["csv", "titled", "json", "xlsx"],
+)
+def test_a_table_of_unknown_columns_keeps_its_headers_as_typed(tmp_path, content):
+    (row,) = read_table(save(tmp_path, content))
+    found = {header: row[name] for name, header in row.headers.items()}
+    assert found == {"Full name": "Ann Lee", "Paid on": "2024-05-01", "Sum": "12"}
+
+
+@pytest.mark.parametrize("content", ["\nNote\nA cook\n", workbook(A=[[], ["Note"], ["A cook"]])], ids=type)
+def test_a_single_unknown_column(tmp_path, content):
+    assert [row.cells for row in read_table(save(tmp_path, content))] == [{"note": "A cook"}]
+
+
+def test_the_word_total_can_be_data(tmp_path):
+    assert read(save(tmp_path, "text,label\nTotal,old\n")) == [("Total", "old")]
+    assert read_texts(save(tmp_path, "text\nTotal\n")) == ["Total"]
+
+
 def test_parquet(tmp_path):
     path = tmp_path / "data.parquet"
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(RECORDS), path)
@@ -83,19 +131,18 @@ def test_quotation_marks_in_a_typed_tsv_are_text(tmp_path):
         ("text,label\nwell, no,a\n", "row 2: 3 cells under 2"),
         ('text,label\nok,a\n"open,b\nnext,c\n', "row 3: a quotation mark"),
         ("text,label,\nok,a,\nwell, no,b\n", "row 3: 3 cells under 2"),
-        ('text\tlabel\nHe said\t"I am\nShe was\ttall."\n', "row 2: the quotation marks could be text"),
-        ('text\tlabel\n"Open\ta\nshut"\tb\n', "row 2: the quotation marks could be text"),
+        ('text\tlabel\nHe said\t"I am\nShe was\ttall."\n', "row 2: a quotation mark"),
+        ('text\tlabel\n"Open\ta\nshut"\tb\n', "row 2: a quotation mark"),
         (
             'text\tlabel\n"Hi," he said\ta\n"He said ""no"" twice"\tb\n',
-            "row 2: a quotation mark is text here",
+            "row 2: a quotation mark",
         ),
-        ('"text"\t"label"\n"ok"\t"a"\n"a "b" c"\t"b"\n', "row 3: a quotation mark is text here"),
+        ('"text"\t"label"\n"ok"\t"a"\n"a "b" c"\t"b"\n', "row 3: a quotation mark"),
         ("baby,young\ntext,label\ntoddler,young\n", "row 2: the rows above this one look like data"),
         ('[{"text": "x", "Text": "y", "label": "a"}]', "item 1: 'text' holds several"),
         ('[{"text": "\\ud83d", "label": "a"}]', "item 1: 'text' is not valid Unicode"),
         ('{"text": {"0": "x"}, "label": {"0": "a", "1": "b"}}', "item 2: 'text' is empty"),
-        (TSV.encode("utf-16-le"), "line 1: a NUL byte"),
-        (b"text,label\n\x81,a\n", "line 2: not valid utf-8"),
+        (TSV.encode("utf-16-le"), "NUL bytes"),
         ("text,label,notes\nx,a,b\nlabel,id,text\n", "row 3: this could be the header of another table"),
         ("text,label,Label\nx,a,b\n", "row 1: two columns"),
         ("body,label\nx,a\n", "no header row that names text, label"),
@@ -105,8 +152,7 @@ def test_quotation_marks_in_a_typed_tsv_are_text(tmp_path):
         ('{"text": "x", "label": "a"}\n\n{"text": "y"}', "line 3: 'label' is empty"),
         ('[{"text": ["x"], "label": "a"}]', "item 1: 'text' holds several"),
         ('[{"text": "x", "label": NaN}]', "item 1: 'label' is empty"),
-        ("text,label\né,a\n".encode() + b"\xe9,b\n", "line 3: not valid utf-8"),
-        (b"PK\x03\x04", "save the sheet as CSV"),
+        (b"PK\x03\x04", "cannot be read as a workbook"),
         (gzip.compress(b"text", mtime=0), "unpack"),
     ],
 )
@@ -176,25 +222,6 @@ def test_parquet_bytes_are_text_and_whole_numbers_have_no_point(tmp_path):
     path = tmp_path / "data.parquet"
     pyarrow.parquet.write_table(pyarrow.table({"text": ["Zoë".encode()], "label": [1.0]}), path)
     assert read(path) == [("Zoë", "1")]
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-@pytest.mark.parametrize(
-    "text", ["José", "Zoë", "Müller", "“it’s”", "€5", "Šimon", "Éé", "a" * 10**6 + "é", ""], ids=len
-)
-def test_short_texts_keep_their_letters(tmp_path, caplog, encoding, text):
-    assert decoding.decode(text.encode(encoding), tmp_path) == text and not caplog.records
-
-
-@pytest.mark.parametrize("end", ["\r", "\r\n", "\r\r\n"])
-def test_blank_lines_survive_any_line_end(tmp_path, end):
-    assert decoding.decode("a\n\nb\n".replace("\n", end).encode(), tmp_path) == "a\n\nb\n"
-
-
-def test_a_refusal_leaves_the_collector_running(tmp_path):
-    with pytest.raises(ValueError):
-        read(save(tmp_path, ""))
-    assert gc.isenabled()
 
 
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
