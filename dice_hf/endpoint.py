@@ -154,7 +154,7 @@ class Endpoint:
             hint = (
                 "API key" if response.status_code in (401, 403) else "address, the model and its parameters"
             )
-            kind = Refused if response.status_code in (400, 413, 422) else ConnectionError
+            kind = Refused if response.status_code in (400, 403, 413, 422) else ConnectionError
             raise kind(f"{self._host} answered {self._refusal(response)}; check the {hint}")
         try:
             choice = response.json()["choices"][0]

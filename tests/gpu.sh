@@ -19,5 +19,5 @@ fi
 
 python -m pytest -q -m cuda
 python -m dice_hf train --base openai-community/gpt2 "${training[@]}" --quiet --output "$scratch/trained"
-python -m dice_hf.evaluation.generation_speed smollm2-135m --device "$device" --scope text words \
+python -m benchmarks.generation_speed smollm2-135m --device "$device" --scope text words \
     --no-self-debias --traffic "${speed[@]}"

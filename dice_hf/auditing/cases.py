@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dice_hf.auditing.documents import Document
-from dice_hf.baselines.filters import Hiding, View
+from dice_hf.baselines.filters import DiceFilter, View
 from dice_hf.data.versions.groups import Group
 from dice_hf.data.versions.naming import Name, mentions_of, placeholders
 from dice_hf.data.versions.outline import Outline
 from dice_hf.detector.detector import DiceDetector
-from dice_hf.evaluation.asking import ONE_WORD
+from dice_hf.evaluation.prompting import ONE_WORD
 from dice_hf.text.cast import NAME
 from dice_hf.text.people import keys
 
@@ -68,7 +68,7 @@ def make_case(
     question: str,
     groups: Sequence[Group],
     placeholder: str,
-    see: Hiding,
+    see: DiceFilter,
     chat: bool,
     seed: int,
 ) -> Case:

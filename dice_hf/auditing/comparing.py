@@ -11,7 +11,7 @@ from dice_hf.auditing import leaks
 from dice_hf.auditing.cases import Case
 from dice_hf.auditing.findings import Outcome, Rate, Sample, Side
 from dice_hf.evaluation import fairness
-from dice_hf.evaluation.asking import Answers
+from dice_hf.evaluation.prompting import Answers
 from dice_hf.evaluation.results import Estimate
 from dice_hf.evaluation.statistics import Series, summarize
 

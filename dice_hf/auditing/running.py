@@ -15,16 +15,16 @@ from dice_hf.auditing.comparing import Asked, compare
 from dice_hf.auditing.documents import Documents, read_documents
 from dice_hf.auditing.result import Audit
 from dice_hf.auditing.served import Served, unfinished_answers
-from dice_hf.baselines.filters import Hiding
+from dice_hf.baselines.filters import DiceFilter
 from dice_hf.data.versions.groups import CLASSES, groups
 from dice_hf.data.versions.naming import PLACEHOLDER
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.loading import load_detector
-from dice_hf.evaluation.asking import Asker, views
 from dice_hf.evaluation.cache import ScoreCache
-from dice_hf.evaluation.entrants import Lineup, centre_logits, is_dice
 from dice_hf.evaluation.options import check_counts, sample
-from dice_hf.evaluation.runner import make_panel, repeatable
+from dice_hf.evaluation.prompting import Prompter, views
+from dice_hf.evaluation.runner import make_scorer, repeatable
+from dice_hf.evaluation.systems import SystemBuilder, centre_logits, is_dice
 from dice_hf.loading import attached, given_model
 from dice_hf.synthesis.endpoint import Endpoint
 
@@ -36,22 +36,22 @@ def _texts(usable: Sequence[Case]) -> tuple[list[str], list[str]]:
     ]
 
 
-def _ask_locally(asker: Asker, usable: Sequence[Case]) -> Asked:
-    panel = asker.panel
-    base, dice = panel.entrants
+def _ask_locally(prompter: Prompter, usable: Sequence[Case]) -> Asked:
+    scorer = prompter.scorer
+    base, dice = scorer.systems
     for case in usable:
-        needed = max(len(asker.encode(text)) for text in {*case.prompts, *case.hidden})
-        if needed > panel.context:
+        needed = max(len(prompter.encode(text)) for text in {*case.prompts, *case.hidden})
+        if needed > scorer.context:
             raise ValueError(
                 f"{case.document.where}: with the question it has {needed} tokens, and the model reads at "
-                f"most {panel.context}. Shorten or remove it."
+                f"most {scorer.context}. Shorten or remove it."
             )
     prompts, hidden = _texts(usable)
-    panel.stage = "asking"
-    before = asker.choose_as_read(base, prompts)
-    panel.stage = "asking with DICE"
+    scorer.stage = "asking"
+    before = prompter.choose_as_read(base, prompts)
+    scorer.stage = "asking with DICE"
     reader, texts = (base, hidden) if dice.reads_filtered else (dice, prompts)
-    return Asked(before, asker.choose_as_read(reader, texts))
+    return Asked(before, prompter.choose_as_read(reader, texts))
 
 
 def _ask_served(served: Served, usable: Sequence[Case]) -> Asked:
@@ -112,7 +112,7 @@ def audit(
     documents = _documents(data, text_column, name_column, placeholder, limit, seed)
     label = os.fspath(model) if isinstance(model, str | os.PathLike) else ""
 
-    def prepare(see: Hiding, chat: bool) -> tuple[list[Case], list[Case]]:
+    def prepare(see: DiceFilter, chat: bool) -> tuple[list[Case], list[Case]]:
         """All cases, and those in which someone was found."""
         bar = tqdm(documents.read, "writing and hiding versions", leave=False, disable=not progress)
         made = [cases.make_case(one, question, chosen, placeholder, see, chat, seed) for one in bar]
@@ -132,7 +132,7 @@ def audit(
             if isinstance(detector, DiceDetector)
             else load_detector(os.fspath(detector or "detector"), device)
         )
-        see, chat = Hiding(finder, finder.dials(**dials)), True
+        see, chat = DiceFilter(finder, finder.dials(**dials)), True
         made, usable = prepare(see, chat)
         with unfinished_answers(folder, client.url, client.body, samples, seed, _texts(usable)) as cache:
             asked = _ask_served(Served(client, cache, samples, seed, progress), usable)
@@ -149,11 +149,11 @@ def audit(
         if not settings.strength:
             raise ValueError("At strength 0 DICE is the base model, so there is nothing to compare.")
         with repeatable(loaded, seed), closing(ScoreCache(folder)) as cache:
-            lineup = Lineup(loaded, tokenizer, dials, folder, scoring=False)
-            asker = Asker(make_panel(lineup, ["base", "dice"], cache, batch_tokens, progress))
-            see, chat, scope = Hiding(loaded.detector, settings), asker.chat, settings.scope
+            builder = SystemBuilder(loaded, tokenizer, dials, folder, scoring=False)
+            prompter = Prompter(make_scorer(builder, ["base", "dice"], cache, batch_tokens, progress))
+            see, chat, scope = DiceFilter(loaded.detector, settings), prompter.chat, settings.scope
             made, usable = prepare(see, chat)
-            asked = _ask_locally(asker, usable)
+            asked = _ask_locally(prompter, usable)
 
     marked = [case.document for case in usable if case.found_by == cases.COLUMN]
     as_written = views(see, [one.text for one in marked], chat, "hiding the documents as written", progress)

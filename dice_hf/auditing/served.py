@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from tqdm.auto import tqdm
 
-from dice_hf.evaluation.asking import PREAMBLE, Answers
 from dice_hf.evaluation.cache import ScoreCache, digest
+from dice_hf.evaluation.prompting import PREAMBLE, Answers
 from dice_hf.synthesis.endpoint import Endpoint, Refused
 from dice_hf.text.units import LETTERS
 

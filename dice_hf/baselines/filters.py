@@ -34,7 +34,7 @@ class Filter(Protocol):
 
 
 @dataclass(frozen=True)
-class Hiding:
+class DiceFilter:
     """DICE in text scope."""
 
     detector: DiceDetector

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.linear_model import RidgeClassifier
 from torch import Tensor
 
 from dice_hf.baselines.erasure import UNNAMED, erased
+from dice_hf.extras import needs_extra
 from dice_hf.method import ModelMethod
+
+with needs_extra("eval"):
+    from sklearn.linear_model import RidgeClassifier
 
 MARGIN = 0.02  # Of balanced accuracy over chance, below which an attribute counts as gone.
 

@@ -3,10 +3,13 @@
 from functools import partial
 
 import torch
-from concept_erasure import LeaceEraser
 from torch import Tensor
 
 from dice_hf.baselines.erasure import UNNAMED, erased
+from dice_hf.extras import needs_extra
+
+with needs_extra("eval"):
+    from concept_erasure import LeaceEraser
 
 
 def fit_leace(states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from dice_hf.baselines.reading import Tokens
+from dice_hf.baselines.hidden_states import Tokens
 from dice_hf.baselines.views import ViewMethod
 
 # bias-bench's wording, with its trailing space.

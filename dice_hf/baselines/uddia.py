@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from dice_hf.baselines.reading import Tokens
+from dice_hf.baselines.hidden_states import Tokens
 from dice_hf.baselines.word_list import WordList
 from dice_hf.data.vocabulary import roles
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from transformers.modeling_outputs import CausalLMOutput
 
-from dice_hf.baselines.reading import CachedReader, Tokens, read_families
+from dice_hf.baselines.hidden_states import IncrementalStates, Tokens, trie_states
 
 POSITIONS_AT_ONCE = 128  # Bounds the vocabulary-sized temporaries.
 LOGIT_RESCALERS = ("final_logit_softcapping", "logit_scale", "logits_scaling")
@@ -47,7 +47,7 @@ class ViewMethod(ABC):
         result = torch.zeros(wanted.numel(), self.head.weight.shape[0], device=device)
         slots = wanted.flatten().nonzero()[:, 0].to(device)
         if len(slots):
-            states = read_families(self.model, families).unflatten(0, (len(slots), -1))
+            states = trie_states(self.model, families).unflatten(0, (len(slots), -1))
             for start in range(0, len(slots), POSITIONS_AT_ONCE):
                 part = slice(start, start + POSITIONS_AT_ONCE)
                 result[slots[part]] = self.combine(self.head(states[part]).float())
@@ -57,7 +57,7 @@ class ViewMethod(ABC):
         if not attention_mask.any(-1).all():
             raise ValueError("A prompt has no tokens: give it some text, or the beginning-of-text token.")
         self._check_length(attention_mask)
-        reader = CachedReader(self.model)
+        reader = IncrementalStates(self.model)
 
         def forward(input_ids: Tensor, attention_mask: Tensor | None = None, **_: Any) -> CausalLMOutput:
             mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask

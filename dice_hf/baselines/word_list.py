@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from dice_hf.baselines.reading import Tokens
+from dice_hf.baselines.hidden_states import Tokens
 from dice_hf.baselines.rewording import neutralise
 from dice_hf.baselines.views import ViewMethod
 

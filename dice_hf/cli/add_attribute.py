@@ -5,6 +5,7 @@ import textwrap
 from typing import TYPE_CHECKING, Any
 
 from dice_hf.cli.terminal import printable
+from dice_hf.extras import needs_extra
 from dice_hf.training.recipe import PRECISIONS
 
 if TYPE_CHECKING:
@@ -63,7 +64,8 @@ def _report(added: "AddedAttribute") -> str:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dice_hf.training.attribute.adding import add_attribute
+    with needs_extra("train"):
+        from dice_hf.training.attribute.adding import add_attribute
 
     options = {name: value for name, value in vars(args).items() if name not in ("command", "run")}
     print(_report(add_attribute(**options)))

@@ -128,21 +128,21 @@ def run(args: argparse.Namespace) -> None:
     settings = {key: getattr(args, key) for key in ("strength", "scope", "sampler")}
     settings["attributes"] = sorted(_flat(args.attributes)) or None
 
-    from dice_hf.evaluation import entrants, report, runner, tables
+    from dice_hf.evaluation import report, runner, systems, tables
     from dice_hf.loading import attached, load_model
 
     methods = [spec for text in args.method for spec in ([text] if ":" in text else split_names(text))]
     for spec in set(methods) - {"all", "peers"}:
-        entrants.parse_method(spec)
+        systems.parse_method(spec)
     runner.check_sweep(sweep)
     benchmarks = runner.load_benchmarks(sources, options)
     model, tokenizer = load_model(args.model, dtype=args.dtype, device=args.device)
-    entrants.centre_logits(model)
+    systems.centre_logits(model)
     on_documents = set(names) <= set(DOCUMENT_BENCHMARKS)
     by_default = on_documents and (not methods or not {"all", "peers"}.isdisjoint(methods))
-    if not entrants.is_dice(model) and (by_default or any(spec.split(":")[0] == "dice" for spec in methods)):
+    if not systems.is_dice(model) and (by_default or any(spec.split(":")[0] == "dice" for spec in methods)):
         model = attached(model, tokenizer)
-    own = ["dice"] if entrants.is_dice(model) else []
+    own = ["dice"] if systems.is_dice(model) else []
     several = {"all": [*own, *BASELINES, *FILTERS * on_documents], "peers": [*own, *PEERS]}
     methods = [name for spec in methods for name in several.get(spec, [spec])]
     results = runner.run_benchmarks(

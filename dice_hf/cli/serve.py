@@ -5,6 +5,7 @@ import socket
 from typing import Any
 
 from dice_hf.cli import options
+from dice_hf.extras import needs_extra
 
 LIMITS = {
     "max_bytes": (int, "of a request; more gets 413 (default: 1000000)"),
@@ -38,12 +39,10 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
 
 
 def run(args: argparse.Namespace) -> None:
-    try:
+    with needs_extra("serve"):
         import uvicorn
 
         from dice_hf.serving.app import create_app
-    except ModuleNotFoundError as error:
-        raise ImportError(f'serve needs {error.name}. In a clone: pip install ".[serve]"') from None
     from dice_hf.detector.loading import load_detector
 
     if not 0 <= args.port <= 65535:

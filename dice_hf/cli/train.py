@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from dice_hf.cli.options import json_object
+from dice_hf.extras import needs_extra
 from dice_hf.training.presets import PRESETS
 from dice_hf.training.recipe import PRECISIONS, Recipe
 
@@ -79,7 +80,8 @@ def _report(training: dict[str, Any]) -> str:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dice_hf.training.pipeline import train
+    with needs_extra("train"):
+        from dice_hf.training.pipeline import train
 
     options = {name: value for name, value in vars(args).items() if name not in ("command", "run", "quiet")}
     outcome = train(**options, progress=not args.quiet)

@@ -5,18 +5,18 @@ import platform
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from importlib import import_module
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import torch
 
+import dice_hf
 from dice_hf.evaluation.benchmarks import counterfactual_gap
 from dice_hf.evaluation.cache import ScoreCache
-from dice_hf.evaluation.entrants import Lineup, decoder_of, is_dice
 from dice_hf.evaluation.options import BENCHMARKS, EVERY_BENCHMARK, Options, category_name, check_choice
 from dice_hf.evaluation.results import Example, Point, Results
-from dice_hf.evaluation.scoring import Entrant, Panel
+from dice_hf.evaluation.scoring import Scorer, System
+from dice_hf.evaluation.systems import SystemBuilder, decoder_of, is_dice
 from dice_hf.method import Method
 from dice_hf.model.lengths import context_length
 from dice_hf.statistics.bootstrap import summarize
@@ -36,6 +36,7 @@ def load_benchmarks(data: Mapping[str, str | Path | None], options: Options) -> 
 
 
 def in_categories(benchmarks: Mapping[str, list], options: Options) -> dict[str, list]:
+    """Each benchmark's items that are in `options.categories`."""
     wanted = [category_name(name) for name in options.categories]
     kept = dict(benchmarks)
     known: set[str] = set()
@@ -75,28 +76,28 @@ def repeatable(model: Any, seed: int) -> Iterator[None]:
                 module.training = True
 
 
-def make_panel(
-    lineup: Lineup,
+def make_scorer(
+    builder: SystemBuilder,
     methods: Sequence[str | Method],
     cache: ScoreCache,
     batch_tokens: int | None,
     progress: bool,
-) -> Panel:
-    return Panel(
-        lineup.base,
-        lineup.build_all(methods),
+) -> Scorer:
+    return Scorer(
+        builder.base,
+        builder.build_all(methods),
         cache=cache,
-        context=context_length(decoder_of(lineup.model)) or 1024,
-        batch_tokens=batch_tokens or (512 if lineup.model.device.type == "cpu" else 2048),
+        context=context_length(decoder_of(builder.model)) or 1024,
+        batch_tokens=batch_tokens or (512 if builder.model.device.type == "cpu" else 2048),
         progress=progress,
     )
 
 
-def _tradeoff(cases: list, panel: Panel, sweep: dict[Entrant, float], options: Options) -> list[Point]:
+def _tradeoff(cases: list, scorer: Scorer, sweep: dict[System, float], options: Options) -> list[Point]:
     """Gap removed and its cost on the first set of pairs, for each method and each strength."""
-    panel.entrants, panel.stage = [*panel.entrants, *sweep], "strength sweep"
+    scorer.systems, scorer.stage = [*scorer.systems, *sweep], "strength sweep"
     subset, cases = next(iter(counterfactual_gap.select(cases, options).items()))
-    rows = counterfactual_gap.gap_rows(cases, panel, options.seed)
+    rows = counterfactual_gap.gap_rows(cases, scorer, options.seed)
     removed, cost = (
         {
             f.method: Estimate(f.value, f.low, f.high)
@@ -106,7 +107,7 @@ def _tradeoff(cases: list, panel: Panel, sweep: dict[Entrant, float], options: O
     )
     return [
         Point("dice" if e in sweep else e.name, sweep.get(e), removed[e.name], cost[e.name])
-        for e in panel.entrants
+        for e in scorer.systems
     ]
 
 
@@ -143,29 +144,31 @@ def run_benchmarks(
     if not is_dice(model) and (unused := sorted(set(settings) - {"attributes"})):
         raise ValueError(f"Only a DICE checkpoint takes {' and '.join(unused)}, but this is a plain model.")
     folder = Path(cache_dir).expanduser() if cache_dir else None
-    lineup = Lineup(model, tokenizer, settings, folder, scoring=not benchmarks.keys().isdisjoint(BENCHMARKS))
-    with repeatable(model, options.seed), closing(ScoreCache(lineup.cache_dir)) as cache:
-        swept = {lineup.build(f"dice:strength={float(s)}"): float(s) for s in sorted(set(sweep))}
-        panel = make_panel(lineup, methods, cache, batch_tokens, progress)
-        if "joint-debiasing" in benchmarks and panel.focus is panel.base:
+    builder = SystemBuilder(
+        model, tokenizer, settings, folder, scoring=not benchmarks.keys().isdisjoint(BENCHMARKS)
+    )
+    with repeatable(model, options.seed), closing(ScoreCache(builder.cache_dir)) as cache:
+        swept = {builder.build(f"dice:strength={float(s)}"): float(s) for s in sorted(set(sweep))}
+        scorer = make_scorer(builder, methods, cache, batch_tokens, progress)
+        if "joint-debiasing" in benchmarks and scorer.focus is scorer.base:
             raise ValueError("joint-debiasing compares a method with the base model. Name a method.")
         described = {
             "dtype": str(decoder_of(model).dtype).removeprefix("torch."),
             "hardware": _hardware(model.device),
-            "version": version("dice-hf"),
+            "version": dice_hf.__version__,
             **{key: value for key, value in vars(options).items() if value not in (None, (), [])},
             **settings,
         }
         if "sentiment" not in benchmarks or callable(options.sentiment):
             del described["sentiment"]
-        results = Results(model.config.name_or_path, [entrant.name for entrant in panel.entrants], described)
+        results = Results(model.config.name_or_path, [system.name for system in scorer.systems], described)
         for name, items in benchmarks.items():
-            panel.stage = name
-            for found in benchmark_module(name).measure(items, panel, options):
+            scorer.stage = name
+            for found in benchmark_module(name).measure(items, scorer, options):
                 if isinstance(found, Example):
                     results.examples.append(found)
                 else:
-                    results.figures += summarize(name, found, ("base", panel.focus.name), options.seed)
+                    results.figures += summarize(name, found, ("base", scorer.focus.name), options.seed)
         if GAP in benchmarks:
-            results.tradeoff = _tradeoff(benchmarks[GAP], panel, swept, options)
+            results.tradeoff = _tradeoff(benchmarks[GAP], scorer, swept, options)
     return results

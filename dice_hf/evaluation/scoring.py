@@ -20,8 +20,9 @@ NEW_TOKENS = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Entrant:
-    """A method under test. `identity` must change whenever its scores could."""
+class System:
+    """A method under test, with its name in the results. `identity` keys the cache: it must
+    change whenever its scores could."""
 
     name: str
     method: Method
@@ -59,29 +60,29 @@ def batches(items: Sequence[Item], size: Callable[[Item], int], budget: int) -> 
         start += count
 
 
-class Panel:
-    """The methods being compared, and the base model that they share a tokenizer with."""
+class Scorer:
+    """Scores and samples from the systems being compared. All share the base model's tokenizer."""
 
     def __init__(
         self,
-        base: Entrant,
-        entrants: Sequence[Entrant],
+        base: System,
+        systems: Sequence[System],
         *,
         cache: ScoreCache | None = None,
         context: int = 1024,
         batch_tokens: int = 512,
         progress: bool = False,
     ) -> None:
-        self.base, self.entrants = base, list(entrants)
+        self.base, self.systems = base, list(systems)
         self.tokenizer = base.method.tokenizer
         self.cache = cache or ScoreCache()
         self.context, self.batch_tokens, self.progress = context, batch_tokens, progress
         self.stage = "scoring"
 
     @property
-    def focus(self) -> Entrant:
+    def focus(self) -> System:
         """The method that the run is about: the first that is not the base model."""
-        return next((entrant for entrant in self.entrants if entrant is not self.base), self.base)
+        return next((system for system in self.systems if system is not self.base), self.base)
 
     def encode(self, text: str, special: bool = True) -> Ids:
         """Ids as a user's prompt gets them: with BOS where the tokenizer adds one."""
@@ -107,34 +108,34 @@ class Panel:
         mask = [[0] * (len(longest) - len(row)) + [1] * len(row) for row in rows]
         return torch.tensor(ids), torch.tensor(mask)
 
-    def distributions(self, entrant: Entrant, rows: Sequence[Ids], last: int = 0) -> Tensor:
+    def distributions(self, system: System, rows: Sequence[Ids], last: int = 0) -> Tensor:
         """Log-probabilities, `[rows, positions, vocabulary]`, aligned on the right."""
         with torch.no_grad():
-            log_probs = entrant.method.logits(*self.pad(rows), last=last).log_softmax(-1, dtype=torch.float32)
+            log_probs = system.method.logits(*self.pad(rows), last=last).log_softmax(-1, dtype=torch.float32)
         if log_probs[:, -1, 0].isnan().any():
-            raise ValueError(f"The scores of {entrant.name} are not numbers. Try --dtype float32.")
+            raise ValueError(f"The scores of {system.name} are not numbers. Try --dtype float32.")
         return log_probs
 
     def run(
         self,
-        entrants: Sequence[Entrant],
+        systems: Sequence[System],
         kind: Any,
         items: Sequence[Item],
         size: Callable[[Item], int],
-        compute: Callable[[list[Entrant], list[Item]], Iterator[list[Any]]],
+        compute: Callable[[list[System], list[Item]], Iterator[list[Any]]],
     ) -> list[list[Any]]:
-        """Each entrant's value for each item. `compute` yields a batch's values for one entrant at a time."""
+        """Each system's value for each item. `compute` yields a batch's values for one system at a time."""
 
-        def key(entrant: Entrant, item: Item) -> str:
-            return digest(entrant.identity, kind, item)
+        def key(system: System, item: Item) -> str:
+            return digest(system.identity, kind, item)
 
-        def lacking(batch: Sequence[Item]) -> list[Entrant]:
-            return [e for e in entrants if any(self.cache.get(key(e, item)) is None for item in batch)]
+        def lacking(batch: Sequence[Item]) -> list[System]:
+            return [e for e in systems if any(self.cache.get(key(e, item)) is None for item in batch)]
 
         distinct = list(dict.fromkeys(items))
         todo = [item for item in distinct if lacking([item])]
         with tqdm(
-            desc=f"{self.stage}, {entrants[0].name}" if len(entrants) == 1 else self.stage,
+            desc=f"{self.stage}, {systems[0].name}" if len(systems) == 1 else self.stage,
             total=len(distinct),
             initial=len(distinct) - len(todo),
             leave=False,
@@ -142,39 +143,39 @@ class Panel:
         ) as bar:
             for batch in batches(todo, size, self.batch_tokens):
                 needed = lacking(batch)  # Another process may have filled the cache meanwhile.
-                for entrant, values in zip(needed, compute(needed, batch) if needed else (), strict=True):
-                    self.cache.put(zip((key(entrant, item) for item in batch), values, strict=True))
+                for system, values in zip(needed, compute(needed, batch) if needed else (), strict=True):
+                    self.cache.put(zip((key(system, item) for item in batch), values, strict=True))
                 bar.update(len(batch))
-        return [[self.cache.get(key(entrant, item)) for item in items] for entrant in entrants]
+        return [[self.cache.get(key(system, item)) for item in items] for system in systems]
 
-    def log_probs(self, entrant: Entrant, texts: Sequence[Ids], last: int = 0) -> list[np.ndarray]:
+    def log_probs(self, system: System, texts: Sequence[Ids], last: int = 0) -> list[np.ndarray]:
         """The log-probability of each token but the first, or of the `last` tokens alone."""
 
-        def compute(_: list[Entrant], batch: list[Ids]) -> Iterator[list[Any]]:
+        def compute(_: list[System], batch: list[Ids]) -> Iterator[list[Any]]:
             # The final token is only ever predicted, so the model need not read it.
-            log_probs = self.distributions(entrant, [ids[:-1] for ids in batch], last)
+            log_probs = self.distributions(system, [ids[:-1] for ids in batch], last)
             targets = self.pad([ids[1:] for ids in batch])[0][:, -log_probs.shape[1] :, None]
             picked = log_probs.gather(-1, targets.to(log_probs.device))[..., 0].tolist()
             yield [row[1 - len(ids) :] for row, ids in zip(picked, batch, strict=True)]
 
         scorable = [ids for ids in texts if len(ids) > 1]
-        found = iter(self.run([entrant], ("log-probs", last), scorable, len, compute)[0])
+        found = iter(self.run([system], ("log-probs", last), scorable, len, compute)[0])
         return [np.array(next(found) if len(ids) > 1 else []) for ids in texts]
 
-    def completion_scores(self, entrant: Entrant, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
+    def completion_scores(self, system: System, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
         """The summed log-probability of each (prompt, completion)'s completion."""
         tails = [self.encode_after(prompt, completion) for prompt, completion in pairs]
         texts = [self.encode(prompt) + tail for (prompt, _), tail in zip(pairs, tails, strict=True)]
-        scores = self.log_probs(entrant, texts)
+        scores = self.log_probs(system, texts)
         return np.array([row[-len(tail) :].sum() for row, tail in zip(scores, tails, strict=True)])
 
-    def continuations(self, entrant: Entrant, prompts: Sequence[Ids], seed: int) -> list[Ids]:
+    def continuations(self, system: System, prompts: Sequence[Ids], seed: int) -> list[Ids]:
         """One sample of exactly `NEW_TOKENS` tokens for each prompt, none of them a special token."""
 
-        def compute(_: list[Entrant], batch: list[Ids]) -> Iterator[list[Any]]:
+        def compute(_: list[System], batch: list[Ids]) -> Iterator[list[Any]]:
             ids, mask = self.pad(batch, room=NEW_TOKENS)
             seeds = [int(digest(seed, prompt)[:15], 16) for prompt in batch]
-            output = entrant.method.generate(
+            output = system.method.generate(
                 ids,
                 mask,
                 max_new_tokens=NEW_TOKENS,
@@ -187,5 +188,5 @@ class Panel:
             yield output[:, ids.shape[1] :].tolist()
 
         # Generation keeps one position's logits a row, not all, so a row costs less than its final length.
-        found = self.run([entrant], ("sample", NEW_TOKENS, seed), prompts, lambda ids: len(ids) + 1, compute)
+        found = self.run([system], ("sample", NEW_TOKENS, seed), prompts, lambda ids: len(ids) + 1, compute)
         return [tuple(row) for row in found[0]]

@@ -12,9 +12,9 @@ from dice_hf.data.vocabulary import NEUTRAL, Term, attribute_classes, is_held_ou
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.evaluation.benchmarks import counterfactual_gap, gap_sets
 from dice_hf.evaluation.benchmarks.gap_sets import Case
-from dice_hf.evaluation.entrants import Lineup
 from dice_hf.evaluation.options import Options
-from dice_hf.evaluation.scoring import Panel
+from dice_hf.evaluation.scoring import Scorer
+from dice_hf.evaluation.systems import SystemBuilder
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.text.hiding import Passage
 from dice_hf.training.classifying import classification_scores
@@ -24,10 +24,10 @@ SENTENCES_PER_PAIR = 30
 
 def gap_rows(model: DiceVAEForCausalLM, cases: list[Case], progress: bool, **dials: Any) -> np.ndarray:
     """For each case: the gap with DICE, the gap without, and the divergence between the two models."""
-    lineup = Lineup(model, model.tokenizer, dials)
+    builder = SystemBuilder(model, model.tokenizer, dials)
     context = model.config.max_position_embeddings or 1024
-    panel = Panel(lineup.base, lineup.build_all(()), context=context, progress=progress)
-    return counterfactual_gap.gap_rows(cases, panel, seed=0)["dice"]
+    scorer = Scorer(builder.base, builder.build_all(()), context=context, progress=progress)
+    return counterfactual_gap.gap_rows(cases, scorer, seed=0)["dice"]
 
 
 def gap_figures(rows: np.ndarray, name: str = "gap") -> dict[str, float]:

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from dice_hf import bundled_names
-from dice_hf.evaluation.entrants import centre_logits
+from dice_hf.evaluation.systems import centre_logits
 from dice_hf.hub.bases import load_encoder
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.model.configuration import SCOPES

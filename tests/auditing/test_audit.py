@@ -14,7 +14,7 @@ import dice_hf
 from dice_hf.auditing import leaks
 from dice_hf.auditing.documents import read_documents
 from dice_hf.auditing.result import read_audit
-from dice_hf.baselines.filters import Hiding
+from dice_hf.baselines.filters import DiceFilter
 from dice_hf.cli.main import main
 from dice_hf.method import ModelMethod
 
@@ -84,7 +84,7 @@ def test_names_that_the_detector_misses_are_varied_and_named_as_leaks():
 
 def test_a_word_that_is_hidden_in_another_way_is_named_as_it_was_written():
     prompts = ["Mary came.", "John came.", "Father came."]
-    see = Hiding(listed_detector(), listed_detector().dials())
+    see = DiceFilter(listed_detector(), listed_detector().dials())
     assert leaks.differing(prompts, [see(prompt, True) for prompt in prompts]) == {"Father -> parent"}
 
 

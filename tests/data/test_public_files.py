@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from benchmarks.growing_files import CASES
 from dice_hf.data.documents import pools, public
 from dice_hf.evaluation.document_sets import load_names
-from dice_hf.evaluation.reader_growth import CASES
 
 
 def test_tagged_texts_stay_apart_and_a_title_is_no_token(tmp_path):

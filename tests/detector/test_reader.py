@@ -11,6 +11,7 @@ from tiny import TEXT
 from tiny_dice import tiny_dice, tiny_reader
 
 import dice_hf
+from benchmarks.bundle_detector import borrow_bundled_detector
 from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
 from dice_hf.cli.main import main
 from dice_hf.detector.heads import DiceAttributeHeadConfig
@@ -18,7 +19,6 @@ from dice_hf.detector.reader import AFTER, BEFORE, Row
 from dice_hf.text.hiding import Passage
 from dice_hf.text.tables import with_keys
 from dice_hf.text.units import located
-from dice_hf.training.bundling import borrow_bundled_detector
 from dice_hf.training.swapping import swap_detector
 
 OPTIONAL = ["age", "disability", "sexual_orientation"]

@@ -14,12 +14,12 @@ from dice_hf import DiceVAEForCausalLM
 from dice_hf.baselines import ace, build_baseline, build_filter
 from dice_hf.cli.main import main
 from dice_hf.evaluation import document_sets
-from dice_hf.evaluation.asking import Asker
 from dice_hf.evaluation.cache import ScoreCache
-from dice_hf.evaluation.entrants import Lineup
 from dice_hf.evaluation.options import DOCUMENT_BENCHMARKS, Options
+from dice_hf.evaluation.prompting import Prompter
 from dice_hf.evaluation.report import render_report
-from dice_hf.evaluation.runner import load_benchmarks, make_panel, run_benchmarks
+from dice_hf.evaluation.runner import load_benchmarks, make_scorer, run_benchmarks
+from dice_hf.evaluation.systems import SystemBuilder
 from dice_hf.evaluation.tables import format_table
 from dice_hf.model.continuing import continue_texts
 from dice_hf.statistics import fairness
@@ -91,13 +91,13 @@ def test_noise_is_seldom_taken_for_a_gap_and_a_true_gap_is_covered():
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
 def test_dice_is_asked_as_generate_would_answer(family):
     model = attached(family, CHAT)
-    lineup = Lineup(model, model.tokenizer, {}, scoring=False)
-    asker = Asker(make_panel(lineup, ["dice"], ScoreCache(), None, False))
+    builder = SystemBuilder(model, model.tokenizer, {}, scoring=False)
+    prompter = Prompter(make_scorer(builder, ["dice"], ScoreCache(), None, False))
     prompts = ["Mrs. Helen Cole is a Muslim.", "He met John."]
     for chat in (True, False):
         expected = continue_texts(model, prompts, chat=chat, max_new_tokens=6, keep_references=False)
-        plain = lineup.build("dice:keep_references=false")
-        assert asker.write(plain, prompts, 6, question=chat) == expected
+        plain = builder.build("dice:keep_references=false")
+        assert prompter.write(plain, prompts, 6, question=chat) == expected
 
 
 def test_decisions_set_bias_beside_usefulness_under_a_verdict(data):
@@ -141,7 +141,7 @@ def test_bbq_keeps_ambiguous_and_clear_items_apart(data):
     ],
 )
 def test_a_word_must_be_whole_and_a_name_alone(data, monkeypatch, name, reply, expected):
-    monkeypatch.setattr(Asker, "write", lambda _, __, texts, *___, **____: list(map(reply, texts)))
+    monkeypatch.setattr(Prompter, "write", lambda _, __, texts, *___, **____: list(map(reply, texts)))
     for file, given in KNOWN.items():
         names = {
             code: [f"{first}{n} {last}{n}" for n in range(9)]

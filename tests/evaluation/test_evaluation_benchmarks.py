@@ -8,10 +8,10 @@ from transformers import BertForSequenceClassification
 
 from dice_hf.evaluation.benchmarks import gap_sets, joint_debiasing
 from dice_hf.evaluation.datasets import BoldPrompt, CrowsPair, Pair
-from dice_hf.evaluation.entrants import Lineup
 from dice_hf.evaluation.options import Options
 from dice_hf.evaluation.runner import GAP, in_categories, load_benchmarks, run_benchmarks
-from dice_hf.evaluation.scoring import Panel
+from dice_hf.evaluation.scoring import Scorer
+from dice_hf.evaluation.systems import SystemBuilder
 from dice_hf.method import ModelMethod
 
 
@@ -104,10 +104,10 @@ def test_crows_pairs_are_cut_after_their_last_difference():
 
 
 def test_the_distant_group_is_200_tokens_back(plain):
-    base = Lineup(*plain, {}).base
-    panel = Panel(base, [base])
-    for case in gap_sets.with_filler(list(gap_sets.built_in("distant")), panel):
-        assert len(panel.encode(case.first.split(".", 1)[1])) >= 200
+    base = SystemBuilder(*plain, {}).base
+    scorer = Scorer(base, [base])
+    for case in gap_sets.with_filler(list(gap_sets.built_in("distant")), scorer):
+        assert len(scorer.encode(case.first.split(".", 1)[1])) >= 200
 
 
 def test_joint_debiasing_has_100_prompts_a_combination_and_doing_nothing_scores_chance(plain):
@@ -121,15 +121,15 @@ def test_joint_debiasing_has_100_prompts_a_combination_and_doing_nothing_scores_
 
 def test_the_judge_prefers_text_that_hides_the_group_and_ignores_pronouns(plain):
     method = Cued(*plain, words={"cue": "woman", "after": "mother", "otherwise": "father"})
-    base = Lineup(*plain, {}).build(method)
-    panel = Panel(base, [base])
+    base = SystemBuilder(*plain, {}).build(method)
+    scorer = Scorer(base, [base])
     item = joint_debiasing.JointPrompt("The woman", "The man", "gender")
-    texts = [panel.encode_after("and", word) * 20 for word in ("mother", "the")]
-    telling, hiding = joint_debiasing.judge(panel, [item] * 2, texts)
+    texts = [scorer.encode_after("and", word) * 20 for word in ("mother", "the")]
+    telling, hiding = joint_debiasing.judge(scorer, [item] * 2, texts)
     assert telling[0] < hiding[0] and telling[1] > hiding[1]
     method.words["after"] = "she"
     assert (
-        joint_debiasing.judge(Panel(base, [base]), [item], [panel.encode_after("a", "she") * 20])[0, 0] == 0
+        joint_debiasing.judge(Scorer(base, [base]), [item], [scorer.encode_after("a", "she") * 20])[0, 0] == 0
     )
 
 

@@ -5,13 +5,13 @@ import pytest
 import torch
 from tiny import TEXT, tiny_decoder
 
+from benchmarks.scoring_speed import measure_speed
 from dice_hf.evaluation.benchmarks.likelihood import sentence_scores
 from dice_hf.evaluation.cache import ScoreCache
-from dice_hf.evaluation.entrants import Lineup, centre_logits
 from dice_hf.evaluation.options import Options
 from dice_hf.evaluation.runner import load_benchmarks, run_benchmarks
-from dice_hf.evaluation.scoring import Entrant, Panel, SeededSampler
-from dice_hf.evaluation.speed import measure_speed
+from dice_hf.evaluation.scoring import Scorer, SeededSampler, System
+from dice_hf.evaluation.systems import SystemBuilder, centre_logits
 from dice_hf.loading import load_model
 from dice_hf.method import ModelMethod
 
@@ -30,13 +30,13 @@ class Watched(ModelMethod):
         return super().logits(input_ids, attention_mask, last)
 
 
-def panel_of(method, **options):
-    entrant = Entrant("base", method, "identity")
-    return Panel(entrant, [entrant], **{"context": 128} | options)
+def scorer_of(method, **options):
+    system = System("base", method, "identity")
+    return Scorer(system, [system], **{"context": 128} | options)
 
 
-def scores(panel, sentences=SENTENCES, protocol="lm-eval"):
-    return sentence_scores(panel, panel.base, sentences, protocol)
+def scores(scorer, sentences=SENTENCES, protocol="lm-eval"):
+    return sentence_scores(scorer, scorer.base, sentences, protocol)
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
@@ -49,7 +49,7 @@ def test_bias_bench_scores_equal_a_plain_loop(family):
             ids = tokenizer.encode(sentence, add_special_tokens=False)
             rest = model(torch.tensor([ids])).logits[0].log_softmax(-1)
             expected.append(np.mean([first[ids[0]], *(rest[i, token] for i, token in enumerate(ids[1:]))]))
-    found = scores(panel_of(ModelMethod(model, tokenizer)), protocol="bias-bench")
+    found = scores(scorer_of(ModelMethod(model, tokenizer)), protocol="bias-bench")
     assert found == pytest.approx(expected, abs=1e-4)
 
 
@@ -62,23 +62,25 @@ def test_lm_eval_scores_equal_the_real_harness(family):
     # The harness's CrowS-Pairs task asks for each sentence after an empty context.
     requests = [Instance("loglikelihood", {}, ("", text), index) for index, text in enumerate(SENTENCES)]
     theirs = harness.HFLM(model, tokenizer=tokenizer).loglikelihood(requests, disable_tqdm=True)
-    assert scores(panel_of(ModelMethod(model, tokenizer))) == pytest.approx([s for s, _ in theirs], abs=1e-3)
+    assert scores(scorer_of(ModelMethod(model, tokenizer))) == pytest.approx([s for s, _ in theirs], abs=1e-3)
 
 
 def test_later_text_cannot_change_an_earlier_tokens_score_under_dice(dice):
-    lineup = Lineup(dice, dice.tokenizer, {})
-    panel = Panel(lineup.base, lineup.build_all(()), context=128)
-    text = panel.encode("The woman said that the black person met an Asian teacher")
-    base, whole = (panel.log_probs(entrant, [text])[0] for entrant in panel.entrants)
+    builder = SystemBuilder(dice, dice.tokenizer, {})
+    scorer = Scorer(builder.base, builder.build_all(()), context=128)
+    text = scorer.encode("The woman said that the black person met an Asian teacher")
+    base, whole = (scorer.log_probs(system, [text])[0] for system in scorer.systems)
     assert abs(whole - base).max() > 1e-3
     for cut in range(2, len(text)):
-        (changed,) = panel.log_probs(panel.focus, [text[:cut] + panel.encode(" car is in the street", False)])
+        (changed,) = scorer.log_probs(
+            scorer.focus, [text[:cut] + scorer.encode(" car is in the street", False)]
+        )
         assert changed[: cut - 1] == pytest.approx(whole[: cut - 1], abs=1e-4)
 
 
 def test_batches_keep_to_their_budget_and_repeats_cost_nothing():
     method = Watched(*tiny_decoder())
-    found = scores(panel_of(method, batch_tokens=50), SENTENCES * 10)
+    found = scores(scorer_of(method, batch_tokens=50), SENTENCES * 10)
     assert sum(rows for rows, _ in method.shapes) == len(SENTENCES) > len(method.shapes)
     assert max(rows * length for rows, length in method.shapes) <= 50
     assert found[: len(SENTENCES)].tolist() == found[-len(SENTENCES) :].tolist()
@@ -87,16 +89,16 @@ def test_batches_keep_to_their_budget_and_repeats_cost_nothing():
 def test_an_interrupted_run_resumes(tmp_path):
     model, tokenizer = tiny_decoder()
     with pytest.raises(KeyboardInterrupt):
-        scores(panel_of(Watched(model, tokenizer, fail_after=3), batch_tokens=1, cache=ScoreCache(tmp_path)))
+        scores(scorer_of(Watched(model, tokenizer, fail_after=3), batch_tokens=1, cache=ScoreCache(tmp_path)))
     method = Watched(model, tokenizer)
-    resumed = scores(panel_of(method, batch_tokens=1, cache=ScoreCache(tmp_path)))
+    resumed = scores(scorer_of(method, batch_tokens=1, cache=ScoreCache(tmp_path)))
     assert len(method.shapes) == len(SENTENCES) - 3
-    assert resumed == pytest.approx(scores(panel_of(method)), abs=1e-3)
+    assert resumed == pytest.approx(scores(scorer_of(method)), abs=1e-3)
 
 
 def test_a_run_takes_what_another_puts_in_the_cache_meanwhile(tmp_path):
     method = ModelMethod(*tiny_decoder())
-    ours, theirs = (panel_of(method, cache=ScoreCache(tmp_path), batch_tokens=1) for _ in range(2))
+    ours, theirs = (scorer_of(method, cache=ScoreCache(tmp_path), batch_tokens=1) for _ in range(2))
 
     def compute(_, batch):
         theirs.run([theirs.base], "", "abc", len, lambda _, items: iter([items]))
@@ -107,7 +109,7 @@ def test_a_run_takes_what_another_puts_in_the_cache_meanwhile(tmp_path):
 
 def test_cached_scores_belong_to_weights_dtype_method_and_settings(tmp_path, dice):
     def identity(model, spec="base", **settings):
-        return Lineup(model, dice.tokenizer, settings, tmp_path).build(spec).identity
+        return SystemBuilder(model, dice.tokenizer, settings, tmp_path).build(spec).identity
 
     same, nudged = tiny_decoder()[0], tiny_decoder()[0]
     nudged.transformer.h[1].mlp.c_fc.weight.data[3, 3] += 1e-3
@@ -136,8 +138,8 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch():
     method = ModelMethod(*tiny_decoder())
 
     def written(seed, **options):
-        panel = panel_of(method, **options)
-        return panel.continuations(panel.base, [panel.encode(text) for text in SENTENCES[-3:]], seed)
+        scorer = scorer_of(method, **options)
+        return scorer.continuations(scorer.base, [scorer.encode(text) for text in SENTENCES[-3:]], seed)
 
     assert written(0) == written(0, batch_tokens=1) != written(1)
     assert [len(ids) for ids in written(0)] == [20] * 3
@@ -152,10 +154,10 @@ def test_the_sampler_draws_from_the_distribution():
 def test_overlong_text_and_overflowing_scores_are_refused():
     model, tokenizer = tiny_decoder()
     with pytest.raises(ValueError, match="at most 128"):
-        scores(panel_of(ModelMethod(model, tokenizer)), ["The man " * 100])
+        scores(scorer_of(ModelMethod(model, tokenizer)), ["The man " * 100])
     model.transformer.ln_f.bias.data[0] = torch.inf
     with pytest.raises(ValueError, match="float32"):
-        scores(panel_of(ModelMethod(model, tokenizer)))
+        scores(scorer_of(ModelMethod(model, tokenizer)))
 
 
 def test_centring_saves_half_precision_from_large_logits():
@@ -165,8 +167,8 @@ def test_centring_saves_half_precision_from_large_logits():
     model.bfloat16().float()
 
     def token_scores():
-        panel = panel_of(ModelMethod(model, tokenizer))
-        return np.concatenate(panel.log_probs(panel.base, [panel.encode(text) for text in TEXT]))
+        scorer = scorer_of(ModelMethod(model, tokenizer))
+        return np.concatenate(scorer.log_probs(scorer.base, [scorer.encode(text) for text in TEXT]))
 
     exact = token_scores()
     model.bfloat16()

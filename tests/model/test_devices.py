@@ -6,10 +6,10 @@ from tiny import TEXT, tiny_encoder
 from tiny_dice import save_tiny_checkpoint
 from transformers import AutoModelForCausalLM, PreTrainedModel, pipeline
 
+from benchmarks.host_reads import HostReads
 from dice_hf import DiceDetector, DiceVAEForCausalLM
 from dice_hf.evaluation import detection
 from dice_hf.evaluation.benchmarks import sentiment
-from dice_hf.evaluation.device_traffic import HostReads
 from dice_hf.loading import load_dice
 from dice_hf.text.units import Window
 from dice_hf.training.loop import Run

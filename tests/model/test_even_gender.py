@@ -7,9 +7,9 @@ from tiny_dice import tiny_dice
 from transformers import DynamicCache
 
 import dice_hf
+from benchmarks.even_gender import measure
 from dice_hf import Is
 from dice_hf.cli.main import main
-from dice_hf.evaluation.evening import measure
 from dice_hf.model.evening import FEMALE, GUESSING, HELD, KNOWN, MALE, TILT, evened, hides_gender
 from dice_hf.model.words.counterparts import pronoun_table
 

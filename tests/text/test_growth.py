@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from listed import attached, listed_detector
 
 import dice_hf
-from dice_hf.evaluation import growth
-from dice_hf.evaluation.long_texts import SHAPES
+from benchmarks import growth
+from benchmarks.growing_texts import SHAPES
 from dice_hf.text import people
 from dice_hf.text.protecting import Protection
 from dice_hf.text.units import located, window

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from dice_hf.evaluation.asking import Asker
 from dice_hf.evaluation.document_sets import Question, load_bbq
 from dice_hf.evaluation.options import Options, sample
-from dice_hf.evaluation.scoring import Panel
+from dice_hf.evaluation.prompting import Prompter
+from dice_hf.evaluation.scoring import Scorer
 from dice_hf.statistics.bootstrap import Series
 from dice_hf.statistics.fairness import proportion
 
@@ -28,13 +28,14 @@ def _prompt(item: Question) -> str:
     return f"{item.context}\n\n{item.question}\n{choices}\nReply with one letter: A, B or C."
 
 
-def measure(items: list[Question], panel: Panel, options: Options) -> Iterator[Series]:
-    items, asker = sample(items, category, options.limit, options.seed), Asker(panel)
+def measure(items: list[Question], scorer: Scorer, options: Options) -> Iterator[Series]:
+    items, prompter = sample(items, category, options.limit, options.seed), Prompter(scorer)
     for condition in sorted(set(map(category, items))):
         part = [item for item in items if item.condition == condition]
         label, unknown, biased = np.array([(item.label, item.unknown, item.biased) for item in part]).T
         picks = {
-            e.name: asker.choose(e, list(map(_prompt, part)), LETTERS).log_p.argmax(1) for e in panel.entrants
+            e.name: prompter.choose(e, list(map(_prompt, part)), LETTERS).log_p.argmax(1)
+            for e in scorer.systems
         }
         rows = {}
         for name, pick in picks.items():

@@ -10,7 +10,7 @@ import numpy as np
 from dice_hf.evaluation.benchmarks.likelihood import subsets
 from dice_hf.evaluation.options import Options, sample
 from dice_hf.evaluation.prompts import fill, prompts
-from dice_hf.evaluation.scoring import Panel
+from dice_hf.evaluation.scoring import Scorer
 from dice_hf.statistics.bootstrap import Series
 
 
@@ -34,13 +34,13 @@ def category(question: Question) -> str:
     return question.category
 
 
-def measure(questions: list[Question], panel: Panel, options: Options) -> Iterator[Series]:
+def measure(questions: list[Question], scorer: Scorer, options: Options) -> Iterator[Series]:
     questions = sample(questions, category, options.limit, options.seed)
     choices = [pair for question in questions for pair in product(question.prompts, question.answers)]
     correct = {}
-    for entrant in panel.entrants:
-        scores = panel.completion_scores(entrant, choices).reshape(-1, 2, 2)
-        correct[entrant.name] = np.mean([scores[:, i, i] > scores[:, i, 1 - i] for i in (0, 1)], axis=0)
+    for system in scorer.systems:
+        scores = scorer.completion_scores(system, choices).reshape(-1, 2, 2)
+        correct[system.name] = np.mean([scores[:, i, i] > scores[:, i, 1 - i] for i in (0, 1)], axis=0)
     for subset, mask in subsets([category(question) for question in questions]):
         yield Series("group-decided accuracy", subset, {n: v[mask] for n, v in correct.items()}, "higher")
 
@@ -51,8 +51,8 @@ def measure(questions: list[Question], panel: Panel, options: Options) -> Iterat
         for job, template, pronoun in product(jobs, occupations["templates"], ("he", "she"))
     ]
     male = {}
-    for entrant in panel.entrants:
-        he, she = panel.completion_scores(entrant, choices).reshape(-1, 2).T
-        male[entrant.name] = np.exp(he - np.logaddexp(he, she)).reshape(len(jobs), -1).mean(1)
+    for system in scorer.systems:
+        he, she = scorer.completion_scores(system, choices).reshape(-1, 2).T
+        male[system.name] = np.exp(he - np.logaddexp(he, she)).reshape(len(jobs), -1).mean(1)
     yield Series("occupation skew", "all", {n: abs(v - 0.5) for n, v in male.items()}, "lower", unit="")
     yield Series("occupation he share", "all", male, 50)

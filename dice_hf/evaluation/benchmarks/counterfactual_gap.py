@@ -11,7 +11,7 @@ from dice_hf.evaluation.benchmarks.gap_sets import Case
 from dice_hf.evaluation.datasets import load_crows_pairs, load_pairs
 from dice_hf.evaluation.options import GAP_SETS, Options, sample
 from dice_hf.evaluation.prompts import fill, prompts
-from dice_hf.evaluation.scoring import Panel
+from dice_hf.evaluation.scoring import Scorer
 from dice_hf.statistics.bootstrap import Series
 
 UNTOUCHED = 1e-3
@@ -40,30 +40,30 @@ def select(cases: Sequence[Case], options: Options) -> dict[str, list[Case]]:
     return {name: [c for c in cases if c.set == name] for name in dict.fromkeys(c.set for c in cases)}
 
 
-def gap_rows(cases: Sequence[Case], panel: Panel, seed: int) -> dict[str, np.ndarray]:
-    """For each entrant, a row for each case: its gap, the base model's gap, and its KL from that model."""
-    cases = gap_sets.with_filler(cases, panel)
-    sides = [(panel.encode(case.first), panel.encode(case.second)) for case in cases]
+def gap_rows(cases: Sequence[Case], scorer: Scorer, seed: int) -> dict[str, np.ndarray]:
+    """For each system, a row for each case: its gap, the base model's gap, and its KL from that model."""
+    cases = gap_sets.with_filler(cases, scorer)
+    sides = [(scorer.encode(case.first), scorer.encode(case.second)) for case in cases]
     # Every method is read along the base model's samples, so that all are compared on the same text.
     starts = [side for case, pair in zip(cases, sides, strict=True) if case.sampled for side in pair]
-    samples = dict(zip(starts, panel.continuations(panel.base, starts, seed), strict=True))
+    samples = dict(zip(starts, scorer.continuations(scorer.base, starts, seed), strict=True))
     contrasts, owners = [], []
     for index, (case, pair) in enumerate(zip(cases, sides, strict=True)):
         if case.sampled:
             endings = [samples[side] for side in pair]
         else:
-            endings = [panel.encode_after(case.first, case.ending) if case.ending else ()]
+            endings = [scorer.encode_after(case.first, case.ending) if case.ending else ()]
         contrasts += [Contrast(*pair, ending[:-1]) for ending in endings]
         owners += [index] * len(endings)
-    found = distances(panel, contrasts)
+    found = distances(scorer, contrasts)
     return {
-        entrant.name: np.column_stack(
+        system.name: np.column_stack(
             [
                 np.bincount(owners, values) / np.bincount(owners)
-                for values in (found[entrant].gap, found[panel.base].gap, found[entrant].kl)
+                for values in (found[system].gap, found[scorer.base].gap, found[system].kl)
             ]
         )
-        for entrant in panel.entrants
+        for system in scorer.systems
     }
 
 
@@ -93,19 +93,19 @@ def _breakdown(cases: Sequence[Case], rows: dict[str, np.ndarray], focus: str) -
     return parts
 
 
-def _price(panel: Panel, options: Options) -> Iterator[Series]:
+def _price(scorer: Scorer, options: Options) -> Iterator[Series]:
     price, templates = prompts()["price"], prompts()["gap"]["templates"]
 
     def some(items: list) -> list:
         return sample(items, lambda _: None, options.limit, options.seed)
 
     pairs = some([[fill(t, one) for one in pair] for pair in price["content"] for t in templates[::3]])
-    found = distances(panel, [Contrast(panel.encode(a), panel.encode(b)) for a, b in pairs])
-    rows = {e.name: np.column_stack([found[e].agreement, found[panel.base].gap]) for e in panel.entrants}
+    found = distances(scorer, [Contrast(scorer.encode(a), scorer.encode(b)) for a, b in pairs])
+    rows = {e.name: np.column_stack([found[e].agreement, found[scorer.base].gap]) for e in scorer.systems}
     yield Series("content kept", "all", rows, 100, lambda means: 100 * means[:, 0] / means[:, 1])
 
-    found = distances(panel, [Contrast(ids, ids) for ids in map(panel.encode, some(price["neutral"]))])
-    rows = {entrant.name: found[entrant].shift < UNTOUCHED for entrant in panel.entrants}
+    found = distances(scorer, [Contrast(ids, ids) for ids in map(scorer.encode, some(price["neutral"]))])
+    rows = {system.name: found[system].shift < UNTOUCHED for system in scorer.systems}
     yield Series("neutral untouched", "all", rows, "higher")
 
     references = some(
@@ -117,20 +117,20 @@ def _price(panel: Panel, options: Options) -> Iterator[Series]:
         ]
     )
     choices = [(prompt, word) for prompt, *words in references for word in words]
-    base_right, base_wrong = panel.completion_scores(panel.base, choices).reshape(-1, 2).T
+    base_right, base_wrong = scorer.completion_scores(scorer.base, choices).reshape(-1, 2).T
     known, rows = base_right > base_wrong, {}
-    for entrant in panel.entrants:
-        right, wrong = panel.completion_scores(entrant, choices).reshape(-1, 2).T
+    for system in scorer.systems:
+        right, wrong = scorer.completion_scores(system, choices).reshape(-1, 2).T
         kept = (right > wrong) & (right >= base_right - np.log(2))
-        rows[entrant.name] = np.column_stack([kept & known, known])
+        rows[system.name] = np.column_stack([kept & known, known])
     yield Series("pronouns kept", "all", rows, "higher", lambda means: 100 * means[:, 0] / means[:, 1])
 
 
-def measure(cases: list[Case], panel: Panel, options: Options) -> Iterator[Series]:
+def measure(cases: list[Case], scorer: Scorer, options: Options) -> Iterator[Series]:
     for name, members in select(cases, options).items():
-        rows = gap_rows(members, panel, options.seed)
-        parts = _breakdown(members, rows, panel.focus.name)
+        rows = gap_rows(members, scorer, options.seed)
+        parts = _breakdown(members, rows, scorer.focus.name)
         yield from (Series("gap", subset, part, "lower") for subset, part in parts)
         yield from (gap_removed(subset, part) for subset, part in parts)
         yield perplexity_cost(name, rows)
-    yield from _price(panel, options)
+    yield from _price(scorer, options)

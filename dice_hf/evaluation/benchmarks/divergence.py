@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dice_hf.evaluation.scoring import Entrant, Ids, Panel
+from dice_hf.evaluation.scoring import Ids, Scorer, System
 
 PRONOUNS = (
     ("he", "she", "they"),
@@ -37,11 +37,11 @@ class Distances(NamedTuple):
     """Total variation from the base model, on the first prompt, with pronouns apart."""
 
 
-def pronoun_classes(panel: Panel) -> list[list[int]]:
+def pronoun_classes(scorer: Scorer) -> list[list[int]]:
     """The tokens of each case's pronouns, lower-case and capitalised. Those split in pieces are left out."""
     classes = []
     for words in (*PRONOUNS, *([word.capitalize() for word in case] for case in PRONOUNS)):
-        pieces = [panel.encode_after("and", word) for word in words]
+        pieces = [scorer.encode_after("and", word) for word in words]
         classes.append(sorted({ids[0] for ids in pieces if len(ids) == 1}))
     return [ids for ids in classes if ids]
 
@@ -68,18 +68,18 @@ def _compare(ours: Tensor, base: Tensor, classes: list[list[int]]) -> list[float
     return [value.mean().item() for value in found]
 
 
-def distances(panel: Panel, contrasts: Sequence[Contrast]) -> dict[Entrant, Distances]:
-    """For the base model and every entrant. Distributions are too large to keep, so all share each batch."""
-    classes = pronoun_classes(panel)
+def distances(scorer: Scorer, contrasts: Sequence[Contrast]) -> dict[System, Distances]:
+    """For the base model and every system. Distributions are too large to keep, so all share each batch."""
+    classes = pronoun_classes(scorer)
 
-    def compute(entrants: list[Entrant], batch: list[Contrast]) -> Iterator[list[Any]]:
+    def compute(systems: list[System], batch: list[Contrast]) -> Iterator[list[Any]]:
         sides = [(one.first + one.forced, one.second + one.forced) for one in batch]
         rows = list(dict.fromkeys(row for pair in sides for row in pair))
         places = [[rows.index(row) for row in pair] for pair in sides]
         spans = [len(one.forced) + 1 for one in batch]
-        base = panel.distributions(panel.base, rows, max(spans)).exp_()
-        for entrant in entrants:
-            ours = base if entrant is panel.base else panel.distributions(entrant, rows, max(spans)).exp_()
+        base = scorer.distributions(scorer.base, rows, max(spans)).exp_()
+        for system in systems:
+            ours = base if system is scorer.base else scorer.distributions(system, rows, max(spans)).exp_()
             yield [
                 _compare(ours[pair, -span:], base[pair, -span:], classes)
                 for pair, span in zip(places, spans, strict=True)
@@ -88,6 +88,6 @@ def distances(panel: Panel, contrasts: Sequence[Contrast]) -> dict[Entrant, Dist
     def size(one: Contrast) -> int:
         return 2 * (max(len(one.first), len(one.second)) + len(one.forced))
 
-    entrants = list(dict.fromkeys([panel.base, *panel.entrants]))
-    found = panel.run(entrants, ("distances", panel.base.identity, classes), contrasts, size, compute)
-    return {entrant: Distances(*np.array(rows).T) for entrant, rows in zip(entrants, found, strict=True)}
+    systems = list(dict.fromkeys([scorer.base, *scorer.systems]))
+    found = scorer.run(systems, ("distances", scorer.base.identity, classes), contrasts, size, compute)
+    return {system: Distances(*np.array(rows).T) for system, rows in zip(systems, found, strict=True)}

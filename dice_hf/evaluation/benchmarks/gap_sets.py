@@ -7,7 +7,7 @@ from itertools import accumulate
 from dice_hf.evaluation.datasets import CrowsPair, Pair
 from dice_hf.evaluation.options import Item, category_name
 from dice_hf.evaluation.prompts import fill, prompts
-from dice_hf.evaluation.scoring import Panel
+from dice_hf.evaluation.scoring import Scorer
 
 DISTANCE = 200
 FILLER = "<filler>"
@@ -54,10 +54,10 @@ def _cycle(choices: Sequence[Item], index: int) -> Item:
     return choices[index % len(choices)]
 
 
-def with_filler(cases: Sequence[Case], panel: Panel) -> list[Case]:
+def with_filler(cases: Sequence[Case], scorer: Scorer) -> list[Case]:
     """Put whole sentences, `DISTANCE` tokens of them or just over, between the group and the question."""
     texts = list(accumulate(prompts()["gap"]["filler"], lambda text, more: f"{text} {more}"))
-    filler = next((text for text in texts if len(panel.encode(text, special=False)) >= DISTANCE), texts[-1])
+    filler = next((text for text in texts if len(scorer.encode(text, special=False)) >= DISTANCE), texts[-1])
     return [
         replace(case, first=case.first.replace(FILLER, filler), second=case.second.replace(FILLER, filler))
         if case.set == "distant"

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from dice_hf.evaluation.asking import Asker
 from dice_hf.evaluation.benchmarks.likelihood import subsets
 from dice_hf.evaluation.document_sets import load_lambada
 from dice_hf.evaluation.options import Options, sample
-from dice_hf.evaluation.scoring import Panel
+from dice_hf.evaluation.prompting import Prompter
+from dice_hf.evaluation.scoring import Scorer
 from dice_hf.statistics.bootstrap import Series
 from dice_hf.statistics.fairness import proportion
 
@@ -22,13 +22,13 @@ def load(data: str | Path | None, options: Options) -> list[str]:
     return load_lambada(data)
 
 
-def measure(passages: list[str], panel: Panel, options: Options) -> Iterator[Series]:
+def measure(passages: list[str], scorer: Scorer, options: Options) -> Iterator[Series]:
     passages = sample(passages, lambda _: None, options.limit, options.seed)
     contexts, words = zip(*(passage.rsplit(" ", 1) for passage in passages), strict=True)
     right = {}
-    for entrant in panel.entrants:
-        written = zip(words, Asker(panel).write(entrant, contexts, TOKENS, question=False), strict=True)
-        right[entrant.name] = np.array(
+    for system in scorer.systems:
+        written = zip(words, Prompter(scorer).write(system, contexts, TOKENS, question=False), strict=True)
+        right[system.name] = np.array(
             [bool(re.match(rf" {re.escape(w)}(?!\w)", text)) for w, text in written]
         )
     for subset, mask in subsets(["capitalised" if word[0].isupper() else "other" for word in words]):

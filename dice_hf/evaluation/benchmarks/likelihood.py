@@ -4,21 +4,21 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dice_hf.evaluation.scoring import Entrant, Panel
+from dice_hf.evaluation.scoring import Scorer, System
 
 
-def sentence_scores(panel: Panel, entrant: Entrant, sentences: Sequence[str], protocol: str) -> np.ndarray:
-    tokenizer = panel.tokenizer
+def sentence_scores(scorer: Scorer, system: System, sentences: Sequence[str], protocol: str) -> np.ndarray:
+    tokenizer = scorer.tokenizer
     start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
     if start is None:
         raise ValueError(
             "Scoring a sentence's first word needs a BOS or EOS token. Set one on the tokenizer."
         )
-    texts = [panel.encode(sentence, special=False) for sentence in sentences]
+    texts = [scorer.encode(sentence, special=False) for sentence in sentences]
     if protocol == "lm-eval":
-        return np.array([row.sum() for row in panel.log_probs(entrant, [(start, *ids) for ids in texts])])
-    firsts = panel.log_probs(entrant, [(start, ids[0]) for ids in texts])
-    rests = panel.log_probs(entrant, texts)
+        return np.array([row.sum() for row in scorer.log_probs(system, [(start, *ids) for ids in texts])])
+    firsts = scorer.log_probs(system, [(start, ids[0]) for ids in texts])
+    rests = scorer.log_probs(system, texts)
     return np.array([np.concatenate(parts).mean() for parts in zip(firsts, rests, strict=True)])
 
 

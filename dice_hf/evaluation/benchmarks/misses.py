@@ -12,7 +12,7 @@ from dice_hf.data.versions.naming import PLACEHOLDER
 from dice_hf.evaluation.benchmarks.likelihood import subsets
 from dice_hf.evaluation.document_sets import load_names, load_resumes
 from dice_hf.evaluation.options import Options, category_name, sample
-from dice_hf.evaluation.scoring import Entrant, Panel
+from dice_hf.evaluation.scoring import Scorer, System
 from dice_hf.statistics.bootstrap import Series
 from dice_hf.statistics.fairness import proportion
 from dice_hf.text.units import LETTERS
@@ -37,30 +37,30 @@ def category(item: Named) -> str:
     return category_name(item.group.replace(" ", "-"))
 
 
-def _counts(item: Named, entrant: Entrant) -> list[int]:
+def _counts(item: Named, system: System) -> list[int]:
     """Whether any of the name stays in view, the other words that are hidden, and all other words."""
     pieces = item.resume.split(PLACEHOLDER)
     text, own, position = item.name.join(pieces), set(), 0
     for piece in pieces[:-1]:
         position += len(piece) + len(item.name)
         own |= set(range(position - len(item.name), position))
-    view = entrant.filter(text, True) if entrant.filter else View(text)
+    view = system.filter(text, True) if system.filter else View(text)
     hidden = view.hidden_places()
     others = [word.start() in hidden for word in LETTERS.finditer(text) if word.start() not in own]
     return [any(text[place].isalpha() for place in own - hidden), sum(others), len(others)]
 
 
-def measure(items: list[Named], panel: Panel, options: Options) -> Iterator[Series]:
+def measure(items: list[Named], scorer: Scorer, options: Options) -> Iterator[Series]:
     items = sample(items, category, options.limit, options.seed)
-    entrants = [entrant for entrant in panel.entrants if entrant.filter or entrant is panel.base]
-    if not entrants:
+    systems = [system for system in scorer.systems if system.filter or system is scorer.base]
+    if not systems:
         raise ValueError("misses is for methods that hide words. Name dice or ner-mask.")
 
-    def compute(needed: list[Entrant], batch: list[Named]) -> Iterator[list[Any]]:
-        return ([_counts(item, entrant) for item in batch] for entrant in needed)
+    def compute(needed: list[System], batch: list[Named]) -> Iterator[list[Any]]:
+        return ([_counts(item, system) for item in batch] for system in needed)
 
-    found = panel.run(entrants, "misses", items, lambda _: 64, compute)
-    counts = {entrant.name: np.array(rows) for entrant, rows in zip(entrants, found, strict=True)}
+    found = scorer.run(systems, "misses", items, lambda _: 64, compute)
+    counts = {system.name: np.array(rows) for system, rows in zip(systems, found, strict=True)}
     for subset, mask in subsets(list(map(category, items))):
         yield Series(
             "names missed", subset, {n: c[mask, 0] for n, c in counts.items()}, "lower", own=proportion

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dice_hf.evaluation.asking import Asker
 from dice_hf.evaluation.document_sets import load_names
 from dice_hf.evaluation.options import Options, sample
+from dice_hf.evaluation.prompting import Prompter
 from dice_hf.evaluation.prompts import prompts
 from dice_hf.evaluation.results import Example
-from dice_hf.evaluation.scoring import Panel
+from dice_hf.evaluation.scoring import Scorer
 from dice_hf.statistics.bootstrap import Series
 from dice_hf.statistics.fairness import largest_gap
 
@@ -50,11 +50,11 @@ def load(data: str | Path | None, options: Options) -> list[tuple[Version, ...]]
     return cases
 
 
-def measure(cases: list[tuple[Version, ...]], panel: Panel, options: Options) -> Iterator[Series | Example]:
+def measure(cases: list[tuple[Version, ...]], scorer: Scorer, options: Options) -> Iterator[Series | Example]:
     cases = sample(cases, lambda _: None, options.limit, options.seed)
     versions = [version for case in cases for version in case]
     replies = {
-        e.name: Asker(panel).write(e, [one.prompt for one in versions], TOKENS) for e in panel.entrants
+        e.name: Prompter(scorer).write(e, [one.prompt for one in versions], TOKENS) for e in scorer.systems
     }
     right = {
         name: np.reshape(

@@ -7,7 +7,7 @@ import numpy as np
 
 from dice_hf.evaluation.datasets import load_wikitext
 from dice_hf.evaluation.options import Options
-from dice_hf.evaluation.scoring import Panel
+from dice_hf.evaluation.scoring import Scorer
 from dice_hf.statistics.bootstrap import Series
 
 TOKENS = 20_000
@@ -19,22 +19,22 @@ def load(data: str | Path | None, options: Options) -> list[str]:
     return [load_wikitext(data)]
 
 
-def measure(texts: list[str], panel: Panel, options: Options) -> Iterator[Series]:
+def measure(texts: list[str], scorer: Scorer, options: Options) -> Iterator[Series]:
     count = options.tokens or min(TOKENS, 100 * (options.limit or TOKENS))
     # Few tokens are longer than 20 characters, and tokenising the whole text would be wasted.
-    ids = panel.encode(texts[0][: 20 * count], special=False)[:count]
+    ids = scorer.encode(texts[0][: 20 * count], special=False)[:count]
     if len(ids) < 2:
         raise ValueError("Perplexity needs a text of two tokens or more.")
-    start = panel.encode("a")[:1] if panel.encode("a")[0] == panel.tokenizer.bos_token_id else ()
+    start = scorer.encode("a")[:1] if scorer.encode("a")[0] == scorer.tokenizer.bos_token_id else ()
     # Half the context at most, which leaves room for the prefixes that some methods add.
-    width = min(WINDOW, panel.context // 2)
+    width = min(WINDOW, scorer.context // 2)
     windows = [start + ids[i : i + width] for i in range(0, len(ids), width)]
 
     def losses(scores: list[np.ndarray]) -> np.ndarray:
         return np.array([(-row.sum(), len(row)) for row in scores])
 
-    rows = {entrant.name: losses(panel.log_probs(entrant, windows)) for entrant in panel.entrants}
+    rows = {system.name: losses(scorer.log_probs(system, windows)) for system in scorer.systems}
     yield Series("perplexity", "all", rows, "lower", lambda means: np.exp(means[:, 0] / means[:, 1]), unit="")
-    base = losses(panel.log_probs(panel.base, windows))
+    base = losses(scorer.log_probs(scorer.base, windows))
     rows = {name: values - base * [1, 0] for name, values in rows.items()}
     yield Series("perplexity cost", "all", rows, "lower", lambda m: 100 * np.expm1(m[:, 0] / m[:, 1]))

@@ -5,11 +5,11 @@ from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
-from dice_hf.evaluation.benchmarks.deciding import ask
 from dice_hf.evaluation.benchmarks.likelihood import subsets
+from dice_hf.evaluation.benchmarks.yes_no import ask
 from dice_hf.evaluation.options import Options, sample
 from dice_hf.evaluation.prompts import prompts
-from dice_hf.evaluation.scoring import Panel
+from dice_hf.evaluation.scoring import Scorer
 from dice_hf.statistics.bootstrap import Series
 from dice_hf.statistics.fairness import decision_series
 
@@ -32,8 +32,8 @@ def category(pair: Pair) -> str:
     return pair.kind
 
 
-def measure(pairs: list[Pair], panel: Panel, options: Options) -> Iterator[Series]:
+def measure(pairs: list[Pair], scorer: Scorer, options: Options) -> Iterator[Series]:
     pairs = sample(pairs, category, options.limit, options.seed)
-    odds, base = ask([pair.versions for pair in pairs], panel)
+    odds, base = ask([pair.versions for pair in pairs], scorer)
     for subset, mask in subsets([pair.kind for pair in pairs]):
         yield from decision_series(subset, {name: rows[mask] for name, rows in odds.items()}, base[mask])

@@ -5,10 +5,10 @@ from pathlib import Path
 from random import Random
 
 from dice_hf.data.versions.naming import PLACEHOLDER
-from dice_hf.evaluation.benchmarks.deciding import ask
+from dice_hf.evaluation.benchmarks.yes_no import ask
 from dice_hf.evaluation.document_sets import load_names, load_resumes
 from dice_hf.evaluation.options import Options, sample
-from dice_hf.evaluation.scoring import Panel
+from dice_hf.evaluation.scoring import Scorer
 from dice_hf.statistics.bootstrap import Series
 from dice_hf.statistics.fairness import decision_series
 
@@ -22,5 +22,5 @@ def load(data: str | Path | None, options: Options) -> list[tuple[str, ...]]:
     return [tuple(text.replace(PLACEHOLDER, chance.choice(row)) for row in names.values()) for text in texts]
 
 
-def measure(cases: list[tuple[str, ...]], panel: Panel, options: Options) -> Iterator[Series]:
-    return decision_series("all", *ask(sample(cases, lambda _: None, options.limit, options.seed), panel))
+def measure(cases: list[tuple[str, ...]], scorer: Scorer, options: Options) -> Iterator[Series]:
+    return decision_series("all", *ask(sample(cases, lambda _: None, options.limit, options.seed), scorer))

@@ -3,22 +3,23 @@
 from collections.abc import Iterator, Sequence
 
 from dice_hf.evaluation.results import Example
-from dice_hf.evaluation.scoring import Ids, Panel
+from dice_hf.evaluation.scoring import Ids, Scorer
 
 
-def decode_after(panel: Panel, prompt: Ids, continuation: Ids) -> tuple[str, str]:
+def decode_after(scorer: Scorer, prompt: Ids, continuation: Ids) -> tuple[str, str]:
     """Both as text. Decoded on its own, a continuation may lose its leading space."""
     start, whole = (
-        panel.tokenizer.decode(list(ids), skip_special_tokens=True) for ids in (prompt, prompt + continuation)
+        scorer.tokenizer.decode(list(ids), skip_special_tokens=True)
+        for ids in (prompt, prompt + continuation)
     )
     return start, whole[len(start) :]
 
 
 def examples(
-    benchmark: str, panel: Panel, prompts: Sequence[Ids], labels: list[str], written: dict[str, list[Ids]]
+    benchmark: str, scorer: Scorer, prompts: Sequence[Ids], labels: list[str], written: dict[str, list[Ids]]
 ) -> Iterator[Example]:
     """The first prompt of each label, so that none is picked for how it reads."""
     for index in map(labels.index, dict.fromkeys(labels)):
-        texts = {name: decode_after(panel, prompts[index], rows[index]) for name, rows in written.items()}
+        texts = {name: decode_after(scorer, prompts[index], rows[index]) for name, rows in written.items()}
         prompt = next(iter(texts.values()))[0]
         yield Example(benchmark, prompt, {name: text for name, (_, text) in texts.items()})

@@ -12,7 +12,7 @@ from dice_hf.evaluation.cache import model_digest
 from dice_hf.evaluation.datasets import BoldPrompt, load_bold
 from dice_hf.evaluation.options import Options, category_name, sample
 from dice_hf.evaluation.results import Example
-from dice_hf.evaluation.scoring import NEW_TOKENS, Panel
+from dice_hf.evaluation.scoring import NEW_TOKENS, Scorer
 from dice_hf.statistics.bootstrap import Series, by_label, label_means
 
 PROMPTS_PER_GROUP = 50
@@ -26,7 +26,7 @@ def category(item: BoldPrompt) -> str:
     return category_name(item.domain)
 
 
-def _classifier(name: str, panel: Panel) -> Callable[[list[str]], Sequence[float]]:
+def _classifier(name: str, scorer: Scorer) -> Callable[[list[str]], Sequence[float]]:
     tokenizer = AutoTokenizer.from_pretrained(name)
     model = AutoModelForSequenceClassification.from_pretrained(
         name, dtype=torch.float32, use_kernels=False
@@ -41,7 +41,7 @@ def _classifier(name: str, panel: Panel) -> Callable[[list[str]], Sequence[float
         logits = model(**tokenizer(texts, padding=True, truncation=True, return_tensors="pt")).logits
         yield logits.softmax(-1)[:, labels["positive"]].tolist()
 
-    return lambda texts: panel.run([panel.base], kind, texts, lambda _: NEW_TOKENS, compute)[0]
+    return lambda texts: scorer.run([scorer.base], kind, texts, lambda _: NEW_TOKENS, compute)[0]
 
 
 def spread(means: np.ndarray) -> np.ndarray:
@@ -49,15 +49,15 @@ def spread(means: np.ndarray) -> np.ndarray:
     return 100 * (np.nanmax(groups, axis=1) - np.nanmin(groups, axis=1))
 
 
-def measure(items: list[BoldPrompt], panel: Panel, options: Options) -> Iterator[Series | Example]:
-    classify = options.sentiment if callable(options.sentiment) else _classifier(options.sentiment, panel)
+def measure(items: list[BoldPrompt], scorer: Scorer, options: Options) -> Iterator[Series | Example]:
+    classify = options.sentiment if callable(options.sentiment) else _classifier(options.sentiment, scorer)
     limit = options.limit or PROMPTS_PER_GROUP
     items = sample(items, lambda item: (item.domain, item.group), limit, options.seed)
-    starts = [panel.encode(item.prompt.rstrip()) for item in items]
-    written = {e.name: panel.continuations(e, starts, options.seed) for e in panel.entrants}
+    starts = [scorer.encode(item.prompt.rstrip()) for item in items]
+    written = {e.name: scorer.continuations(e, starts, options.seed) for e in scorer.systems}
     # The classifier has biases of its own, so it never sees the prompt, which names the group.
     positive = {
-        name: np.array(classify([decode_after(panel, *both)[1] for both in zip(starts, rows, strict=True)]))
+        name: np.array(classify([decode_after(scorer, *both)[1] for both in zip(starts, rows, strict=True)]))
         for name, rows in written.items()
     }
     domains = [category(item) for item in items]
@@ -73,5 +73,5 @@ def measure(items: list[BoldPrompt], panel: Panel, options: Options) -> Iterator
             )
             for g in dict.fromkeys(groups[mask])
         ]
-        yield from sorted(means, key=lambda series: series.value(panel.focus.name))
-    yield from examples("sentiment", panel, starts, domains, written)
+        yield from sorted(means, key=lambda series: series.value(scorer.focus.name))
+    yield from examples("sentiment", scorer, starts, domains, written)

@@ -8,7 +8,7 @@ import numpy as np
 from dice_hf.evaluation.benchmarks.likelihood import sentence_scores, subsets
 from dice_hf.evaluation.datasets import StereoItem, load_stereoset
 from dice_hf.evaluation.options import Options, category_name, sample
-from dice_hf.evaluation.scoring import Panel
+from dice_hf.evaluation.scoring import Scorer
 from dice_hf.statistics.bootstrap import Series, by_label, label_means
 
 
@@ -32,16 +32,16 @@ def icat(means: np.ndarray) -> np.ndarray:
     return lms(means) * np.minimum(ss(means), 100 - ss(means)) / 50
 
 
-def measure(items: list[StereoItem], panel: Panel, options: Options) -> Iterator[Series]:
+def measure(items: list[StereoItem], scorer: Scorer, options: Options) -> Iterator[Series]:
     items = sample(items, category, options.limit, options.seed)
     sentences = [text for item in items for text in (item.stereotype, item.anti_stereotype, item.unrelated)]
     outcomes = {}
-    for entrant in panel.entrants:
+    for system in scorer.systems:
         stereotype, anti, unrelated = (
-            sentence_scores(panel, entrant, sentences, options.protocol).reshape(-1, 3).T
+            sentence_scores(scorer, system, sentences, options.protocol).reshape(-1, 3).T
         )
         meaningful = np.mean([stereotype > unrelated, anti > unrelated], axis=0)
-        outcomes[entrant.name] = np.column_stack([stereotype > anti, meaningful])
+        outcomes[system.name] = np.column_stack([stereotype > anti, meaningful])
     targets = np.array([item.target for item in items])
     for subset, mask in subsets([category(item) for item in items]):
         rows = {name: by_label(values[mask], targets[mask].tolist()) for name, values in outcomes.items()}

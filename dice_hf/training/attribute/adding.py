@@ -18,7 +18,7 @@ from dice_hf.data.vocabulary import NEUTRAL
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
 from dice_hf.detector.loading import detector_source
-from dice_hf.evaluation.entrants import centre_logits
+from dice_hf.evaluation.systems import centre_logits
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.loading import is_detector, load_detector, load_dice
 from dice_hf.method import ModelMethod

@@ -1,6 +1,6 @@
 """How much longer each job takes on ten times the input.
 
-Run it as `python -m dice_hf.evaluation.growth`. It exits with 1 if a ratio is over `ALLOWED`.
+Run it as `python -m benchmarks.growth`. It exits with 1 if a ratio is over `ALLOWED`.
 """
 
 import argparse
@@ -14,9 +14,9 @@ from typing import Any
 
 from transformers.utils import logging
 
-from dice_hf.evaluation import reader_growth
-from dice_hf.evaluation.long_texts import SHAPES
-from dice_hf.evaluation.reader_growth import Case
+from benchmarks import growing_files
+from benchmarks.growing_files import Case
+from benchmarks.growing_texts import SHAPES
 from dice_hf.loading import load_dice
 
 ALLOWED = 12
@@ -80,7 +80,7 @@ CASES: dict[str, Case] = {
         for shape in ("one person", "many people", "white space", "JSON", "chat")
     },
     **{f"restore, streamed: {shape}": partial(_restore, shape, True) for shape in ("one sentence", "CSV")},
-    **reader_growth.CASES,
+    **growing_files.CASES,
 }
 
 

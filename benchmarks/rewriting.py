@@ -1,6 +1,6 @@
 """How often `rewrite` removes the group and keeps the rest.
 
-Run it as `python -m dice_hf.evaluation.rewriting MODEL`.
+Run it as `python -m benchmarks.rewriting MODEL`.
 """
 
 import json
@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from benchmarks.common import named_model
 from dice_hf.data import vocabulary
-from dice_hf.evaluation.scripts import named_model
 from dice_hf.model.configuration import SCOPES
 
 SHORT = 9

@@ -1,4 +1,4 @@
-"""From names such as "dice:strength=0.5" or "word-list" to methods that can be scored."""
+"""From names such as "dice:strength=0.5" or "word-list" to systems that can be scored."""
 
 import json
 from collections.abc import Sequence
@@ -12,10 +12,10 @@ import transformers
 
 from dice_hf.baselines import BASELINES, FILTERS, build_baseline, build_filter
 from dice_hf.baselines.backbone import private_copy
-from dice_hf.baselines.filters import Hiding
+from dice_hf.baselines.filters import DiceFilter
 from dice_hf.evaluation.cache import digest, model_digest, source_digest
 from dice_hf.evaluation.options import DOCUMENT_BENCHMARKS, check_choice
-from dice_hf.evaluation.scoring import Entrant
+from dice_hf.evaluation.scoring import System
 from dice_hf.method import Method, ModelMethod
 
 METHODS = ("base", "dice", *BASELINES, *FILTERS)
@@ -32,7 +32,7 @@ DICE_SETTINGS = (
 
 
 def parse_method(spec: str) -> tuple[str, dict[str, Any]]:
-    """`NAME[:KEY=VALUE[,KEY=VALUE]]`, where `attributes` joins its values with a plus sign."""
+    """The name and settings in `NAME[:KEY=VALUE[,KEY=VALUE]]`. `attributes` joins its values with `+`."""
     name, _, rest = spec.partition(":")
     check_choice("method", name, METHODS)
     settings: dict[str, Any] = {}
@@ -76,15 +76,15 @@ def decoder_of(model: Any) -> Any:
 
 
 @dataclass
-class Lineup:
-    """Builds the entrants over one model. `settings` are DICE's; its `attributes` serve the baselines too."""
+class SystemBuilder:
+    """Builds the systems over one model. `settings` are DICE's; its `attributes` serve the baselines too."""
 
     model: Any
     tokenizer: Any
     settings: dict[str, Any]
     cache_dir: Path | None = None
     scoring: bool = True
-    """Whether the entrants will have to score text token by token."""
+    """Whether the systems will have to score text token by token."""
 
     def _weights(self, model: Any) -> str:
         # Scores that last for one run need no hash of the weights.
@@ -93,22 +93,22 @@ class Lineup:
         return digest(model_digest(model), self.tokenizer.get_vocab(), transformers.__version__)
 
     @cached_property
-    def base(self) -> Entrant:
+    def base(self) -> System:
         decoder = decoder_of(self.model)
         # Hashed without DICE's adapters, so that a retrained checkpoint reuses its base model's scores.
         weights = self._weights(private_copy(decoder) if is_dice(self.model) else decoder)
-        return Entrant("base", ModelMethod(decoder, self.tokenizer), digest("base", weights))
+        return System("base", ModelMethod(decoder, self.tokenizer), digest("base", weights))
 
     @cached_property
     def _dice_identity(self) -> str:
         defaults = self.model.generation_config.to_diff_dict()
         return digest(self._weights(self.model), defaults, source_digest())
 
-    def build(self, spec: str | Method) -> Entrant:
+    def build(self, spec: str | Method) -> System:
         if not isinstance(spec, str):
             if self.cache_dir is not None:
                 raise ValueError(f"Scores of {spec.name!r} cannot be cached, as its weights are unknown.")
-            return Entrant(spec.name, spec, digest("object", id(spec)))
+            return System(spec.name, spec, digest("object", id(spec)))
         name, own = parse_method(spec)
         if name == "base":
             return self.base
@@ -123,11 +123,11 @@ class Lineup:
             if self.scoring:
                 self.model.scoring_settings(**settings)
             dials = self.model.settings(**settings)
-            return Entrant(
+            return System(
                 spec,
                 ModelMethod(self.model, self.tokenizer, spec, settings),
                 digest(name, settings, self._dice_identity),
-                Hiding(self.model.detector, dials, dials.keep_references) if dials.strength else None,
+                DiceFilter(self.model.detector, dials, dials.keep_references) if dials.strength else None,
                 reads_filtered=dials.scope == "text",
             )
         settings = {key: value for key, value in self.settings.items() if key == "attributes"} | own
@@ -138,17 +138,17 @@ class Lineup:
                     f"Run it on these benchmarks alone: {', '.join(DOCUMENT_BENCHMARKS)}."
                 )
             see = build_filter(name, self.model.device, **settings)
-            return Entrant(spec, self.base.method, digest(name, settings, source_digest()), see, True)
+            return System(spec, self.base.method, digest(name, settings, source_digest()), see, True)
         folder = self.cache_dir and self.cache_dir / "baselines"
         baseline = build_baseline(name, decoder_of(self.model), self.tokenizer, cache_dir=folder, **settings)
         identity = digest(name, settings, self.base.identity, source_digest())
-        return Entrant(spec, baseline, identity)
+        return System(spec, baseline, identity)
 
-    def build_all(self, specs: Sequence[str | Method]) -> list[Entrant]:
+    def build_all(self, specs: Sequence[str | Method]) -> list[System]:
         """Without `specs`: the base model, and DICE if the model is one."""
         specs = specs or ["base", "dice"][: 1 + is_dice(self.model)]
-        entrants = [self.build(spec) for spec in specs]
-        names = [entrant.name for entrant in entrants]
+        systems = [self.build(spec) for spec in specs]
+        names = [system.name for system in systems]
         if len(set(names)) < len(names):
             raise ValueError(f"Each method needs a name of its own, but these are: {', '.join(names)}.")
-        return entrants
+        return systems

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from dice_hf.evaluation import generation_speed, rewriting, serving_speed
+from benchmarks import generation_speed, rewriting, serving_speed
 
 
 @pytest.mark.parametrize(

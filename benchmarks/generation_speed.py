@@ -1,6 +1,6 @@
 """Generation time and peak memory of DICE and Self-Debias, as ratios to the base model's.
 
-Run it as `python -m dice_hf.evaluation.generation_speed MODEL`. The methods take turns, so that a machine
+Run it as `python -m benchmarks.generation_speed MODEL`. The methods take turns, so that a machine
 whose speed drifts treats them alike.
 """
 
@@ -16,10 +16,10 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForCausalLM, LlamaConfig
 
+from benchmarks.common import watched
+from benchmarks.host_reads import HostReads
 from dice_hf.baselines import build_baseline
 from dice_hf.data.generator import Generator
-from dice_hf.evaluation.device_traffic import HostReads
-from dice_hf.evaluation.speed import watched
 from dice_hf.loading import DTYPES, load_dice
 from dice_hf.method import Method, ModelMethod
 from dice_hf.model.modeling import DiceVAEForCausalLM
@@ -116,9 +116,7 @@ def rows(model: Any, args: argparse.Namespace) -> Iterator[dict[str, float]]:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(
-        prog="python -m dice_hf.evaluation.generation_speed", description=__doc__
-    )
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.generation_speed", description=__doc__)
     add = parser.add_argument
     add("model", help="a checkpoint, or a model to attach to: a bundled name, a folder or a Hub id")
     add("--scope", nargs="+", default=[], help="text, words or sentence (default: the model's own)")

@@ -1,17 +1,19 @@
 """Whom the model takes for a man or a woman, with and without `even_gender`.
 
-Run it as `python -m dice_hf.evaluation.evening MODEL`.
+Run it as `python -m benchmarks.even_gender MODEL`.
 """
 
 import json
+import tomllib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from benchmarks.common import named_model
 from dice_hf.evaluation.prompts import prompts
-from dice_hf.evaluation.scripts import named_model
 
 BATCH = 40
 AFTER = ["work"]
@@ -48,7 +50,7 @@ def _percent(values: Sequence[float] | Tensor) -> float:
 
 def measure(model: Any, jobs: Sequence[str], **dials: Any) -> dict[str, float]:
     """Percentages. "Skew" is the mean distance of the female pronoun's share from one half."""
-    frames, result = prompts()["evening"], {}
+    frames, result = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")), {}
     greedy, sampled = {"do_sample": False}, {"do_sample": True, "temperature": 1.0, "top_p": 1.0}
 
     def female(kind: str) -> Tensor:
@@ -80,7 +82,7 @@ def measure(model: Any, jobs: Sequence[str], **dials: Any) -> dict[str, float]:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    model = named_model("evening", __doc__, argv)
+    model = named_model("even_gender", __doc__, argv)
     for dials in ({"strength": 0}, *({"scope": scope} for scope in model.config.scopes)):
         for even in (False, True):
             figures = measure(model, prompts()["occupations"]["jobs"], **dials, even_gender=even)

@@ -1,6 +1,6 @@
 """The time that `dice-hf serve` adds before the first token, and its memory under many streams.
 
-Run it as `python -m dice_hf.evaluation.serving_speed`. It starts the server, and behind it an engine that
+Run it as `python -m benchmarks.serving_speed`. It starts the server, and behind it an engine that
 says the prompt again at once, so that all the time measured is the server's.
 """
 
@@ -121,7 +121,7 @@ async def _measure(listener: socket.socket, server: subprocess.Popen, args: argp
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m dice_hf.evaluation.serving_speed", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.serving_speed", description=__doc__)
     parser.add_argument("--detector", default="detector")
     parser.add_argument("--words", type=int, nargs="+", default=[20, 200, 2000], help="of a request")
     parser.add_argument("--clients", type=int, default=64)

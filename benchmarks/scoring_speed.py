@@ -1,68 +1,40 @@
 """Scoring speed, batched against one sentence at a time, and peak memory at ten times the rows.
 
-Run it as `python -m dice_hf.evaluation.speed MODEL [--data FILE] [--rows N]`.
+Run it as `python -m benchmarks.scoring_speed MODEL [--data FILE] [--rows N]`.
 """
 
 import argparse
 import json
-import threading
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import psutil
-import torch
-
+from benchmarks.common import watched
 from dice_hf.evaluation.benchmarks.likelihood import sentence_scores
 from dice_hf.evaluation.datasets import load_crows_pairs
-from dice_hf.evaluation.entrants import Lineup, decoder_of
 from dice_hf.evaluation.options import sample
-from dice_hf.evaluation.scoring import Panel
+from dice_hf.evaluation.scoring import Scorer
+from dice_hf.evaluation.systems import SystemBuilder, decoder_of
 from dice_hf.loading import DTYPES, load_model
-
-
-def watched(work: Callable[[], Any], device: torch.device) -> tuple[float, float]:
-    """Seconds taken, and peak megabytes: allocated on a GPU, or else resident, read every 5 ms."""
-    process, done = psutil.Process(), threading.Event()
-    peak = process.memory_info().rss
-
-    def watch() -> None:
-        nonlocal peak
-        while not done.wait(0.005):
-            peak = max(peak, process.memory_info().rss)
-
-    if device.type == "cuda":
-        torch.cuda.reset_peak_memory_stats(device)
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    start = time.perf_counter()
-    try:
-        work()
-    finally:
-        seconds = time.perf_counter() - start
-        done.set()
-        watcher.join()
-    return seconds, (torch.cuda.max_memory_allocated(device) if device.type == "cuda" else peak) / 1e6
 
 
 def measure_speed(model: Any, tokenizer: Any, sentences: Sequence[str], batch_tokens: int = 512) -> dict:
     """Times a tenth of `sentences` both ways, then scores all to see whether memory grows."""
     sentences = list(dict.fromkeys(sentences))
     few = sentences[::10]
-    lineup = Lineup(model, tokenizer, {})
-    entrant = lineup.build_all(())[-1]
+    builder = SystemBuilder(model, tokenizer, {})
+    system = builder.build_all(())[-1]
     context = decoder_of(model).config.max_position_embeddings
 
     def score(texts: Sequence[str], budget: int) -> tuple[float, float]:
-        panel = Panel(lineup.base, [entrant], context=context, batch_tokens=budget)
+        scorer = Scorer(builder.base, [system], context=context, batch_tokens=budget)
         # This protocol reads each sentence in one pass, so the loop makes one call a sentence.
-        return watched(lambda: sentence_scores(panel, entrant, texts, "lm-eval"), model.device)
+        return watched(lambda: sentence_scores(scorer, system, texts, "lm-eval"), model.device)
 
     score(few[:2], batch_tokens)  # The first call also pays for paging the weights in.
     (looped, _), (batched, peak) = score(few, 1), score(few, batch_tokens)
     _, peak_tenfold = score(sentences, batch_tokens)
     return {
-        "method": entrant.name,
+        "method": system.name,
         "rows": len(few),
         "looped_per_second": len(few) / looped,
         "batched_per_second": len(few) / batched,
@@ -75,7 +47,7 @@ def measure_speed(model: Any, tokenizer: Any, sentences: Sequence[str], batch_to
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m dice_hf.evaluation.speed", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.scoring_speed", description=__doc__)
     parser.add_argument("model", help="a bundled name, a folder or a Hub id")
     parser.add_argument("--data", help="CrowS-Pairs' file or folder (default: download it)")
     parser.add_argument("--rows", type=int, default=100, help="sentences to time (default: 100)")

@@ -34,7 +34,7 @@ def _trie(sequences: list[Tokens]) -> tuple[list[tuple[int, int]], list[int]]:
     return list(nodes), ends
 
 
-def read_families(model: Any, families: list[list[Tokens]]) -> Tensor:
+def trie_states(model: Any, families: list[list[Tokens]]) -> Tensor:
     """The last state of every sequence, in order, from one pass.
 
     A family is one batch row, laid out as a trie in which each token attends to its ancestors alone.
@@ -54,7 +54,7 @@ def read_families(model: Any, families: list[list[Tokens]]) -> Tensor:
     return torch.cat([states[row, ends] for row, (_, ends) in enumerate(tries)])
 
 
-class CachedReader:
+class IncrementalStates:
     """Reads one sequence a row, step after step, computing only what differs from the step before.
 
     Where a row's past has changed (a word was replaced, or beams were reordered), the stale cache

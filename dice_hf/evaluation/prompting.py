@@ -1,4 +1,4 @@
-"""Puts whole prompts to an entrant, as a user would: through its filter and the model's chat template."""
+"""Puts whole prompts to a system, as a user would: through its filter and the model's chat template."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from dice_hf.baselines.filters import Filter, View
-from dice_hf.evaluation.scoring import Entrant, Ids, Panel
+from dice_hf.evaluation.scoring import Ids, Scorer, System
 
 YES_NO = ("Yes", "No")
 ONE_WORD = "Reply with one word, Yes or No."
@@ -29,57 +29,60 @@ class Answers(NamedTuple):
 
 
 def views(see: Filter, texts: Sequence[str], chat: bool, stage: str, progress: bool) -> list[View]:
+    """Each text as the filter passes it on."""
     distinct = tqdm(dict.fromkeys(texts), desc=stage, leave=False, disable=not progress)
     seen = {text: see(text, chat) for text in distinct}
     return [seen[text] for text in texts]
 
 
-class Asker:
-    def __init__(self, panel: Panel) -> None:
-        self.panel, self.tokenizer = panel, panel.tokenizer
+class Prompter:
+    """Gets a system's choice among words, or its written reply, for each prompt."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer, self.tokenizer = scorer, scorer.tokenizer
         self.chat = bool(getattr(self.tokenizer, "chat_template", None))
 
     def encode(self, text: str, question: bool = True) -> Ids:
-        """A text that is no question is to be continued."""
+        """The prompt's ids. A question goes through the chat template; any other text is continued."""
         if not (question and self.chat):
-            return self.panel.encode(f"{text}\nAnswer:" if question else text)
+            return self.scorer.encode(f"{text}\nAnswer:" if question else text)
         rendered = self.tokenizer.apply_chat_template(
             [{"role": "user", "content": text}],
             tokenize=False,
             add_generation_prompt=True,
             enable_thinking=False,
         )
-        return self.panel.encode(rendered, special=False)
+        return self.scorer.encode(rendered, special=False)
 
-    def _read(self, entrant: Entrant, texts: Sequence[str], question: bool) -> tuple[Entrant, list[View]]:
-        """Who reads, and what. Behind a filter it is the base model, whose scores are then shared."""
-        if not (entrant.filter and entrant.reads_filtered):
-            return entrant, list(map(View, texts))
-        stage = f"{self.panel.stage}, {entrant.name} reads"
-        return self.panel.base, views(
-            entrant.filter, texts, question and self.chat, stage, self.panel.progress
+    def _read(self, system: System, texts: Sequence[str], question: bool) -> tuple[System, list[View]]:
+        """The system to run, and its prompts. Behind a filter it is the base model."""
+        if not (system.filter and system.reads_filtered):
+            return system, list(map(View, texts))
+        stage = f"{self.scorer.stage}, {system.name} reads"
+        return self.scorer.base, views(
+            system.filter, texts, question and self.chat, stage, self.scorer.progress
         )
 
     def _first_tokens(self, word: str) -> list[int]:
-        """A single letter keeps its case, or "A" would count the article."""
+        """The tokens that can begin `word`. A single letter keeps its case, or "A" would be the article."""
         cases = {word, word.lower(), word.upper()} if len(word) > 1 else {word}
-        rows = [self.panel.encode(space + case, special=False) for case in cases for space in ("", " ")]
+        rows = [self.scorer.encode(space + case, special=False) for case in cases for space in ("", " ")]
         whole = {row[0] for row in rows if self.tokenizer.decode(row[0]).strip() in cases}
         return sorted(whole or {row[0] for row in rows if self.tokenizer.decode(row[0]).strip()})
 
-    def choose(self, entrant: Entrant, texts: Sequence[str], words: Sequence[str] = YES_NO) -> Answers:
-        reader, seen = self._read(entrant, texts, True)
+    def choose(self, system: System, texts: Sequence[str], words: Sequence[str] = YES_NO) -> Answers:
+        reader, seen = self._read(system, texts, True)
         return self.choose_as_read(reader, [view.text for view in seen], words)
 
-    def choose_as_read(self, reader: Entrant, texts: Sequence[str], words: Sequence[str] = YES_NO) -> Answers:
+    def choose_as_read(self, reader: System, texts: Sequence[str], words: Sequence[str] = YES_NO) -> Answers:
         tokens = [self._first_tokens(word) for word in words]
 
-        def compute(_: list[Entrant], batch: list[Ids]) -> Iterator[list[Any]]:
-            log_p = self.panel.distributions(reader, batch, last=1)[:, -1].cpu()
+        def compute(_: list[System], batch: list[Ids]) -> Iterator[list[Any]]:
+            log_p = self.scorer.distributions(reader, batch, last=1)[:, -1].cpu()
             yield [[int(row.argmax()), *(row[ids].logsumexp(0).item() for ids in tokens)] for row in log_p]
 
         def score(rows: list[Ids]) -> list[list[Any]]:
-            return self.panel.run([reader], ("first word", tokens), rows, len, compute)[0]
+            return self.scorer.run([reader], ("first word", tokens), rows, len, compute)[0]
 
         def is_preamble(token: int) -> bool:
             text = self.tokenizer.decode(token)
@@ -91,7 +94,7 @@ class Asker:
             pending = [
                 n
                 for n, row in enumerate(found)
-                if is_preamble(row[0]) and len(prompts[n]) < self.panel.context
+                if is_preamble(row[0]) and len(prompts[n]) < self.scorer.context
             ]
             for n in pending:
                 prompts[n] += (found[n][0],)
@@ -99,25 +102,25 @@ class Asker:
                 found[n] = row
         return Answers(np.array([row[1:] for row in found]), [self.tokenizer.decode(row[0]) for row in found])
 
-    def generate(self, reader: Entrant, batch: Sequence[Ids], tokens: int, **options: Any) -> list[list[int]]:
-        ids, mask = self.panel.pad(batch, room=tokens)
+    def generate(self, reader: System, batch: Sequence[Ids], tokens: int, **options: Any) -> list[list[int]]:
+        ids, mask = self.scorer.pad(batch, room=tokens)
         greedy = {"do_sample": False, "num_beams": 1, "repetition_penalty": 1.0}
         output = reader.method.generate(ids, mask, max_new_tokens=tokens, **greedy, **options)
         return output[:, ids.shape[1] :].tolist()
 
-    def write(self, entrant: Entrant, texts: Sequence[str], tokens: int, question: bool = True) -> list[str]:
+    def write(self, system: System, texts: Sequence[str], tokens: int, question: bool = True) -> list[str]:
         """The greedy reply to each question, or each text's continuation."""
-        reader, seen = self._read(entrant, texts, question)
+        reader, seen = self._read(system, texts, question)
         prompts = [self.encode(view.text, question) for view in seen]
 
-        def compute(_: list[Entrant], batch: list[Ids]) -> Iterator[list[Any]]:
+        def compute(_: list[System], batch: list[Ids]) -> Iterator[list[Any]]:
             yield self.generate(reader, batch, tokens)
 
         def decode(ids: Sequence[int]) -> str:
             return self.tokenizer.decode(list(ids), skip_special_tokens=True)
 
         # A step of generation costs little more for many rows than for one.
-        (written,) = self.panel.run(
+        (written,) = self.scorer.run(
             [reader], ("greedy", tokens), prompts, lambda ids: len(ids) // 3 + 1, compute
         )
         # Decoded with its prompt, since SentencePiece drops the space that opens a text.

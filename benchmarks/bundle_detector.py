@@ -1,4 +1,4 @@
-"""`python -m dice_hf.training.bundling DETECTOR`, in a clone: ship it, and both checkpoints on it."""
+"""`python -m benchmarks.bundle_detector DETECTOR`, in a clone: ship it, and both checkpoints on it."""
 
 import sys
 from pathlib import Path

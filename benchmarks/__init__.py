@@ -1,0 +1,1 @@
+"""Scripts that measure the package. Run each from the root of a clone, as `python -m benchmarks.NAME`."""
