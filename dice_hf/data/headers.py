@@ -86,6 +86,12 @@ def _is_total(filled: list[str]) -> bool:
     return bool(_TOTAL.fullmatch(filled[0]) and all(map(_AMOUNT.fullmatch, filled[1:])))
 
 
+def _has_data(column: list[str]) -> bool:
+    """Whether it holds more than rules and the rows' numbers."""
+    cells = [cell for cell in column if cell and not _RULE.fullmatch(cell) and not _TOTAL.fullmatch(cell)]
+    return cells not in ([str(n + first) for n in range(len(cells))] for first in (0, 1))
+
+
 def grid_rows(source: str, grid: Grid, number: int, aliases: Aliases) -> list[Row]:
     """The rows below the header in row `number`, without blank rows, rules and totals."""
     _check_titles(source, grid, number)
@@ -96,6 +102,9 @@ def grid_rows(source: str, grid: Grid, number: int, aliases: Aliases) -> list[Ro
         raise ValueError(f"{source}, row {number}: two columns are called '{twice[0]}'; rename one")
     if all("".join(cells[width : width + 1]).strip().isdecimal() for cells in grid[number:] if _width(cells)):
         width += 1  # A last column that numbers the rows needs no name.
+    for place, name in enumerate(names[: _width(header)]):
+        if not name and _has_data(["".join(cells[place : place + 1]).strip() for cells in grid[number:]]):
+            names[place] = f"unnamed_{place + 1}"
     typed = {name: cell.strip() for name, cell in zip(names, header, strict=True) if name}
     rows = []
     for place, cells in enumerate(grid[number:], number + 1):

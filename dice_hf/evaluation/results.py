@@ -54,16 +54,17 @@ class Results:
 
 
 def read_saved(path: str | Path, command: str, known: int, build: Callable[[dict[str, Any]], Saved]) -> Saved:
+    """`build` of the JSON that `command` wrote, in any format version up to `known`."""
     try:
         # Given bytes, json detects the UTF-16 and the BOM that a Windows shell's redirection writes.
         data = json.loads(Path(path).read_bytes())
         version = data["format_version"]
-        if version == known:
+        if version in range(1, known + 1):
             return build(data)
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is not a results file of `dice-hf {command} --json`: {error!r}") from error
     raise ValueError(
-        f"{path} has format version {version!r}, but this dice-hf reads {known}. Upgrade dice-hf."
+        f"{path} has format version {version!r}, but this dice-hf reads up to {known}. Upgrade dice-hf."
     )
 
 

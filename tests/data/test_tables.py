@@ -107,6 +107,12 @@ def test_a_single_unknown_column(tmp_path, content):
     assert [row.cells for row in read_table(save(tmp_path, content))] == [{"note": "A cook"}]
 
 
+def test_an_unnamed_column_is_kept_unless_it_numbers_the_rows(tmp_path):
+    rows = read_table(save(tmp_path, ",name,%,note\n0,Ann,12,a\n1,Bo,40,b\n"))
+    assert rows[1].cells == {"name": "Bo", "unnamed_3": "40", "note": "b"}
+    assert rows[1].headers["unnamed_3"] == "%"
+
+
 def test_the_word_total_can_be_data(tmp_path):
     assert read(save(tmp_path, "text,label\nTotal,old\n")) == [("Total", "old")]
     assert read_texts(save(tmp_path, "text\nTotal\n")) == ["Total"]
