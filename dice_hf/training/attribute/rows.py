@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from dice_hf.data.labelled import LabelledText, read_labelled
-from dice_hf.data.rows import keyword
+from dice_hf.data.rows import keyword as label_spelling
 from dice_hf.data.vocabulary import NEUTRAL
 
 FEWEST = 4
@@ -35,7 +35,7 @@ def _of_attribute(rows: list[LabelledText], wanted: str, required: bool, path: P
 
 def read_rows(path: Path, name: str, attribute: str | None = None) -> list[LabelledText]:
     """The distinct rows that `path` has for `attribute`, or else for `name`."""
-    rows = _of_attribute(read_labelled(path), keyword(attribute or name), attribute is not None, path)
+    rows = _of_attribute(read_labelled(path), label_spelling(attribute or name), attribute is not None, path)
     distinct: dict[tuple[str, str], LabelledText] = {}
     for row in rows:
         # A sentence may fit two classes, as one with "they" does. A bare term may not.
