@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -20,6 +21,12 @@ FLAGS = [
     "--disable-sync",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+
+
+def pytest_collection_finish():
+    """Spares each full collection the millions of objects that importing the libraries has made."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture
