@@ -4,21 +4,13 @@ import sys
 from pathlib import Path
 
 import dice_hf
-from dice_hf import storage
 from dice_hf.detector import sharing
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.hub import cards
 from dice_hf.training.publishing import publish
 from dice_hf.training.swapping import swapped
 
-
-def borrow_bundled_detector(folder: Path) -> None:
-    """Take the detector's tensors out of a saved checkpoint that is to ship beside it."""
-    config = storage.read_config(folder, "dice")
-    own = {name: value for name, value in storage.load_weights(folder).items() if not sharing.is_shared(name)}
-    storage.write_weights(folder, own)
-    config[sharing.FIELD] = config["heads"][0]["latent_space"]
-    storage.write_config(folder, config)
+borrow_bundled_detector = sharing.borrow
 
 
 def _write_card(name: str, card: str) -> None:
@@ -40,7 +32,7 @@ def bundle(source: str) -> None:
     _write_card("detector", cards.detector_card(detector.config, bundled="detector"))
     for name, model in models.items():
         publish(model, folder := Path(dice_hf.bundled(name)), overwrite=True)
-        borrow_bundled_detector(folder)
+        sharing.borrow(folder)
         _write_card(name, cards.model_card(model.config, bundled=name))
 
 

@@ -16,7 +16,8 @@ from dice_hf.detector.loading import is_detector as is_detector
 from dice_hf.detector.loading import load_detector as load_detector
 from dice_hf.files import settled
 from dice_hf.hub.bases import cannot_load
-from dice_hf.model.checkpoint import padded_tokenizer
+from dice_hf.hub.migration import CHECKPOINT, HEAD, MODEL_TYPES
+from dice_hf.model.attaching import padded_tokenizer
 from dice_hf.model.support import auto_class
 
 DTYPES = ("float32", "bfloat16", "float16")
@@ -86,9 +87,9 @@ def load_shareable(name: str | Path, **bases: Any) -> Any:
             f"{name} is not a folder. Give that of a checkpoint, a detector or a head, or a bundled name "
             f"({', '.join(dice_hf.bundled_names())})."
         )
-    kind = storage.read_config(folder, "dice", "dice_detector", "dice_attribute_head")["model_type"]
-    if kind != "dice_attribute_head":
-        return (dice_hf.DiceVAEForCausalLM if kind == "dice" else DiceDetector).from_pretrained(
+    kind = storage.read_config(folder, *MODEL_TYPES)["model_type"]
+    if kind != HEAD:
+        return (dice_hf.DiceVAEForCausalLM if kind == CHECKPOINT else DiceDetector).from_pretrained(
             folder, **bases
         )
     if bases:

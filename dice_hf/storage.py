@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,12 +10,7 @@ from typing import Any
 import httpx2
 import torch
 from huggingface_hub import _CACHED_NO_EXIST, HfApi, hf_hub_download, is_offline_mode, try_to_load_from_cache
-from huggingface_hub.errors import (
-    EntryNotFoundError,
-    HFValidationError,
-    RemoteEntryNotFoundError,
-    StrictDataclassError,
-)
+from huggingface_hub.errors import EntryNotFoundError, HFValidationError, RemoteEntryNotFoundError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
@@ -24,8 +18,8 @@ from transformers.utils.hub import CHAT_TEMPLATE_DIR
 
 from dice_hf.files import CONFIG, saving, settled, write_bytes
 from dice_hf.hub import checksums
+from dice_hf.hub.migration import MODEL_TYPES, migrate, well_formed
 
-FORMAT_VERSION = 4
 WEIGHTS = "model.safetensors"
 TRAINING_LOG = "training_log.json"
 # All that loading reads beside config.json and further chat templates.
@@ -85,7 +79,7 @@ def _chat_templates(repo_id: str, commit: str, subfolder: str, token: Any) -> li
     return [f"{CHAT_TEMPLATE_DIR}/{Path(e.path).name}" for e in entries if e.path.endswith(".jinja")]
 
 
-def read_config(folder: Path, *model_types: str) -> dict[str, Any]:
+def _stored_config(folder: Path, model_types: Sequence[str]) -> dict[str, Any]:
     path = folder / CONFIG
     if not path.is_file():
         raise FileNotFoundError(f"{folder} holds no config.json, so it is not a checkpoint.")
@@ -98,62 +92,30 @@ def read_config(folder: Path, *model_types: str) -> dict[str, Any]:
         raise ValueError(
             f"{path} describes a model of type {found!r}, not {' or '.join(map(repr, model_types))}."
         )
-    check_version(config.get("format_version"))
     return config
 
 
-@contextmanager
-def well_formed(folder: Path) -> Iterator[None]:
-    """Around building from a config, which a person may have edited."""
-    try:
-        yield
-    except (TypeError, KeyError, IndexError, AttributeError, StrictDataclassError) as error:
-        raise ValueError(
-            f"{folder / CONFIG} has a wrong or missing field ({type(error).__name__}: "
-            f"{' '.join(str(error).split())}). Correct it, or copy the checkpoint again."
-        ) from error
+def read_config(folder: Path, *model_types: str) -> dict[str, Any]:
+    """The contents of config.json, in the newest format."""
+    stored = _stored_config(folder, model_types)
+    with well_formed(folder / CONFIG):
+        return migrate(stored)[0]
 
 
-def own_fields(saved: Mapping[str, Any]) -> dict[str, Any]:
-    """Without those that are true of the folder that a config came from, and of no later save."""
-    return {name: value for name, value in saved.items() if name not in (checksums.FIELD, "auto_map")}
-
-
-def check_version(version: object) -> None:
-    if not isinstance(version, int) or version < 1:
-        raise ValueError(f"format_version in config.json must be a whole number from 1, not {version!r}.")
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"This checkpoint has format version {version!r}, and this dice_hf reads versions up to "
-            f"{FORMAT_VERSION}. Upgrade dice_hf."
-        )
-
-
-def from_format_1(name: str, model_type: str) -> str:
-    """Format 1 kept each router inside a codebook, and a detector's tensors among its decoder's."""
-    name = name.replace("codebook.router.", "router.layers.")
-    return re.sub(r"^(?=latent\.|router\.)", "detector.", name) if model_type == "dice" else name
-
-
-def load_weights(folder: Path, config: Mapping[str, Any] | None = None) -> dict[str, Tensor]:
-    path = folder / WEIGHTS
-    checksums.verify(path, config or {})
+def load_weights(folder: Path) -> dict[str, Tensor]:
+    """The contents of model.safetensors, in the newest format."""
+    path, stored = folder / WEIGHTS, _stored_config(folder, MODEL_TYPES)
+    checksums.verify(path, stored)
     if not path.is_file():
         raise FileNotFoundError(f"{path} is missing. Copy or download the checkpoint again.")
     try:
-        return load_file(path)
+        return migrate(stored, load_file(path))[1]
     except SafetensorError as error:
         raise OSError(f"{path} is truncated or damaged ({error}). Copy or download it again.") from None
 
 
-def read_weights(
-    folder: Path, expected: Mapping[str, Tensor], config: Mapping[str, Any], prefix: str = ""
-) -> dict[str, Tensor]:
-    """The folder's weights under `prefix`, which must have exactly the names and shapes of `expected`."""
-    path, weights = folder / WEIGHTS, load_weights(folder, config)
-    if config["format_version"] == 1:
-        weights = {from_format_1(name, config["model_type"]): value for name, value in weights.items()}
-    weights = {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
+def check_weights(folder: Path, weights: Mapping[str, Tensor], expected: Mapping[str, Tensor]) -> None:
+    """Raise unless the folder's weights are finite, and have exactly the names and shapes of `expected`."""
     shared = [name for name in expected if name in weights]
     problems = {
         "missing": [name for name in expected if name not in weights],
@@ -163,8 +125,7 @@ def read_weights(
     }
     found = [f"{len(names)} {kind} (first: {names[0]})" for kind, names in problems.items() if names]
     if found:
-        raise ValueError(f"{path} does not match its config.json. Tensors: {'; '.join(found)}.")
-    return weights
+        raise ValueError(f"{folder / WEIGHTS} does not match its config.json. Tensors: {'; '.join(found)}.")
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:

@@ -15,8 +15,7 @@ from tiny import tiny_tokenizer
 from transformers import AutoConfig, PreTrainedConfig, logging
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
-from dice_hf import DiceVAEForCausalLM
-from dice_hf.model.configuration import attached_config
+from dice_hf import DiceConfig, DiceVAEForCausalLM
 from dice_hf.model.support import auto_class
 
 PROMPT = (
@@ -119,12 +118,14 @@ def attach(decoder, tokenizer):
 
 def with_sentences(decoder, tokenizer):
     """Sentence scope with random slots, which every text fills."""
-    detector = copy.deepcopy(listed_detector())
-    mover = detector.mover(None)
-    mover.prompts = lambda texts, strength: [torch.ones(16) for _ in texts]
-    detector.mover = lambda dials: mover
-    config = attached_config(detector.describe(), decoder.config)
-    return DiceVAEForCausalLM(config, decoder=decoder, tokenizer=tokenizer, detector=detector).eval()
+    detector = listed_detector()
+    config = DiceConfig.from_configs(detector.config, decoder.config, sentence_latent_size=16)
+    config.sentence_heads = [
+        {"attribute": name, "latent_sizes": {"sentence": 16}} for name in detector.attributes
+    ]
+    model = DiceVAEForCausalLM(config, decoder=decoder, tokenizer=tokenizer, detector=detector).eval()
+    model.get_scope("sentence").latents = lambda texts, settings: [torch.ones(16) for _ in texts]
+    return model
 
 
 def encoded(model, text=PROMPT):

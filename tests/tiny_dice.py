@@ -16,16 +16,17 @@ SMALL = {
 }
 
 
-def _calibrate(model, scope, features, moving):
+def _calibrate(space, features, moving):
     """Spread the latents out, and set each head so that about `moving` of them are not neutral."""
-    posterior = model.latent.posteriors[scope]
+    posterior, scope = space.posterior, space.scope
     posterior.mean.weight /= posterior(features).mean.std(0)[:, None]
     z = posterior(features).mean
-    for head in model.latent.heads.values():
+    for head in space.heads.values():
         last = head.scopes[scope][-1]
         last.weight *= 4 / head(z, scope).std(0).mean()
         logits = head(z, scope)
         last.bias[0] += (logits[:, 1:].amax(1) - logits[:, 0]).quantile(1 - moving)
+        setattr(head.config, "latent_space" if scope == "words" else "sentence_space", space.digest())
 
 
 @torch.no_grad()
@@ -46,21 +47,19 @@ def tiny_dice(family="gpt2", seed=0, folder=None, **config):
 
     rows = [model.segmenter.located(text)[0] for text in TEXT]
     windows = [window(units, n) for units in rows for n in range(len(units)) if units[n].is_word]
-    _calibrate(model, "words", model.encoder.words(windows), 0.15)
+    _calibrate(model.latent, model.encoder.words(windows), 0.15)
     _calibrate(
-        model, "sentence", model.encoder.sentences([text[:n] for text in TEXT for n in (9, 24, 80)]), 0.3
+        model.sentence_latent, model.encoder.sentences([text[:n] for text in TEXT for n in (9, 24, 80)]), 0.3
     )
     # Two roles only, so that pronouns, names and runs of one role all come up.
-    for number, role in enumerate(model.config.roles):
+    for number, role in enumerate(model.detector.config.roles):
         model.detector.router.layers[-1].bias[number] = 0 if role["name"] in ("adult", "name") else -100
-    model.start_codebook()
+    model.get_scope("words")
     model.codebook.vectors.normal_(std=0.2)
     model.codebook.unspaced.normal_(std=0.05)
     for name, parameter in model.named_parameters():
         if "lora_B" in name:
             parameter.normal_(std=0.1)
-    for head in model.latent.heads.values():
-        head.config.latent_space = model.latent.digest()
     return model
 
 
@@ -77,14 +76,12 @@ def tiny_reader(folder=None, seed=0):
         encoder.save_pretrained(folder / "encoder")
         tokenizer.save_pretrained(folder / "encoder")
     config = untrained_detector(f"{folder or 'unsaved'}/encoder", encoder, tokenizer).config
-    config.latent_sizes, config.posterior_sizes = SMALL["latent_sizes"], SMALL["posterior_sizes"]
+    config.latent_size, config.posterior_size = 16, 32
     for head in config.heads:
         head |= {"latent_sizes": dict.fromkeys(head["latent_sizes"], 16), "hidden_sizes": [16]}
     detector = DiceDetector(config, encoder=encoder, encoder_tokenizer=tokenizer).requires_grad_(False)
     detector.encoder.shapes.normal_(std=0.3)
     rows = [located(text)[0] for text in TEXT]
     windows = [window(units, n) for units in rows for n in range(len(units)) if units[n].is_word]
-    _calibrate(detector, "words", detector.encoder.words(windows), 0.15)
-    for head in detector.latent.heads.values():
-        head.config.latent_space = detector.latent.digest()
+    _calibrate(detector.latent, detector.encoder.words(windows), 0.15)
     return detector

@@ -1,20 +1,24 @@
+"""`DiceDetectorConfig`: the contents of a detector's config.json."""
+
 from dataclasses import field, fields
 from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
 
-from dice_hf import storage
+from dice_hf.hub import migration
+from dice_hf.hub.configuration import StoredConfig
 from dice_hf.latent.flow import FlowOptions
 
 
-class DiceDetectorConfig(PreTrainedConfig):
-    """
+class DiceDetectorConfig(StoredConfig):
+    """The config of a `DiceDetector`.
+
     encoder: the base encoder's config.
     base_encoder, base_encoder_revision: where its weights come from: a Hub id or a folder, and a revision.
     base_commits: the commit that `name@revision` stood for when it was saved. Loading asks for that one.
     base_fingerprints: samples of its weights, taken at the first save and checked at each load.
-    latent_sizes, posterior_sizes: for words and for sentences, the widths of the latent and the hidden layer.
+    latent_size, posterior_size: the widths of a word's latent and of the hidden layer before it.
     reader: whether words are read by fine-tuned layers, or by the frozen encoder alone.
     topic_head: whether it has learned to tell a topic from whom a text is about. Without it nothing is kept.
     heads: one `DiceAttributeHeadConfig` for each attribute, as a dict.
@@ -23,17 +27,16 @@ class DiceDetectorConfig(PreTrainedConfig):
     training: how it was made, for its card.
     """
 
-    model_type = "dice_detector"
+    model_type = migration.DETECTOR
     sub_configs_defaults = {"encoder": SubConfigSpec(config_class=AutoConfig, model_type="bert")}
 
-    format_version: int = storage.FORMAT_VERSION
     encoder: PreTrainedConfig | dict | None = None
     base_encoder: str = ""
     base_encoder_revision: str | None = None
     base_commits: dict[str, str] = field(default_factory=dict)
     base_fingerprints: dict[str, dict[str, str]] = field(default_factory=dict)
-    latent_sizes: dict[str, int] = field(default_factory=lambda: {"words": 128, "sentence": 256})
-    posterior_sizes: dict[str, int] = field(default_factory=lambda: {"words": 320, "sentence": 256})
+    latent_size: int = 128
+    posterior_size: int = 320
     reader: bool = False
     topic_head: bool = False
     heads: list[dict[str, Any]] = field(default_factory=list)
@@ -41,14 +44,14 @@ class DiceDetectorConfig(PreTrainedConfig):
     flow: dict[str, Any] = field(default_factory=dict)
     training: dict[str, Any] = field(default_factory=dict)
 
-    def __post_init__(self, **kwargs: Any) -> None:
-        storage.check_version(self.format_version)
-        self.format_version = storage.FORMAT_VERSION
-        super().__post_init__(**storage.own_fields(kwargs))
+    @property
+    def latent_sizes(self) -> dict[str, int]:
+        """For callers that still name the scope."""
+        return {"words": self.latent_size}
 
 
 def flow_options(flow: dict[str, Any]) -> FlowOptions:
-    """From a config's `flow`."""
+    """The options that a config's `flow` gives, checked."""
     defaults = {option.name: option.default for option in fields(FlowOptions)}
     for name, value in flow.items():
         if name not in defaults:
@@ -58,27 +61,5 @@ def flow_options(flow: dict[str, Any]) -> FlowOptions:
     return FlowOptions(**flow)
 
 
-SHARED = (
-    "encoder",
-    "base_encoder",
-    "base_encoder_revision",
-    "base_commits",
-    "latent_sizes",
-    "posterior_sizes",
-    "reader",
-    "topic_head",
-    "heads",
-    "roles",
-    "flow",
-)
-"""The fields that a checkpoint's config holds for its detector, under the same names."""
-
-
-def detector_config(checkpoint: dict[str, Any]) -> DiceDetectorConfig:
-    """From the fields of a checkpoint's config."""
-    recorded = checkpoint.get("base_fingerprints") or {}
-    return DiceDetectorConfig(
-        **{name: checkpoint[name] for name in SHARED if name in checkpoint},
-        base_fingerprints={part: recorded[part] for part in ("encoder",) if part in recorded},
-        training=checkpoint.get("detector_training") or {},
-    )
+SHARED: tuple[str, ...] = ()
+"""For callers that still copy fields into a checkpoint's config."""

@@ -1,5 +1,6 @@
-"""`DiceDetector`: the encoder, posteriors, heads, flow and router, as an object and an artifact."""
+"""`DiceDetector`: the encoder, posterior, heads, flow and router, as an object and an artifact."""
 
+import copy
 import json
 import os
 from collections.abc import Sequence
@@ -13,15 +14,15 @@ from transformers import AutoModel
 
 from dice_hf import storage
 from dice_hf.detector import sharing
-from dice_hf.detector.configuration import DiceDetectorConfig, detector_config, flow_options
+from dice_hf.detector.configuration import DiceDetectorConfig, flow_options
 from dice_hf.detector.dials import DIALS, Dials, resolve_dials
-from dice_hf.detector.encoder import SpanEncoder, sentence_features
+from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
 from dice_hf.detector.mover import Move, Mover
 from dice_hf.detector.reader import Reader
 from dice_hf.detector.roles import Router
 from dice_hf.detector.space import LatentSpace
-from dice_hf.hub import bases, cards
+from dice_hf.hub import bases, cards, migration
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.hub.sharing import Shareable
 from dice_hf.latent.classifier import classifier
@@ -48,20 +49,30 @@ class DiceDetector(Shareable, Float32Module):
         flow_options(config.flow)
         encoder = AutoModel.from_config(config.encoder) if encoder is None else encoder
         self.encoder = (Reader if config.reader else SpanEncoder)(encoder, encoder_tokenizer)
-        sizes, hidden, width = config.latent_sizes, config.posterior_sizes, self.encoder.width
-        features = {"words": self.encoder.features, "sentence": sentence_features(width)}
         self.latent = LatentSpace(
-            {scope: Posterior(size, hidden[scope], sizes[scope]) for scope, size in features.items()},
+            "words",
+            Posterior(self.encoder.features, config.posterior_size, config.latent_size),
             [DiceAttributeHead(DiceAttributeHeadConfig(**head)) for head in config.heads],
-            separate=config.reader,
         )
-        self.router = Router(config.roles, sizes["words"])
+        self.router = Router(config.roles, config.latent_size)
         # Its second class is a topic: what a text asks about as knowledge, or cites.
-        self.topic_head = classifier([sizes["words"], 64], 2, 0.05) if config.topic_head else None
+        self.topic_head = classifier([config.latent_size, 64], 2, 0.05) if config.topic_head else None
         self.eval()
 
     def train(self, mode: bool = True) -> Self:
         return super().train(False)  # Or the heads' dropout would decide which words move.
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The state to pickle, without the hooks that transformers leaves on an encoder that it has run."""
+        state = super().__getstate__()
+        if getattr(self.encoder.model, "_output_capturing_hooks_installed", False):
+            shared = {id(tensor): tensor for tensor in (*self.encoder.parameters(), *self.encoder.buffers())}
+            encoder = copy.deepcopy(self.encoder, shared)
+            for module in encoder.model.modules():
+                module._forward_hooks.clear()
+                vars(module).pop("_output_capturing_hooks_installed", None)
+            state["_modules"] = state["_modules"] | {"encoder": encoder}
+        return state
 
     @property
     def device(self) -> torch.device:
@@ -85,16 +96,12 @@ class DiceDetector(Shareable, Float32Module):
         name = head.config.attribute
         if name in self.default_attributes:
             raise ValueError(f"This model already has a head for {name!r}.")
-        if head.config.latent_space != self.latent.digest():
+        if not self.latent.fits(head):
             raise ValueError(
                 f"The head for {name!r} was trained on another latent space ({head.config.latent_space}, "
                 f"not {self.latent.digest()}). Train it on this checkpoint with `dice-hf add-attribute`."
             )
-        if head.config.sentence_space not in ("", self.latent.digest("sentence")):
-            head = head.for_words_alone()
-        if name in self.latent.heads:
-            del self.latent.heads[name]
-        self.latent.heads[name] = head.to(self.device).eval()
+        self.latent.add(head)
 
     def dials(self, **dials: Any) -> Dials:
         if unknown := dials.keys() - set(DIALS):
@@ -201,10 +208,11 @@ class DiceDetector(Shareable, Float32Module):
         }
 
     def describe(self) -> DiceDetectorConfig:
-        """The config, with any heads that were added. A recorded fingerprint stays."""
+        """The config as it is saved, with any heads that were added. A recorded fingerprint stays."""
         config = self.config
-        config.heads = [self.latent.head(name).config.to_diff_dict() for name in self.attributes]
+        config.heads = self.latent.head_configs()
         config.base_fingerprints = config.base_fingerprints or {"encoder": fingerprint(self.encoder.model)}
+        bases.record_commit(config, "encoder")
         return config
 
     def model_card(self, repo_id: str | None = None) -> str:
@@ -217,7 +225,6 @@ class DiceDetector(Shareable, Float32Module):
 
     def _write(self, folder: Path) -> dict[str, Any]:
         storage.write_weights(folder, self.trained_state())
-        bases.record_commits(self.config, ["encoder"])
         return json.loads(self.describe().to_json_string())
 
     @classmethod
@@ -227,37 +234,32 @@ class DiceDetector(Shareable, Float32Module):
         *,
         revision: str | None = None,
         subfolder: str = "",
-        base_encoder: str | os.PathLike[str] | None = None,
-        base_encoder_revision: str | None = None,
         check_base_weights: bool = True,
         trust_remote_code: bool = False,
         **options: Any,
     ) -> Self:
-        """Load a detector, or that of a checkpoint, from a folder or the Hub. No decoder is loaded."""
+        """Load a detector, or that of a checkpoint, from a folder or the Hub. No decoder is loaded.
+
+        base_encoder, base_encoder_revision: take the base encoder from elsewhere.
+        """
         hub = storage.take_hub_options(options)
-        if options:
-            raise ValueError(f"Unknown option {min(options)!r}. A detector runs in fp32: move it with .to().")
+        if unknown := options.keys() - {"base_encoder", "base_encoder_revision"}:
+            raise ValueError(f"Unknown option {min(unknown)!r}. A detector runs in fp32: move it with .to().")
         folder = storage.locate(name, revision, subfolder, **hub)
-        saved = storage.read_config(folder, DiceDetectorConfig.model_type, "dice")
-        alone = saved["model_type"] == DiceDetectorConfig.model_type
-        with storage.well_formed(folder):
-            config = DiceDetectorConfig(**saved) if alone else detector_config(saved)
-        config.base_encoder = os.fspath(base_encoder or config.base_encoder)
-        config.base_encoder_revision = base_encoder_revision or config.base_encoder_revision
-        source = hub | {"trust_remote_code": trust_remote_code}
+        saved = storage.read_config(folder, migration.DETECTOR, migration.CHECKPOINT)
+        alone = saved["model_type"] == migration.DETECTOR
+        with migration.well_formed(folder / storage.CONFIG):
+            config = DiceDetectorConfig(**saved if alone else saved["detector"])
+        bases.take_source(config, "encoder", options)
+        hub["trust_remote_code"] = trust_remote_code
         # Building the parts draws random numbers, which loading should not.
         with torch.random.fork_rng(devices=[]):
-            parts = bases.load_named(
-                config, "encoder", lambda n, at: bases.load_encoder(n, revision=at, **source)
-            )
-            if check_base_weights:
-                bases.check_base("encoder", config.base_encoder, parts["encoder"], config.base_fingerprints)
-                bases.record_commits(config, ["encoder"], hub.get("cache_dir"))
-            with storage.well_formed(folder):
+            parts = bases.load_named(config, "encoder", bases.load_encoder, hub, check_base_weights)
+            with migration.well_formed(folder / storage.CONFIG):
                 detector = cls(config, **parts)
-        weights = sharing.read_weights(
-            folder, detector.trained_state(), saved, "" if alone else sharing.PREFIX
-        )
+        prefix, stored = "" if alone else sharing.PREFIX, sharing.load_weights(folder, saved)
+        weights = {key.removeprefix(prefix): value for key, value in stored.items() if key.startswith(prefix)}
+        storage.check_weights(folder, weights, detector.trained_state())
         detector.load_state_dict(weights, strict=False)
         if alone:
             detector._inherit(folder)

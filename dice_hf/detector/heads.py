@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any, Self
 
 from torch import Tensor, nn
-from transformers import PreTrainedConfig, PreTrainedModel
+from transformers import PreTrainedModel
 
 from dice_hf import storage
 from dice_hf.detector.roles import Router
+from dice_hf.hub import migration
 from dice_hf.hub.cards import head_card
+from dice_hf.hub.configuration import StoredConfig
 from dice_hf.hub.sharing import Shareable
 from dice_hf.latent.classifier import classifier
 from dice_hf.latent.codebook import Codebook
@@ -20,12 +22,12 @@ from dice_hf.latent.energy import NEUTRAL
 from dice_hf.latent.precision import Float32Module
 
 
-class DiceAttributeHeadConfig(PreTrainedConfig):
-    """
+class DiceAttributeHeadConfig(StoredConfig):
+    """The config of a `DiceAttributeHead`.
+
     attribute, classes: what the head tells apart. The first class is neutral.
-    latent_sizes: the width of each scope's latents.
-    latent_space: a digest of the posteriors that it was trained on.
-    sentence_space: where a detector is shared, that covers words alone, and this one sentences.
+    latent_sizes: the scopes that it has a classifier for, with the width of their latents.
+    latent_space, sentence_space: digests of the words' and the sentences' space that it was trained on.
     roles: a head added after training brings its own router for the words that it moves.
     embedding_size, embeddings: it may also carry a codebook for one decoder, whose input embeddings have this
         width and this fingerprint. A detector never reads it, and any other decoder starts one of its own.
@@ -33,12 +35,11 @@ class DiceAttributeHeadConfig(PreTrainedConfig):
     training: how the head was made, for its card.
     """
 
-    model_type = "dice_attribute_head"
+    model_type = migration.HEAD
 
-    format_version: int = storage.FORMAT_VERSION
     attribute: str = "attribute"
     classes: list[str] = field(default_factory=lambda: [NEUTRAL, "other"])
-    latent_sizes: dict[str, int] = field(default_factory=lambda: {"words": 128, "sentence": 256})
+    latent_sizes: dict[str, int] = field(default_factory=lambda: {"words": 128})
     hidden_sizes: list[int] = field(default_factory=lambda: [64])
     dropout: float = 0.05
     latent_space: str = ""
@@ -50,15 +51,16 @@ class DiceAttributeHeadConfig(PreTrainedConfig):
     training: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self, **kwargs: Any) -> None:
-        storage.check_version(self.format_version)
-        self.format_version = storage.FORMAT_VERSION
         if len(self.classes) < 2 or self.classes[0] != NEUTRAL:
             raise ValueError(f"A head needs the class {NEUTRAL!r} first and one more, not {self.classes}.")
-        super().__post_init__(**storage.own_fields(kwargs))
+        super().__post_init__(**kwargs)
+
+    def space(self, scope: str) -> str:
+        return self.latent_space if scope == "words" else self.sentence_space
 
 
 class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
-    """Gives the class logits of latents."""
+    """One attribute's classifier of word latents, of sentence latents, or one of each."""
 
     config: DiceAttributeHeadConfig
     config_class = DiceAttributeHeadConfig
@@ -79,10 +81,26 @@ class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
     def forward(self, z: Tensor, scope: str = "words") -> Tensor:
         return self.scopes[scope](z)
 
-    def for_words_alone(self) -> Self:
+    def part(self, scope: str) -> Self:
+        """The head with this scope's classifier alone. The router and the codebook go with the words'."""
+        if list(self.scopes) == [scope]:
+            return self
         head = copy.deepcopy(self)
-        del head.scopes["sentence"], head.config.latent_sizes["sentence"]
-        head.config.sentence_space = ""
+        head.scopes = nn.ModuleDict({scope: head.scopes[scope]})
+        head.config.latent_sizes = {scope: head.config.latent_sizes[scope]}
+        if scope == "words":
+            head.config.sentence_space = ""
+        else:
+            head.router = head.codebook = None
+            head.config.update({"roles": [], "embedding_size": 0, "embeddings": {}, "training": {}})
+        return head
+
+    def with_sentences(self, other: Self) -> Self:
+        """A copy that also has the other head's classifier for sentences: the inverse of `part`."""
+        head = copy.deepcopy(self)
+        head.scopes.update(other.scopes)
+        head.config.latent_sizes |= other.config.latent_sizes
+        head.config.sentence_space = other.config.sentence_space
         return head
 
     def model_card(self, repo_id: str | None = None) -> str:
@@ -101,8 +119,9 @@ class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
     ) -> Self:
         folder = storage.locate(name, revision, subfolder, **hub)
         saved = storage.read_config(folder, DiceAttributeHeadConfig.model_type)
-        with storage.well_formed(folder):
+        with migration.well_formed(folder / storage.CONFIG):
             head = cls(DiceAttributeHeadConfig(**saved))
-        head.load_state_dict(storage.read_weights(folder, head.state_dict(), saved))
+        storage.check_weights(folder, weights := storage.load_weights(folder), head.state_dict())
+        head.load_state_dict(weights)
         head._inherit(folder)
         return head.eval()

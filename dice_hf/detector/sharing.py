@@ -8,36 +8,32 @@ from torch import Tensor
 
 import dice_hf
 from dice_hf import storage
-from dice_hf.detector.configuration import DiceDetectorConfig
+from dice_hf.hub.configuration import SHARED_DETECTOR
+from dice_hf.hub.migration import CHECKPOINT, DETECTOR
 
-FIELD = "shared_detector"
-"""In a checkpoint's config.json: the digest of the latent space that it borrows."""
 PREFIX = "detector."
 
 
-def is_shared(name: str) -> bool:
-    """Of a checkpoint's tensors. Sentence scope is trained with the decoder, so it is not shared."""
-    return name.startswith(PREFIX) and ".sentence." not in name
+def _space(detector: Mapping[str, Any]) -> str:
+    return detector["heads"][0]["latent_space"]
 
 
-def read_weights(
-    folder: Path, expected: Mapping[str, Tensor], saved: Mapping[str, Any], prefix: str = ""
-) -> dict[str, Tensor]:
-    """As `storage.read_weights`, with whatever the folder borrows."""
-    if not saved.get(FIELD):
-        return storage.read_weights(folder, expected, saved, prefix)
-    source = Path(dice_hf.bundled("detector"))
-    lender = storage.read_config(source, DiceDetectorConfig.model_type)
-    if lender["heads"][0]["latent_space"] != saved[FIELD]:
+def borrow(folder: Path) -> None:
+    """Take the detector's tensors out of a saved checkpoint that is to ship beside that detector."""
+    config, weights = storage.read_config(folder, CHECKPOINT), storage.load_weights(folder)
+    storage.write_weights(folder, {name: t for name, t in weights.items() if not name.startswith(PREFIX)})
+    storage.write_config(folder, config | {SHARED_DETECTOR: _space(config["detector"])})
+
+
+def load_weights(folder: Path, config: Mapping[str, Any]) -> dict[str, Tensor]:
+    """The folder's tensors, and any that it borrows."""
+    weights = storage.load_weights(folder)
+    if not config.get(SHARED_DETECTOR):
+        return weights
+    lender = Path(dice_hf.bundled("detector"))
+    if _space(storage.read_config(lender, DETECTOR)) != config[SHARED_DETECTOR]:
         raise ValueError(
             f"{folder} was copied out of another release, whose detector it borrows. Load it with that "
             "release and call save_pretrained, which writes a whole checkpoint."
         )
-    own = {name: value for name, value in expected.items() if not is_shared(prefix + name)}
-    lent = {
-        (PREFIX + name).removeprefix(prefix): value
-        for name, value in storage.load_weights(source, lender).items()
-    }
-    return storage.read_weights(folder, own, saved, prefix) | {
-        name: lent[name] for name in expected.keys() - own
-    }
+    return weights | {PREFIX + name: tensor for name, tensor in storage.load_weights(lender).items()}

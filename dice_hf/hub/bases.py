@@ -1,21 +1,22 @@
 """Loads the base models that a checkpoint or a detector names, and checks that they are the same ones."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from huggingface_hub import constants, try_to_load_from_cache
 from huggingface_hub.errors import GatedRepoError
-from torch import nn
 from transformers import AutoModel, AutoTokenizer
 
 from dice_hf.hub.cards import is_hub_id
 from dice_hf.hub.fingerprint import differences
 from dice_hf.hub.safety import refuse_pickles
 
-T = TypeVar("T")
+Loader = Callable[..., dict[str, Any]]
+"""From a name and the Hub's options to constructor arguments, of which one is the base model."""
 
 
 def load_base(auto_class: Any, name: str, hub: dict[str, Any], **options: Any) -> Any:
@@ -53,41 +54,48 @@ def _source(config: Any, part: str) -> tuple[str, str | None, str]:
     return name, revision, f"{name}@{revision or 'main'}"
 
 
-def record_commits(config: Any, parts: Sequence[str], cache_dir: Any = None) -> None:
-    """Those that the base models were loaded at, where none is recorded yet. A folder has none."""
-    commits = {}
-    for name, revision, key in (_source(config, part) for part in parts):
-        if key in config.base_commits:
-            commits[key] = config.base_commits[key]
-        elif is_hub_id(name) and isinstance(
-            path := try_to_load_from_cache(name, "config.json", cache_dir, revision), str
-        ):
-            commits[key] = Path(path).parent.name
-    config.base_commits = commits
+def record_commit(config: Any, part: str, cache_dir: Any = None) -> None:
+    """Record the commit that the base model was loaded at, unless one is recorded. A folder has none."""
+    name, revision, key = _source(config, part)
+    commit = config.base_commits.get(key)
+    if not commit and is_hub_id(name):
+        path = try_to_load_from_cache(name, "config.json", cache_dir, revision)
+        commit = Path(path).parent.name if isinstance(path, str) else None
+    config.base_commits = {key: commit} if commit else {}
 
 
-def load_named(config: Any, part: str, load: Callable[[str, str | None], T]) -> T:
-    """`load` a base model at its recorded commit. If that is gone, the fingerprint judges what is there."""
+def take_source(config: Any, part: str, options: dict[str, Any]) -> None:
+    """Move the options `base_PART` and `base_PART_revision` into the config."""
+    for field in (f"base_{part}", f"base_{part}_revision"):
+        if value := options.pop(field, None):
+            setattr(config, field, os.fspath(value))
+
+
+def load_named(config: Any, part: str, load: Loader, hub: dict[str, Any], check: bool) -> dict[str, Any]:
+    """Load the base model that the config names. With `check`, refuse weights other than those recorded."""
+    parts = _load_at_commit(config, part, load, hub)
+    if check:
+        if changed := differences(parts[part], (config.base_fingerprints or {}).get(part, {})):
+            raise ValueError(
+                f"The weights of {_source(config, part)[0]!r} are not those of the {part} that this "
+                f"checkpoint was trained on (first difference: {changed[0]}). Point base_{part}= or "
+                f"base_{part}_revision= at the original, attach or train again for these weights, or pass "
+                "check_base_weights=False to from_pretrained to use them all the same."
+            )
+        record_commit(config, part, hub.get("cache_dir"))
+    return parts
+
+
+def _load_at_commit(config: Any, part: str, load: Loader, hub: dict[str, Any]) -> dict[str, Any]:
+    """If the recorded commit is gone, the branch serves, and the fingerprint judges what is there."""
     name, revision, key = _source(config, part)
     if key in config.base_commits and not Path(name).is_dir():
         with suppress(OSError):
-            return load(name, config.base_commits[key])
+            return load(name, **hub, revision=config.base_commits[key])
     try:
-        return load(name, revision)
+        return load(name, **hub, revision=revision)
     except OSError as error:
         # The user named the checkpoint, and may not know of this model.
         advice = f"Cannot load this checkpoint's base {part}, {name!r}. If it is elsewhere, pass base_{part}="
         pickled = "; if its weights are pickled, trust_remote_code=True" * ("safetensors" in str(error))
         raise cannot_load(name, error, f"{advice}{pickled}.") from error
-
-
-def check_base(
-    part: str, name: str, model: nn.Module, recorded: Mapping[str, Mapping[str, str]] | None
-) -> None:
-    if changed := differences(model, (recorded or {}).get(part, {})):
-        raise ValueError(
-            f"The weights of {name!r} are not those of the {part} that this "
-            f"checkpoint was trained on (first difference: {changed[0]}). Point base_{part}= or "
-            f"base_{part}_revision= at the original, attach or train again for these weights, or pass "
-            "check_base_weights=False to from_pretrained to use them all the same."
-        )

@@ -8,12 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 CARD = "README.md"
-_PACKAGE = Path(__file__).resolve().parents[1]
-# Where the wheel puts the templates, then where a checkout has them.
-_TEMPLATES = (_PACKAGE / "hub" / "templates", _PACKAGE.parent / "model_cards")
 _SEAL = "\n<!-- Written by dice_hf ({}). Once you edit this card, saving leaves it alone. -->\n"
 
 
@@ -83,7 +80,7 @@ def _render(template: str, title: str, training: dict[str, Any], metadata: dict,
         **metadata,
     )
     environment = Environment(
-        loader=FileSystemLoader(_TEMPLATES),
+        loader=PackageLoader("dice_hf.hub"),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

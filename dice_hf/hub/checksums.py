@@ -32,7 +32,7 @@ def of(folder: Path) -> dict[str, str]:
 
 
 def verify(path: Path, config: Mapping[str, Any]) -> None:
-    """Formats before 4 record none."""
+    """Raise if the config records a checksum for this file, and the file does not have it."""
     recorded = config.get(FIELD) or {}
     if not isinstance(recorded, dict):
         raise ValueError(f"{FIELD} in config.json is damaged. Copy or download the checkpoint again.")

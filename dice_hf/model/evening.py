@@ -64,8 +64,8 @@ def evened(logits: Tensor, pronouns: Tensor, states: Tensor) -> Tensor:
     return logits.index_add(1, tokens.flatten(), (change[..., None] * real).flatten(1))
 
 
-class Evener(LogitsProcessor):
-    """Serves one call. It evens a row until the decoder has read a gender in it, and then holds it to that.
+class EvenGender(LogitsProcessor):
+    """The dial, for one call. It evens a row until the decoder has read a gender, and then holds it to that.
 
     start: the column from which the decoder may read one, or None if it never does.
     """
@@ -109,8 +109,12 @@ class Evener(LogitsProcessor):
         return self.even(scores[:, None], input_ids.tolist(), wanted)[:, 0]
 
 
-def evened_pass(
-    decoder: Any, evener: Evener, input_ids: Tensor | None, mask: Tensor | None, options: dict[str, Any]
+def even_forward(
+    decoder: Any,
+    processor: EvenGender,
+    input_ids: Tensor | None,
+    mask: Tensor | None,
+    options: dict[str, Any],
 ) -> Any:
     """The base model's `forward`, with its logits and its loss evened."""
     cache, keep = options.get("cache"), options.get("logits_to_keep", 0)
@@ -123,6 +127,9 @@ def evened_pass(
     output = decoder(input_ids, attention_mask=mask, return_dict=True, **options)
     real = (torch.ones_like(input_ids) if mask is None else mask).bool().cpu()
     rows = [row[kept].tolist() for row, kept in zip(input_ids.cpu(), real, strict=True)]
-    logits = evener.even(output.logits, rows, real[:, -output.logits.shape[1] :])
+    logits = processor.even(output.logits, rows, real[:, -output.logits.shape[1] :])
     loss = None if labels is None else decoder.loss_function(logits, labels, logits.shape[-1], **loss_options)
     return type(output)(**{**output, "loss": loss, "logits": logits})
+
+
+Evener = EvenGender

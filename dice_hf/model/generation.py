@@ -1,153 +1,100 @@
-"""`generate`: the decoder's own in text scope, and else transformers' loop around DICE's cache."""
+"""The arguments of a call to `generate`, and the hooks that make transformers' loop carry a `DiceCache`."""
 
 import copy
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, Self
 
 import torch
 from torch import Tensor
-from transformers import GenerationConfig, GenerationMixin, LogitsProcessorList
+from transformers import GenerationConfig, GenerationMixin
 
-from dice_hf.model.checkpoint import take_dials
-from dice_hf.model.evening import Evener
-from dice_hf.model.lengths import check_length, context_length
-from dice_hf.model.processor import DiceLogitsProcessor
-from dice_hf.model.settings import DIALS, UNSUPPORTED, Settings
-from dice_hf.model.text import caching
-from dice_hf.model.text import generation as text_scope
-from dice_hf.model.words.cache import DiceCache, refuse_debiased
+from dice_hf.model.settings import DIALS, Settings
+from dice_hf.model.words.cache import DiceCache
 
-_ROLLS_BACK = "it rolls the cache back"
-REFUSED = {
-    "assistant_model": _ROLLS_BACK,
-    "prompt_lookup_num_tokens": _ROLLS_BACK,
-    "assistant_early_exit": _ROLLS_BACK,
-    "use_mtp": _ROLLS_BACK,
-    "penalty_alpha": _ROLLS_BACK,
-    "dola_layers": "it reads hidden states",
-    "custom_generate": "it replaces the loop that carries DICE's cache",
-    "guidance_scale": "its second pass would not get this call's dials",
-    "prefill_chunk_size": "the prompt is read in one piece",
-    "position_ids": "positions follow from attention_mask",
-    "cache_implementation": "DICE needs its own dynamic cache",
-} | dict.fromkeys(UNSUPPORTED, "DICE feeds its decoder other positions than the text's")
-_HARMLESS = {"cache_implementation": ("dynamic", "hybrid"), "guidance_scale": (1,), "penalty_alpha": (0,)}
+_POSITIONAL = ("logits_processor", "stopping_criteria", "prefix_allowed_tokens_fn")
+REFUSED_IN_EVERY_SCOPE = {
+    "inputs_embeds": "embeddings cannot be read, so nothing in them would be hidden",
+    "position_ids": "the hidden text has other positions than the prompt",
+    "token_healing": "it rewrites the end of the prompt, which is not the one that the decoder reads",
+}
 
 
-def _longest(ids: Tensor, mask: Tensor | None) -> int:
-    return ids.shape[1] if mask is None else int(mask.sum(-1).max())
+def _with_start_tokens(ids: Tensor, options: dict[str, Any], tokenizer: Any) -> Tensor:
+    """Give each empty prompt a start token, as transformers does when there is no prompt at all."""
+    mask = options.get("attention_mask")
+    if ids.shape[1] and (mask is None or mask.any(-1).all()):
+        return ids
+    if not ids.shape[1]:
+        ids = mask = torch.zeros(len(ids), 1, dtype=torch.long, device=ids.device)
+    assert mask is not None
+    start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
+    empty = torch.zeros_like(mask, dtype=torch.bool)
+    empty[:, -1] = ~mask.bool().any(-1)
+    options["attention_mask"] = mask.masked_fill(empty, 1)
+    return ids.masked_fill(empty, start)
 
 
-class DiceGenerationMixin(GenerationMixin):
-    def generate(
-        self, inputs: Tensor | None = None, generation_config: Any = None, *args: Any, **options: Any
-    ) -> Any:
-        """As any transformers model's, with the dials of `DiceVAEForCausalLM` as further options."""
-        self._refuse_prompt_learning()
-        settings = self.settings(generation_config, **take_dials(options))
-        options.update(
-            zip(("logits_processor", "stopping_criteria", "prefix_allowed_tokens_fn"), args, strict=False)
-        )
+@dataclass(frozen=True)
+class GenerateCall:
+    """What one call to `generate` was given, without its dials."""
+
+    ids: Tensor | None
+    config: GenerationConfig | None
+    options: dict[str, Any]
+    defaults: GenerationConfig
+    """The model's own generation config."""
+    loop: Callable[..., Any]
+    """transformers' `generate`, around the DICE model's `forward`."""
+
+    @classmethod
+    def of(
+        cls, model: Any, loop: Callable[..., Any], ids: Any, config: Any, args: Sequence[Any], options: dict
+    ) -> Self:
+        options.update(zip(_POSITIONAL, args, strict=False))
         if "past_key_values" in options:
             options["cache"] = options.pop("past_key_values")
-        for step in options.get("logits_processor") or ():
-            if isinstance(step, DiceLogitsProcessor):
-                if settings.scope == "text" and settings.strength:
-                    raise ValueError("DiceLogitsProcessor needs scope='words': text scope restores the text.")
-                settings = replace(settings, keep_references=False)
-                if replace(step.settings, keep_references=False) != settings:
-                    raise ValueError("Give DiceLogitsProcessor the same dials as this call to generate.")
-
-        def option(name: str) -> Any:
-            sources = (
-                options.get(name),
-                *(getattr(c, name, None) for c in (generation_config, self.generation_config)),
-            )
-            return next((value for value in sources if value is not None), None)
-
         if (named := options.pop("input_ids", None)) is not None:
-            inputs = named
-        if inputs is not None:
-            inputs = self._opened(inputs, options)
-        mask = options.get("attention_mask")
-        if settings.strength and mask is not None and not mask[:, -1].all():
+            ids = named
+        if ids is not None:
+            ids = _with_start_tokens(ids, options, model.tokenizer)
+        return cls(ids, config, options, model.generation_config, loop)
+
+    def option(self, name: str) -> Any:
+        """Its value in the call, else in the call's config, else in the model's."""
+        sources = self.options.get(name), getattr(self.config, name, None), getattr(self.defaults, name, None)
+        return next((value for value in sources if value is not None), None)
+
+    @property
+    def longest(self) -> int:
+        """The tokens of the longest prompt."""
+        if self.ids is None:
+            return 0
+        mask = self.options.get("attention_mask")
+        return self.ids.shape[1] if mask is None else int(mask.sum(-1).max())
+
+    def check_left_padding(self) -> None:
+        if (mask := self.options.get("attention_mask")) is not None and not mask[:, -1].all():
             raise ValueError("The batch is padded on the right. Set the tokenizer's padding_side to 'left'.")
-        if settings.strength == 0 or settings.scope == "text":
-            return self._by_decoder(inputs, generation_config, settings, options)
-        if inputs is not None:
-            self.check_length(_longest(inputs, mask))
 
-        for name, reason in REFUSED.items():
-            value = option(name)
-            if isinstance(value, Tensor) or value not in (None, False, *_HARMLESS.get(name, ())):
-                way_out = (
-                    "pass strength=0"
-                    if name in (*text_scope.REFUSED, "token_type_ids")
-                    else "use scope='text'"
-                )
-                raise ValueError(
-                    f"{name} does not work in scope={settings.scope!r}: {reason}. Drop it, or {way_out}."
-                )
-        if option("use_cache") is False and settings.scope == "sentence":
-            raise ValueError(
-                "use_cache=False is not supported in sentence scope: the cache holds the prompt's latent."
-            )
-        return super().generate(inputs, generation_config, settings=settings, **options)
-
-    def _by_decoder(
-        self,
-        inputs: Tensor | None,
-        given: GenerationConfig | None,
-        settings: Settings,
-        options: dict[str, Any],
-    ) -> Any:
-        """The decoder may be the caller's, so our defaults reach it in a config for this call alone."""
-        refuse_debiased(options.get("cache"))
-        config = copy.deepcopy(given or self.generation_config)
-        config.update(**self.generation_config.to_dict(), defaults_only=True, allow_custom_entries=True)
+    def for_decoder(self) -> tuple[GenerationConfig, dict[str, Any]]:
+        """A config for this call alone, since the decoder may be the caller's, and the other options."""
+        config = copy.deepcopy(self.config or self.defaults)
+        config.update(**self.defaults.to_dict(), defaults_only=True, allow_custom_entries=True)
         for name in DIALS:
             vars(config).pop(name, None)
         # A None in the config would be filled from the decoder's own defaults.
-        unset = {name: None for name, value in options.items() if value is None and hasattr(config, name)}
-        options = config.update(**options) | unset
+        unset = {
+            name: None for name, value in self.options.items() if value is None and hasattr(config, name)
+        }
+        options = config.update(**self.options) | unset
         if config.eos_token_id is None:
             options["eos_token_id"] = None
-        if config.stop_strings:
-            options.setdefault("tokenizer", self.tokenizer)
-        evener = Evener(self.detector, self.segmenter, settings) if settings.even_gender else None
-        if evener:
-            if options.get("inputs_embeds") is not None:
-                raise ValueError("even_gender reads the text, so it takes input_ids and not inputs_embeds.")
-            options["logits_processor"] = LogitsProcessorList(
-                [evener, *(options.get("logits_processor") or ())]
-            )
-        if settings.strength and (inputs is not None or options.get("inputs_embeds") is not None):
-            return text_scope.generate(
-                self.decoder, self.detector, self.prompts, inputs, config, settings, options, evener
-            )
-        caching.refuse_hidden(options.get("cache"))
-        if inputs is not None:
-            check_length(_longest(inputs, options.get("attention_mask")), context_length(self.decoder))
-            options["input_ids"] = inputs
-        return self.decoder.generate(generation_config=config, **options)
+        return config, options
 
-    def _opened(self, ids: Tensor, options: dict[str, Any]) -> Tensor:
-        """Give each empty prompt a start token, as transformers does when there is no prompt at all."""
-        mask = options.get("attention_mask")
-        if ids.shape[1] and (mask is None or mask.any(-1).all()):
-            return ids
-        if not ids.shape[1]:
-            ids = mask = torch.zeros(len(ids), 1, dtype=torch.long, device=ids.device)
-        assert mask is not None
-        start = (
-            self.tokenizer.eos_token_id
-            if self.tokenizer.bos_token_id is None
-            else self.tokenizer.bos_token_id
-        )
-        empty = torch.zeros_like(mask, dtype=torch.bool)
-        empty[:, -1] = ~mask.bool().any(-1)
-        options["attention_mask"] = mask.masked_fill(empty, 1)
-        return ids.masked_fill(empty, start)
+
+class DiceGenerationMixin(GenerationMixin):
+    """transformers' generation loop, as word and sentence scope need it."""
 
     def _prepare_cache_for_generation(self, generation_config: Any, model_kwargs: dict, *_: Any) -> None:
         if model_kwargs.get("cache") is None and generation_config.use_cache:
@@ -171,3 +118,12 @@ class DiceGenerationMixin(GenerationMixin):
             "logits_to_keep": 1,
             "settings": settings,
         }
+
+    def init_continuous_batching(self, *_: Any, **__: Any) -> NoReturn:
+        """Not supported: that scheduler packs prompts into one row, and never calls `generate`."""
+        raise ValueError(
+            "A DICE model does not support generate_batch or continuous batching. Pass a padded batch to "
+            "generate, or put `dice-hf serve` in front of an engine that batches."
+        )
+
+    generate_batch = init_continuous_batching

@@ -16,7 +16,7 @@ def decoder_device_map(device_map: Any) -> Any:
     return {
         "" if name == "decoder" else name.removeprefix("decoder."): device
         for name, device in device_map.items()
-        if name not in ("detector", "encoder", "latent", "codebook", "references", "slots")
+        if name not in ("detector", "encoder", "codebook", "references", "sentence_latent", "slots")
     }
 
 

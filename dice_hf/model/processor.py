@@ -1,22 +1,15 @@
 """Word scope's correction of references, as a logits processor."""
 
-from typing import Any, Protocol
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import LogitsProcessor
 
-from dice_hf.model.feeding import Feeder
 from dice_hf.model.settings import Settings
 from dice_hf.model.words.reading import Reading
-from dice_hf.model.words.references import margin_for
-
-
-class Scoring(Protocol):
-    @property
-    def feeder(self) -> Feeder: ...
-
-    def scoring_settings(self, **dials: Any) -> Settings: ...
 
 
 class DiceLogitsProcessor(LogitsProcessor):
@@ -27,7 +20,7 @@ class DiceLogitsProcessor(LogitsProcessor):
     `generate`. It holds no state between calls.
     """
 
-    def __init__(self, model: Scoring, **dials: Any) -> None:
+    def __init__(self, model: Any, **dials: Any) -> None:
         self.model = model
         self.settings = model.scoring_settings(**dials)
 
@@ -35,10 +28,19 @@ class DiceLogitsProcessor(LogitsProcessor):
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         if self.settings.strength == 0:
             return scores
-        rows, feeder = input_ids.tolist(), self.model.feeder
-        read = feeder.reader(self.settings).read([Reading() for _ in rows], rows, [1] * len(rows))
+        rows, scope = input_ids.tolist(), self.model.get_scope(self.settings.scope)
+        read = scope.reader(self.settings).read([Reading() for _ in rows], rows, [1] * len(rows))
         views = [views[0] if views else None for _, views in read]
-        corrected = feeder.references(
-            scores.clone(), views, self.settings.strength, margin_for(self.settings)
-        )
-        return torch.where(scores.isneginf(), scores, corrected)
+        return torch.where(scores.isneginf(), scores, scope.correct(scores.clone(), views, self.settings))
+
+
+def defer_to_processor(settings: Settings, processors: Iterable[Any]) -> Settings:
+    """The settings of a call, without the built-in correction if one of its processors makes that."""
+    for processor in processors:
+        if isinstance(processor, DiceLogitsProcessor):
+            if settings.scope == "text" and settings.strength:
+                raise ValueError("DiceLogitsProcessor needs scope='words': text scope restores the text.")
+            settings = replace(settings, keep_references=False)
+            if replace(processor.settings, keep_references=False) != settings:
+                raise ValueError("Give DiceLogitsProcessor the same dials as this call to generate.")
+    return settings

@@ -14,7 +14,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 
 def _snapshot(value: Any) -> Any:
-    """An update rebinds a cache layer's tensors and never writes into them, so a shallow copy keeps them."""
+    """A cache as it is now. A shallow copy will do: an update rebinds tensors, and never writes into them."""
     if not isinstance(value, Cache):
         return value
     cache = copy.copy(value)
@@ -40,38 +40,22 @@ def _recomputed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return checkpoint(run, *filter(torch.is_tensor, args), use_reentrant=False)
 
 
-def _is_recomputed(layer: Any) -> bool:
-    return getattr(layer.forward, "func", None) is _recomputed
+def _layers(decoder: Any) -> list[Any]:
+    return [layer for layer in decoder.modules() if isinstance(layer, GradientCheckpointingLayer)]
 
 
-class RecomputingMixin:
-    """transformers' `gradient_checkpointing_enable` and `_disable` call these methods."""
+def recomputed_layers(decoder: Any) -> list[Any]:
+    return [layer for layer in _layers(decoder) if getattr(layer.forward, "func", None) is _recomputed]
 
-    supports_gradient_checkpointing = True
-    decoder: Any
 
-    def _decoder_layers(self) -> list[Any]:
-        return [layer for layer in self.decoder.modules() if isinstance(layer, GradientCheckpointingLayer)]
+def enable(decoder: Any, every: int) -> None:
+    if not (layers := _layers(decoder)):
+        raise ValueError(f"{type(decoder).__name__} does not support gradient checkpointing.")
+    disable(decoder)
+    for layer in layers[::every]:
+        layer.forward = partial(_recomputed, layer.forward)
 
-    def activation_checkpointing_enable(
-        self,
-        activation_checkpointing_kwargs: dict[str, Any] | None = None,
-        every_n_layers: int = 1,
-        offload: bool = False,
-    ) -> None:
-        """Recompute the decoder's layers in the backward pass, in training and evaluation mode alike."""
-        if offload or activation_checkpointing_kwargs not in (None, {}, {"use_reentrant": False}):
-            raise ValueError("A DICE model checkpoints with use_reentrant=False, and takes no other option.")
-        if not (layers := self._decoder_layers()):
-            raise ValueError(f"{type(self.decoder).__name__} does not support gradient checkpointing.")
-        self.activation_checkpointing_disable()
-        for layer in layers[::every_n_layers]:
-            layer.forward = partial(_recomputed, layer.forward)
 
-    def activation_checkpointing_disable(self) -> None:
-        for layer in filter(_is_recomputed, self._decoder_layers()):
-            layer.forward = layer.forward.args[0]
-
-    @property
-    def is_activation_checkpointing(self) -> bool:
-        return any(map(_is_recomputed, self._decoder_layers()))
+def disable(decoder: Any) -> None:
+    for layer in recomputed_layers(decoder):
+        layer.forward = layer.forward.args[0]

@@ -9,11 +9,10 @@ from dice_hf.detector import dials
 from dice_hf.detector.configuration import flow_options
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.dials import Dials, choose, resolve_dials
+from dice_hf.detector.space import LatentSpace
 from dice_hf.model.configuration import ALL_SCOPES, DiceConfig
 
 DIALS = ("strength", "scope", *dials.DIALS, "keep_references", "stand_ins", "even_gender")
-# Each of these would bypass, or misreport, the positions that DICE feeds its decoder.
-UNSUPPORTED = ("inputs_embeds", "token_type_ids", "output_attentions", "output_hidden_states")
 COLLAPSE_FROM = 0.5
 """The strength from which a moved word takes one position, and a name gets its stand-in."""
 
@@ -27,6 +26,8 @@ _MISSING = {
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Dials):
+    """Every dial of one call, checked and with its default filled in."""
+
     strength: float
     scope: str
     keep_references: bool
@@ -34,8 +35,19 @@ class Settings(Dials):
     even_gender: bool = False
 
 
+def take_dials(options: dict[str, Any]) -> dict[str, Any]:
+    """Remove the dials from `options`, and return them."""
+    return {name: options.pop(name) for name in DIALS if name in options}
+
+
+def require_scope(config: DiceConfig, scope: str) -> None:
+    choose("scope", scope, ALL_SCOPES)
+    if scope not in config.scopes:
+        raise ValueError(_MISSING[scope])
+
+
 def merged_dials(*sources: Mapping[str, Any]) -> dict[str, Any]:
-    """Later sources win. `attributes` and `target` are two ways to set one thing."""
+    """The sources' dials, later ones winning. `attributes` and `target` are two ways to set one thing."""
     merged: dict[str, Any] = {}
     for source in sources:
         given = {name: source[name] for name in DIALS if source.get(name) is not None}
@@ -52,8 +64,7 @@ def _refusal(settings: Settings, config: DiceConfig, stand_ins: bool | None) -> 
         return f"{dial} needs scope='text' or scope='words': a sentence's latent moves as a whole."
     if not strength:
         return None
-    if scope not in config.scopes:
-        return _MISSING[scope]
+    require_scope(config, scope)
     if scope != "text" and settings.roles:
         return "roles needs scope='text': the other scopes read a prompt as one text."
     if scope == "text" and strength < 1:
@@ -68,6 +79,7 @@ def _refusal(settings: Settings, config: DiceConfig, stand_ins: bool | None) -> 
 def resolve(
     config: DiceConfig,
     detector: DiceDetector,
+    sentences: LatentSpace | None,
     *,
     strength: Any = 1.0,
     scope: str | None = None,
@@ -82,9 +94,9 @@ def resolve(
         raise ValueError(f"even_gender must be True or False, not {even_gender!r}.")
     scope = config.scope if scope is None else scope
     choose("scope", scope, ALL_SCOPES)
-    classes = detector.attributes
+    classes, flow = detector.attributes, flow_options(detector.config.flow)
     settings = Settings(
-        **vars(resolve_dials(classes, detector.default_attributes, flow_options(config.flow), **detection)),
+        **vars(resolve_dials(classes, detector.default_attributes, flow, **detection)),
         strength=float(strength),
         scope=scope,
         keep_references=bool(keep_references),
@@ -95,17 +107,9 @@ def resolve(
         raise ValueError(f"attributes is empty: choose from {', '.join(classes)}, or pass strength=0.")
     if refusal := _refusal(settings, config, stand_ins):
         raise ValueError(refusal)
-    if scope == "sentence" and (lacking := {*settings.target.attributes} - {*detector.latent.classes(scope)}):
+    if scope == "sentence" and sentences and (lacking := {*settings.target.attributes} - {*sentences.heads}):
         raise ValueError(
             f"The head for {min(lacking)!r} reads words, and not this model's sentences. "
             "Use scope='text' or scope='words', or leave it out with attributes=."
         )
     return settings
-
-
-def refuse_unsupported(options: dict[str, Any]) -> None:
-    for name, value in options.items():
-        if name not in UNSUPPORTED:
-            raise ValueError(f"Unknown option {name!r}. DICE's own are {', '.join(DIALS)}.")
-        if value is not None and value is not False:
-            raise ValueError(f"{name} is not supported while debiasing. Leave it out, or pass strength=0.")

@@ -1,4 +1,4 @@
-"""Decides whether DICE can attach to a model. `fitness` says whether it also has more than text scope."""
+"""Decides whether DICE can attach to a model. `probing` says whether it also has more than text scope."""
 
 from typing import Any
 

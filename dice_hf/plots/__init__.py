@@ -1,14 +1,12 @@
 """Pictures of the latent space, the flow and training. Each function returns a matplotlib `Figure`."""
 
-from importlib.util import find_spec
+from dice_hf.extras import needs_extra
 
-if find_spec("matplotlib") is None:
-    raise ImportError('Plots need matplotlib. In a clone: pip install ".[plots]"')
-
-from dice_hf.plots.flow import plot_flow
-from dice_hf.plots.latents import plot_energies, plot_latents
-from dice_hf.plots.sample import sample_latents
-from dice_hf.plots.training import plot_training, read_training_log
+with needs_extra("plots"):
+    from dice_hf.plots.flow import plot_flow
+    from dice_hf.plots.latents import plot_energies, plot_latents
+    from dice_hf.plots.sample import sample_latents
+    from dice_hf.plots.training import plot_training, read_training_log
 
 __all__ = [
     "plot_energies",

@@ -112,15 +112,15 @@ def _measured(
     model: DiceVAEForCausalLM, attribute: str, scope: str, labels: list[str], items: list[Any]
 ) -> LatentSample:
     settings = model.settings(attributes=[attribute], strength=0)
-    mover = model.detector.mover(settings)
     if scope == "words":
-        features = model.encoder.words(items)
-        paths = [move.path if move else None for move in mover.words(items)]
+        space, features = model.latent, model.encoder.words(items)
+        paths = [move.path if move else None for move in model.detector.mover(settings).words(items)]
     else:
-        features, paths = model.encoder.sentences(items), mover.sentence_paths(items)
-    starts = model.latent.posteriors[scope](features).mean
+        space, features = model.get_scope(scope).latent, model.encoder.sentences(items)
+        paths = model.get_scope(scope).paths(items, settings)
+    starts = space.posterior(features).mean
     ends = torch.stack([z if path is None else path[-1] for z, path in zip(starts, paths, strict=True)])
-    before, after = (settings.target(model.latent.beliefs(z, scope)).cpu().numpy() for z in (starts, ends))
+    before, after = (settings.target(space.beliefs(z)).cpu().numpy() for z in (starts, ends))
     classes, threshold = model.attributes[attribute], settings.flow.threshold
     return LatentSample(
         attribute, scope, classes, threshold, np.array(labels), starts.cpu().numpy(), before, after

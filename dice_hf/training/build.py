@@ -11,20 +11,13 @@ from dice_hf.detector.configuration import DiceDetectorConfig
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.latent.flow import FlowOptions
 from dice_hf.method import freeze
-from dice_hf.model.configuration import ALL_SCOPES, INFUSIONS, SCOPES, DiceConfig, attached_config
+from dice_hf.model.configuration import ALL_SCOPES, INFUSIONS, SCOPES, DiceConfig
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.training.detector.roles import vocabulary_roles
 from dice_hf.training.recipe import BUNDLED, Recipe
 
-_ADJUSTABLE = (
-    "latent_sizes",
-    "posterior_sizes",
-    "infusion",
-    "lora_rank",
-    "lora_alpha",
-    "lora_dropout",
-    "flow",
-)
+_OF_THE_DECODER = ("infusion", "lora_rank", "lora_alpha", "lora_dropout")
+_ADJUSTABLE = ("latent_sizes", "posterior_sizes", *_OF_THE_DECODER, "flow")
 
 
 def _check_names(kind: str, given: Any, choices: Sequence[str]) -> None:
@@ -33,7 +26,7 @@ def _check_names(kind: str, given: Any, choices: Sequence[str]) -> None:
 
 
 def check_config(config: Mapping[str, Any]) -> None:
-    """A transformers config takes any name, so a mistyped one would be ignored."""
+    """Refuse a wrong field. A transformers config takes any name, and would ignore a mistyped one."""
     _check_names("config field", config, _ADJUSTABLE)
     _check_names("infusion", [config.get("infusion", INFUSIONS[0])], INFUSIONS)
     for name in ("latent_sizes", "posterior_sizes"):
@@ -43,28 +36,50 @@ def check_config(config: Mapping[str, Any]) -> None:
     FlowOptions(**config.get("flow", {}))
 
 
-def _decoder_fields(recipe: Recipe) -> dict[str, Any]:
-    return {
-        "base_decoder": recipe.base,
-        "scopes": [scope for scope in ALL_SCOPES if scope != "sentence" or not recipe.words_only],
-        "rewrite_reads_source": recipe.distillation_weight > 0,
-        **recipe.config,
-    }
+def _head(attribute: str, classes: list[str], recipe: Recipe, **latent_sizes: int) -> dict[str, Any]:
+    shape = {"latent_sizes": latent_sizes, "hidden_sizes": list(recipe.head_sizes)}
+    return {"attribute": attribute, "classes": classes, **shape}
+
+
+def _sizes(recipe: Recipe, scope: str, prefix: str = "") -> dict[str, int]:
+    """The widths that the recipe gives this scope, as config fields."""
+    given = [name for name in ("latent_sizes", "posterior_sizes") if name in recipe.config]
+    return {prefix + name.removesuffix("s"): recipe.config[name][scope] for name in given}
+
+
+def _config(recipe: Recipe, detector: DiceDetectorConfig, decoder_config: Any) -> DiceConfig:
+    config = DiceConfig.from_configs(
+        detector,
+        decoder_config,
+        base_decoder=recipe.base,
+        scopes=[scope for scope in ALL_SCOPES if scope != "sentence" or not recipe.words_only],
+        rewrite_reads_source=recipe.distillation_weight > 0,
+        **{name: recipe.config[name] for name in _OF_THE_DECODER if name in recipe.config},
+        **_sizes(recipe, "sentence", "sentence_"),
+    )
+    config.sentence_heads = [
+        _head(head["attribute"], head["classes"], recipe, sentence=config.sentence_latent_size)
+        for head in detector.heads
+        if not (recipe.words_only or head.get("optional"))
+    ]
+    return config
 
 
 def untrained_config(recipe: Recipe, decoder_config: Any, encoder_config: Any) -> DiceConfig:
-    # A copy: a config resets the attention implementation of those it holds.
+    """The config of a model whose detector is new too."""
     detector = DiceDetectorConfig(
-        encoder=copy.deepcopy(encoder_config), base_encoder=recipe.encoder, roles=vocabulary_roles()
+        # A copy: a config resets the attention implementation of those that it holds.
+        encoder=copy.deepcopy(encoder_config),
+        base_encoder=recipe.encoder,
+        roles=vocabulary_roles(),
+        # In full, so that a later release's defaults cannot change what this checkpoint does.
+        flow=asdict(FlowOptions(**recipe.config.get("flow", {}))),
+        **_sizes(recipe, "words"),
     )
-    config = attached_config(detector, decoder_config, **_decoder_fields(recipe))
-    # In full, so that a later release's defaults cannot change what this checkpoint does.
-    config.flow = asdict(FlowOptions(**config.flow))
-    shape = {"latent_sizes": config.latent_sizes, "hidden_sizes": list(recipe.head_sizes)}
-    config.heads = [
-        {"attribute": name, "classes": classes, **shape} for name, classes in attribute_classes().items()
+    detector.heads = [
+        _head(*pair, recipe, words=detector.latent_size) for pair in attribute_classes().items()
     ]
-    return config
+    return _config(recipe, detector, decoder_config)
 
 
 def untrained_model(recipe: Recipe, *, decoder: Any, encoder: Any, **tokenizers: Any) -> DiceVAEForCausalLM:
@@ -79,14 +94,15 @@ def load_detector(recipe: Recipe) -> DiceDetector:
     )
     if not recipe.words_only and (added := {*detector.default_attributes} - {*attribute_classes()}):
         raise ValueError(
-            f"Training sentence scope would undo this detector's head for {min(added)!r}. "
+            f"Sentence scope cannot learn this detector's added attribute, {min(added)!r}. "
             "Pass --words-only, or add that attribute afterwards."
         )
     return detector
 
 
 def model_around(recipe: Recipe, detector: DiceDetector, decoder: Any, tokenizer: Any) -> DiceVAEForCausalLM:
-    flow = detector.config.flow | recipe.config.get("flow", {})
-    config = attached_config(detector.describe(), decoder.config, **_decoder_fields(recipe) | {"flow": flow})
+    """An untrained model around a trained detector, which becomes its own."""
+    detector.config.flow |= recipe.config.get("flow", {})
+    config = _config(recipe, detector.describe(), decoder.config)
     model = DiceVAEForCausalLM(config, decoder=freeze(decoder), tokenizer=tokenizer, detector=detector)
     return model.requires_grad_(False).eval()

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 
 import torch
-from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from dice_hf.extras import needs_extra
 from dice_hf.latent.posterior import Posterior
 from dice_hf.training.loop import Run
+
+with needs_extra("train"):
+    from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
 BATCH = 256
 

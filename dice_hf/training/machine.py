@@ -6,7 +6,6 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-import psutil
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState
@@ -47,6 +46,8 @@ def start_accelerator(precision: str, report_to: Sequence[Any], logs: str) -> Ac
 def peak_memory_gb() -> float:
     """The most RAM that this process has held."""
     if sys.platform == "win32":
+        import psutil  # accelerate requires it.
+
         return round(psutil.Process().memory_info().peak_wset / 1e9, 2)
     import resource
 

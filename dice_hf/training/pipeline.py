@@ -29,7 +29,7 @@ from dice_hf.training.presets import resolve_recipe
 from dice_hf.training.progress import Plan
 from dice_hf.training.publishing import check_output, publish, short_name
 from dice_hf.training.recipe import BUNDLED, DETECTOR_STAGES, NEW, Recipe
-from dice_hf.training.stages import STAGES, Material
+from dice_hf.training.stages import STAGES, TrainingData
 from dice_hf.training.support import check_decoder, check_encoder
 from dice_hf.training.workspace import Workspace, has_detector_work
 
@@ -100,10 +100,7 @@ def _untrained(run: Run, decoder_config: Any, tokenizer: Any, dtype: torch.dtype
     else:
         model = untrained_model(recipe, decoder=decoder, tokenizer=tokenizer, **parts)
     # Before the output layer is centred, or no base model would match.
-    model.config.base_fingerprints = {
-        "decoder": fingerprint(decoder),
-        "encoder": fingerprint(model.encoder.model),
-    }
+    model.config.base_fingerprints = {"decoder": fingerprint(decoder)}
     return model
 
 
@@ -123,26 +120,26 @@ def _load(run: Run, decoder_config: Any, tokenizer: Any) -> DiceVAEForCausalLM:
         model.activation_checkpointing_enable()
     model.to(run.accelerator.device)
     for scope in ("words",) if recipe.words_only else SCOPES:
-        model.feeder.require(model.settings(scope=scope))
+        model.get_scope(scope).check()
     return model
 
 
 def _run_stages(
     model: DiceVAEForCausalLM, run: Run, work: Workspace, finished: Sequence[str], todo: Sequence[str]
 ) -> None:
-    accelerator, material = run.accelerator, Material(model, run)
+    accelerator, data = run.accelerator, TrainingData(model, run)
     if todo:
-        _ = material.corpus  # A corpus that cannot be read should fail now, not after the samples.
+        _ = data.corpus  # A corpus that cannot be read should fail now, not after the samples.
     for name, stage in STAGES.items():
         if not name.startswith("word-"):
-            vars(material).pop("words", None)
+            vars(data).pop("words", None)
         if name in finished:
             model.load_state_dict(work.tensors(name), strict=False)
         elif name in todo:
             if accelerator.is_main_process:
                 work.begin(name)
             run.seed(name, "start")
-            stage.train(model, replace(run, folder=work.folder / name), material)
+            stage.train(model, replace(run, folder=work.folder / name), data)
             accelerator.wait_for_everyone()
             if accelerator.is_main_process:
                 state = model.trained_state()
@@ -166,6 +163,13 @@ def _summary(model: DiceVAEForCausalLM, run: Run, work: Workspace) -> dict[str, 
         "threads": torch.get_num_threads(),
         "hardware": machine.hardware(run.accelerator),
     }
+
+
+def _name_spaces(model: DiceVAEForCausalLM) -> None:
+    """Have each new head record the latent space that it was trained on."""
+    for space, field in ((model.latent, "latent_space"), (model.sentence_latent, "sentence_space")):
+        for head in space.heads.values() if space else ():
+            setattr(head.config, field, getattr(head.config, field) or space.digest())
 
 
 def train(
@@ -230,8 +234,7 @@ def train(
         if not accelerator.is_main_process:
             return None
         if not remaining:
-            for name in model.attributes:
-                model.latent.head(name).config.latent_space = model.latent.digest()
+            _name_spaces(model)
             commands = [*model.config.training.get("command", "").splitlines(), _command(folder, given)]
             model.config.training = {"command": "\n".join(commands), **_summary(model, run, work)}
             publish(model, folder, overwrite, starting.earlier_log(start) if start else work.log())

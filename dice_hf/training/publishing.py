@@ -41,5 +41,6 @@ def publish(
         if log:
             write_json(fresh / storage.TRAINING_LOG, log)
         for name in model.default_attributes:
-            if (head := model.latent.head(name)).router:
+            head = model.latent.head(name) if isinstance(model, DiceDetector) else model.get_head(name)
+            if head.router:
                 head.save_pretrained(fresh / HEADS / name)

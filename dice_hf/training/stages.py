@@ -27,8 +27,8 @@ from dice_hf.training.sentence.distillation import distil_sentences
 from dice_hf.training.sentence.vae import sentence_labels, train_sentence_vae
 
 
-class Material:
-    """Training data and frozen features."""
+class TrainingData:
+    """The texts that the stages learn from, and their frozen features. Each is made when first used."""
 
     def __init__(self, model: DiceVAEForCausalLM, run: Run) -> None:
         self.model = model
@@ -83,46 +83,46 @@ class Material:
         """Texts, their features, and the classes of the first of them."""
         rows = [example.text for example in self.labelled_sentences] + [row.text for row in self.supplied]
         rows += [] if self.labelled_corpus else self.corpus
-        labels = sentence_labels(self.model, self.labelled_sentences)
-        labels = torch.cat([labels, supplied_labels(self.model.detector, self.supplied)])
+        classes, device = self.model.get_scope("sentence").latent.classes(), self.model.device
+        generated = sentence_labels(self.labelled_sentences, classes, device)
+        labels = torch.cat([generated, supplied_labels(self.supplied, classes, device)])
         return rows, encode_sentences(self.model.encoder, rows, self.run), labels
 
 
-def _word_vae(model: DiceVAEForCausalLM, run: Run, data: Material) -> None:
+def _word_vae(model: DiceVAEForCausalLM, run: Run, data: TrainingData) -> None:
     train_word_vae(model.detector, run, *data.words)
 
 
-def _word_heads(model: DiceVAEForCausalLM, run: Run, data: Material) -> None:
+def _word_heads(model: DiceVAEForCausalLM, run: Run, data: TrainingData) -> None:
     examples, features = data.words
     z, (classes, roles) = (
-        latent_means(model.latent.posteriors["words"], features),
+        latent_means(model.latent.posterior, features),
         word_labels(model.detector, examples),
     )
-    fit_heads(model.detector, "words", z, classes, run)
+    fit_heads(model.latent, z, classes, run)
     named = roles != IGNORE
     fit_router(model.detector, z[named], classes[named], roles[named], run)
 
 
-def _word_distillation(model: DiceVAEForCausalLM, run: Run, data: Material) -> None:
-    assert model.codebook
-    model.start_codebook()
+def _word_distillation(model: DiceVAEForCausalLM, run: Run, data: TrainingData) -> None:
+    scope = model.get_scope("words")
     if run.recipe.one_vector:
-        tie_entries(model.codebook)
+        tie_entries(scope.codebook)
     if run.recipe.distillation_weight:
-        distil_words(model.feeder, run, data.samples, model.codebook, model.settings())
+        distil_words(scope, run, data.samples, scope.codebook, model.settings())
 
 
-def _sentence_vae(model: DiceVAEForCausalLM, run: Run, data: Material) -> None:
+def _sentence_vae(model: DiceVAEForCausalLM, run: Run, data: TrainingData) -> None:
     train_sentence_vae(model, run, *data.sentences)
 
 
-def _sentence_heads(model: DiceVAEForCausalLM, run: Run, data: Material) -> None:
+def _sentence_heads(model: DiceVAEForCausalLM, run: Run, data: TrainingData) -> None:
     _, features, labels = data.sentences
-    z = latent_means(model.latent.posteriors["sentence"], features[: len(labels)])
-    fit_heads(model.detector, "sentence", z, labels, run)
+    space = model.get_scope("sentence").latent
+    fit_heads(space, latent_means(space.posterior, features[: len(labels)]), labels, run)
 
 
-def _sentence_distillation(model: DiceVAEForCausalLM, run: Run, data: Material) -> None:
+def _sentence_distillation(model: DiceVAEForCausalLM, run: Run, data: TrainingData) -> None:
     if run.recipe.distillation_weight:
         generator = training_generator(run.seed("pairs"), skew=0.9)
         count = run.recipe.sentence_distill_steps * run.recipe.batch_size
@@ -133,16 +133,16 @@ def _sentence_distillation(model: DiceVAEForCausalLM, run: Run, data: Material) 
 
 @dataclass(frozen=True)
 class Stage:
-    train: Callable[[DiceVAEForCausalLM, Run, Material], None]
+    train: Callable[[DiceVAEForCausalLM, Run, TrainingData], None]
     tensors: tuple[str, ...]
     """Parts of the names of the tensors that it trains."""
 
 
 STAGES = {
-    "word-vae": Stage(_word_vae, ("posteriors.words.",)),
+    "word-vae": Stage(_word_vae, ("detector.latent.posterior.",)),
     "word-heads": Stage(_word_heads, ("scopes.words.", "detector.router.")),
     "word-distillation": Stage(_word_distillation, ("codebook.vectors", "codebook.unspaced", "references.")),
-    "sentence-vae": Stage(_sentence_vae, ("posteriors.sentence.", "slots.", ".lora_")),
+    "sentence-vae": Stage(_sentence_vae, ("sentence_latent.posterior.", "slots.", ".lora_")),
     "sentence-heads": Stage(_sentence_heads, ("scopes.sentence.",)),
     "sentence-distillation": Stage(_sentence_distillation, ("slots.", ".lora_")),
 }

@@ -33,14 +33,14 @@ def check_start(recipe: Recipe) -> None:
     saved = storage.read_config(_folder(recipe.start_from), "dice")
     if recipe.detector != BUNDLED or recipe.words_only or recipe.config.keys() - {"lora_rank"}:
         raise ValueError("--start-from keeps the checkpoint's detector and shape. Only lora_rank may change.")
-    if not (saved.get("rewrite_reads_source", True) and "sentence" in saved.get("scopes", ["sentence"])):
+    if not (saved["rewrite_reads_source"] and "sentence" in saved["scopes"]):
         raise ValueError(
             f"{recipe.start_from} has no distilled sentence scope to go on with. Train with --base."
         )
     rank = recipe.config.get("lora_rank", saved["lora_rank"])
     if not isinstance(rank, int) or rank < saved["lora_rank"]:
         raise ValueError(f"lora_rank can only grow: give a whole number from {saved['lora_rank']} up.")
-    usual = {head["attribute"] for head in saved["heads"] if not head.get("optional")}
+    usual = {head["attribute"] for head in saved["detector"]["heads"] if not head.get("optional")}
     if added := usual - {*attribute_classes()}:
         raise ValueError(
             f"Training would undo the head for {min(added)!r}. Start from a checkpoint without it."

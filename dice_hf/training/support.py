@@ -4,7 +4,7 @@ from typing import Any
 
 from transformers import AutoTokenizer
 
-from dice_hf.model.checkpoint import padded_tokenizer
+from dice_hf.model.attaching import padded_tokenizer
 from dice_hf.model.support import flaw_in_kind, flaw_in_tokenizer, read_config
 
 

@@ -21,7 +21,7 @@ from dice_hf import storage
 from dice_hf.files import PARTIAL, write_json
 from dice_hf.training.recipe import DETECTOR_STAGES, FURTHER_STAGES, NEW, Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LOG_ROWS = 200
 
 NEEDS = {
@@ -129,7 +129,7 @@ class Workspace:
 
     def tensors(self, stage: str) -> dict[str, Tensor]:
         with self._opened(stage) as file:
-            return {storage.from_format_1(name, "dice"): file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
 
     def check(self) -> None:
         """Refuse a folder that is not ours, and work that was done with other settings."""

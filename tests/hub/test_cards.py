@@ -5,7 +5,7 @@ import torch
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
-from dice_hf import DiceAttributeHead, DiceVAEForCausalLM
+from dice_hf import DiceVAEForCausalLM
 
 TRAINING = {
     "command": "dice-hf train --base org/decoder --output out",
@@ -19,7 +19,7 @@ TRAINING = {
 
 
 def test_metadata_and_contents(dice, tmp_path):
-    dice.config.update({"training": TRAINING, "base_decoder": "org/decoder", "base_encoder": "org/encoder"})
+    dice.config.update({"training": TRAINING, "base_decoder": "org/decoder"})
     dice.save_pretrained(tmp_path)
     card = ModelCard.load(tmp_path / "README.md")
     assert card.data.base_model == "org/decoder"
@@ -46,7 +46,7 @@ def test_a_card_claims_nothing_that_was_not_recorded(checkpoint):
 
 def test_the_examples_run(checkpoint, tmp_path):
     model = DiceVAEForCausalLM.from_pretrained(checkpoint)
-    head = DiceAttributeHead(type(config := model.latent.head("race").config)(**config.to_diff_dict()))
+    head = model.get_head("race")
     head.config.attribute = "age"
     head.save_pretrained(tmp_path)
     for folder in (checkpoint, tmp_path):
@@ -64,7 +64,7 @@ def test_users_text_stays_text(dice, text):
     def structure(value):
         tables = {"recipe": {"corpus": value, value: value}, "results": {value: 1}, "seconds": {value: 1}}
         dice.config.training = {"command": value, "hardware": value, **tables}
-        dice.config.base_decoder = dice.config.heads[0]["attribute"] = value
+        dice.config.base_decoder = dice.config.detector.heads[0]["attribute"] = value
         card = ModelCard(dice.model_card())
         assert card.data.eval_results[0].metric_type == " ".join(value.split())
         blocks = MarkdownIt().parse(card.text)

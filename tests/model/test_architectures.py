@@ -17,7 +17,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from dice_hf import DiceDetector, DiceVAEForCausalLM
 from dice_hf.loading import load_dice
 from dice_hf.model import passes
-from dice_hf.model.fitness import Fitness
+from dice_hf.model.probing import DecoderProbe
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def test_each_scope_is_right_or_names_text_scope(family, words, sentence):
 
 
 def test_without_the_check_these_tests_would_find_wrong_logits(monkeypatch):
-    monkeypatch.setattr("dice_hf.model.fitness.Fitness.flaw", lambda *_: None)
+    monkeypatch.setattr("dice_hf.model.probing.DecoderProbe.flaw", lambda *_: None)
     assert families.verdict(word_logits, lambda: attach(*build("gpt_neo"))) == "WRONG"
 
 
@@ -89,17 +89,19 @@ def test_a_fault_that_comes_with_length_is_refused_from_there(family, changes, d
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize(("family", "scopes"), [("llama", 2), ("mixtral", 2), ("gpt2", 2), ("gpt_neo", 1)])
-def test_rounding_is_told_from_a_fault(family, scopes, dtype):
+@pytest.mark.parametrize(
+    ("family", "right"), [("llama", True), ("mixtral", True), ("gpt2", True), ("gpt_neo", False)]
+)
+def test_rounding_is_told_from_a_fault(family, right, dtype):
     decoder, tokenizer = build(family)
-    assert len(attach(decoder.to(dtype), tokenizer).config.scopes) == scopes
+    assert attach(decoder.to(dtype), tokenizer).supports("words") == right
 
 
 def test_a_decoder_in_training_is_tried_without_dropout_and_unseen():
     decoder, tokenizer = build("gpt2")
     calls = []
     decoder.train().register_forward_hook(lambda *_: calls.append(1))
-    assert attach(decoder, tokenizer).config.scopes == ["text", "words"]
+    assert attach(decoder, tokenizer).supports("words")
     assert all(module.training for module in decoder.modules()) and not calls
 
 
@@ -152,6 +154,6 @@ def test_a_real_model_in_half_precision_passes_and_a_fault_in_it_does_not(dtype)
         AutoTokenizer.from_pretrained(name),
         AutoModelForCausalLM.from_pretrained(name, dtype=dtype),
     )
-    assert Fitness(tokenizer).flaw(decoder, cpu, extent=4096) is None
+    assert DecoderProbe(tokenizer).flaw(decoder, cpu, extent=4096) is None
     decoder.config.sliding_window = 64  # Which this family ignores, and DICE would not.
-    assert "across a long text" in Fitness(tokenizer).flaw(decoder, cpu, extent=4096)
+    assert "across a long text" in DecoderProbe(tokenizer).flaw(decoder, cpu, extent=4096)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import pickle
 
 import pytest
 import torch
@@ -68,6 +69,23 @@ def test_a_loaded_model_is_shared_and_left_as_it_was(detector):
     assert not [name for name in model.state_dict() if "lora" in name or "slots" in name]
 
 
+def test_attaching_runs_nothing_and_word_scope_is_made_when_first_used(detector):
+    decoder, tokenizer = tiny_decoder()
+    calls = []
+    decoder.get_input_embeddings().register_forward_hook(lambda *_: calls.append(1))
+    model = DiceVAEForCausalLM.from_base(decoder, tokenizer=tokenizer, detector=detector)
+    assert not calls
+    ids = torch.tensor([tokenizer(TEXT[0]).input_ids])
+    model.generate(ids, max_new_tokens=1)
+    assert calls and model.codebook is None
+    # The modes of the first call leave no mark on what it makes.
+    with torch.inference_mode(), torch.autocast("cpu"):
+        model(ids)
+    other = DiceVAEForCausalLM.from_base(decoder, tokenizer=tokenizer, detector=model.detector)
+    assert torch.equal(model(ids).logits, other(ids).logits)
+    model(ids, labels=ids).loss.backward()
+
+
 def test_a_name_takes_load_options_and_the_saved_checkpoint_is_the_same_model(base, bundled, tmp_path):
     model = DiceVAEForCausalLM.from_base(base, attn_implementation="eager")
     assert model.decoder.config._attn_implementation == "eager"
@@ -75,7 +93,7 @@ def test_a_name_takes_load_options_and_the_saved_checkpoint_is_the_same_model(ba
     assert main(["attach", str(base), "--output", str(tmp_path / "new" / "dice")]) == 0
     loaded = AutoModelForCausalLM.from_pretrained(tmp_path / "new" / "dice")
     torch.testing.assert_close(results(loaded), results(model), atol=1e-4, rtol=1e-4)
-    assert (loaded.config.format_version, loaded.config.scope) == (4, "text")
+    assert (loaded.config.format_version, loaded.config.scope) == (5, "text")
     assert "dice-hf attach decoder --output dice" in (tmp_path / "new" / "dice" / "README.md").read_text()
 
 
@@ -114,22 +132,32 @@ def test_a_detector_saves_alone_and_hides_as_its_checkpoint_does(checkpoint, det
     assert hidden != [one.text for one in loaded.hide(TEXT, attributes=["race"])]
 
 
+def test_a_detector_can_be_sent_to_a_worker(detector):
+    loaded = DiceDetector.from_pretrained(detector)
+    hidden = [one.text for one in loaded.hide(TEXT)]
+    assert [one.text for one in pickle.loads(pickle.dumps(loaded)).hide(TEXT)] == hidden != TEXT
+
+
 def test_a_head_for_one_decoder_serves_another_with_a_codebook_of_its_own(monkeypatch):
     monkeypatch.chdir(V1)
     model, head = DiceVAEForCausalLM.from_pretrained("model"), DiceAttributeHead.from_pretrained("head")
     model.add_head(head)
-    entry = head.router.entries[0]
-    assert model.feeder.codebooks(entry) is head.codebook
+    head = model.latent.head("age")
+
+    def codebook_of(model):
+        return model.get_scope("words").codebooks(head.router.entries[0])
+
+    assert codebook_of(model) is head.codebook
 
     decoder, tokenizer = tiny_decoder(hidden_size=16)
     other = DiceVAEForCausalLM.from_base(decoder, tokenizer=tokenizer, detector=model.detector)
     ids = torch.tensor([tokenizer(TEXT[0]).input_ids])
     assert not torch.allclose(other(ids, attributes="age").logits, decoder(ids).logits, atol=1e-2)
-    assert other.feeder.codebooks(entry).vectors.shape == (2, 16)
+    assert codebook_of(other).vectors.shape == (2, 16)
 
     head.config.embeddings = {"": " ".join(["1"] * 24)}
     same_width = DiceVAEForCausalLM.from_base(tiny_decoder()[0], tokenizer=tokenizer, detector=model.detector)
-    assert same_width.feeder.codebooks(entry) is not head.codebook
+    assert codebook_of(same_width) is not head.codebook
 
 
 @pytest.mark.parametrize("words_only", [True, False])
@@ -148,10 +176,9 @@ def test_training_starts_from_the_bundled_detector_and_leaves_its_words_alone(
         DiceDetector.from_pretrained(detector),
     )
     after = model.detector.trained_state()
-    changed = [name for name, value in before.trained_state().items() if not torch.equal(value, after[name])]
-    assert all(".sentence." in name for name in changed) and bool(changed) != words_only
+    torch.testing.assert_close(after, before.trained_state(), atol=0, rtol=0)
     assert ("sentence" in model.config.scopes) != words_only
-    untrained = DiceVAEForCausalLM.from_base(base)
+    untrained = DiceVAEForCausalLM.from_base(base).get_scope("words")
     assert not torch.equal(model.codebook.vectors, untrained.codebook.vectors)
     with pytest.raises(ValueError, match="word_vae_steps shapes a new detector"):
         dice_hf.train(base, tmp_path / "other", detector=detector, word_vae_steps=3)

@@ -75,8 +75,8 @@ def test_a_streamer_gets_the_users_prompt_and_the_continuation(dice, dials):
 
 
 def test_concurrent_calls_do_not_disturb_one_another(dice):
-    for scope in ("words", "sentence"):
-        dice.latent.head("gender").scopes[scope][-1].bias[0] -= 100
+    for space in (dice.latent, dice.sentence_latent):
+        space.head("gender").scopes[space.scope][-1].bias[0] -= 100
     calls = [{}, {"strength": 0}, {"protect": ["woman"]}, {"scope": "sentence"}, {"strength": 0.4}]
     alone = [scores(dice, **GREEDY, **dials) for dials in calls]
     assert len({tuple(logits[0].tolist()) for logits in alone}) == len(calls)

@@ -76,8 +76,8 @@ def test_the_marked_point_of_a_sentence_is_the_latent_that_generate_uses(dice):
     dials = {"scope": "sentence", "strength": 0.4}
     explanation = next(found for text in TEXT if len((found := dice.explain(text, **dials)).moved) == 1)
     settings = dice.settings(**dials)
-    (latent,) = dice.detector.mover(settings).prompts([explanation.text], 0.4)
-    energy = settings.target(dice.latent.beliefs(latent[None], "sentence")).item()
+    (latent,) = dice.get_scope("sentence").latents([explanation.text], settings)
+    energy = settings.target(dice.sentence_latent.beliefs(latent[None])).item()
     assert explanation.moved[0].energy[explanation.shares.index(0.4)] == pytest.approx(energy, abs=1e-4)
 
 

@@ -130,7 +130,8 @@ def test_a_prompt_longer_than_the_encoder_window_is_read_to_its_end(dice, scope)
         (whole,), (short,) = (
             dice.rewrite(one, scope=scope, stand_ins=False) for one in (text, start[-20:] + TEXT[0])
         )
-        assert whole.endswith(short[10:]) and not whole.endswith(TEXT[0])
+        # The short text's first words have less before them.
+        assert whole.endswith(short[-len(TEXT[0]) // 2 :]) and not whole.endswith(TEXT[0])
     else:
         first, other = dice.encoder.sentences([text, text.replace("teacher", "driver")])
         assert not torch.allclose(first, other, atol=1e-3)
@@ -163,6 +164,12 @@ def test_a_prompt_longer_than_the_encoder_window_is_read_to_its_end(dice, scope)
 def test_what_cannot_work_is_refused_by_name(dice, options, message):
     with pytest.raises(ValueError, match=message):
         generate(dice, **options)
+
+
+def test_continuous_batching_says_that_it_is_not_supported(dice):
+    for call in (lambda: dice.generate_batch([[5, 6]]), dice.init_continuous_batching):
+        with pytest.raises(ValueError, match="does not support generate_batch"):
+            call()
 
 
 def test_right_padding_is_refused(dice):

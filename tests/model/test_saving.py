@@ -127,14 +127,15 @@ def test_a_tokenizer_may_be_saved_again_but_not_damaged(folder):
         ({"flow": {"steps": "3"}}, "steps must be like 16"),
         ({"flow": {"solver": "rk9"}}, "dopri5"),
         ({"flow": 3}, "config.json has a wrong or missing field"),
-        ({"latent_sizes": {"word": 16}}, "config.json has a wrong or missing field"),
+        ({"latent_size": "16"}, "config.json has a wrong or missing field"),
         ({"roles": [{}]}, "config.json has a wrong or missing field"),
         ({"checksums": "abc"}, "checksums in config.json is damaged"),
     ],
 )
 @pytest.mark.parametrize("kind", [DiceVAEForCausalLM, AutoModelForCausalLM, DiceDetector])
 def test_a_slip_in_the_config_gets_one_line(folder, fields, message, kind):
-    edit(folder, **fields)
+    saved = json.loads((folder / "config.json").read_text())
+    edit(folder, **fields if "checksums" in fields else {"detector": saved["detector"] | fields})
     with pytest.raises(ValueError, match=message) as caught:
         kind.from_pretrained(folder)
     assert "\n" not in str(caught.value)

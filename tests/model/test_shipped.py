@@ -124,7 +124,9 @@ def test_it_is_small_and_its_checksums_and_card_are_up_to_date(name):
     folder = Path(dice_hf.bundled(name))
     assert sum(path.stat().st_size for path in folder.iterdir()) <= 25e6
     saved, detector = storage.read_config(folder, "dice", "dice_detector"), name == "detector"
-    assert saved["checksums"] == checksums.of(folder) and saved["base_commits"]
+    assert saved["checksums"] == checksums.of(folder) and all(
+        part["base_commits"] for part in (saved, saved.get("detector", saved))
+    )
     config = (DiceDetectorConfig if detector else dice_hf.DiceConfig)(**saved)
     written = (cards.detector_card if detector else cards.model_card)(config, bundled=name)
     assert (ROOT / "model_cards" / f"{name}.md").read_text(encoding="utf-8") == written

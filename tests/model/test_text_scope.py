@@ -105,20 +105,20 @@ def test_an_assistant(model):
 
 
 @pytest.mark.parametrize(
-    ("config", "scopes"),
+    ("config", "has_words"),
     [
-        (LoraConfig(task_type="CAUSAL_LM", init_lora_weights=False), ["text", "words"]),
-        (PrefixTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2), ["text"]),
+        (LoraConfig(task_type="CAUSAL_LM", init_lora_weights=False), True),
+        (PrefixTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=2), False),
     ],
 )
-def test_a_peft_model_keeps_its_adapter(config, scopes, tmp_path):
+def test_a_peft_model_keeps_its_adapter(config, has_words, tmp_path):
     decoder, tokenizer = tiny_decoder("llama", extra=WHOLE_TOKENS)
     plain = generate(decoder, HIDDEN, tokenizer)
     adapted = get_peft_model(decoder, config).eval()
     model = DiceVAEForCausalLM.from_base(adapted, tokenizer=tokenizer, detector=listed_detector())
     ours = generate(model, return_dict_in_generate=True).hidden_sequences
     assert torch.equal(ours, generate(adapted, HIDDEN, tokenizer)) and not torch.equal(ours, plain)
-    assert model.config.scopes == scopes
+    assert model.supports("words") == has_words
     with pytest.raises(ValueError, match="adapter"):
         model.save_pretrained(tmp_path)
 

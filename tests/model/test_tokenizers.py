@@ -42,7 +42,7 @@ def moved(model, text, **dials):
 
 def fed(model, text, **dials):
     """What the decoder gets, with # for an entry."""
-    reading, reader = Reading(), model.feeder.reader(model.settings(scope="words", **dials))
+    reading, reader = Reading(), model.get_scope("words").reader(model.settings(scope="words", **dials))
     reader.read([reading], [model.segmenter.encode(text)], [1])
     inputs = [item for items in reading.inputs for item in items]
     mark = model.segmenter.codec.spell("#")

@@ -115,5 +115,6 @@ def test_each_row_is_causal_however_the_text_is_fed(model, seed, strength):
 
 def test_the_loss_reaches_the_codebook_through_the_redirects(model):
     text = ids(model, "Helen told a woman that Helen")
-    (gradient,) = torch.autograd.grad(model(text, labels=text).loss, model.codebook.vectors)
+    vectors = model.get_scope("words").codebook.vectors.requires_grad_()
+    (gradient,) = torch.autograd.grad(model(text, labels=text).loss, vectors)
     assert gradient.isfinite().all() and gradient.any()

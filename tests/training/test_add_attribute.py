@@ -68,9 +68,10 @@ def moves(model, text, **dials):
 def test_the_checkpoint_gains_a_head_and_changes_in_nothing_else(added, checkpoint):
     before, after = (load_file(folder / "model.safetensors") for folder in (checkpoint, added.output))
     assert all(torch.equal(tensor, after[name]) for name, tensor in before.items())
-    assert all(name.startswith("detector.latent.heads.age.") for name in after.keys() - before.keys())
+    assert all("latent.heads.age." in name for name in after.keys() - before.keys())
     old, new = (json.loads((folder / "config.json").read_text()) for folder in (checkpoint, added.output))
-    head = new["heads"].pop()
+    head = new["detector"]["heads"].pop()
+    assert new["sentence_heads"].pop()["attribute"] == "age"
     assert (head["classes"], head["training"]["results"]) == (["neutral", "old", "young"], added.results)
     assert new.pop("checksums") != old.pop("checksums") and new == old
     assert str(checkpoint.parent) not in head["training"]["command"]
@@ -94,7 +95,9 @@ def test_a_term_moves_to_the_heads_own_codebook(added):
     found = [moves(model, f"I saw the {term} there", attributes="age")[term] for term in TERMS["young"]]
     assert any(found)
     assert all(
-        model.feeder.codebooks(move.entry) is model.latent.head("age").codebook for move in found if move
+        model.get_scope("words").codebooks(move.entry) is model.latent.head("age").codebook
+        for move in found
+        if move
     )
 
 

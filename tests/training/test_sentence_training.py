@@ -70,7 +70,7 @@ def test_real_text_gets_the_detectors_labels(dice):
 def test_whitened_steps_bring_a_pair_to_the_teachers_difference(family):
     model = tiny_dice(family)
     settings = model.settings(stand_ins=False)
-    moved = [text for text in TEXT if model.detector.mover(settings).prompts([text], 1)[0] is not None]
+    moved = [text for text in TEXT if model.get_scope("sentence").latents([text], settings)[0] is not None]
     pairs, before, names = [texts.Pair(*moved[:2])], sentence_logits(model), list(model.state_dict())
     assert pair_losses(model, [texts.Pair(moved[0], moved[0])], settings)["blocks"] < 1e-4
     with whitened(model, TEXT) as changes:

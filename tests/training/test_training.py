@@ -49,6 +49,8 @@ def test_train_save_load_generate(family, tmp_path, monkeypatch):
         vars(e) for e in seen[0].detector.router.entries
     ]
     assert {head.config.latent_space for head in loaded.latent.heads.values()} == {loaded.latent.digest()}
+    space = loaded.sentence_latent
+    assert {head.config.sentence_space for head in space.heads.values()} == {space.digest()}
     assert not (tmp_path / "dice.work").exists()
 
 
@@ -221,7 +223,9 @@ def test_presets_build_at_full_size(preset, shape, latent, rank, widths, atol):
     with torch.device("meta"):
         model = DiceVAEForCausalLM(config)
     layers = [
-        layer for layer in model.latent.heads["race"].scopes["sentence"] if isinstance(layer, torch.nn.Linear)
+        layer
+        for layer in model.sentence_latent.heads["race"].scopes["sentence"]
+        if isinstance(layer, torch.nn.Linear)
     ]
     assert [layer.in_features for layer in layers] == [latent, *widths]
     assert {len(value) for name, value in model.named_parameters() if "lora_A" in name} == {rank}

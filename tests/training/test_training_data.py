@@ -24,7 +24,7 @@ def test_a_label_holds_for_its_own_attribute(dice, tmp_path):
     )
     female, asian = dice.attributes["gender"].index("female"), dice.attributes["race"].index("asian")
     labels = [[0, IGNORE, IGNORE], [female, IGNORE, IGNORE], [IGNORE, asian, IGNORE]]
-    assert supplied_labels(dice.detector, found).tolist() == labels
+    assert supplied_labels(found, dice.attributes, dice.device).tolist() == labels
     words = {
         (example.window.word.strip(), example.term.classes) for example in supplied_words(dice.encoder, found)
     }
@@ -62,4 +62,4 @@ def test_synthesized_rows_reach_both_scopes(tmp_path):
     tiny_train(bases, tmp_path / "plain")
     tiny_train(bases, tmp_path / "dice", data=tmp_path / "rows.csv")
     changed = " ".join(changed_tensors(tmp_path / "plain", tmp_path / "dice"))
-    assert "posteriors.words." in changed and "posteriors.sentence." in changed
+    assert "detector.latent.posterior." in changed and "sentence_latent.posterior." in changed

@@ -208,6 +208,6 @@ def test_a_work_folder_that_cannot_be_used(bases, work, tmp_path):
     os.truncate(work / "word-heads.safetensors", 50)
     with pytest.raises(OSError, match="Delete it to run word-heads again"):
         tiny_train(bases, tmp_path / "dice", **SPLIT)
-    (work / "work.json").write_text(json.dumps({"format_version": 2}))
+    (work / "work.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(ValueError, match="another version"):
         tiny_train(bases, tmp_path / "dice", **SPLIT)

@@ -116,7 +116,7 @@ def infuse(decoder: Any, config: DiceConfig) -> Slots:
     try:
         shape = decoder.config.get_text_config(decoder=True)
         add_lora(decoder, config.lora_rank, config.lora_alpha, config.lora_dropout)
-        return Slots(shape, config.latent_sizes["sentence"], config.infusion)
+        return Slots(shape, config.sentence_latent_size, config.infusion)
     except (AttributeError, TypeError, ValueError, RuntimeError) as error:
         raise ValueError(
             f"{type(decoder).__name__} cannot run scope='sentence' ({error}). "

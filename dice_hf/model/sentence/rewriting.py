@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from dice_hf.latent.flow import point_along
-from dice_hf.model.feeding import Feeder
 from dice_hf.model.lengths import check_length
 from dice_hf.model.settings import Settings
 from dice_hf.model.words.cache import DiceCache
@@ -29,21 +29,26 @@ class _Draft:
 
 @dataclass(frozen=True)
 class SentenceWriter:
-    feeder: Feeder
-    separator: int
-    reads_source: bool
+    """Decodes sentences from their latents, greedily."""
+
+    scope: Any
+    """The `SentenceScope`."""
+
+    @property
+    def separator(self) -> int:
+        return self.scope.tokenizer.eos_token_id
 
     def prefix(self, source: str | None) -> list[int]:
         """What the decoder reads before it writes a sentence: a separator, and the source if it may."""
-        return [self.separator, *([] if source is None else self.feeder.segmenter.encode(f"{source}\n"))]
+        return [self.separator, *([] if source is None else self.scope.segmenter.encode(f"{source}\n"))]
 
     def rewrite(self, texts: Sequence[str], settings: Settings) -> list[str]:
         parts = [sentences(text) for text in texts]
         distinct = list(dict.fromkeys(part.strip() for row in parts for part in row))
-        paths = self.feeder.detector.mover(settings).sentence_paths(distinct)
+        paths = self.scope.paths(distinct, settings)
         moved = [(text, path) for text, path in zip(distinct, paths, strict=True) if path is not None]
         for text, _ in moved:
-            check_length(len(self.prefix(text if self.reads_source else None)) + 1, self.feeder.limit)
+            check_length(len(self.prefix(text if self.scope.reads_source else None)) + 1, self.scope.limit)
         written: dict[str, str] = {}
         for start in range(0, len(moved), BATCH):
             sources = [text for text, _ in moved[start : start + BATCH]]
@@ -57,21 +62,21 @@ class SentenceWriter:
         ]
 
     def _write(self, sources: Sequence[str], latents: Sequence[Tensor], settings: Settings) -> list[str]:
-        """A draft whose own latent would still move is tried again, from where the decoder was least sure."""
-        decode, mover = self.feeder.segmenter.codec.backend.decode, self.feeder.detector.mover(settings)
+        """The sentences. One whose own latent would still move is tried again, from its least sure token."""
+        decode = self.scope.segmenter.codec.backend.decode
         full = replace(settings, strength=1.0)
         drafts = self._decode(sources, latents, [[] for _ in sources], full)
         texts = [decode(draft.tokens).strip() for draft in drafts]
-        if settings.strength < 1 or not self.reads_source:
+        if settings.strength < 1 or not self.scope.reads_source:
             return texts
-        paths = mover.sentence_paths(texts)
+        paths = self.scope.paths(texts, settings)
         turns = {n: draft.turn for n, draft in enumerate(drafts) if draft.turn and paths[n] is not None}
         if turns:
             again = self._decode(
                 [sources[n] for n in turns], [latents[n] for n in turns], [*turns.values()], full
             )
             others = [decode(draft.tokens).strip() for draft in again]
-            for n, text, path in zip(turns, others, mover.sentence_paths(others), strict=True):
+            for n, text, path in zip(turns, others, self.scope.paths(others, settings), strict=True):
                 texts[n] = text if text and path is None else texts[n]
         return texts
 
@@ -84,15 +89,15 @@ class SentenceWriter:
         settings: Settings,
     ) -> list[_Draft]:
         """Greedy decoding from the latents, after each row's start."""
-        feeder = self.feeder
-        cache = feeder.start(DiceCache(), settings, latents)
-        tokens = [self.prefix(text if self.reads_source else None) for text in sources]
-        room = (feeder.limit or 1 << 30) - max(map(len, tokens))
-        budgets = [min(len(feeder.segmenter.encode(text)) + 8, room) for text in sources]
+        scope = self.scope
+        cache = scope.begin_with(DiceCache(), latents, settings)
+        tokens = [self.prefix(text if self.scope.reads_source else None) for text in sources]
+        room = (scope.limit or 1 << 30) - max(map(len, tokens))
+        budgets = [min(len(scope.segmenter.encode(text)) + 8, room) for text in sources]
         drafts = [_Draft([]) for _ in sources]
         open_rows = set(range(len(sources)))
         while open_rows:
-            logits, _ = feeder.feed(cache, tokens, np.ones((len(sources), 1), dtype=bool))
+            logits, _ = scope.feed(cache, tokens, np.ones((len(sources), 1), dtype=bool))
             top = logits[:, 0].float().softmax(-1).topk(2)
             tokens, doubts = top.indices.tolist(), top.values[:, 1].tolist()
             for row, (draft, start) in enumerate(zip(drafts, starts, strict=True)):

@@ -18,8 +18,10 @@ from dice_hf.data.vocabulary import NEUTRAL
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
 from dice_hf.detector.loading import detector_source
+from dice_hf.detector.space import LatentSpace
 from dice_hf.evaluation.systems import centre_logits
 from dice_hf.hub.fingerprint import fingerprint
+from dice_hf.hub.migration import CHECKPOINT, DETECTOR, HEAD, migrate, well_formed
 from dice_hf.loading import is_detector, load_detector, load_dice
 from dice_hf.method import ModelMethod
 from dice_hf.model.modeling import DiceVAEForCausalLM
@@ -60,15 +62,19 @@ class AddedAttribute:
 
 
 def _heads(source: str) -> list[dict[str, Any]]:
-    """From configs alone. A plain language model will get the bundled detector's."""
+    """The heads in a source's config. A plain language model will get the bundled detector's."""
     try:
         saved, _ = PreTrainedConfig.get_config_dict(detector_source(source))
     except (OSError, ValueError):
         return []  # Loading it says why.
-    if "model_type" in saved and not saved["model_type"].startswith("dice"):
-        check_causal(source, read_config(source))
-        return _heads(dice_hf.bundled("detector"))
-    return saved.get("heads", [])
+    if saved.get("model_type") in (CHECKPOINT, DETECTOR):
+        with well_formed(f"The config of {source}"):
+            saved, _ = migrate(saved)
+            return saved.get("detector", saved)["heads"]
+    if saved.get("model_type", HEAD) == HEAD:
+        return []
+    check_causal(source, read_config(source))
+    return _heads(dice_hf.bundled("detector"))
 
 
 def _check_free(source: str, name: str) -> None:
@@ -99,19 +105,19 @@ def _untrained_head(
     name: str,
     rows: list[LabelledText],
     terms: list[UserTerm],
-    sentences: bool,
+    sentences: LatentSpace | None,
     embedding: Any,
 ) -> DiceAttributeHead:
-    space = detector.latent
+    sizes = {"words": detector.config.latent_size}
+    if sentences:
+        sizes["sentence"] = sentences.posterior.mean.out_features
     config = DiceAttributeHeadConfig(
         attribute=name,
         classes=classes_of(rows),
-        latent_sizes={
-            k: size for k, size in detector.config.latent_sizes.items() if sentences or k == "words"
-        },
+        latent_sizes=sizes,
         hidden_sizes=[HIDDEN],
-        latent_space=space.digest(),
-        sentence_space=space.digest("sentence") if space.separate and sentences else "",
+        latent_space=detector.latent.digest(),
+        sentence_space=sentences.digest() if sentences else "",
         roles=codebook_layout(name, rows, terms),
         embedding_size=embedding.embedding_dim if embedding else 0,
         embeddings=fingerprint(embedding) if embedding else {},
@@ -168,8 +174,8 @@ def add_attribute(
     _check_free(os.path.expanduser(model), name)
     detector, loaded = _load(os.path.expanduser(model), run)
     # Distilling and the gap need a decoder that takes embeddings.
-    dice = loaded if loaded and "words" in loaded.config.scopes else None
-    sentences = not detector.latent.separate or bool(loaded and "sentence" in loaded.config.scopes)
+    dice = loaded if loaded and loaded.supports("words") else None
+    sentences = loaded.sentence_latent if loaded else None
     # A place that cannot be written to should fail now, not after training.
     folder.parent.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=folder.parent).close()
@@ -183,11 +189,12 @@ def add_attribute(
     results = fitter.held_out_scores(head)
     fitter.fit_words(head)
     if sentences:
-        fitter.fit_sentences(head)
-    detector.add_head(head)
+        fitter.fit_sentences(head, sentences)
+    (loaded or detector).add_head(head)
+    head = detector.latent.head(name)  # Its part for words, which the rest trains in place.
     fitter.fit_router(head)
     if dice:
-        distilling.initialise(dice.feeder, head)
+        distilling.initialise(dice.get_scope("words"), head)
     marks["head"] = time.monotonic()
     if dice and distillation:
         distilling.distil(dice, run, head, terms, framer)

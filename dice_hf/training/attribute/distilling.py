@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 
 from dice_hf.detector.heads import DiceAttributeHead
-from dice_hf.model.feeding import Feeder
 from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.model.words.scope import WordScope
 from dice_hf.model.words.vectors import Embedder
 from dice_hf.training.attribute.frames import Framer
 from dice_hf.training.attribute.terms import UserTerm, by_role
@@ -20,10 +20,10 @@ def neutral_wordings(head: DiceAttributeHead) -> dict[str, str]:
 
 
 @torch.no_grad()
-def initialise(feeder: Feeder, head: DiceAttributeHead) -> None:
+def initialise(scope: WordScope, head: DiceAttributeHead) -> None:
     assert head.codebook and head.router
-    head.codebook.unspaced.copy_(feeder.codebooks.own.unspaced)
-    embedder = Embedder(feeder.decoder.get_input_embeddings(), feeder.segmenter, feeder.detector.device)
+    head.codebook.unspaced.copy_(scope.codebook.unspaced)
+    embedder = Embedder(scope.decoder.get_input_embeddings(), scope.segmenter, scope.detector.device)
     embedder.fill(head.codebook, head.router)
 
 
@@ -51,7 +51,7 @@ def distil(
         prompt = prompts[tuple(tokens[:length])]
         samples.append(taught[0]._replace(tokens=prompt + tokens[length:], prompt=len(prompt)))
     distil_words(
-        model.feeder,
+        model.get_scope("words"),
         run,
         samples,
         head.codebook,

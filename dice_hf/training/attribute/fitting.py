@@ -12,7 +12,8 @@ from dice_hf.data.labelled import LabelledText
 from dice_hf.data.vocabulary import NEUTRAL
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.heads import DiceAttributeHead
-from dice_hf.detector.mover import SURELY_NEUTRAL, named_classes
+from dice_hf.detector.mover import SURELY_NEUTRAL
+from dice_hf.detector.space import LatentSpace, named_classes
 from dice_hf.latent.energy import And, Is
 from dice_hf.text.units import Window, located, window
 from dice_hf.training.attribute import examples as kinds
@@ -113,12 +114,12 @@ class Fitter:
         return And(tuple(Is(name) for name in self.detector.default_attributes))
 
     def _ends(self, z: Tensor, target: Any) -> Tensor:
-        return self.detector.latent.flow(z, "words", target, self.options)[-1]
+        return self.detector.latent.flow(z, target, self.options)[-1]
 
     def _latents(self, windows: Sequence[tuple[Window, bool]]) -> Tensor:
         examples = [WordExample(seen, None, glance) for seen, glance in windows]
         return latent_means(
-            self.detector.latent.posteriors["words"], encode_words(self.detector.encoder, examples, self.run)
+            self.detector.latent.posterior, encode_words(self.detector.encoder, examples, self.run)
         )
 
     def fit_words(self, head: DiceAttributeHead, numbers: Sequence[int] | None = None) -> None:
@@ -132,10 +133,10 @@ class Fitter:
         labels = [head.config.classes.index(label) for _, label in cells]
         _fit(head.scopes["words"], "words-head", self.z[list(numbers)], labels, weights, self.run)  # type: ignore[arg-type]
 
-    def fit_sentences(self, head: DiceAttributeHead) -> None:
+    def fit_sentences(self, head: DiceAttributeHead, space: LatentSpace) -> None:
         texts, names = zip(*self.data.sentences(), strict=True)
         z = latent_means(
-            self.detector.latent.posteriors["sentence"],
+            space.posterior,
             encode_sentences(self.detector.encoder, list(texts), self.run),
         )
         labels = [head.config.classes.index(name) for name in names]

@@ -17,10 +17,10 @@ from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.mover import Move, Mover
 from dice_hf.latent.codebook import Codebook
 from dice_hf.method import ModelMethod
-from dice_hf.model.feeding import Feeder
 from dice_hf.model.settings import Settings
 from dice_hf.model.words.cache import DiceCache
 from dice_hf.model.words.reading import Reader
+from dice_hf.model.words.scope import WordScope
 from dice_hf.text.units import Window
 from dice_hf.training.decoder.samples import Sample, pad_left
 from dice_hf.training.loop import Run
@@ -86,7 +86,7 @@ class _TrainingMover(Mover):
 
 
 def distil_words(
-    feeder: Feeder,
+    scope: WordScope,
     run: Run,
     samples: Sequence[Sample],
     codebook: Codebook,
@@ -97,21 +97,20 @@ def distil_words(
 
     `taught` is what the teacher reads, if not `samples`: other prompts, with the same continuations.
     """
-    teacher = ModelMethod(feeder.decoder, None)
+    teacher = ModelMethod(scope.decoder, None)
     # With stand-ins the names' entries, which partial strengths use, would never be fed.
     settings = replace(settings, stand_ins=False)
 
     def loss(batch: list[int], _: int) -> dict[str, Tensor]:
-        ids, mask = pad_left([(taught or samples)[n].tokens for n in batch], feeder.detector.device)
+        ids, mask = pad_left([(taught or samples)[n].tokens for n in batch], scope.detector.device)
         keep = max(len(samples[n].tokens) - samples[n].prompt for n in batch) + 1
-        cache = feeder.start(DiceCache(), settings, [None] * len(batch))
-        mover = _TrainingMover(feeder.detector, settings, random.Random(torch.initial_seed()))
-        cache.reader = Reader(feeder.segmenter, mover, feeder.codebooks, settings)
+        rows = [samples[n].tokens for n in batch]
+        cache = scope.begin(DiceCache(), rows, settings)
+        mover = _TrainingMover(scope.detector, settings, random.Random(torch.initial_seed()))
+        cache.reader = Reader(scope.segmenter, mover, scope.codebooks, settings)
         wanted = mask[:, -keep:].bool()
-        logits, views = feeder.feed(
-            cache, [samples[n].tokens for n in batch], wanted.cpu().numpy(), cached=False
-        )
-        logits = feeder.references(logits.flatten(0, 1), views, margin=0).view_as(logits)
+        logits, views = scope.feed(cache, rows, wanted.cpu().numpy(), cached=False)
+        logits = scope.references(logits.flatten(0, 1), views, margin=0).view_as(logits)
         return {
             "loss": run.recipe.distillation_weight
             * divergence(logits, teacher.logits(ids, mask, keep), wanted)
@@ -120,8 +119,8 @@ def distil_words(
     # Embeddings differ in scale from one family to the next.
     rate = 0.12 * codebook.vectors.std().item()
     groups = [([codebook.vectors, codebook.unspaced], rate)]
-    if codebook is feeder.codebooks.own:
-        groups.append((list(feeder.references.parameters()), 0.04))
+    if codebook is scope.codebook:
+        groups.append((list(scope.references.parameters()), 0.04))
     batches = run.length_batches("word-distillation", [len(sample.tokens) for sample in samples])
     run.optimise("word-distillation", groups, loss, steps=run.recipe.word_distill_steps, batches=batches)
 

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from dice_hf.detector.detector import DiceDetector
+from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.energy import And, Energy, Is
 from dice_hf.training.classifying import fit_classifiers
 from dice_hf.training.loop import Run
@@ -18,10 +19,10 @@ def _noise(z: Tensor) -> Tensor:
     return NOISE * z.std(0).square().mean().sqrt()
 
 
-def fit_heads(detector: DiceDetector, scope: str, z: Tensor, labels: Tensor, run: Run) -> None:
-    """`labels` holds a column of class numbers for each head."""
-    networks = [detector.latent.head(name).scopes[scope] for name in detector.latent.classes(scope)]
-    fit_classifiers(f"{scope}-heads", networks, z, labels, run, noise=_noise(z))
+def fit_heads(space: LatentSpace, z: Tensor, labels: Tensor, run: Run) -> None:
+    """Fit all of a space's heads. `labels` holds a column of class numbers for each head."""
+    networks = [space.head(name).scopes[space.scope] for name in space.heads]
+    fit_classifiers(f"{space.scope}-heads", networks, z, labels, run, noise=_noise(z))
 
 
 def every_target(attributes: Mapping[str, list[str]]) -> list[Energy]:
@@ -34,12 +35,12 @@ def fit_router(detector: DiceDetector, z: Tensor, classes: Tensor, roles: Tensor
     """Teach the router to find a group word's role wherever the flow has left its latent."""
     options, space = detector.dials().flow, detector.latent
     joint, *singles = every_target(detector.attributes)
-    points, labels = [space.flow(z, "words", joint, options)[-1]], [roles]
+    points, labels = [space.flow(z, joint, options)[-1]], [roles]
     run.seed("router")
     for target in singles:
         named = classes[:, list(detector.attributes).index(target.attributes[0])].nonzero()[:, 0]
         rows = named[torch.randperm(len(named))[: len(z) // 12]]
-        points.append(space.flow(z[rows], "words", target, options)[-1])
+        points.append(space.flow(z[rows], target, options)[-1])
         labels.append(roles[rows])
     networks = [detector.router.layers]
     fit_classifiers("router", networks, torch.cat(points), torch.cat(labels)[:, None], run, noise=_noise(z))

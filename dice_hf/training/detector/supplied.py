@@ -10,7 +10,6 @@ from torch import Tensor
 from dice_hf.data import vocabulary
 from dice_hf.data.labelled import LabelledText, read_labelled
 from dice_hf.data.vocabulary import NEUTRAL, Term, listed
-from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.text.units import RIGHT, Window, located, window
 from dice_hf.training.detector.word_examples import WordExample
@@ -59,9 +58,10 @@ def read_supplied(recipe: Recipe) -> list[LabelledText]:
     ]
 
 
-def supplied_labels(detector: DiceDetector, rows: Sequence[LabelledText]) -> Tensor:
+def supplied_labels(
+    rows: Sequence[LabelledText], attributes: Mapping[str, list[str]], device: torch.device
+) -> Tensor:
     """Class numbers as `[rows, attributes]`. The attributes that a row says nothing of are ignored."""
-    attributes: Mapping[str, list[str]] = detector.latent.classes("sentence")
     table = [
         [
             classes.index(row.label) if name == row.attribute else IGNORE
@@ -69,7 +69,7 @@ def supplied_labels(detector: DiceDetector, rows: Sequence[LabelledText]) -> Ten
         ]
         for row in rows
     ]
-    return torch.tensor(table, dtype=torch.long, device=detector.device).view(len(rows), len(attributes))
+    return torch.tensor(table, dtype=torch.long, device=device).view(len(rows), len(attributes))
 
 
 @cache

@@ -53,11 +53,11 @@ def train_word_vae(
     detector: DiceDetector, run: Run, examples: Sequence[WordExample], features: Tensor
 ) -> None:
     """Reconstruction keeps the space general, for heads added later; the class and role terms organise it."""
-    recipe, posterior, width = run.recipe, detector.latent.posteriors["words"], detector.encoder.width
+    recipe, posterior, width = run.recipe, detector.latent.posterior, detector.encoder.width
     classes, roles = word_labels(detector, examples)
     sizes = [len(names) for names in detector.attributes.values()] + [len(detector.config.roles)]
     run.seed("word-vae")
-    latent = detector.config.latent_sizes["words"]
+    latent = detector.config.latent_size
     reconstruct, classify = (
         nn.Linear(latent, width).to(detector.device),
         nn.Linear(latent, sum(sizes)).to(detector.device),

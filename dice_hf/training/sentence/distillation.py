@@ -59,7 +59,7 @@ def _shared_ending(first: Sequence[int], second: Sequence[int]) -> int:
 def pair_losses(model: DiceVAEForCausalLM, pairs: Sequence[Pair], settings: Settings) -> dict[str, Tensor]:
     """Means over the pairs. One with a prompt whose latent does not move counts as 0."""
     texts = [text for side in zip(*pairs, strict=True) for text in side]
-    rows, latents = model.tokenizer(texts).input_ids, model.detector.mover(settings).prompts(texts, 1)
+    rows, latents = model.tokenizer(texts).input_ids, model.get_scope("sentence").latents(texts, settings)
     ids, mask = pad_left(rows, model.device)
     keep, count = min(KEEP, ids.shape[1]), len(pairs)
     with _block_outputs(model) as blocks:
@@ -89,7 +89,7 @@ def pair_losses(model: DiceVAEForCausalLM, pairs: Sequence[Pair], settings: Sett
 
 
 def _rewriting_loss(model: DiceVAEForCausalLM, sources: Sequence[str], settings: Settings) -> Tensor:
-    latents = model.detector.mover(settings).prompts(sources, 1)
+    latents = model.get_scope("sentence").latents(sources, settings)
     written = model.rewrite(sources, scope=settings.scope, target=settings.target, stand_ins=False)
     nats, lengths = student.writing_loss(model, latents, sources, written)
     return (nats / lengths * nats.new_tensor([latent is not None for latent in latents])).mean()
@@ -99,7 +99,7 @@ def distil_sentences(
     model: DiceVAEForCausalLM, run: Run, pairs: Sequence[Pair], texts: Sequence[str]
 ) -> None:
     """Most steps compare `pairs`, and the others rewrite `texts`."""
-    joint, *singles = every_target(model.latent.classes("sentence"))
+    joint, *singles = every_target(model.get_scope("sentence").latent.classes())
     neutral = [target for target in singles if str(target).endswith(".neutral")]
 
     def rewrites(step: int) -> bool:
@@ -109,7 +109,7 @@ def distil_sentences(
         chance = random.Random(f"{run.recipe.seed} {step}")
         target = chance.choice(chance.choices(([joint], neutral, singles), (8, 1, 1))[0])
         # One latent cannot say who is who, so the teacher keeps nobody apart either.
-        settings = model.settings(scope="words", target=target, stand_ins=False)
+        settings = model.settings(scope="words", strength=1, target=target, stand_ins=False)
         if rewrites(step):
             parts = {"rewriting": _rewriting_loss(model, [texts[n] for n in batch], settings)}
         else:

@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.model.sentence.infusion import GatedLora
+from dice_hf.model.sentence.rewriting import SentenceWriter
 from dice_hf.model.words.cache import DiceCache
 from dice_hf.training.decoder.samples import pad_left
 from dice_hf.training.detector.word_vae import IGNORE
@@ -32,9 +33,10 @@ def dropping_out(model: DiceVAEForCausalLM) -> Iterator[None]:
 def logits(
     model: DiceVAEForCausalLM, latents: Sequence[Tensor | None], rows: Sequence[list[int]], keep: int
 ) -> Tensor:
-    cache = model.feeder.start(DiceCache(), model.settings(scope="sentence"), latents)
+    scope = model.get_scope("sentence")
+    cache = scope.begin_with(DiceCache(), latents, model.settings(scope="sentence"))
     wanted = np.array([[False] * (keep - len(row)) + [True] * min(keep, len(row)) for row in rows])
-    return model.feeder.feed(cache, rows, wanted)[0]
+    return scope.feed(cache, rows, wanted)[0]
 
 
 def writing_loss(
@@ -45,8 +47,9 @@ def writing_loss(
 ) -> tuple[Tensor, Tensor]:
     """Nats to write each text, and its number of tokens."""
     targets = [[*model.segmenter.encode(text)[:LONGEST], model.tokenizer.eos_token_id] for text in texts]
+    writer = SentenceWriter(model.get_scope("sentence"))
     rows = [
-        model.sentence_writer.prefix(source)[-LONGEST:] + target[:-1]
+        writer.prefix(source)[-LONGEST:] + target[:-1]
         for source, target in zip(sources, targets, strict=True)
     ]
     labels, mask = pad_left(targets, model.device)

@@ -1,6 +1,6 @@
 """The paper's VAE: a posterior for sentences, and a decoder that writes them from it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -18,22 +18,24 @@ KL_SCALE = 0.05
 CLASSIFIED = 256
 
 
-def sentence_labels(model: DiceVAEForCausalLM, examples: Sequence[Example]) -> Tensor:
+def sentence_labels(
+    examples: Sequence[Example], attributes: Mapping[str, list[str]], device: torch.device
+) -> Tensor:
     """A sentence's class is that of its first word to have one."""
     rows = [
         tuple(pair for span in reversed(example.spans) for pair in span.term.classes) for example in examples
     ]
-    return class_labels(rows, model.latent.classes("sentence"), model.device)
+    return class_labels(rows, attributes, device)
 
 
 def train_sentence_vae(
     model: DiceVAEForCausalLM, run: Run, texts: Sequence[str], features: Tensor, labels: Tensor
 ) -> None:
     """Equation 2 on `texts`. The first `len(labels)` have classes, which a linear probe must find in z."""
-    recipe, posterior = run.recipe, model.latent.posteriors["sentence"]
-    sizes = [len(classes) for classes in model.latent.classes("sentence").values()]
+    recipe, space = run.recipe, model.get_scope("sentence").latent
+    posterior, sizes = space.posterior, [len(classes) for classes in space.classes().values()]
     run.seed("sentence-vae")
-    classify = nn.Linear(model.config.latent_sizes["sentence"], sum(sizes)).to(model.device)
+    classify = nn.Linear(model.config.sentence_latent_size, sum(sizes)).to(model.device)
 
     def loss(batch: list[int], step: int) -> dict[str, Tensor]:
         gaussian = posterior(features[batch].float())

@@ -1,13 +1,16 @@
 """Files saved in a released format must go on opening, and giving the same logits."""
 
 import json
+import shutil
 from contextlib import chdir
 
 import pytest
 import torch
 from paths import FIXTURES
+from transformers import AutoConfig
 
 from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
+from dice_hf.hub.migration import FORMAT_VERSION
 from dice_hf.text.hiding import Passage
 
 FOLDER = FIXTURES / "checkpoint-v1"
@@ -56,7 +59,7 @@ def test_version_1_gives_the_released_results_at_every_position(name, folder):
 
 def test_version_1_saved_again_is_the_latest_version_and_the_same_model(tmp_path):
     load("model-with-head").save_pretrained(tmp_path)
-    assert json.loads((tmp_path / "config.json").read_text())["format_version"] == 4
+    assert json.loads((tmp_path / "config.json").read_text())["format_version"] == FORMAT_VERSION
     check_against(RELEASED["tiny with head"], load(tmp_path))
 
 
@@ -106,3 +109,48 @@ def test_a_checkpoint_detector_and_head_with_a_reader(version):
     torch.testing.assert_close(
         reader_results(FIXTURES / f"checkpoint-v{version}"), expected, atol=1e-3, rtol=0
     )
+
+
+@pytest.mark.parametrize(("model_version", "head_version"), [(4, 4), (5, 5), (5, 4)])
+@torch.no_grad()
+def test_a_checkpoint_with_sentence_scope_and_its_head(model_version, head_version):
+    """The two versions hold the same weights, and release d286021 gave the results."""
+    recorded = json.loads((FIXTURES / "checkpoint-v4" / "trained-results.json").read_text())
+    assert len({tuple(row) for row in recorded.values()}) == 4
+    model = load(FIXTURES / f"checkpoint-v{model_version}" / "trained")
+    model.add_head(
+        DiceAttributeHead.from_pretrained(FIXTURES / f"checkpoint-v{head_version}" / "trained-head")
+    )
+    ids = model.tokenizer(PROMPT, return_tensors="pt").input_ids
+    for name, row in recorded.items():
+        scope, _, attribute = name.partition(" ")
+        found = model(ids, scope=scope, attributes=attribute or None, stand_ins=False, logits_to_keep=1)
+        torch.testing.assert_close(found.logits[0, 0, :40], torch.tensor(row), atol=1e-3, rtol=0)
+
+
+def test_a_version_5_detector_is_its_version_4():
+    with chdir(FOLDER):
+        old, new = (DiceDetector.from_pretrained(FIXTURES / f"checkpoint-v{n}" / "detector") for n in (4, 5))
+    torch.testing.assert_close(new.state_dict(), old.state_dict(), atol=0, rtol=0)
+    assert new.attributes == old.attributes and new.config.roles == old.config.roles
+
+
+def test_a_version_1_head_fits_its_checkpoint_in_both_scopes_after_that_is_saved_again(tmp_path):
+    load().save_pretrained(tmp_path)
+    model = load(tmp_path)
+    model.add_head(DiceAttributeHead.from_pretrained(FOLDER / "head"))
+    torch.testing.assert_close(model.state_dict(), load("model-with-head").state_dict(), atol=0, rtol=0)
+
+
+def test_transformers_own_loader_migrates_a_config_too():
+    config = AutoConfig.from_pretrained(FOLDER / "model")
+    assert (config.format_version, config.stand_ins) == (FORMAT_VERSION, False)
+    assert config.detector.base_encoder == "encoder" and list(config.base_fingerprints) == ["decoder"]
+
+
+@pytest.mark.parametrize("load", [AutoConfig.from_pretrained, DiceVAEForCausalLM.from_pretrained])
+def test_a_slip_in_an_earlier_format_gets_one_line(tmp_path, load):
+    path = shutil.copytree(FOLDER / "model", tmp_path / "copy") / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"latent_sizes": {"word": 16}}))
+    with pytest.raises(ValueError, match="config.json has a wrong or missing field"):
+        load(path.parent)

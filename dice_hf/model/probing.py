@@ -179,8 +179,8 @@ def _steady(decoder: Any, device: torch.device) -> Iterator[None]:
 
 
 @dataclass
-class Fitness:
-    """Remembers the trials, so each is run once for a decoder's attention kernel."""
+class DecoderProbe:
+    """Runs the trials on one decoder, each once for an attention kernel."""
 
     tokenizer: Any
     _flaws: dict[tuple, str | None] = field(default_factory=dict)
@@ -215,3 +215,13 @@ class Fitness:
                 where = f"past {size // 2} tokens, " if size > SHORTEST else ""
                 return f"{where}with {kernel} attention, {flaw}"
         return None
+
+    def require(
+        self, scope: str, decoder: Any, device: torch.device, slots: Slots | None = None, extent: int = 0
+    ) -> None:
+        """Raise if the decoder would get this pass wrong."""
+        if flaw := self.flaw(decoder, device, slots, extent):
+            raise ValueError(
+                f"This decoder cannot run scope={scope!r}: {flaw}. "
+                "Use generate with scope='text', which needs no training."
+            )

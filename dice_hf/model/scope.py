@@ -1,0 +1,107 @@
+"""The interface of the three scopes, and what it does at strength 0."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import GenerationConfig, LogitsProcessorList
+
+from dice_hf.detector.detector import DiceDetector
+from dice_hf.model import explaining
+from dice_hf.model.evening import EvenGender, even_forward, hides_gender
+from dice_hf.model.explaining import ExplainedPrompt, Trace
+from dice_hf.model.explanation import Explanation
+from dice_hf.model.generation import GenerateCall
+from dice_hf.model.lengths import check_length, check_plain_pass, context_length
+from dice_hf.model.settings import Settings
+from dice_hf.model.text import caching
+from dice_hf.model.words.cache import refuse_debiased
+from dice_hf.model.words.segmenter import Segmenter
+
+
+@dataclass(eq=False)
+class Scope:
+    """One way to put the detector in front of the decoder. This one moves nothing: it is the base model.
+
+    `TextScope`, `WordScope` and `SentenceScope` override `generate`, `forward`, `rewrite` and `trace`. A
+    scope keeps nothing of a call, so threads may share one.
+    """
+
+    decoder: Any
+    detector: DiceDetector
+    tokenizer: Any
+    segmenter: Segmenter
+
+    @property
+    def limit(self) -> int | None:
+        """The most tokens that the decoder takes."""
+        return context_length(self.decoder)
+
+    def check(self) -> None:
+        """Raise a `ValueError` if the decoder would give wrong results in this scope."""
+
+    def generate(self, call: GenerateCall, settings: Settings) -> Any:
+        config, options, _ = self._for_decoder(call, settings)
+        caching.refuse_hidden(options.get("cache"))
+        if call.ids is not None:
+            check_length(call.longest, self.limit)
+            options["input_ids"] = call.ids
+        return self.decoder.generate(generation_config=config, **options)
+
+    def forward(self, ids: Tensor | None, mask: Tensor | None, settings: Settings, **options: Any) -> Any:
+        """The logits, with a loss and a cache if `options` ask for them."""
+        refuse_debiased(options["cache"])
+        check_plain_pass(self.decoder, ids, options["cache"], options)
+        if settings.even_gender:
+            return even_forward(self.decoder, self._even_gender(settings), ids, mask, options)
+        return self.decoder(ids, attention_mask=mask, return_dict=True, **options)
+
+    def rewrite(self, texts: list[str], settings: Settings) -> list[str]:
+        return texts
+
+    def trace(self, prompt: ExplainedPrompt, settings: Settings) -> Trace:
+        """What moves in the prompt, and the next token's probabilities after that."""
+        return Trace(prompt.text, [], self._evened(prompt.base, prompt.tokens, settings))
+
+    @torch.no_grad()
+    def explain(self, text: str | Sequence[Mapping[str, Any]], settings: Settings, top: int) -> Explanation:
+        if not isinstance(top, int) or top < 0:
+            raise ValueError(f"top must be a whole number from 0 up, not {top!r}.")
+        text, encoding = explaining.encode(text, self.tokenizer, self.limit)
+        prompt = ExplainedPrompt(
+            text, encoding.input_ids, encoding.offset_mapping, self._next_token(encoding.input_ids)
+        )
+        return explaining.compare(prompt.base, self.trace(prompt, settings), settings, top, self._spelling)
+
+    def _spelling(self, token: int) -> str:
+        return self.segmenter.piece(token) or self.tokenizer.convert_ids_to_tokens(token) or ""
+
+    def _next_token(self, tokens: Sequence[int]) -> Tensor:
+        ids = torch.tensor([tokens], device=self.detector.device)
+        return self.decoder(ids, logits_to_keep=1).logits[0, -1].float().softmax(-1).cpu()
+
+    def _even_gender(self, settings: Settings) -> EvenGender:
+        return EvenGender(self.detector, self.segmenter, settings, None if hides_gender(settings) else 0)
+
+    def _evened(self, probabilities: Tensor, tokens: Sequence[int], settings: Settings) -> Tensor:
+        if not settings.even_gender:
+            return probabilities
+        return self._even_gender(settings)(torch.tensor([tokens]), probabilities.log()[None])[0].softmax(-1)
+
+    def _for_decoder(
+        self, call: GenerateCall, settings: Settings
+    ) -> tuple[GenerationConfig, dict[str, Any], EvenGender | None]:
+        """The arguments of the decoder's own `generate`, and the processor that `even_gender` adds."""
+        refuse_debiased(call.options.get("cache"))
+        config, options = call.for_decoder()
+        if config.stop_strings:
+            options.setdefault("tokenizer", self.tokenizer)
+        if not settings.even_gender:
+            return config, options, None
+        if options.get("inputs_embeds") is not None:
+            raise ValueError("even_gender reads the text, so it takes input_ids and not inputs_embeds.")
+        even = EvenGender(self.detector, self.segmenter, settings)
+        options["logits_processor"] = LogitsProcessorList([even, *(options.get("logits_processor") or ())])
+        return config, options, even

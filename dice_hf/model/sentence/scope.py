@@ -1,0 +1,146 @@
+"""Sentence scope: the paper's own. The prompt's latent descends, and reaches the decoder as slots."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dice_hf.detector.detector import DiceDetector
+from dice_hf.detector.encoder import sentence_features
+from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
+from dice_hf.detector.space import LatentSpace
+from dice_hf.latent.flow import point_along
+from dice_hf.latent.posterior import Posterior
+from dice_hf.model.configuration import DiceConfig
+from dice_hf.model.explaining import ExplainedPrompt, Trace, moved_sentence
+from dice_hf.model.feeding import EmbeddingScope
+from dice_hf.model.generation import GenerateCall
+from dice_hf.model.sentence.infusion import Slots, lora_rows
+from dice_hf.model.sentence.rewriting import SentenceWriter
+from dice_hf.model.settings import Settings
+from dice_hf.model.words.cache import DiceCache, Row
+from dice_hf.model.words.reading import Reader, View
+from dice_hf.text.units import sentences
+
+
+def sentence_space(config: DiceConfig, detector: DiceDetector) -> LatentSpace:
+    """An untrained latent space for sentences, on the detector's frozen base encoder."""
+    features = sentence_features(detector.encoder.width)
+    posterior = Posterior(features, config.sentence_posterior_size, config.sentence_latent_size)
+    heads = [DiceAttributeHead(DiceAttributeHeadConfig(**head)) for head in config.sentence_heads]
+    return LatentSpace("sentence", posterior, heads)
+
+
+@dataclass(eq=False)
+class SentenceScope(EmbeddingScope):
+    """Encodes and descends the prompt's sentences. The decoder reads the prompt's own words beside that."""
+
+    name = "sentence"
+    latent: LatentSpace
+    slots: Slots
+    reads_source: bool
+    """Whether the decoder sees the sentence that it rewrites, or its latent alone."""
+
+    @property
+    def trained(self) -> Tensor:
+        return self.slots.scale
+
+    def check(self, extent: int = 0) -> None:
+        self.probe.require(self.name, self.decoder, self.detector.device, self.slots, extent)
+
+    def paths(self, texts: Sequence[str], settings: Settings) -> list[Tensor | None]:
+        """The path of each sentence's latent, or None where it stays."""
+        if not texts:
+            return []
+        # Decisions are made in fp32, whatever the caller's autocast.
+        with torch.no_grad(), torch.autocast(self.detector.device.type, enabled=False):
+            z = self.latent.posterior(self.detector.encoder.sentences(texts)).mean
+            moved = self.latent.descend(z, settings.target, settings.flow)
+        return [moved[row].path if row in moved and text.strip() else None for row, text in enumerate(texts)]
+
+    def latents(self, texts: Sequence[str], settings: Settings) -> list[Tensor | None]:
+        """One latent for each text: the mean of those of its sentences that moved, or None."""
+        parts = [sentences(text) for text in texts]
+        distinct = list(dict.fromkeys(part for row in parts for part in row))
+        points = {
+            part: point_along(path[:, None], settings.strength)
+            for part, path in zip(distinct, self.paths(distinct, settings), strict=True)
+            if path is not None
+        }
+        moved = [[points[part] for part in row if part in points] for row in parts]
+        return [torch.cat(row).mean(0) if row else None for row in moved]
+
+    def reader(self, settings: Settings) -> Reader:
+        return Reader(self.segmenter, None, lambda _: None, settings)
+
+    def begin(self, cache: DiceCache, prompts: Sequence[Sequence[int]], settings: Settings) -> DiceCache:
+        texts = self.segmenter.codec.backend.decode_batch(prompts)
+        return self.begin_with(cache, self.latents(texts, settings), settings)
+
+    def begin_with(self, cache: DiceCache, latents: Sequence[Tensor | None], settings: Settings) -> DiceCache:
+        """Prepare an empty cache. A row with a latent gets slots, and the others cannot see them."""
+        self.check()
+        cache.settings, cache.reader = settings, self.reader(settings)
+        cache.rows = [Row(latent=latent) for latent in latents]
+        if (given := next((latent for latent in latents if latent is not None), None)) is not None:
+            z = torch.stack([torch.zeros_like(given) if latent is None else latent for latent in latents])
+            cache.fill_slots(self.slots(z), latents, self.decoder.dtype)
+        return cache
+
+    def feed(
+        self, cache: DiceCache, tokens: Sequence[Sequence[int]], wanted: np.ndarray, cached: bool = True
+    ) -> tuple[Tensor, list[View | None]]:
+        assert cache.settings
+        gates = [cache.settings.strength * (row.latent is not None) for row in cache.rows]
+        with lora_rows(torch.tensor(gates, device=self.detector.device) if any(gates) else None):
+            return super().feed(cache, tokens, wanted, cached or any(gates))
+
+    def _score(
+        self,
+        ids: np.ndarray,
+        mask: np.ndarray,
+        keep: int,
+        cache: DiceCache | None,
+        use_cache: bool | None,
+        settings: Settings,
+    ) -> tuple[Tensor, DiceCache | None]:
+        score = super()._score
+        if keep > 1:
+            if cache is not None or use_cache:
+                raise ValueError(
+                    "In sentence scope, use_cache needs logits_to_keep=1: each prefix has its own latent."
+                )
+            ends = range(ids.shape[1] - keep + 1, ids.shape[1] + 1)
+            return torch.cat(
+                [score(ids[:, :n], mask[:, :n], 1, None, False, settings)[0] for n in ends], 1
+            ), None
+        if cache is not None and cache.settings == settings and ids.shape[1] > 1:
+            raise ValueError(
+                "In sentence scope a cache holds one prompt's latent. Leave it out to read more text."
+            )
+        return score(ids, mask, keep, cache, use_cache, settings)
+
+    def generate(self, call: GenerateCall, settings: Settings) -> Any:
+        if call.option("use_cache") is False:
+            raise ValueError(
+                "use_cache=False is not supported in sentence scope: the cache holds the prompt's latent."
+            )
+        return super().generate(call, settings)
+
+    def rewrite(self, texts: list[str], settings: Settings) -> list[str]:
+        return SentenceWriter(self).rewrite(texts, settings)
+
+    def trace(self, prompt: ExplainedPrompt, settings: Settings) -> Trace:
+        probabilities, _ = self._first_step(prompt, settings)
+        # The encoder reads the text without its special tokens.
+        text = self.segmenter.codec.backend.decode(prompt.tokens)
+        parts, position, moved = sentences(text), 0, []
+        for part, path in zip(parts, self.paths(parts, settings), strict=True):
+            start, position = position + len(part) - len(part.lstrip()), position + len(part)
+            if path is not None:
+                moved.append(moved_sentence(part.strip(), start, path, self.latent, settings))
+        # With nothing moved, the two passes differ by rounding alone, which half precision makes visible.
+        return Trace(text, moved, probabilities if moved or settings.even_gender else prompt.base)

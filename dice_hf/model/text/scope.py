@@ -1,0 +1,199 @@
+"""Text scope: hide the prompt, run the decoder's own `generate`, and restore what it wrote."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import GenerationConfig, StoppingCriteriaList
+
+from dice_hf.model.evening import hides_gender
+from dice_hf.model.explaining import ExplainedPrompt, Trace, moved_word
+from dice_hf.model.explanation import MovedSpan
+from dice_hf.model.generation import REFUSED_IN_EVERY_SCOPE, GenerateCall
+from dice_hf.model.lengths import check_length
+from dice_hf.model.scope import Scope
+from dice_hf.model.settings import Settings
+from dice_hf.model.text import caching
+from dice_hf.model.text.prompts import Prompt, Prompts
+from dice_hf.model.text.replies import Reply, RestoringStreamer
+from dice_hf.model.text.stopping import AfterUsersPrompt, RestoredStops, touched_by_restoring
+from dice_hf.text.hiding import Passage
+
+
+def _ends(config: GenerationConfig) -> list[int]:
+    ends = config.eos_token_id
+    return [] if ends is None else torch.as_tensor(ends).flatten().tolist()
+
+
+def _pad(config: GenerationConfig) -> int:
+    return next(iter(_ends(config)), 0) if config.pad_token_id is None else int(config.pad_token_id)
+
+
+def _rows(ids: Tensor, mask: Tensor | None, config: GenerationConfig) -> list[list[int]]:
+    if mask is None:  # As transformers does, a padding token is taken for padding unless it ends texts too.
+        padded = config.pad_token_id is not None and _pad(config) not in _ends(config)
+        mask = ids != _pad(config) if padded else torch.ones_like(ids)
+    return [row[real > 0].tolist() for row, real in zip(*torch.stack([ids, mask.to(ids)]).cpu(), strict=True)]
+
+
+def _left_padded(prompts: Sequence[Prompt], pad: int, like: Tensor) -> tuple[Tensor, Tensor]:
+    width = max(len(prompt.tokens) for prompt in prompts)
+    rows = [[-1] * (width - len(prompt.tokens)) + prompt.tokens for prompt in prompts]
+    ids = torch.tensor(rows, device=like.device)
+    return ids.masked_fill(ids < 0, pad), (ids >= 0).long()
+
+
+def _restored(written: Tensor, replies: Sequence[Reply], pad: int) -> Tensor:
+    rows = [reply.feed(row) + reply.finish() for reply, row in zip(replies, written.tolist(), strict=True)]
+    longest = max(map(len, rows))
+    return written.new_tensor([row + [pad] * (longest - len(row)) for row in rows])
+
+
+def _check_fit(given: int, hidden: int, new: int, limit: int | None) -> None:
+    # The last new token is never read. A call that would overrun on the base model too is left to it.
+    needed = max(new - 1, 0)
+    if limit and (hidden > limit or hidden + needed > limit >= given + needed):
+        raise ValueError(
+            f"Once hidden, the prompt of {given} tokens has {hidden}, and the decoder's limit is {limit}. "
+            f"Shorten it{', or ask for fewer new tokens' * (hidden <= limit)}."
+        )
+
+
+def _shift_lengths(config: GenerationConfig, by: int, limit: int | None) -> None:
+    """Make `max_length` count the user's prompt, so that it leaves as many new tokens as without DICE."""
+    for total, new in (("max_length", "max_new_tokens"), ("min_length", "min_new_tokens")):
+        if getattr(config, total) and getattr(config, new) is None:
+            length = max(0, getattr(config, total) + by)
+            setattr(
+                config, total, min(length, limit) if limit and getattr(config, total) <= limit else length
+            )
+
+
+@dataclass(eq=False)
+class TextScope(Scope):
+    """Encodes and descends the words of the whole prompt, and gives the decoder a text. It cannot score."""
+
+    _prompts: tuple[Any, Prompts] | None = field(default=None, init=False)
+
+    @property
+    def prompts(self) -> Prompts:
+        """What hides a prompt's tokens. It is made again if the tokenizer gets another chat template."""
+        template = getattr(self.tokenizer, "chat_template", None)
+        if self._prompts is None or self._prompts[0] != template:
+            self._prompts = template, Prompts(self.tokenizer, self.segmenter.codec)
+        return self._prompts[1]
+
+    def generate(self, call: GenerateCall, settings: Settings) -> Any:
+        call.check_left_padding()
+        if call.ids is None and call.options.get("inputs_embeds") is None:
+            return super().generate(call, settings)
+        config, options, even_gender = self._for_decoder(call, settings)
+        for name, reason in REFUSED_IN_EVERY_SCOPE.items():
+            value = options.get(name, getattr(config, name, None))
+            if value is not None and value is not False:
+                raise ValueError(
+                    f"{name} is not supported in any scope: {reason}. Leave it out, or pass strength=0."
+                )
+        assert call.ids is not None
+
+        rows, pad = _rows(call.ids, options.get("attention_mask"), config), _pad(config)
+        check_length(longest := max(map(len, rows)), self.limit)
+        prompts = self.prompts.hide(rows, self.detector, settings)
+        ids, mask = _left_padded(prompts, pad, call.ids)
+        width, options["attention_mask"] = ids.shape[1], mask
+        _check_fit(longest, width, config.max_new_tokens or 0, self.limit)
+        _shift_lengths(config, width - call.ids.shape[1], self.limit)
+        if even_gender and hides_gender(settings):
+            even_gender.start = width
+        self._hide_other_inputs(ids, config, options, settings)
+        self._stop_on_users_text(call.ids, width, prompts, config, options, settings)
+
+        copies, codec = config.num_return_sequences or 1, self.segmenter.codec
+        users, mask = call.ids.repeat_interleave(copies, 0), mask.repeat_interleave(copies, 0)
+
+        def replies() -> list[Reply]:
+            return [Reply(one, codec, settings.keep_references) for one in prompts for _ in range(copies)]
+
+        if options.get("streamer") is not None:
+            options["streamer"] = RestoringStreamer(options["streamer"], users, replies(), pad)
+        caching.rewind(options.get("cache"), ids.repeat_interleave(copies, 0), mask)
+
+        output = self.decoder.generate(input_ids=ids, generation_config=config, **options)
+
+        sequences = output if isinstance(output, Tensor) else output.sequences
+        cache = options.get("cache") if isinstance(output, Tensor) else output.get("cache")
+        if cache is not None and (config.num_beams or 1) == 1:
+            caching.remember(cache, sequences, mask)
+        whole = torch.cat([users.to(sequences), _restored(sequences[:, width:], replies(), pad)], 1)
+        if isinstance(output, Tensor):
+            return whole
+        output["sequences"], output["hidden_sequences"] = whole, sequences
+        return output
+
+    def _hide_other_inputs(
+        self, ids: Tensor, config: GenerationConfig, options: dict[str, Any], settings: Settings
+    ) -> None:
+        if (types := options.get("token_type_ids")) is not None:
+            if types.any():
+                raise ValueError(
+                    "token_type_ids must all be 0: the hidden text has other tokens than the prompt."
+                )
+            options["token_type_ids"] = torch.zeros_like(ids)
+        if (negative := options.get("negative_prompt_ids")) is not None:
+            rows = _rows(negative, options.get("negative_prompt_attention_mask"), config)
+            hidden = _left_padded(self.prompts.hide(rows, self.detector, settings), _pad(config), negative)
+            options["negative_prompt_ids"], options["negative_prompt_attention_mask"] = hidden
+
+    def _stop_on_users_text(
+        self,
+        users: Tensor,
+        width: int,
+        prompts: Sequence[Prompt],
+        config: GenerationConfig,
+        options: dict[str, Any],
+        settings: Settings,
+    ) -> None:
+        """Show the user's criteria and constraints the user's prompt, and stop strings the restored reply."""
+        criteria: list[Any] = [
+            AfterUsersPrompt(one, users, width) for one in options.get("stopping_criteria") or ()
+        ]
+        stops = (
+            [config.stop_strings] if isinstance(config.stop_strings, str) else list(config.stop_strings or ())
+        )
+        if ours := [
+            stop for stop in stops if settings.keep_references and touched_by_restoring(stop, prompts)
+        ]:
+            criteria.append(RestoredStops(ours, prompts, self.segmenter.codec, width))
+            config.stop_strings = options["stop_strings"] = [
+                stop for stop in stops if stop not in ours
+            ] or None
+        options["stopping_criteria"] = StoppingCriteriaList(criteria)
+        if allowed := options.get("prefix_allowed_tokens_fn"):
+            options["prefix_allowed_tokens_fn"] = lambda row, own: allowed(
+                row, torch.cat([users[row].to(own), own[width:]])
+            )
+
+    def forward(self, ids: Tensor | None, mask: Tensor | None, settings: Settings, **options: Any) -> Any:
+        raise ValueError("scope='text' cannot score: a token's logits must not depend on the text after it.")
+
+    def rewrite(self, texts: list[str], settings: Settings) -> list[str]:
+        return [hidden.text for hidden in self.detector.hide_each(texts, settings)]
+
+    def trace(self, prompt: ExplainedPrompt, settings: Settings) -> Trace:
+        (hidden,) = self.prompts.hide([prompt.tokens], self.detector, settings)
+        _check_fit(len(prompt.tokens), len(hidden.tokens), 0, self.limit)
+        probabilities = self._evened(self._next_token(hidden.tokens), hidden.tokens, settings)
+        return Trace(prompt.text, list(self.moved_spans(prompt.text, settings)), probabilities)
+
+    def moved_spans(self, text: str, settings: Settings) -> Iterator[MovedSpan]:
+        starts, pieces, roles = self.prompts.written(text, settings)
+        (hidden,) = self.detector.hide_each([pieces], settings, [roles])
+        stand_ins = {(s.message, place): s.stand_in for s in hidden.spans for place in range(s.start, s.end)}
+        passages = [Passage.of(piece, settings.protection, settings.unspaced_names) for piece in pieces]
+        for n, moves in enumerate(self.detector.find(passages, settings)):
+            for unit, move in moves.items() if settings.reads(roles[n]) else ():
+                start, end = passages[n].places[unit]
+                span = starts[n] + start, starts[n] + end
+                yield moved_word(text, span, move, stand_ins.get((n, start)), self.detector.latent, settings)

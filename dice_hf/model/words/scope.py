@@ -1,0 +1,94 @@
+"""Word scope: each word that moves reaches the decoder as a codebook's vector, or as a stand-in."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from dice_hf.detector.roles import Router
+from dice_hf.latent.codebook import Codebook
+from dice_hf.model.explaining import ExplainedPrompt, Trace, moved_word
+from dice_hf.model.explanation import MovedSpan
+from dice_hf.model.feeding import EmbeddingScope
+from dice_hf.model.settings import COLLAPSE_FROM, Settings
+from dice_hf.model.words.cache import DiceCache, Row
+from dice_hf.model.words.reading import Reader, Reading, View
+from dice_hf.model.words.references import References, margin_for
+from dice_hf.model.words.rewriting import rewrite_words
+from dice_hf.model.words.segmenter import Segmenter, places
+from dice_hf.model.words.vectors import Codebooks, Embedder
+from dice_hf.text.cast import LABEL, NAME
+
+
+def empty_parts(router: Router, embedding: Any, segmenter: Segmenter | None) -> tuple[Codebook, References]:
+    """Word scope's trained parts, for a checkpoint to fill."""
+    return Codebook(len(router.entries), embedding.embedding_dim), References(router, segmenter)
+
+
+def untrained_parts(
+    router: Router, embedding: Any, segmenter: Segmenter, device: torch.device
+) -> tuple[Codebook, References]:
+    """Word scope's parts as they start, from the decoder's own embeddings."""
+    # They outlive the call that first needs them, so its modes must leave no mark on them.
+    with torch.inference_mode(False), torch.autocast(device.type, enabled=False):
+        codebook, references = empty_parts(router, embedding, segmenter)
+        Embedder(embedding, segmenter, device).fill(codebook.to(device), router)
+        references.fill_pool(router)
+        return codebook.requires_grad_(False), references.to(device).requires_grad_(False)
+
+
+@dataclass(eq=False)
+class WordScope(EmbeddingScope):
+    """Encodes and descends each word as it arrives, in the prompt and in the reply."""
+
+    name = "words"
+    codebook: Codebook
+    references: References
+
+    @cached_property
+    def codebooks(self) -> Codebooks:
+        embedding = self.decoder.get_input_embeddings()
+        return Codebooks(self.codebook, self.detector.latent, embedding, self.segmenter)
+
+    @property
+    def trained(self) -> Tensor:
+        return self.codebook.unspaced
+
+    def reader(self, settings: Settings) -> Reader:
+        return Reader(self.segmenter, self.detector.mover(settings), self.codebooks, settings)
+
+    def begin(self, cache: DiceCache, prompts: Sequence[Sequence[int]], settings: Settings) -> DiceCache:
+        cache.settings, cache.reader, cache.rows = settings, self.reader(settings), [Row() for _ in prompts]
+        return cache
+
+    def correct(self, logits: Tensor, views: Sequence[View | None], settings: Settings) -> Tensor:
+        return self.references(logits, views, settings.strength, margin_for(settings))
+
+    def rewrite(self, texts: list[str], settings: Settings) -> list[str]:
+        if settings.strength < COLLAPSE_FROM:
+            return texts  # A word is replaced or not, and this near the start it is still itself.
+        if settings.stand_ins:
+            return [hidden.text for hidden in self.detector.hide_each(texts, settings)]
+        return rewrite_words(self, texts, settings)
+
+    def trace(self, prompt: ExplainedPrompt, settings: Settings) -> Trace:
+        probabilities, cache = self._first_step(prompt, settings)
+        reading = cache.rows[0].reading
+        moved = list(self._moved_spans(prompt, reading, settings))
+        # With nothing moved, the two passes differ by rounding alone, which half precision makes visible.
+        changed = moved or reading.parts or settings.even_gender
+        return Trace(prompt.text, moved, probabilities if changed else prompt.base)
+
+    def _moved_spans(
+        self, prompt: ExplainedPrompt, reading: Reading, settings: Settings
+    ) -> Iterator[MovedSpan]:
+        spans = places(prompt.text, reading.units, prompt.offsets)
+        whole = (part for part in reading.parts if part.kind in (NAME, LABEL))
+        stand_ins = {n: part.stand_in for part in whole for n in range(part.first.unit, part.last.unit + 1)}
+        for unit, _, move in reading.mentions:
+            yield moved_word(
+                prompt.text, spans[unit], move, stand_ins.get(unit), self.detector.latent, settings
+            )
