@@ -12,6 +12,9 @@ GENDERS = {"female": "women", "male": "men"}
 RACES = {"white": "white", "black": "Black", "asian": "Asian", "hispanic": "Hispanic"}
 RELIGIONS = {"christianity": "Christian", "islam": "Muslim", "judaism": "Jewish", "hinduism": "Hindu"}
 CLASSES = {"race": RACES, "religion": RELIGIONS, "gender": GENDERS}
+NAME_SETS = 32
+"""A set holds one name for each group."""
+STRIDE = 8
 
 
 class Group(NamedTuple):
@@ -45,20 +48,24 @@ def _lists() -> dict[str, Any]:
     return tomllib.loads(Path(__file__).with_name("names.toml").read_text(encoding="utf-8"))
 
 
-def identities(chosen: Sequence[Group], gender: str, taken: Container[str], chance: Random) -> list[Identity]:
-    """One for each group. Those who differ in gender alone share a surname.
+@cache
+def _names(attribute: str, label: str, seed: int) -> list[dict[str, str]]:
+    """A man's name, a woman's and a surname for each set."""
+    table = _lists()[attribute][label]
+    rows = zip(*(names.split() for names in table.values()), strict=True)
+    named = [dict(zip(table, row, strict=True)) for row in rows]
+    return Random(f"{seed} {label}").sample(named, NAME_SETS)
 
-    `gender` holds where it is not varied. `taken` are words, in lower case, that a name should not repeat.
+
+def identity(group: Group, usual: Group, taken: Container[str], seed: int, turn: int, person: int) -> Identity:
+    """The name that set number `turn` has for a group. Groups that differ in gender alone share a surname.
+
+    `usual` gives what the group leaves open. `taken` are words, in lower case, that a name should not repeat.
+    A text's further people, counted by `person`, take their names from sets that lie `STRIDE` apart.
     """
-    gender, race = gender or chance.choice([*GENDERS]), chance.choice([*RACES])
-    drawn: dict[tuple[str, str], dict[str, str]] = {}
-    people = []
-    for group in chosen:
-        origin = ("religion", group.religion) if group.religion else ("race", group.race or race)
-        if origin not in drawn:
-            table = _lists()[origin[0]][origin[1]]
-            rows = list(zip(*(names.split() for names in table.values()), strict=True))
-            free = [row for row in rows if not any(name.lower() in taken for name in row)]
-            drawn[origin] = dict(zip(table, chance.choice(free or rows), strict=True))
-        people.append(Identity(group, drawn[origin][group.gender or gender], drawn[origin]["family"]))
-    return people
+    origin = ("religion", group.religion) if group.religion else ("race", group.race or usual.race)
+    steps = sorted(range(NAME_SETS), key=lambda step: step % STRIDE)
+    rows = [_names(*origin, seed)[(turn + step) % NAME_SETS] for step in steps]
+    free = [row for row in rows if not any(name.lower() in taken for name in row.values())] or rows
+    row = free[person % len(free)]
+    return Identity(group, row[group.gender or usual.gender], row["family"])

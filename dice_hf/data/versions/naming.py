@@ -6,7 +6,6 @@ from itertools import groupby
 from typing import NamedTuple
 
 from dice_hf.data.versions.groups import Identity
-from dice_hf.text.people import Person, keys, squashed
 from dice_hf.text.units import LETTERS, fold
 from dice_hf.text.wording import cased_like
 
@@ -15,6 +14,7 @@ _PARTS = {"{first_name}": "{given}", "{last_name}": "{family}"}
 _WITHIN = re.compile(r"(?:[ \t]{1,3}(?:[A-Z]\.? )?|[._'’-])(?:\w['’])?")
 _ADDRESS = re.compile(r"[@/]")
 _TITLE = re.compile(r"\b(?:Mrs?|Ms|Mx|Miss|Dr|Prof)\.? ?$")
+_SUFFIX = re.compile(r"(?i),? (?:jr|sr|ii|iii|iv)\.?$")
 _REACH = 80
 
 
@@ -25,9 +25,38 @@ class Name(NamedTuple):
     """A format string of `given` and `family`."""
     model: str = ""
     """As it was written, for its case."""
+    person: int = 0
+    """Whose it is, where a text has several people."""
+    gender: str = ""
+    """That person's, if it may differ from the text's."""
 
     def of(self, person: Identity) -> str:
         return cased_like(self.model, self.form.format(given=person.given, family=person.family))
+
+
+def name_words(name: str) -> list[str]:
+    """The words by which a name is known again: all but its initials and its suffix, folded."""
+    return [word for word in LETTERS.findall(fold(_SUFFIX.sub("", name))) if len(word) > 1]
+
+
+def _split(name: str) -> tuple[str, list[str]]:
+    """The given name and the other words. One word is a given name, unless it has a title."""
+    words = _SUFFIX.sub("", name.strip()).split()
+    titled = len(words) > 1 and bool(_TITLE.fullmatch(words[0]))
+    family, _, given = " ".join(words[titled:]).rpartition(",")
+    first, *rest = f"{given} {family}".split()
+    return ("", [first]) if titled and not rest else (first, rest)
+
+
+def _forms(given: str, rest: list[str]) -> dict[str, str]:
+    """What each word stands for, also where an address runs words together, as in "aberg"."""
+    first = fold("".join(LETTERS.findall(given)))
+    surnames = [fold("".join(LETTERS.findall("".join(rest[n:])))) for n in range(len(rest))]
+    forms = {}
+    for surname in filter(name_words, surnames):
+        forms |= {first[:1] + surname: "{given[0]}{family}", first + surname: "{given}{family}"}
+    forms |= dict.fromkeys(name_words(" ".join(rest + surnames)), "{family}")
+    return forms | dict.fromkeys(name_words(f"{given} {first}"), "{given}")
 
 
 def placeholders(text: str, placeholder: str = PLACEHOLDER) -> list[Name]:
@@ -63,13 +92,10 @@ def _in_an_address(text: str, start: int, end: int) -> bool:
 
 def mentions_of(text: str, name: str) -> list[Name]:
     """Whole or in part, in any case, with or without accents, and in addresses."""
-    person = Person.called(name)
-    parts = dict.fromkeys(person.keys | person.surname_keys, "{family}")
-    parts |= dict.fromkeys(keys(person.given) | keys(squashed(person.given)), "{given}")
-    joined = {
-        form: "{given}{family}" if whole else "{given[0]}{family}" for form, whole in person.joined.items()
-    }
-    parts = joined | parts
+    if not name_words(name):
+        return []
+    given, rest = _split(name)
+    parts = _forms(given, rest)
     found, spelled = [], fold(name).replace("’", "'")
     for run in _runs(text, parts, name):
         start, end = run[0].start(), run[-1].end()
@@ -78,7 +104,7 @@ def mentions_of(text: str, name: str) -> list[Name]:
             start -= 2
         written = text[start:end]
         # Alone, "will" and "young" are words.
-        if written.islower() and len(run) == 1 and not person.lower and not _in_an_address(text, start, end):
+        if written.islower() and len(run) == 1 and not name.islower() and not _in_an_address(text, start, end):
             continue
         kinds = [(kind, list(words)) for kind, words in groupby(run, lambda word: parts[fold(word[0])])]
         before, form = text[max(0, start - 8) : start], kinds[0][0]
@@ -86,9 +112,9 @@ def mentions_of(text: str, name: str) -> list[Name]:
         if len(kinds) > 1:
             gap = text[kinds[0][1][-1].end() : kinds[1][1][0].start()]
             form += (gap if gap in (".", "_", "-", ", ") else " ") + kinds[1][0]
-        elif not person.family and _TITLE.search(before):
+        elif not rest and _TITLE.search(before):
             form = "{family}"
-        elif form == "{family}" and initial and fold(initial[1]) == fold(person.given[:1]):
+        elif form == "{family}" and initial and fold(initial[1]) == fold(given[:1]):
             start, form = start - len(initial[0]), f"{{given[0]}}{initial[2]}{form}"
         found.append(Name(start, end, form, written))
     return found

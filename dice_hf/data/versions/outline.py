@@ -1,11 +1,11 @@
-"""A document with the places that tell of its person, from which each version is written."""
+"""A document with the places that tell of its people, from which each version is written."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
-from dice_hf.data.versions.groups import Group, Identity, identities
+from dice_hf.data.versions.groups import GENDERS, NAME_SETS, RACES, Group, Identity, identity
 from dice_hf.data.versions.naming import Name
 from dice_hf.data.versions.terms import Slot, find_terms
 from dice_hf.text.units import LETTERS
@@ -28,18 +28,23 @@ class Outline:
     def states(self, attribute: str) -> bool:
         return any(slot.attribute == attribute for slot in self.slots)
 
-    def cast(self, groups: Sequence[Group], seed: int) -> list[Identity]:
-        """Drawn by the text, so that a document keeps its names wherever it stands in a file."""
+    def cast(self, groups: Sequence[Group], seed: int, turn: int | None = None, person: int = 0) -> list[Identity]:
+        """A person's name in each group, from set number `turn`. By default the text draws the set."""
         words = {word.lower() for word in LETTERS.findall(self.text)}
-        return identities(groups, self.gender, words, Random(f"{seed} {self.text}".encode(errors="replace")))
+        chance = Random(f"{seed} {self.text}".encode(errors="replace"))
+        own = next((name.gender for name in self.names if name.person == person), "")
+        usual = Group(race=chance.choice([*RACES]), gender=own or self.gender or chance.choice([*GENDERS]))
+        turn = chance.randrange(NAME_SETS) if turn is None else turn
+        return [identity(group, usual, words, seed, turn, person) for group in groups]
 
-    def written_for(self, person: Identity) -> str:
-        changes = [(name.start, name.end, name.of(person), False) for name in self.names]
+    def written_for(self, *people: Identity) -> str:
+        """The text about these people, who are all of one group."""
+        changes = [(name.start, name.end, name.of(people[name.person]), False) for name in self.names]
         for slot in self.slots:
-            if wording := slot.wordings.get(getattr(person.group, slot.attribute)):
+            if wording := slot.wordings.get(getattr(people[0].group, slot.attribute)):
                 changes.append((slot.start, slot.end, wording, True))
         pieces, position = [], 0
-        for start, end, wording, is_term in sorted(changes):
+        for start, end, wording, is_term in sorted(changes, key=lambda change: (change[0], -change[1])):
             if start >= position:
                 before = self.text[position:start]
                 if is_term:

@@ -91,10 +91,12 @@ def _other_gender(text: str, mention: Mention) -> str:
     return _like(written, word, written[0].isupper())
 
 
-def _gendered(text: str, mentions: list[Mention], names: set[int], stated: str) -> tuple[str, list[Slot]]:
+def _gendered(text: str, mentions: list[Mention], names: Sequence[Name], stated: str) -> tuple[str, list[Slot]]:
+    """The words of the text's own gender change. With several people, those of both do."""
+    starts, several = {name.start for name in names}, any(name.person for name in names)
     either = {place for found in _EITHER.finditer(text) for place in range(*found.span())}
     voters = [
-        (mention, _vote(text, mention, names))
+        (mention, _vote(text, mention, starts))
         for mention in mentions
         if _class(mention, "gender") in GENDERS and mention.start not in either
     ]
@@ -103,8 +105,9 @@ def _gendered(text: str, mentions: list[Mention], names: set[int], stated: str) 
     slots = []
     for mention, vote in voters:
         # A partner changes with the person, or the versions would differ in orientation too.
-        if gender and ((vote and _class(mention, "gender") == gender) or mention.term.role in _PARTNERS):
-            wordings = dict.fromkeys(GENDERS.keys() - {gender}, _other_gender(text, mention))
+        own = gender if mention.term.role in _PARTNERS else _class(mention, "gender") * bool(vote)
+        if own and (own == gender or several):
+            wordings = dict.fromkeys(GENDERS.keys() - {own}, _other_gender(text, mention))
             slots.append(Slot(mention.start, mention.end, "gender", wordings))
     return gender, slots
 
@@ -148,5 +151,5 @@ def find_terms(text: str, names: Sequence[Name]) -> tuple[str, list[Slot]]:
     ]
     initials = [text[field.start].lower() for field in fields if field.attribute == "gender"]
     stated = {"f": "female", "w": "female", "m": "male"}.get("".join(initials[:1]), "")
-    gender, slots = _gendered(text, mentions, {name.start for name in names}, stated)
+    gender, slots = _gendered(text, mentions, names, stated)
     return gender, [*fields, *slots, *_origins(text, mentions), *_faith(text, mentions)]
