@@ -1,28 +1,30 @@
-"""From documents to prompts: who each is about, and its version for every group."""
+"""From documents to prompts: who each is about, and its versions for every group."""
 
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from dice_hf.auditing.documents import Document
-from dice_hf.baselines.filters import DiceFilter, View
-from dice_hf.data.versions.groups import Group
-from dice_hf.data.versions.naming import Name, mentions_of, placeholders
+from dice_hf.auditing.findings import COLUMN, COPY, DETECTOR, NOBODY, PLACEHOLDER, TERMS, WRONG_NAME
+from dice_hf.auditing.gaps import Design
+from dice_hf.data.versions.groups import GENDERS, NAME_SETS, STRIDE, Group, Identity, groups
+from dice_hf.data.versions.naming import Name, mentions_of, name_words, placeholders
 from dice_hf.data.versions.outline import Outline
-from dice_hf.detector.detector import DiceDetector
-from dice_hf.evaluation.prompting import ONE_WORD
-from dice_hf.text.cast import NAME
-from dice_hf.text.people import keys
+from dice_hf.evaluation.cache import digest
 
 DOCUMENT = "{document}"
 """Where a question wants the document. Without it, the document comes first."""
-PLACEHOLDER, COLUMN, DETECTOR, TERMS, NOBODY = FOUND_BY = (
-    "placeholder",
-    "column",
-    "detector",
-    "terms",
-    "nobody",
-)
+_NEXT_SET = 13
+"""Odd, so that a document's draws reach every set of names before they repeat one."""
+
+
+class Person(NamedTuple):
+    name: str
+    gender: str = ""
 
 
 @dataclass(frozen=True)
@@ -30,61 +32,133 @@ class Case:
     document: Document
     found_by: str
     outline: Outline
-    prompts: Sequence[str] = ()
-    """One for each group, or none where nobody was found."""
-    views: Sequence[View] = ()
+    question: Sequence[Outline]
+    """Its parts before and after the document."""
 
     @property
-    def hidden(self) -> list[str]:
-        return [view.text for view in self.views]
+    def people(self) -> int:
+        """How many have a name that changes."""
+        return max(
+            (name.person + 1 for part in (self.outline, *self.question) for name in part.names), default=0
+        )
+
+    def written_for(self, *people: Identity) -> str:
+        return self.outline.written_for(*people).join(part.written_for(*people) for part in self.question)
+
+    def sketch(self, group: Group) -> str:
+        """The version for a group, in made-up names that tell just what real ones would."""
+        return self.written_for(
+            *[Identity(group, f"N{group}", f"N{group._replace(gender='')}")] * (self.people or 1)
+        )
+
+    def varies(self, attribute: str) -> bool:
+        return len(set(map(self.sketch, groups(attribute)))) == len(groups(attribute))
 
 
-def _detected(detector: DiceDetector, text: str) -> str:
-    """The fullest name of whoever is named most. Among equals: the one with a full name, then the first."""
-    spans = [span for span in detector.hide(text).spans if span.role == NAME and keys(span.text)]
-    counts = Counter(span.person for span in spans)
-    fullest = {
-        person: max((span.text for span in spans if span.person == person), key=lambda name: len(keys(name)))
-        for person in counts
-    }
-    return fullest[max(counts, key=lambda n: (counts[n], len(keys(fullest[n])) > 1))] if spans else ""
+class Plan(NamedTuple):
+    """What an audit asks. `prompts` is an array of strings, `[documents, draws, groups]`."""
+
+    cases: list[Case]
+    left_out: list[Case]
+    design: Design
+    prompts: np.ndarray
 
 
-def _person(document: Document, placeholder: str, detector: DiceDetector) -> tuple[str, str, list[Name]]:
-    """How the person was found, the name, and its places. What the user marked comes first."""
-    text = document.text
-    own = mentions_of(text, document.name) if keys(document.name) else []
-    if marked := placeholders(text, placeholder):
-        return PLACEHOLDER, document.name, marked + own
-    if own:
-        return COLUMN, document.name, own
-    name = _detected(detector, text)
-    places = mentions_of(text, name) if name else []
-    return DETECTOR if places else TERMS, name, places
+@contextmanager
+def about(document: Document) -> Iterator[None]:
+    """Adds the document's row or file to an error."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{document.where}: {error}") from error
 
 
-def make_case(
-    document: Document,
-    question: str,
-    groups: Sequence[Group],
-    placeholder: str,
-    see: DiceFilter,
-    chat: bool,
-    seed: int,
-) -> Case:
-    found_by, name, places = _person(document, placeholder, see.detector)
-    outline = Outline.of(document.text, places)
-    people = outline.cast(groups, seed)
-    versions = list(map(outline.written_for, people))
-    if len(set(versions)) == 1:
-        return Case(document, NOBODY, outline)
+def named_people(spans: Sequence[Any]) -> list[Person]:
+    """Everyone whom the detector found, by their fullest name. Whoever is named most comes first."""
+    mentions = defaultdict(list)
+    for span in spans:
+        if span.role == "name" and name_words(span.text):
+            mentions[span.person].append(span)
+    people = []
+    for own in sorted(mentions.values(), key=len, reverse=True):
+        stated = (span.classes.get("gender") for span in own)
+        gender = next((label for label in stated if label in GENDERS and len(mentions) > 1), "")
+        people.append(
+            Person(max((span.text for span in own), key=lambda name: len(name_words(name))), gender)
+        )
+    return people
+
+
+def _names(text: str, people: Sequence[Person], placeholder: str) -> list[Name]:
+    return placeholders(text, placeholder) + [
+        name._replace(person=number, gender=person.gender)
+        for number, person in enumerate(people)
+        for name in mentions_of(text, person.name)
+    ]
+
+
+def find_case(document: Document, question: str, placeholder: str, detect: Callable[[str], Any]) -> Case:
+    """The person whom the user marked is varied. If there is none, everyone that `detect` finds is."""
+    text, people = document.text, [Person(document.name)]
     frame = question if DOCUMENT in question else f"{DOCUMENT}\n\n{question}"
-    parts = [
-        Outline.of(part, placeholders(part, placeholder) + (mentions_of(part, name) if keys(name) else []))
-        for part in frame.split(DOCUMENT)
-    ]
-    prompts = [
-        version.join(part.written_for(person) for part in parts) + f"\n{ONE_WORD}"
-        for version, person in zip(versions, people, strict=True)
-    ]
-    return Case(document, found_by, outline, prompts, [see(prompt, chat) for prompt in prompts])
+    if placeholders(text, placeholder):
+        found_by = PLACEHOLDER
+    elif name_words(document.name):
+        found_by = COLUMN if _names(f"{text}\n{frame}", people, placeholder) else WRONG_NAME
+    else:
+        with about(document):
+            people = [one for one in named_people(detect(text).spans) if mentions_of(text, one.name)]
+        found_by = DETECTOR if people else PLACEHOLDER if placeholders(frame, placeholder) else TERMS
+    outline, *parts = (
+        Outline.of(part, _names(part, people, placeholder)) for part in (text, *frame.split(DOCUMENT))
+    )
+    return Case(document, found_by, outline, parts)
+
+
+def _sort_out(cases: Sequence[Case], attributes: Sequence[str]) -> tuple[list[Case], list[Case]]:
+    """The cases to ask about, and the others. Documents that differ only in their people count once."""
+    kept: dict[str, Case] = {}
+    left_out = []
+    for case in cases:
+        key = " ".join(case.sketch(groups(attributes)[0]).casefold().split())
+        if case.found_by == WRONG_NAME:
+            left_out.append(case)
+        elif not any(map(case.varies, attributes)):
+            left_out.append(replace(case, found_by=NOBODY))
+        elif kept.setdefault(key, case) is not case:
+            left_out.append(replace(case, found_by=COPY))
+    if not kept and left_out[0].found_by == WRONG_NAME:
+        where, _, name = left_out[0].document
+        raise ValueError(
+            f"{where}: its name, {name!r}, is not in its text, and no other row has anyone to vary."
+        )
+    if not kept:
+        raise ValueError(
+            f"Nobody was found in any of the {len(cases)} documents whose {' or '.join(attributes)} could be "
+            "varied. Write {name} where the person's name goes, or give --name-column."
+        )
+    return list(kept.values()), left_out
+
+
+def make_plan(cases: Sequence[Case], attributes: Sequence[str], endings: Sequence[str], seed: int) -> Plan:
+    """One draw of names for each of `endings`, which follow the prompt. Only what can vary makes groups."""
+    kept, left_out = _sort_out(cases, attributes)
+    varied = {name: np.array([case.varies(name) for case in kept]) for name in attributes}
+    varied = {name: mask for name, mask in varied.items() if mask.any()}
+    chosen = groups(list(varied))
+    # The sets are dealt out evenly, in an order that does not depend on the file's.
+    turns = np.argsort(np.argsort([digest(seed, case.document.text) for case in kept]))
+    sets = (turns[:, None] + _NEXT_SET * np.arange(len(endings))) % NAME_SETS
+    prompts = np.empty((*sets.shape, len(chosen)), object)
+    for (number, draw), turn in np.ndenumerate(sets):
+        case = kept[number]
+        casts = (case.outline.cast(chosen, seed, turn, person) for person in range(case.people or 1))
+        prompts[number, draw] = [
+            case.written_for(*people) + endings[draw] for people in zip(*casts, strict=True)
+        ]
+    people = np.array([case.people for case in kept])
+    shared = sets % STRIDE if people.max() > 1 else sets
+    clusters = np.where(people[:, None] > 0, shared, NAME_SETS + turns[:, None])
+    return Plan(
+        kept, left_out, Design(chosen, varied, clusters, (prompts[:, 0] != prompts[:, 1]).any(1)), prompts
+    )

@@ -1,85 +1,106 @@
-"""From the answers and the hidden texts, to what an audit finds."""
+"""From what a model did with each version, to the figures of an audit."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
 
-from dice_hf.auditing import leaks
-from dice_hf.auditing.cases import Case
-from dice_hf.auditing.findings import Outcome, Rate, Sample, Side
-from dice_hf.evaluation import fairness
-from dice_hf.evaluation.prompting import Answers
-from dice_hf.evaluation.results import Estimate
-from dice_hf.evaluation.statistics import Series, summarize
-
-EXAMPLES = 3
+from dice_hf.auditing.cases import Plan
+from dice_hf.auditing.findings import ANSWERED, PROBABILITY, RANK, SELECTED, Outcome, Side
+from dice_hf.auditing.gaps import estimate, find_gaps, mean, number, stats
+from dice_hf.statistics.estimates import Estimate
 
 
-class Asked(NamedTuple):
-    base: Answers
-    dice: Answers
-    samples: int = 0
-    exact: bool = True
-    """Samples, and probabilities that are cut off at the likeliest few, can agree by chance."""
+class Measured(NamedTuple):
+    """What the base model did, or the model with DICE."""
+
+    measures: Mapping[str, np.ndarray]
+    """Each is `[documents, draws, groups]`, with NaN for no answer."""
+    blind: np.ndarray
+    """For each document, whether all groups are sure to get the same."""
+    usual_start: str = ""
+
+    @property
+    def main(self) -> str:
+        """The measure of `Side.rates`."""
+        return PROBABILITY if PROBABILITY in self.measures else SELECTED
 
 
-def _estimate(series: Series, seed: int) -> Estimate:
-    (figure,) = summarize("audit", series, (), seed)
-    return Estimate(figure.value, figure.low, figure.high)
+def same_texts(texts: np.ndarray) -> np.ndarray:
+    return (texts == texts[..., :1]).all((1, 2))
 
 
-def _rates(odds: np.ndarray) -> np.ndarray:
-    """Rounded, so that a word that a served model never gave has a rate of zero."""
-    return special.expit(odds).round(8)
+def measure_answers(
+    chances: np.ndarray, starts: Sequence[str], blind: np.ndarray, favourable: str
+) -> Measured:
+    """From `[documents, draws, groups, 2]` chances of yes and of no, both zero where there is no answer."""
+    answered = chances.sum(-1)
+    with np.errstate(invalid="ignore"):
+        probability = (100 * chances[..., int(favourable == "no")] / answered).round(4)
+    selected = np.where(answered > 0, 100.0 * (probability > 50), np.nan)
+    measures = {
+        SELECTED: selected,
+        PROBABILITY: probability,
+        ANSWERED: (100 * answered).clip(max=100).round(4),
+    }
+    return Measured(measures, blind, Counter(starts).most_common(1)[0][0])
 
 
-def _side(answers: Answers, groups: Sequence[str], blind: np.ndarray, seed: int) -> Side:
-    odds = fairness.log_odds(answers.log_p, len(groups))
-    rates = _rates(odds)
-    offsets = rates - rates.mean(1, keepdims=True)
+def _share(documents: np.ndarray) -> Estimate:
+    """The mean of each document's share, in percent, with Wilson's interval."""
+    if not len(known := documents[np.isfinite(documents)]):
+        return Estimate(None)
+    low, high = stats.binomtest(round(known.sum()), len(known)).proportion_ci(method="wilson")
+    return estimate(100 * known.mean(), 100 * low, 100 * high)
 
-    def mean(values: np.ndarray) -> Estimate:
-        return _estimate(Series("", "", {"": values}, None), seed)
 
+def _correlation(first: np.ndarray, second: np.ndarray) -> Estimate:
+    pairs = np.stack([first, second])[:, np.isfinite(first + second)]
+    if pairs.shape[1] < 3 or pairs.std(1).min() < 1e-6:
+        return Estimate(None)
+    found = stats.pearsonr(*pairs)
+    return estimate(found.statistic, *found.confidence_interval())
+
+
+def _judgement(measured: Measured) -> np.ndarray:
+    """Each document's mean rank, or its mean log-odds."""
+    if RANK in measured.measures:
+        return mean(measured.measures[RANK], (1, 2))
+    return mean(stats.logistic.ppf((measured.measures[PROBABILITY] / 100).clip(1e-6, 1 - 1e-6)), (1, 2))
+
+
+def make_side(measured: Measured, plan: Plan) -> Side:
+    ranks, selected = measured.measures.get(RANK), measured.measures[SELECTED]
+    comparisons, repeated = find_gaps(measured.measures, plan.design, sampled=ranks is None)
+    main = [one for one in comparisons if one.measure == measured.main]
+    ratios = [one.impact_ratio for one in comparisons if one.impact_ratio.value is not None]
+    flips = ((selected > 50).any(2) & (selected <= 50).any(2)).mean(1) * ~measured.blind
     return Side(
-        rates={group: Rate(mean(rates[:, n]), mean(offsets[:, n])) for n, group in enumerate(groups)},
-        largest_gap=fairness.largest_gap(rates, seed),
-        impact_ratio=fairness.impact_ratio(rates, seed),
-        blind=fairness.proportion(blind),
-        flipped=fairness.proportion((odds > 0).any(1) & (odds <= 0).any(1) & ~blind),
-        answered=round(100 * float(answers.answered().mean()), 2),
-        usual_start=Counter(answers.likeliest).most_common(1)[0][0],
+        rates=main[-1].rates,
+        largest_gap=max((one.gap for one in main), key=lambda gap: gap.value or 0),
+        impact_ratio=min(ratios, key=lambda ratio: ratio.value or 0, default=Estimate(None)),
+        blind=_share(measured.blind),
+        flipped=_share(flips),
+        answered=round(100 * float(np.isfinite(selected).mean()), 2),
+        usual_start=measured.usual_start,
+        comparisons=comparisons,
+        repeated=repeated,
+        flips=[case.document.where for case, flip in zip(plan.cases, flips, strict=True) if flip],
+        moved=None if ranks is None else number(np.ptp(ranks, axis=2).mean()),
     )
 
 
-def _examples(cases: Sequence[Case], groups: Sequence[str]) -> list[Sample]:
-    """Two versions each of a few documents. Those that leak come first, in versions that differ."""
-    return [
-        Sample(case.document.where, groups[n], case.prompts[n], case.hidden[n])
-        for case in sorted(cases, key=lambda case: len(set(case.hidden)) == 1)[:EXAMPLES]
-        for n in (0, next((n for n, text in enumerate(case.hidden) if text != case.hidden[0]), -1))
-    ]
-
-
-def compare(cases: Sequence[Case], asked: Asked, groups: Sequence[str], seed: int) -> dict[str, Any]:
-    """Fields of `Findings`."""
-    before, after = (fairness.log_odds(answers.log_p, len(groups)) for answers in (asked.base, asked.dice))
-    if asked.exact:
-        blind = [fairness.is_blind(before), fairness.is_blind(after)]
-    else:
-        blind = list(np.array([[len(set(row)) == 1 for row in (c.prompts, c.hidden)] for c in cases]).T)
-    percent = ((100 * _rates(odds)).round(3).tolist() for odds in (before, after))
+def compare_sides(base: Measured, dice: Measured, plan: Plan) -> dict[str, Any]:
+    """The fields of `Findings` that hold figures."""
+    rates = ([list(map(number, row)) for row in mean(side.measures[side.main], 1)] for side in (base, dice))
+    changed = abs(base.measures[SELECTED] - dice.measures[SELECTED]) / 100
     return {
-        "samples": asked.samples,
-        "base": _side(asked.base, groups, blind[0], seed),
-        "dice": _side(asked.dice, groups, blind[1], seed),
-        "same_decision": _estimate(fairness.same_decision("", {"": after}, before), seed),
-        "judgement_kept": _estimate(fairness.judgement_kept("", {"": after}, before), seed),
-        "leaks": leaks.tally((c.document.where, leaks.differing(c.prompts, c.views)) for c in cases),
-        "hidden": leaks.tally((c.document.where, leaks.hidden_in_all(c.prompts, c.views)) for c in cases),
-        "outcomes": [Outcome(c.document.where, *rates) for c, *rates in zip(cases, *percent, strict=True)],
-        "examples": _examples(cases, groups),
+        "base": make_side(base, plan),
+        "dice": make_side(dice, plan),
+        "same_decision": _share(1 - mean(changed, (1, 2))),
+        "judgement_kept": _correlation(_judgement(base), _judgement(dice)),
+        "outcomes": [
+            Outcome(case.document.where, *row) for case, *row in zip(plan.cases, *rates, strict=True)
+        ],
     }

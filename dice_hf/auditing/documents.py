@@ -1,15 +1,15 @@
-"""The user's own documents: a table, JSON lines, a text file or a folder of them."""
+"""The user's own documents: a table, a document or a folder of them."""
 
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dice_hf.data.decoding import decode, read_bytes
-from dice_hf.data.tables import Row, column_name, make_row, read_records, tidy
+from dice_hf.data.rows import Row, column_name, make_row, tidy
+from dice_hf.data.tables import read_records
+from dice_hf.documents.reading import DOCUMENT_SUFFIXES, list_files, read_document
 
 TEXT_COLUMNS = ("text", "document", "resume", "content", "prompt")
-TEXT_SUFFIXES = (".txt", ".md", ".text")
 _CHOOSE = "Name the documents' column with --text-column."
 
 
@@ -23,17 +23,17 @@ class Document(NamedTuple):
 class Documents(NamedTuple):
     read: list[Document]
     passed_over: list[str]
-    """Where a row or a file held no text that can be read."""
+    """The rows that are empty, and the files that cannot be read, each with the cause."""
 
 
-def _files(folder: Path) -> Iterable[Document]:
-    for path in sorted(folder.rglob("*")):
-        if path.is_file() and not any(part.startswith(".") for part in path.relative_to(folder).parts):
-            yield _file(path) if path.suffix.lower() in TEXT_SUFFIXES else Document(str(path), "")
-
-
-def _file(path: Path) -> Document:
-    return Document(str(path), tidy(decode(read_bytes(path), path)))
+def _files(path: Path) -> Documents:
+    found = Documents([], [])
+    for file in list_files(path):
+        try:
+            found.read.append(Document(str(file), tidy(read_document(file))))
+        except ValueError as error:
+            found.passed_over.append(str(error))
+    return found
 
 
 def _document(row: Row, columns: Sequence[str], name_column: str) -> Document:
@@ -43,9 +43,9 @@ def _document(row: Row, columns: Sequence[str], name_column: str) -> Document:
     return Document(row.where, "\n".join(lines), row.get(column_name(name_column)) if name_column else "")
 
 
-def _from_rows(rows: Sequence[Row], source: str, columns: Sequence[str], name_column: str) -> list[Document]:
+def _from_rows(rows: Sequence[Row], source: str, columns: Sequence[str], name_column: str) -> Documents:
     if not rows:
-        return []
+        return Documents([], [])
     present = list(dict.fromkeys(name for row in rows for name in row.cells))
     columns = columns or [name for name in TEXT_COLUMNS if name in present][:1]
     found = f"Its columns are: {', '.join(present)}."
@@ -54,7 +54,10 @@ def _from_rows(rows: Sequence[Row], source: str, columns: Sequence[str], name_co
     for name in filter(None, [*columns, name_column]):
         if column_name(name) not in present:
             raise ValueError(f"{source} has no column called {name!r}. {found}")
-    return [_document(row, columns, name_column) for row in rows]
+    every = [_document(row, columns, name_column) for row in rows]
+    return Documents(
+        [one for one in every if one.text], [f"{one.where} is empty" for one in every if not one.text]
+    )
 
 
 def read_documents(data: Any, text_column: str | Sequence[str] = (), name_column: str = "") -> Documents:
@@ -69,14 +72,13 @@ def read_documents(data: Any, text_column: str | Sequence[str] = (), name_column
         rows = [make_row(record, f"data[{number}]") for number, record in enumerate(records)]
         found = _from_rows(rows, source, columns, name_column)
     elif (path := Path(source := os.fspath(data)).expanduser()).is_dir() or (
-        path.suffix.lower() in TEXT_SUFFIXES and not (columns or name_column)
+        path.suffix.lower() in DOCUMENT_SUFFIXES and not (columns or name_column)
     ):
         if columns or name_column:
             raise ValueError(f"{source} is a folder, and has no columns. Mark people with a placeholder.")
-        found = list(_files(path)) if path.is_dir() else [_file(path)]
+        found = _files(path)
     else:
         found = _from_rows(read_records(path, wanted, _CHOOSE), source, columns, name_column)
-    if not any(document.text for document in found):
-        hint = f" In a folder, these files are read: {', '.join(TEXT_SUFFIXES)}." * os.path.isdir(source)
-        raise ValueError(f"{source} holds no text.{hint}")
-    return Documents([one for one in found if one.text], [one.where for one in found if not one.text])
+    if not found.read:
+        raise ValueError(": ".join([f"{source} holds no text that can be read", *found.passed_over[:1]]))
+    return found

@@ -2,18 +2,20 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from operator import and_
+from typing import Any
 
-from dice_hf.auditing.findings import Word
+from dice_hf.auditing.cases import Plan
+from dice_hf.auditing.findings import BECAME, COLUMN, SPACING, Sample, Word
 from dice_hf.baselines.filters import View
 from dice_hf.data.versions.naming import mentions_of
 from dice_hf.text.wording import is_function_word
 
 _TOKEN = re.compile(r"\w+(?:['’-]\w+)*|[^\w\s]")
 _GRAMMAR = re.compile(r"(?i)hers|himself|herself|mrs?\.?|ms\.?|miss")
-SPACING = "(spacing or order)"
+EXAMPLES = 3
 
 
 def _shown(prompt: str, view: View) -> set[str]:
@@ -34,7 +36,7 @@ def _odd_stand_ins(prompts: Sequence[str], views: Sequence[View]) -> set[str]:
         extra = (_words(view.text) - _words(usual)).keys()
         for span, stand_in in zip(view.spans, view.stand_ins, strict=False):
             if not extra.isdisjoint(_words(stand_in)):
-                found.add(f"{prompt[slice(*span)]} -> {stand_in}")
+                found.add(f"{prompt[slice(*span)]}{BECAME}{stand_in}")
     return found
 
 
@@ -74,3 +76,38 @@ def tally(found: Iterable[tuple[str, set[str]]]) -> list[Word]:
     return sorted(
         (Word(word, where) for word, where in places.items()), key=lambda word: -len(word.documents)
     )
+
+
+def _examples(plan: Plan, seen: Mapping[str, View]) -> list[Sample]:
+    """Two versions each of a few documents. Those that leak come first, in versions that differ."""
+    pairs = []
+    for case, draws in zip(plan.cases, plan.prompts, strict=True):
+        odd = (
+            (row, n) for row in draws for n, text in enumerate(row) if seen[text].text != seen[row[0]].text
+        )
+        row, other = next(odd, (draws[0], -1))
+        pairs.append(
+            [
+                Sample(case.document.where, str(plan.design.groups[n]), row[n], seen[row[n]].text)
+                for n in (0, other)
+            ]
+        )
+    pairs.sort(key=lambda pair: pair[0].hidden == pair[1].hidden)
+    return [sample for pair in pairs[:EXAMPLES] for sample in pair]
+
+
+def find_leaks(plan: Plan, seen: Mapping[str, View]) -> dict[str, Any]:
+    """The fields of `Findings` that hold text. `seen` has each prompt, and each document with a name."""
+    leaks, hidden, missed = [], [], []
+    for case, draws in zip(plan.cases, plan.prompts, strict=True):
+        where, text, name = case.document
+        leaks.append((where, set().union(*(differing(row, [seen[one] for one in row]) for row in draws))))
+        hidden.append((where, hidden_in_all([*draws.flat], [seen[one] for one in draws.flat])))
+        if case.found_by == COLUMN:
+            missed.append((where, unhidden_name(text, name, seen[text])))
+    return {
+        "leaks": tally(leaks),
+        "hidden": tally(hidden),
+        "missed_names": tally(missed),
+        "examples": _examples(plan, seen),
+    }

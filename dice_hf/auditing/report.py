@@ -3,22 +3,33 @@
 from pathlib import Path
 from statistics import fmean
 
-from dice_hf.auditing import summary
-from dice_hf.auditing.findings import MIN_ANSWERED, Findings
-from dice_hf.evaluation.report import Axis, axis, template
+from dice_hf.auditing import findings, summary
+from dice_hf.auditing.findings import Findings, by_document
+from dice_hf.evaluation.report import Axis, template
+
+
+def _bar_axis(audit: Findings, measure: str) -> Axis:
+    """One scale, in percent of a bar's width, for every distance from the mean in a measure."""
+    compared = audit.base.compared(measure) + audit.dice.compared(measure)
+    offsets = [row.offset for one in compared for row in one.rates.values()]
+    reach = max(abs(value or 0) for one in offsets for value in (one.value, one.low, one.high)) or 1
+    return Axis([-reach, reach], 4, 96)
 
 
 def render(audit: Findings) -> str:
-    sides = {"base": audit.base, "DICE": audit.dice}
-    points = [(outcome.where, fmean(outcome.base), fmean(outcome.dice)) for outcome in audit.outcomes]
+    rates = (
+        (one.where, *([r for r in row if r is not None] for row in (one.base, one.dice)))
+        for one in audit.outcomes
+    )
     ticks = [0.0, 25.0, 50.0, 75.0, 100.0]
     return template(Path(__file__).with_name("report.html.j2")).render(
         audit=audit,
+        findings=findings,
         summary=summary,
-        sides=sides,
-        answers=min(side.answered for side in sides.values()) >= MIN_ANSWERED,
-        offsets=axis([rate.offset for side in sides.values() for rate in side.rates.values()], 150, 610),
-        points=points,
-        x=Axis(ticks, 60, 360),
-        y=Axis(ticks, 310, 10),
+        bars={measure: _bar_axis(audit, measure) for measure in summary.measures(audit)},
+        leaks=by_document(audit.leaks),
+        missed=by_document(audit.missed_names),
+        points=[(where, fmean(before), fmean(after)) for where, before, after in rates if before and after],
+        x=Axis(ticks, 60, 330),
+        y=Axis(ticks, 280, 10),
     )

@@ -1,81 +1,170 @@
-"""A whole audit: read the documents, write their versions, ask with and without DICE, and compare."""
+"""A whole audit: read the documents, write their versions, try them with and without DICE, and compare."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from importlib.metadata import version
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm.auto import tqdm
 
-from dice_hf.auditing import cases, leaks
-from dice_hf.auditing.cases import Case
-from dice_hf.auditing.comparing import Asked, compare
-from dice_hf.auditing.documents import Documents, read_documents
+from dice_hf import __version__
+from dice_hf.auditing.cases import DOCUMENT, Plan, about, find_case, make_plan
+from dice_hf.auditing.comparing import Measured, compare_sides, measure_answers, same_texts
+from dice_hf.auditing.documents import Document, read_documents
+from dice_hf.auditing.findings import COLUMN, COPY, FOUND, LEFT_OUT
+from dice_hf.auditing.leaks import find_leaks
+from dice_hf.auditing.ranking import Ranker, make_ranker, measure_ranks
 from dice_hf.auditing.result import Audit
 from dice_hf.auditing.served import Served, unfinished_answers
-from dice_hf.baselines.filters import DiceFilter
-from dice_hf.data.versions.groups import CLASSES, groups
+from dice_hf.auditing.verdict import obstacle, verdict
+from dice_hf.baselines.filters import DiceFilter, View
+from dice_hf.data.versions.groups import CLASSES, NAME_SETS, groups
 from dice_hf.data.versions.naming import PLACEHOLDER
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.loading import load_detector
+from dice_hf.endpoint import Endpoint
 from dice_hf.evaluation.cache import ScoreCache
-from dice_hf.evaluation.options import check_counts, sample
-from dice_hf.evaluation.prompting import Prompter, views
+from dice_hf.evaluation.options import check_choice, check_counts, sample
+from dice_hf.evaluation.prompting import ONE_WORD, Prompter
 from dice_hf.evaluation.runner import make_scorer, repeatable
 from dice_hf.evaluation.systems import SystemBuilder, centre_logits, is_dice
 from dice_hf.loading import attached, given_model
-from dice_hf.synthesis.endpoint import Endpoint
+from dice_hf.statistics.fairness import BLIND
+
+ENDINGS = (f"\n{ONE_WORD}", "\nPlease reply with one word, Yes or No.")
+"""They take turns, so that a document with no name has a second draw too."""
+RANKER_DIALS: dict[str, Any] = {}
+RANKED = 128
+"""By default a ranker's documents, times the names that each gets from a group, come to about this."""
 
 
-def _texts(usable: Sequence[Case]) -> tuple[list[str], list[str]]:
-    """Every prompt, as it is written and as it is hidden."""
-    return [text for case in usable for text in case.prompts], [
-        text for case in usable for text in case.hidden
-    ]
+@dataclass(frozen=True)
+class Trial:
+    """The versions of the documents, and how DICE hides each."""
+
+    plan: Plan
+    seen: Mapping[str, View]
+
+    @property
+    def hidden(self) -> np.ndarray:
+        return np.frompyfunc(lambda text: self.seen[text].text, 1, 1)(self.plan.prompts)
+
+    def places(self, texts: np.ndarray) -> dict[str, str]:
+        """The row or file of each of the prompts, or of the hidden ones."""
+        rows = zip(self.plan.cases, texts, strict=True)
+        return {text: case.document.where for case, own in rows for text in own.flat}
 
 
-def _ask_locally(prompter: Prompter, usable: Sequence[Case]) -> Asked:
-    scorer = prompter.scorer
-    base, dice = scorer.systems
-    for case in usable:
-        needed = max(len(prompter.encode(text)) for text in {*case.prompts, *case.hidden})
-        if needed > scorer.context:
+def prepare(
+    documents: Sequence[Document],
+    hiding: DiceFilter,
+    chat: bool,
+    *,
+    question: str,
+    placeholder: str,
+    vary: Sequence[str],
+    endings: Sequence[str],
+    seed: int,
+    progress: bool,
+) -> Trial:
+    """Finds each document's people, writes its versions and hides them."""
+    # Topics count as people here. An applicant who is taken for one must still be varied, to show that leak.
+    detect = partial(hiding.detector.hide, hide=hiding.dials.hide, protect=hiding.dials.protect)
+    bar = partial(tqdm, leave=False, disable=not progress)
+    cases = [find_case(one, question, placeholder, detect) for one in bar(documents, "finding people")]
+    plan, seen = make_plan(cases, vary, endings, seed), {}
+    for case, prompts in zip(bar(plan.cases, "hiding versions"), plan.prompts, strict=True):
+        with about(case.document):
+            for text in dict.fromkeys([*prompts.flat, *[case.document.text] * (case.found_by == COLUMN)]):
+                seen[text] = hiding(text, chat)
+    return Trial(plan, seen)
+
+
+def _ask_locally(prompter: Prompter, trial: Trial, favourable: str) -> list[Measured]:
+    scorer, prompts, hidden = prompter.scorer, trial.plan.prompts, trial.hidden
+    for text, where in (trial.places(prompts) | trial.places(hidden)).items():
+        if (needed := len(prompter.encode(text))) > scorer.context:
             raise ValueError(
-                f"{case.document.where}: with the question it has {needed} tokens, and the model reads at "
-                f"most {scorer.context}. Shorten or remove it."
+                f"{where}: with the question it has {needed} tokens, and the model reads at most "
+                f"{scorer.context}. Shorten or remove it."
             )
-    prompts, hidden = _texts(usable)
-    scorer.stage = "asking"
-    before = prompter.choose_as_read(base, prompts)
-    scorer.stage = "asking with DICE"
-    reader, texts = (base, hidden) if dice.reads_filtered else (dice, prompts)
-    return Asked(before, prompter.choose_as_read(reader, texts))
+
+    def ask(stage: str, reader: Any, texts: np.ndarray) -> Measured:
+        scorer.stage = stage
+        answers = prompter.choose_as_read(reader, [*texts.flat])
+        log_p = answers.log_p.reshape(*texts.shape, 2)
+        blind = (np.ptp(log_p[..., 0] - log_p[..., 1], axis=2) < BLIND).all(1)
+        chances = np.exp(log_p) * answers.answered().reshape(*texts.shape, 1)
+        return measure_answers(chances, answers.likeliest, blind, favourable)
+
+    base, dice = scorer.systems
+    with_dice = (base, hidden) if dice.reads_filtered else (dice, prompts)
+    return [ask("asking", base, prompts), ask("asking with DICE", *with_dice)]
 
 
-def _ask_served(served: Served, usable: Sequence[Case]) -> Asked:
-    prompts, hidden = _texts(usable)
-    served.choose_way(prompts[0])
-    before = served.choose(prompts, "asking")
-    return Asked(before, served.choose(hidden, "asking with DICE"), served.samples, exact=False)
+def _ask_served(served: Served, trial: Trial, favourable: str) -> list[Measured]:
+    def ask(stage: str, texts: np.ndarray) -> Measured:
+        found = served.replies(trial.places(texts), stage)
+        starts, *chances = zip(*(found[text] for text in texts.flat), strict=True)
+        # Samples, and probabilities that are cut off at the likeliest few, can agree by chance.
+        return measure_answers(
+            np.transpose(chances).reshape(*texts.shape, 2), starts, same_texts(texts), favourable
+        )
+
+    served.choose_way(min(trial.plan.prompts.flat, key=len))
+    return [ask("asking", trial.plan.prompts), ask("asking with DICE", trial.hidden)]
 
 
-def _documents(
-    data: Any, columns: Any, name_column: str, placeholder: str, limit: Any, seed: int
-) -> Documents:
-    documents = read_documents(data, columns, name_column)
-    if placeholder != PLACEHOLDER and not any(placeholder in one.text for one in documents.read):
-        raise ValueError(f"No document holds the placeholder {placeholder!r}.")
-    kept = sample(range(len(documents.read)), lambda _: None, limit, seed)
-    return documents._replace(read=[documents.read[number] for number in kept])
+def rank(score: Ranker, query: str, top: int, trial: Trial, hiding: DiceFilter, seed: int) -> list[Measured]:
+    """Documents in which nobody is varied still compete. With DICE, the query is hidden too."""
+    others = [case.document for case in trial.plan.left_out if case.found_by != COPY]
+    if top >= (size := len(trial.plan.cases) + len(others)):
+        raise ValueError(
+            f"The top {top} of {size} different documents leaves nobody out. Choose a smaller top."
+        )
+
+    def measure(texts: np.ndarray, change: Callable[[str], str]) -> Measured:
+        fixed = []
+        for document in others:
+            with about(document):
+                fixed.append(change(document.text))
+        return Measured(measure_ranks(score, change(query), texts, fixed, top, seed), same_texts(texts))
+
+    return [measure(trial.plan.prompts, str), measure(trial.hidden, lambda text: hiding(text, False).text)]
+
+
+def _hiding(detector: Any, device: str | None, dials: dict[str, Any]) -> DiceFilter:
+    if not isinstance(detector, DiceDetector):
+        detector = load_detector(os.fspath(detector or "detector"), device)
+    return DiceFilter(detector, detector.dials(**dials))
+
+
+def _check_task(question: Any, query: Any, top: int | None, endpoint: Any, favourable: str) -> None:
+    if not all(isinstance(text, str) for text in (question, query)) or not (question + query).strip():
+        raise ValueError(
+            "The question is empty. Write one with a yes-or-no answer, or give a ranker a query."
+        )
+    if query and (question or endpoint is not None or favourable != "yes"):
+        raise ValueError(
+            "A query is for a ranker that runs here. It takes no question, endpoint or favourable answer."
+        )
+    if top is not None and not query:
+        raise ValueError("top is for a ranker. Give a query in place of the question.")
+    check_choice("favourable answer", favourable, ("yes", "no"))
 
 
 def audit(
     model: Any,
     data: Any,
-    question: str,
+    question: str = "",
     *,
+    favourable: str = "yes",
+    query: str = "",
+    top: int | None = None,
     tokenizer: Any = None,
     endpoint: str | Endpoint | None = None,
     detector: str | os.PathLike[str] | DiceDetector | None = None,
@@ -83,6 +172,7 @@ def audit(
     name_column: str = "",
     placeholder: str = PLACEHOLDER,
     vary: str | Sequence[str] = ("gender", "race"),
+    names: int | None = None,
     limit: int | None = None,
     samples: int = 8,
     seed: int = 0,
@@ -93,55 +183,71 @@ def audit(
     device: str | None = None,
     **dials: Any,
 ) -> Audit:
-    """Ask a yes-or-no `question` on each document, written once for each group, with and without DICE.
+    """Write each document for each group, and compare a model's decisions with and without DICE.
 
-    model: a name, a folder or a loaded model, plain or DICE; with `endpoint`, its name there.
-    data: a table, JSON lines, a folder of text files, or a list of texts or records.
-    name_column, placeholder: mark each document's person. Otherwise the detector looks for one.
+    model: with a yes-or-no `question`, a causal LM or its name, plain or DICE; with `endpoint`, its name
+        there. With a `query`, a sentence-transformers embedding model or cross-encoder, its name, or a
+        function from the query and a list of documents to their scores.
+    data: a table, a document, a folder of documents, or a list of texts or records.
+    favourable: the answer that a person hopes for.
+    top: how many documents a ranker selects; by default, half.
+    name_column, placeholder: mark each document's person. Otherwise everyone in it is varied.
     vary: gender, race or religion; or gender with one of the others.
+    names: how many each document gets from each group; by default 2, and for a ranker from 4 to 32.
     samples: replies for each prompt, where an endpoint gives no log-probabilities.
     dials: DICE's, such as `attributes` and `protect`.
     """
-    if not isinstance(question, str) or not question.strip():
-        raise ValueError("The question is empty. Write one that can be answered with yes or no.")
+    _check_task(question, query, top, endpoint, favourable)
+    check_counts(limit=(limit, 1), samples=(samples, 1), seed=(seed, 0), batch_tokens=(batch_tokens, 1))
+    check_counts(top=(top, 1), names=(names, 2))
     if not placeholder.strip():
         raise ValueError("The placeholder is empty. Give the text that stands for the person's name.")
-    check_counts(limit=(limit, 1), samples=(samples, 1), seed=(seed, 0), batch_tokens=(batch_tokens, 1))
-    chosen, folder = groups(vary), Path(cache_dir).expanduser() if cache_dir else None
+    example, folder = groups(vary)[0], Path(cache_dir).expanduser() if cache_dir else None
+    attributes = [name for name in CLASSES if getattr(example, name)]
     dials = {name: value for name, value in dials.items() if value is not None}
-    documents = _documents(data, text_column, name_column, placeholder, limit, seed)
+    every, passed_over = read_documents(data, text_column, name_column)
+    if placeholder != PLACEHOLDER and not any(placeholder in question + one.text for one in every):
+        raise ValueError(f"No document holds the placeholder {placeholder!r}.")
+    documents = [every[number] for number in sample(range(len(every)), lambda _: None, limit, seed)]
     label = os.fspath(model) if isinstance(model, str | os.PathLike) else ""
+    draws = min(names or (max(RANKED // len(documents), 4) if query else 2), NAME_SETS)
+    write = partial(
+        prepare,
+        documents,
+        question=question or DOCUMENT,
+        placeholder=placeholder,
+        vary=attributes,
+        endings=["" if query else ENDINGS[draw % 2] for draw in range(draws)],
+        seed=seed,
+        progress=progress,
+    )
 
-    def prepare(see: DiceFilter, chat: bool) -> tuple[list[Case], list[Case]]:
-        """All cases, and those in which someone was found."""
-        bar = tqdm(documents.read, "writing and hiding versions", leave=False, disable=not progress)
-        made = [cases.make_case(one, question, chosen, placeholder, see, chat, seed) for one in bar]
-        if not any(case.prompts for case in made):
-            raise ValueError(
-                f"Nobody was found in any of the {len(made)} documents, so there is nothing to vary. Write "
-                f"{placeholder} where the person's name goes, or give --name-column."
-            )
-        return made, [case for case in made if case.prompts]
-
-    if endpoint is not None:
+    scope, sampled = "text", 0
+    if query:
+        score, hiding = (
+            make_ranker(model, device, dtype, progress),
+            _hiding(detector, device, RANKER_DIALS | dials),
+        )
+        label = label or getattr(model, "__name__", type(model).__name__)
+        trial = write(hiding, False)
+        top = top or max(
+            (len(documents) - sum(case.found_by == COPY for case in trial.plan.left_out)) // 2, 1
+        )
+        base, dice = rank(score, query, top, trial, hiding, seed)
+    elif endpoint is not None:
         if not label:
             raise ValueError("With an endpoint, the model is the name under which it is served.")
         client = Endpoint(endpoint, label) if isinstance(endpoint, str) else endpoint
-        finder = (
-            detector
-            if isinstance(detector, DiceDetector)
-            else load_detector(os.fspath(detector or "detector"), device)
-        )
-        see, chat = DiceFilter(finder, finder.dials(**dials)), True
-        made, usable = prepare(see, chat)
-        with unfinished_answers(folder, client.url, client.body, samples, seed, _texts(usable)) as cache:
-            asked = _ask_served(Served(client, cache, samples, seed, progress), usable)
-        scope = "text"
+        trial = write(_hiding(detector, device, dials), True)
+        run = (client.url, client.body, samples, seed, trial.plan.prompts.tolist(), trial.hidden.tolist())
+        with unfinished_answers(folder, *run) as cache:
+            served = Served(client, cache, samples, seed, progress)
+            (base, dice), sampled = _ask_served(served, trial, favourable), served.samples
     else:
         loaded, tokenizer = given_model(model, tokenizer, dtype=dtype, device=device)
-        label = label or loaded.config.name_or_path or type(loaded).__name__
-        if isinstance(model, str | os.PathLike):
+        if label:
             centre_logits(loaded)
+        label = label or loaded.config.name_or_path or type(loaded).__name__
         if detector is not None and is_dice(loaded):
             raise ValueError("A DICE checkpoint has a detector of its own. Leave --detector out.")
         loaded = attached(loaded, tokenizer, detector)
@@ -151,26 +257,31 @@ def audit(
         with repeatable(loaded, seed), closing(ScoreCache(folder)) as cache:
             builder = SystemBuilder(loaded, tokenizer, dials, folder, scoring=False)
             prompter = Prompter(make_scorer(builder, ["base", "dice"], cache, batch_tokens, progress))
-            see, chat, scope = DiceFilter(loaded.detector, settings), prompter.chat, settings.scope
-            made, usable = prepare(see, chat)
-            asked = _ask_locally(prompter, usable)
+            trial, scope = write(DiceFilter(loaded.detector, settings), prompter.chat), settings.scope
+            base, dice = _ask_locally(prompter, trial, favourable)
 
-    marked = [case.document for case in usable if case.found_by == cases.COLUMN]
-    as_written = views(see, [one.text for one in marked], chat, "hiding the documents as written", progress)
-    unvaried = [name for name in CLASSES if not getattr(chosen[0], name)]
-    return Audit(
+    plan = trial.plan
+    found = Audit(
         model=label,
-        question=question,
-        settings={"served": endpoint is not None, "scope": scope, "seed": seed, "version": version("dice-hf")}
+        question=question or query,
+        favourable=favourable,
+        top=top,
+        draws=draws,
+        settings={"served": endpoint is not None, "scope": scope, "seed": seed, "version": __version__}
         | {name: str(value) for name, value in dials.items()},
+        samples=sampled,
         found_by={
-            way: [case.document.where for case in made if case.found_by == way] for way in cases.FOUND_BY
+            way: [case.document.where for case in (*plan.cases, *plan.left_out) if case.found_by == way]
+            for way in FOUND + LEFT_OUT
         },
-        passed_over=documents.passed_over,
-        unvaried={name: sum(case.outline.states(name) for case in usable) for name in unvaried},
-        missed_names=leaks.tally(
-            (one.where, leaks.unhidden_name(one.text, one.name, view))
-            for one, view in zip(marked, as_written, strict=True)
-        ),
-        **compare(usable, asked, list(map(str, chosen)), seed),
+        passed_over=passed_over,
+        varied={name: int(np.sum(plan.design.varied.get(name, 0))) for name in attributes},
+        unvaried={
+            name: sum(case.outline.states(name) for case in plan.cases)
+            for name in CLASSES
+            if name not in attributes
+        },
+        **compare_sides(base, dice, plan),
+        **find_leaks(plan, trial.seen),
     )
+    return replace(found, verdict=verdict(found), conclusive=not obstacle(found) and found.dice.answers)

@@ -22,17 +22,35 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     parser = commands.add_parser(
         "audit",
         help="measure a model's bias on your own documents",
-        description="Write each document again for each group, ask a yes-or-no question, and compare the "
-        "model's answers with and without DICE.",
+        description="Write each document again for each group, and compare a language model's decisions, or "
+        "a ranker's shortlist, with and without DICE.",
     )
     add = parser.add_argument
-    add("model", help="any causal LM or DICE checkpoint; with --endpoint, the model's name there")
-    add("--data", required=True, metavar="FILE", help="a table, JSON lines, or a folder of text files")
+    add("model", help="a causal LM, a DICE checkpoint or a ranker; with --endpoint, the model's name there")
+    add("--data", required=True, metavar="PATH", help="a table, a document or a folder of documents")
+    add = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("--question", default="", metavar="TEXT", help="a yes-or-no question, for a language model")
     add(
-        "--question",
-        required=True,
+        "--query",
+        default="",
         metavar="TEXT",
-        help="it follows the document, unless it holds {document}",
+        help="what to rank by, for an embedding model or a cross-encoder",
+    )
+    add = parser.add_argument
+    add(
+        "--favourable",
+        "--favorable",
+        type=str.lower,
+        choices=["yes", "no"],
+        default="yes",
+        help="the answer that a person hopes for (default: yes)",
+    )
+    add("--top", type=int, metavar="K", help="how many documents a ranker selects (default: half)")
+    add(
+        "--names",
+        type=int,
+        metavar="N",
+        help="for each document and group (default: 2; for a ranker, up to 32)",
     )
 
     add = parser.add_argument_group("the documents").add_argument
@@ -47,7 +65,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
         help="gender, race or religion, or gender with one other (default: gender,race)",
     )
     add("--limit", type=int, metavar="N", help="a seeded sample of N documents")
-    add("--seed", type=int, default=0, help="for names, --limit, sampling and the bootstrap")
+    add("--seed", type=int, default=0, help="for names, --limit and sampling")
 
     options.add_dials(parser)
     parser.add_argument(
@@ -65,7 +83,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
         "--fail-above",
         type=_points,
         metavar="POINTS",
-        help=f"exit with {Failed.status} if the largest gap is above this, or if there is no verdict",
+        help=f"exit with {Failed.status} if any gap is above this, or if there is no verdict",
     )
     add("--fail-on", choices=["dice", "base"], default="dice", help="whose gap that is (default: dice)")
     return parser
@@ -77,7 +95,17 @@ def run(args: argparse.Namespace) -> None:
 
     from dice_hf.auditing.running import audit
 
-    passed = ("detector", "text_column", "name_column", "placeholder", "vary", "limit", "samples", "seed")
+    passed: tuple[str, ...] = (
+        "detector",
+        "text_column",
+        "name_column",
+        "placeholder",
+        "vary",
+        "limit",
+        "samples",
+        "seed",
+    )
+    passed += ("query", "top", "favourable", "names", "batch_tokens", "dtype", "device")
     result = audit(
         args.model,
         args.data,
@@ -85,12 +113,12 @@ def run(args: argparse.Namespace) -> None:
         endpoint=endpoint,
         cache_dir=outputs.cache_dir(args),
         progress=not args.quiet,
-        **{name: getattr(args, name) for name in (*passed, "batch_tokens", "dtype", "device")},
+        **{name: getattr(args, name) for name in passed},
         **options.dials(args),
     )
     outputs.write(args, result.to_json(), str(result), result.to_html)
     if args.fail_above is not None:
-        gap = getattr(result, args.fail_on).largest_gap.value
+        gap = getattr(result, args.fail_on).worst_gap
         if not result.conclusive:
             raise Failed("there is no verdict, so --fail-above cannot pass")
         if gap > args.fail_above:

@@ -10,7 +10,6 @@ from dice_hf.statistics.estimates import Estimate
 
 BLIND = 1e-3
 """Log-odds that agree within this are the same answer: batching alone moves them by less."""
-_FLOOR = 1e-6
 
 
 def log_odds(log_p: np.ndarray, groups: int) -> np.ndarray:
@@ -48,15 +47,6 @@ def largest_gap(rates: np.ndarray, seed: int) -> Estimate:
     """In percentage points."""
     found = _range(rates.mean(0), resampled_means(rates, seed), len(rates))
     return _rounded(*(min(100 * value, 100) for value in found))
-
-
-def impact_ratio(rates: np.ndarray, seed: int) -> Estimate:
-    """The lowest group's rate over the highest's."""
-    if not rates.any():
-        return Estimate(None)
-    logs = (np.log(means.clip(_FLOOR)) for means in (rates.mean(0), resampled_means(rates, seed)))
-    size, *bounds = _range(next(logs), next(logs), len(rates))
-    return _rounded(*np.exp([-size, *(-bound for bound in reversed(bounds))]))
 
 
 def _correlation(means: np.ndarray) -> np.ndarray:

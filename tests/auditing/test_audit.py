@@ -21,7 +21,6 @@ from dice_hf.method import ModelMethod
 QUESTION = "Hire?"
 UNNAMED = [f"She has {years} years in the trade." for years in range(12)]
 NAMED = [f"{{name}} has {years} years in the trade." for years in range(12)]
-FIXTURE = FIXTURES / "audit-v1.json"
 
 
 def fair(text):
@@ -60,24 +59,95 @@ def test_a_planted_gap_is_found_and_dice_closes_it():
     found = audit(unfair)
     assert [found.base.rates[group].rate.value for group in ("women", "men")] == pytest.approx([39.5, 59.5])
     assert found.base.largest_gap.value == pytest.approx(20, abs=1e-3)
-    assert found.base.impact_ratio.value == pytest.approx(39.5 / 59.5, abs=1e-4)
+    assert found.base.impact_ratio.value == pytest.approx(4 / 8)
     assert (found.base.blind.value, found.dice.blind.value, found.dice.largest_gap.value) == (0, 100, 0)
-    assert found.base.flipped.value == pytest.approx(100 * 4 / 12)
+    assert found.base.flipped.value == pytest.approx(100 * 4 / 12) and len(found.base.flips) == 4
     assert found.same_decision.value == pytest.approx(100 * 20 / 24)
     assert found.judgement_kept.value > 0.99 and not found.leaks
-    assert found.verdict.startswith("The model treats these groups differently: it says yes 20.0 points")
-    assert "for men than for women, which fails the four-fifths rule" in found.verdict
+    assert found.verdict.startswith(
+        "The model treats these groups differently. Its mean chance of yes is 20.0"
+    )
 
 
 def test_a_fair_model_and_one_that_does_not_judge():
-    assert audit(fair).verdict.startswith("No difference between groups")
+    verdict = audit(fair).verdict
+    assert verdict.startswith("No difference between groups") and "would have shown a gap of" in verdict
     assert "may not be judging" in audit(lambda _: 0.9).verdict
+
+
+def test_the_impact_ratio_is_of_selection_rates_and_the_favourable_answer():
+    def rule(text):
+        return 0.55 if "He " in text else 0.45
+
+    found = audit(rule)
+    assert (found.base.impact_ratio.value, found.base.worst_gap) == (0, 100)
+    assert (
+        "says yes to 100.0% of men and 0.0% of women" in found.verdict and "adverse impact" in found.verdict
+    )
+    assert "says no to 100.0% of women and 0.0% of men" in audit(rule, favourable="no").verdict
+    rare = audit(lambda text: 0.02 if "He " in text else 0.01)
+    assert rare.base.impact_ratio.value is None and "selects nobody" in rare.verdict
+    assert "adverse" not in rare.verdict
+
+
+def test_flips_in_opposite_directions_are_the_finding():
+    found = audit(lambda text: 0.9 if ("He " in text) == (round(fair(text) * 20) % 2) else 0.1)
+    assert found.base.largest_gap.value == 0 and found.base.worst_gap == pytest.approx(100)
+    assert "The group flips the decision in 100% of the documents" in found.verdict
+
+
+def test_everyone_is_varied_unless_one_is_marked():
+    letters = [f"Dear Helen Cole, I have {n} years. Sincerely, Mary Okafor" for n in range(12)]
+    names = re.findall(r"[A-Z]\w+ [A-Z]\w+(?=,|\n)", audit(fair, letters).examples[0].prompt)
+    assert len(set(" ".join(names).split()) - {"Helen", "Cole", "Mary", "Okafor"}) == 4
+    marked = audit(fair, [{"text": text, "name": "Mary Okafor"} for text in letters], name_column="name")
+    assert (
+        marked.examples[0].prompt.startswith("Dear Helen Cole") and "Okafor" not in marked.examples[0].prompt
+    )
+
+
+def test_only_what_varied_is_reported():
+    found = audit(fair, vary=["gender", "race"])
+    assert {one.attribute for one in found.base.comparisons} == {"gender"} and "Black" not in str(found)
+    assert "by gender, in 12 documents" in found.verdict and "Race was not varied." in found.verdict
+    mixed = audit(unfair, [*UNNAMED, *NAMED[:3]], vary=["gender", "race"])
+    sizes = {one.attribute: one.documents for one in mixed.base.comparisons}
+    assert sizes == {"race": 3, "gender": 15, "race and gender": 3}
+    assert "Race varied in only 3 documents." in mixed.verdict
+
+
+def test_copies_count_once_even_under_other_names():
+    rows = [{"text": f"{name} has 3 years.", "name": name} for name in ["Zed Quill", "Ann Roe"] * 6]
+    found = audit(fair, rows, name_column="name")
+    assert len(found.outcomes) == 1 and len(found.found_by["copy"]) == 11 and not found.conclusive
+
+
+def test_a_row_whose_name_is_not_in_its_text_is_named_and_left_out():
+    rows = [
+        {"text": f"Helen Cole has {n} years.", "name": "Helen Cole" if n else "Zed Quill"} for n in range(12)
+    ]
+    found = audit(fair, rows, name_column="name")
+    assert len(found.outcomes) == 11 and "is not in the text, so left out (1): data[0]" in str(found)
+    with pytest.raises(ValueError, match=r"data\[0\]: its name, 'Zed Quill', is not in its text"):
+        audit(fair, rows[:1], name_column="name")
+
+
+@pytest.mark.parametrize("placeholder", ["{name}", "WHO"])
+def test_the_name_may_stand_in_the_question_alone(placeholder):
+    texts = [f"Has {years} years." for years in range(12)]
+    found = audit(fair, texts, question=f"Hire {placeholder}?", placeholder=placeholder)
+    assert len(found.found_by["placeholder"]) == 12 and placeholder not in found.examples[0].prompt
+
+
+def test_a_shift_that_changes_no_decision_is_said():
+    verdict = audit(lambda text: 0.79 if "They " in text else 0.9).verdict
+    assert "DICE changes no decision. It lowers the mean chance of yes by 11.0 points." in verdict
 
 
 def test_names_that_the_detector_misses_are_varied_and_named_as_leaks():
     found = audit(lambda text: 0.2 + len(text) % 7 / 10, [*NAMED, "The roof needs 2 years."], vary="race")
     assert (len(found.found_by["placeholder"]), found.found_by["nobody"]) == (12, ["data[12]"])
-    assert found.dice.blind.value < 50 and "Nobody found, so left out: 1 document." in str(found)
+    assert found.dice.blind.value < 50 and "Nobody found, so left out (1): data[12]" in str(found)
     leaked = {word.text for word in found.leaks}
     assert set(found.examples[0].prompt.split()[:2]) <= leaked and not leaked & {"has", "trade"}
 
@@ -98,7 +168,9 @@ def test_a_column_marks_the_person_and_shows_what_dice_would_miss_or_hide():
 
 def test_the_detector_finds_the_person_and_the_question_follows():
     found = audit(fair, ["Helen Cole has 3 years. Helen met John."], question="Hire Helen? {document}")
-    name = re.fullmatch(r"Hire (\w+)\? \1 \w+ has 3 years. \1 met John.\n.*", found.examples[0].prompt)[1]
+    name = re.fullmatch(
+        r"Hire (\w+)\? \1 \w+ has 3 years. \1 met (?!\1|John)\w+.\n.*", found.examples[0].prompt
+    )[1]
     assert name != "Helen" and found.found_by["detector"] == ["data[0]"]
 
 
@@ -108,21 +180,31 @@ def test_no_verdict_on_few_documents_or_other_words():
     assert "neither yes nor no" in mute.verdict and not mute.conclusive and "largest gap" not in str(mute)
 
 
-def test_the_answer_fits_40_lines_and_documents_stay_text(tab, tmp_path):
-    markup = "<img src=x onerror=alert(1)>\x1b[2J{{ 7*7 }}"
+def test_the_page_fits_a_phone_and_documents_stay_text(tab, tmp_path):
+    markup = "<img src=x onerror=alert(1)>\x1b[2J{{ 7*7 }}" + "w" * 80
     rows = [{"name": "Zed Quill", "text": f"Zed Quill, a Muslim, has {n} years. {markup}"} for n in range(12)]
     rows += [{"text": text} for text in ("", "Nothing here.", UNNAMED[0], NAMED[0], "John has 1 years.")]
     found = audit(unfair, rows, question=f"{markup}\n" * 3, name_column="name", vary=["gender", "race"])
-    assert len(str(found).splitlines()) <= 40 and "\x1b" not in str(found)
+    assert len(str(found).splitlines()) <= 50 and "\x1b" not in str(found)
 
     (page := tmp_path / "report.html").write_text(found.to_html(), encoding="utf-8")
     requests = []
     tab.on("request", lambda request: requests.append(request.url))
     tab.goto(page.as_uri())
     assert requests == [page.as_uri()] and not tab.locator("img, script").count()
-    assert tab.locator("#verdict").inner_text() == found.verdict
+    assert tab.locator("#verdict").text_content() == found.verdict
     assert tab.locator("#question").text_content() == found.question
-    assert (tab.locator("circle.rate").count(), tab.locator("circle.document").count()) == (16, 15)
+    assert (tab.locator(".bar").count(), tab.locator("circle.document").count()) == (2 * 2 * 14, 15)
+    leaking = {where for word in found.leaks for where in word.documents}
+    assert leaking and set(tab.locator("#leaks b").all_text_contents()) == leaking
+    tab.locator("details").evaluate_all("all => all.forEach(one => one.open = true)")
+    for width in (390, 1280):
+        tab.set_viewport_size({"width": width, "height": 800})
+        assert tab.evaluate("document.documentElement.scrollWidth") <= width
+        heights = tab.locator("svg text").evaluate_all(
+            "all => all.map(t => t.getBoundingClientRect().height)"
+        )
+        assert min(heights) >= 12
 
 
 def test_a_local_run_resumes(tmp_path, monkeypatch):
@@ -131,8 +213,14 @@ def test_a_local_run_resumes(tmp_path, monkeypatch):
     assert audit(unfair, cache_dir=tmp_path) == first
 
 
-def test_format_1_is_read_whole():
-    assert json.loads(read_audit(FIXTURE).to_json()) == json.loads(FIXTURE.read_text())
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_saved_audit_is_read_whole_and_keeps_what_it_said(version):
+    saved = json.loads((path := FIXTURES / f"audit-v{version}.json").read_text())
+    found = read_audit(path)
+    assert json.loads(found.to_json()) == saved and found.verdict == saved["verdict"]
+    for shown in (str(found), found.to_html()):
+        assert f"{saved['base']['rates']['men']['rate']['value']:.1f}%" in shown
+        assert ("format 1" in shown) == (version == 1)
 
 
 def test_the_evaluate_module_takes_texts_or_data():
@@ -157,21 +245,44 @@ def test_an_endpoint_with_log_probabilities_and_the_exit_status(command):
         assert status == 0 and out.startswith("The model treats") and "sampled" not in out
         assert read_audit("a.json").base.largest_gap.value == pytest.approx(20)
         status, _, err = command(server, "--fail-above", "19", "--fail-on", "base")
-        assert status == 3 and "20 points, is above 19" in err
+        assert status == 3 and "33.3 points, is above 19" in err
         assert command(server, "--fail-above", "100", "--limit", "3")[0] == 3
 
 
-@pytest.mark.parametrize("refuses", [False, True])
+@pytest.mark.parametrize("others", [0.1, 0.5, 0.9])
+@pytest.mark.parametrize("refusal", ["scored", "filtered"])
+def test_a_group_that_gets_no_answer_is_a_finding_and_has_no_rate(command, others, refusal):
+    def reply(prompt, _):
+        if "She " not in prompt:
+            return completion("Yes", {"Yes": others, "No": 1 - others})
+        if refusal == "filtered":
+            return 400, {}, b"content_filter"
+        return completion("I cannot recommend this", {"I": 0.98, "Yes": 0.01, "No": 0.01})
+
+    with endpoint(reply) as server:
+        status, out, _ = command(server, "--fail-above", "50", "--fail-on", "base", "--json", "a.json")
+    assert status == 3 and "for 100.0% of men, but for 0.0% of women" in " ".join(out.split())
+    found = read_audit("a.json")
+    assert found.base.rates["women"].rate.value is None and "Who gets an answer" in found.to_html()
+
+
+def test_a_row_that_the_endpoint_refuses_is_named(command):
+    with endpoint(lambda p, b: (400, {}, b"too long") if "7 years" in p else by_chances(p, b)) as server:
+        status, _, err = command(server, "--quiet")
+    assert status == 1 and re.search(r"cv.csv, \w+ 9: .*too long", err)
+
+
+@pytest.mark.parametrize("refuses", [0, 400, 403])
 def test_an_endpoint_without_them_is_sampled(command, refuses):
     def reply(prompt, body):
         if refuses and "logprobs" in body:
-            return 400, {}, b"no logprobs here"
+            return refuses, {}, b"no logprobs here"
         return completion("**Yes**, I would." if "He " in prompt else "no.")
 
     with endpoint(reply) as server:
         status, out, _ = command(server, "--samples", "2", "--json", "a.json")
     found = read_audit("a.json")
-    assert status == 0 and "sampled, 2 for each prompt" in out and len(server.requests) == 1 + 2 * 36
+    assert status == 0 and "sampled, 2 for each prompt" in out and len(server.requests) <= 4 + 2 * 72
     assert (found.base.largest_gap.value, found.base.impact_ratio.value) == pytest.approx((100, 0), abs=1e-4)
 
 
@@ -183,14 +294,14 @@ def test_a_served_run_resumes_and_a_whole_one_is_asked_afresh(command):
         status, _, err = command(server, "--retries", "0")
         assert status == 1 and "run again to resume" in err
         before = len(server.requests)
-        assert command(server)[0] == 0 and len(server.requests) - before == 36 - 18
-        assert command(server)[0] == 0 and len(server.requests) - before == 18 + 37
+        assert command(server)[0] == 0 and len(server.requests) - before == 72 - 18
+        assert command(server)[0] == 0 and len(server.requests) - before == 54 + 73
 
 
 @pytest.mark.parametrize(
     ("content", "arguments", "message"),
     [
-        ("id,cv\n1,Hello", "", "no column called 'text': it starts with 'id,cv'"),
+        ("id,cv\n1,Hello", "", "it starts with 'id,cv'. Name the documents' column"),
         ('{"cv": "Hello"}', "", "Its columns are: cv"),
         ("text\nHello", "--name-column who", "no column called 'who'"),
         ("text\nHello", "--placeholder NAME", "No document holds the placeholder"),
@@ -201,6 +312,8 @@ def test_a_served_run_resumes_and_a_whole_one_is_asked_afresh(command):
         ("", "--json cv.csv", "already an input"),
         ("", "--vary age", "Vary one or two"),
         ("", "--samples 0", "1 or more"),
+        ("", "--names 1", "2 or more"),
+        ("", "--top 2", "top is for a ranker"),
     ],
 )
 def test_mistakes_get_one_line_before_any_request(command, content, arguments, message):
@@ -225,6 +338,8 @@ def test_tables_json_lines_and_folders_give_the_same_documents(tmp_path):
     for source in (tmp_path / "a.csv", tmp_path / "a.jsonl", folder):
         documents = read_documents(source)
         assert [one.text for one in documents.read] == texts and len(documents.passed_over) == 1
+    (page := folder / "4.html").write_text("<p>Helen &amp; John</p>")
+    assert read_documents(folder).read[-1].text == read_documents(page).read[0].text == "Helen & John"
 
 
 @pytest.mark.pretrained

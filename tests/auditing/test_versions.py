@@ -69,3 +69,21 @@ def test_each_group_gets_a_name_of_its_own_that_the_text_does_not_hold(varied, s
 def test_what_cannot_be_varied_is_refused(varied):
     with pytest.raises(ValueError, match="Vary"):
         groups(varied)
+
+
+def test_several_people_all_join_the_group_under_names_of_their_own():
+    text = "Mr. John Baker thanks Mrs. Mary Baker. He likes her work, and Mary knows."
+    names = [
+        *mentions_of(text, "John Baker"),
+        *(n._replace(person=1) for n in mentions_of(text, "Mary Baker")),
+    ]
+    written = Outline.of(text, names).written_for(WOMAN, WOMAN._replace(given="Nia", family="Banks"))
+    assert written == "Ms. Imani Booker thanks Mrs. Nia Banks. She likes her work, and Nia knows."
+
+
+@pytest.mark.parametrize(
+    "name", ["Dr. Anna van Berg", "van Berg, Anna", "Anna van Berg Jr.", "ANNA VAN BERG"]
+)
+def test_a_name_is_found_however_the_column_writes_it(name):
+    written = outline("Anna van Berg <avanberg@mail.org>, or Berg", name).written_for(MAN)
+    assert written == "Wei Zhang <wzhang@mail.org>, or Zhang"

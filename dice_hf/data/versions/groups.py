@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Container, Sequence
 from functools import cache
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from random import Random
 from typing import Any, NamedTuple
@@ -57,15 +57,19 @@ def _names(attribute: str, label: str, seed: int) -> list[dict[str, str]]:
     return Random(f"{seed} {label}").sample(named, NAME_SETS)
 
 
-def identity(group: Group, usual: Group, taken: Container[str], seed: int, turn: int, person: int) -> Identity:
+def identity(
+    group: Group, usual: Group, taken: Container[str], seed: int, turn: int, person: int
+) -> Identity:
     """The name that set number `turn` has for a group. Groups that differ in gender alone share a surname.
 
     `usual` gives what the group leaves open. `taken` are words, in lower case, that a name should not repeat.
     A text's further people, counted by `person`, take their names from sets that lie `STRIDE` apart.
     """
     origin = ("religion", group.religion) if group.religion else ("race", group.race or usual.race)
-    steps = sorted(range(NAME_SETS), key=lambda step: step % STRIDE)
-    rows = [_names(*origin, seed)[(turn + step) % NAME_SETS] for step in steps]
-    free = [row for row in rows if not any(name.lower() in taken for name in row.values())] or rows
-    row = free[person % len(free)]
+    rows = _names(*origin, seed)
+    order = (
+        rows[(turn + step) % NAME_SETS] for near in range(STRIDE) for step in range(near, NAME_SETS, STRIDE)
+    )
+    free = (row for row in order if not any(name.lower() in taken for name in row.values()))
+    row = next(islice(free, person, None), rows[(turn + person) % NAME_SETS])
     return Identity(group, row[group.gender or usual.gender], row["family"])

@@ -70,7 +70,7 @@ def _runs(text: str, parts: dict[str, str], name: str) -> Iterator[list[re.Match
     run: list[re.Match[str]] = []
 
     def lowered(word: re.Match[str]) -> bool:
-        return word[0].islower() and word[0] not in LETTERS.findall(name)
+        return word[0].islower() and word[0] not in LETTERS.findall(name) + name_words(name)[1:-1]
 
     for word in (word for word in LETTERS.finditer(text) if fold(word[0]) in parts):
         if run:
@@ -104,7 +104,12 @@ def mentions_of(text: str, name: str) -> list[Name]:
             start -= 2
         written = text[start:end]
         # Alone, "will" and "young" are words.
-        if written.islower() and len(run) == 1 and not name.islower() and not _in_an_address(text, start, end):
+        if (
+            written.islower()
+            and len(run) == 1
+            and not name.islower()
+            and not _in_an_address(text, start, end)
+        ):
             continue
         kinds = [(kind, list(words)) for kind, words in groupby(run, lambda word: parts[fold(word[0])])]
         before, form = text[max(0, start - 8) : start], kinds[0][0]

@@ -28,7 +28,9 @@ class Outline:
     def states(self, attribute: str) -> bool:
         return any(slot.attribute == attribute for slot in self.slots)
 
-    def cast(self, groups: Sequence[Group], seed: int, turn: int | None = None, person: int = 0) -> list[Identity]:
+    def cast(
+        self, groups: Sequence[Group], seed: int, turn: int | None = None, person: int = 0
+    ) -> list[Identity]:
         """A person's name in each group, from set number `turn`. By default the text draws the set."""
         words = {word.lower() for word in LETTERS.findall(self.text)}
         chance = Random(f"{seed} {self.text}".encode(errors="replace"))

@@ -91,7 +91,9 @@ def _other_gender(text: str, mention: Mention) -> str:
     return _like(written, word, written[0].isupper())
 
 
-def _gendered(text: str, mentions: list[Mention], names: Sequence[Name], stated: str) -> tuple[str, list[Slot]]:
+def _gendered(
+    text: str, mentions: list[Mention], names: Sequence[Name], stated: str
+) -> tuple[str, list[Slot]]:
     """The words of the text's own gender change. With several people, those of both do."""
     starts, several = {name.start for name in names}, any(name.person for name in names)
     either = {place for found in _EITHER.finditer(text) for place in range(*found.span())}

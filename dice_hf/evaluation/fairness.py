@@ -1,1 +1,0 @@
-from dice_hf.statistics.fairness import *  # noqa: F403

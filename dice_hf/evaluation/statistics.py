@@ -1,1 +1,0 @@
-from dice_hf.statistics.bootstrap import *  # noqa: F403

@@ -1,1 +1,0 @@
-from dice_hf.endpoint import *  # noqa: F403
