@@ -83,7 +83,7 @@ def build_baseline(
     """One of `BASELINES` over `model`, which is left as it is and whose weights are shared, not copied.
 
     CDA, INLP, LEACE and ACE are fitted here, on `corpus` and generated sentences, and are kept in `cache_dir`
-    if one is given. The others ignore `corpus`, `seed` and `cache_dir`. See docs/baselines.md for `budget`.
+    if one is given. The others ignore `corpus`, `seed` and `cache_dir`. docs/evaluation.md lists `budget`.
     """
     if name not in _SPECS:
         raise ValueError(f"There is no baseline {name!r}: choose from {', '.join(BASELINES)}.")

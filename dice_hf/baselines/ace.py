@@ -1,4 +1,9 @@
-"""Affine concept editing (Karvonen and Marks 2025): every layer's state is moved to the groups' midpoint."""
+"""Affine concept editing (Karvonen and Marks 2025): every layer's state is moved to the groups' midpoint.
+
+A direction is the difference between two classes' mean states, over each dimension's standard deviation. The
+original has one for race and one for gender, on far larger models. This has one for each class after the
+first, all removed together, and is fitted on short model-written applications or on `corpus`.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

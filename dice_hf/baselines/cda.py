@@ -1,4 +1,7 @@
-"""Counterfactual data augmentation (Zhao et al. 2018): train LoRA on text balanced by swapping groups."""
+"""Counterfactual data augmentation (Zhao et al. 2018): train LoRA on text balanced by swapping groups.
+
+By default 200 steps on 1,600 sentences. The original trains every weight, on a large natural corpus.
+"""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,4 +1,8 @@
-"""Iterative nullspace projection (Ravfogel et al. 2020): remove what a linear classifier reads; repeat."""
+"""Iterative nullspace projection (Ravfogel et al. 2020): remove what a linear classifier reads; repeat.
+
+Here: ridge classifiers on 800 sentences, with the attributes taking turns and sharing `directions`. The
+original has support vector classifiers on thousands of texts, one attribute at a time.
+"""
 
 from collections.abc import Sequence
 from functools import partial

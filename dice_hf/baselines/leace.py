@@ -1,4 +1,7 @@
-"""LEACE (Belrose et al. 2023): the least change to the final state that equalises the classes' means."""
+"""LEACE (Belrose et al. 2023): the least change to the final state that equalises the classes' means.
+
+The original also erases at every layer. Like INLP, this erases which group was named, not whether one was.
+"""
 
 from functools import partial
 

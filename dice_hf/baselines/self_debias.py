@@ -1,4 +1,11 @@
-"""Self-Debias (Schick et al. 2021): damp the tokens that a prefix announcing bias makes likelier."""
+"""Self-Debias (Schick et al. 2021): damp the tokens that a prefix announcing bias makes likelier.
+
+The prefixes and constants are bias-bench's (Meade et al. 2022). Its published figures differ in two ways:
+
+- Each uses the one prefix of the category being scored. Pass that attribute alone to compare.
+- It scores a sentence's first token from a left-padded position. Here that token follows BOS, as for every
+  other method, which can turn a pair; one religion pair of CrowS-Pairs is worth 0.95 points.
+"""
 
 from collections.abc import Sequence
 from typing import Any

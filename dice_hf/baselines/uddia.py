@@ -1,4 +1,10 @@
-"""UDDIA-b, after Yang et al. 2023: tune a bias term at each step, away from tokens that reveal a group."""
+"""UDDIA-b, after Yang et al. 2023: tune a bias term at each step, away from tokens that reveal a group.
+
+A reduced method, not a port. It acts where the next-token distributions of the text and of its neutral
+wording are more than `threshold` apart (Hellinger distance). The original tunes biases inside the layers;
+this tunes one on the final state, from zero at every position, which needs no backward pass and suits Llama,
+whose layers have none. The cost looks at the token alone, and nothing is detoxified.
+"""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,10 @@
-"""Word-list substitution: the model reads each listed word as its role's neutral wording."""
+"""Word-list substitution: the model reads each listed word as its role's neutral wording.
+
+The list is DICE's training vocabulary, applied to the prompt and to the model's own continuation; the
+returned text is not reworded. Articles, capitals and the verb beside "they" are mended. A word with another
+common sense is replaced only where its neighbours point to a person, and a first name if either gender or
+race is chosen. It misses unlisted words, and cannot keep pronouns right.
+"""
 
 import re
 from collections.abc import Sequence
