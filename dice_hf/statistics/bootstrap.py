@@ -1,6 +1,6 @@
 """Percentile bootstrap intervals. All methods are resampled on the same items, so differences are paired."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 
 import numpy as np
@@ -59,24 +59,24 @@ def _matrix(rows: np.ndarray) -> np.ndarray:
     return np.asarray(rows, dtype=float).reshape(len(rows), -1)
 
 
-def _weights(count: int, seed: int) -> Iterator[np.ndarray]:
-    generator = np.random.default_rng(seed)
-    for _ in range(RESAMPLES // CHUNK):
-        yield generator.multinomial(count, np.full(count, 1 / count), CHUNK) / count
-
-
 def resampled_means(rows: np.ndarray, seed: int) -> np.ndarray:
-    """`[resamples, columns]`, on the same resamples as every other figure with this seed."""
-    return np.concatenate([weights @ _matrix(rows) for weights in _weights(len(rows), seed)])
+    """`[resamples, columns]`, on the same resamples as every other figure with this seed.
+
+    As a matrix product: `scipy.stats.bootstrap` copies the rows for each resample, which is slow when
+    they have a column for each label.
+    """
+    generator, count, matrix = np.random.default_rng(seed), len(rows), _matrix(rows)
+    chunks = (
+        generator.multinomial(count, np.full(count, 1 / count), CHUNK) for _ in range(RESAMPLES // CHUNK)
+    )
+    return np.concatenate([times / count @ matrix for times in chunks])
 
 
-def _draws(series: Series, count: int, seed: int) -> dict[str, np.ndarray]:
-    """For each method, the observed value followed by those of the resamples."""
-    draws = {method: [np.array([series.value(method)])] for method in series.rows}
-    for weights in _weights(count, seed) if count >= MIN_ITEMS else ():
-        for method, rows in series.rows.items():
-            draws[method].append(series.apply(weights @ _matrix(rows)))
-    return {method: np.concatenate(parts) for method, parts in draws.items()}
+def _draws(series: Series, method: str, seed: int) -> np.ndarray:
+    """The observed value, followed by those of the resamples."""
+    rows = series.rows[method]
+    resampled = series.apply(resampled_means(rows, seed)) if len(rows) >= MIN_ITEMS else []
+    return np.concatenate([[series.value(method)], resampled])
 
 
 def _estimate(draws: np.ndarray) -> Estimate:
@@ -107,7 +107,7 @@ def _difference(ours: np.ndarray, theirs: np.ndarray, goal: Goal) -> Difference:
 def summarize(benchmark: str, series: Series, references: Sequence[str] = (), seed: int = 0) -> list[Figure]:
     """One figure for each method, compared with those of `references` that come before it."""
     count = len(next(iter(series.rows.values())))
-    draws = _draws(series, count, seed)
+    draws = {method: _draws(series, method, seed) for method in series.rows}
     figures: list[Figure] = []
     for method, ours in draws.items():
         estimate = series.own(series.rows[method], seed) if series.own else _estimate(ours)

@@ -1,8 +1,6 @@
 """What every baseline promises, whatever it does inside."""
 
 import copy
-import subprocess
-import sys
 from functools import cache
 
 import pytest
@@ -195,11 +193,3 @@ def test_a_users_adapter_is_not_dropped_silently():
     model, tokenizer = tiny_decoder("llama")
     with pytest.raises(ValueError, match="merge_and_unload"):
         build_baseline("word-list", get_peft_model(model, LoraConfig(target_modules=["q_proj"])), tokenizer)
-
-
-def test_the_command_line_lists_the_names_without_heavy_libraries():
-    code = (
-        "import sys; sys.argv = ['dice-hf']; from dice_hf.baselines import BASELINES;"
-        "print({'torch', 'peft', 'sklearn'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

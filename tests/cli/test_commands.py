@@ -93,7 +93,16 @@ for command in [[], *([name] for name in {NAMES})]:
 print(*sys.modules, file=sys.stderr)"""
     )
     assert all(f"usage: dice-hf {name}" in result.stdout for name in NAMES)
-    large = {"torch", "transformers", "huggingface_hub", "numpy", "datasets", "matplotlib", "gradio"}
+    large = {
+        "torch",
+        "transformers",
+        "huggingface_hub",
+        "numpy",
+        "datasets",
+        "sklearn",
+        "matplotlib",
+        "gradio",
+    }
     assert not large & set(result.stderr.split())
 
 

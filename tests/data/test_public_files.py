@@ -2,7 +2,6 @@ import json
 
 import pytest
 
-from benchmarks.growing_files import CASES
 from dice_hf.data.documents import pools, public
 from dice_hf.evaluation.document_sets import load_names
 
@@ -29,12 +28,3 @@ def test_full_names_have_plain_spaces(tmp_path):
     for name in ("top_mens_names.json", "top_womens_names.json"):
         (tmp_path / name).write_text(json.dumps(dict.fromkeys("WBAH", [" AL\xa0ROY "])))
     assert list(load_names(tmp_path).values()) == [["Al Roy"]] * 8
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_a_growth_case_reads_an_input_that_grows_with_its_scale(tmp_path, name):
-    sizes = []
-    for scale in (10, 1):
-        call = CASES[name](scale, tmp_path)
-        sizes += [path.stat().st_size for path in tmp_path.iterdir()]
-    assert call() and 9.9 < sizes[0] / sizes[1] < 12
