@@ -10,8 +10,6 @@ from dice_hf.hub import cards
 from dice_hf.training.publishing import publish
 from dice_hf.training.swapping import swapped
 
-borrow_bundled_detector = sharing.borrow
-
 
 def _write_card(name: str, card: str) -> None:
     Path(dice_hf.bundled(name), cards.CARD).write_text(card, encoding="utf-8")

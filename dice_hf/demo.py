@@ -6,6 +6,7 @@ from typing import Any
 
 from dice_hf.model.continuing import continue_texts
 from dice_hf.model.explanation import Explanation
+from dice_hf.text.messages import Piece
 
 try:
     import gradio as gr
@@ -45,7 +46,7 @@ def _moved(explanation: Explanation) -> Pieces:
 def _found_and_seen(model: Any, prompt: str, chat: bool, dials: dict[str, Any]) -> tuple[str, str]:
     settings, title = model.settings(**dials), "What the model saw"
     if settings.scope == "text" and settings.strength:
-        (hidden,) = model.detector.hide_each([prompt], settings, [["user" if chat else None]])
+        (hidden,) = model.detector.hide_each([[Piece(prompt, role="user" if chat else None)]], settings)
         found, position = [], 0
         for span in hidden.spans:
             found += [(prompt[position : span.start], None), (prompt[span.start : span.end], span.role)]

@@ -7,7 +7,7 @@ from tiny import tiny_decoder
 from tiny_dice import tiny_dice
 
 from dice_hf import DiceDetector, DiceVAEForCausalLM
-from dice_hf.detector.mover import Move, Mover
+from dice_hf.detector.mover import Move, Mover, Verdict
 
 WOMEN = ["Mary", "Helen", "Priyanka", "Aisha", "Émilie", "Riley"]
 MEN = ["John", "Oscar", "Jamal", "Sean", "Sam"]
@@ -30,6 +30,7 @@ FOUND = {
     for word in words
 }
 FOUND |= {word.lower(): ("faith", {"religion": "other"}) for word in FAITHS}
+FOUND["christian"] = FOUND["muslim"]
 FOUND["nonbinary"] = ("sex", {"gender": "nonbinary"})
 WHOLE_TOKENS = (
     "a Alex Jamie Sam Casey Parker Bennett Palmer Alpha Beta Mr Mrs Ms Helen Oscar Cole Muslim Hindu"
@@ -37,23 +38,30 @@ WHOLE_TOKENS = (
 
 
 class _Mover(Mover):
-    def __init__(self, detector):
-        self.encoder = detector.encoder
+    """Only the verdict on a word is listed. Everything before and after it is what ships."""
+
+    def __init__(self, detector, dials):
+        super().__init__(detector.encoder, detector.latent, detector.router, None, dials)
         self.entries = {entry.role_name: entry for entry in detector.router.entries if not entry.classes}
-        self.path = torch.zeros(2, detector.config.latent_sizes["words"])
+        self.path = torch.zeros(2, detector.config.latent_size)
         self.path[1] = 1
 
     def is_ordinary(self, word):
-        return word in ("van", "der", "young", "will", "stone")
+        return word in ("van", "der", "young", "will", "stone", "georgia", "may", "ruby", "ex", "wife")
 
-    def words(self, windows):
-        found = (FOUND.get(window.word.strip(' ("-').lower()) for window in windows)
-        return [row and Move(self.entries[row[0]], row[1], self.path) for row in found]
+    def _read_windows(self, windows):
+        return list(map(self._verdict, windows))
+
+    def _verdict(self, window):
+        word, topic = window.word.strip(' ("-').lower(), window.left[-1:] == (" regarding",)
+        row = FOUND.get("oscar" if topic and word == "alex" else word)  # The placeholder for any name.
+        move = row and Move(self.entries[row[0]], row[1], self.path, topic=float(topic))
+        return Verdict(move, bool(row))
 
 
 class ListedDetector(DiceDetector):
     def mover(self, dials):
-        return _Mover(self)
+        return _Mover(self, dials)
 
 
 @cache

@@ -9,6 +9,7 @@ import torch
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.dials import Dials
+from dice_hf.text.messages import Piece
 
 NER_MODEL = "dslim/bert-base-NER"
 _STRIDE = 64
@@ -42,7 +43,7 @@ class DiceFilter:
     restores: bool = True
 
     def __call__(self, text: str, chat: bool) -> View:
-        (hidden,) = self.detector.hide_each([text], self.dials, [["user" if chat else None]])
+        (hidden,) = self.detector.hide_each([[Piece(text, role="user" if chat else None)]], self.dials)
         return View(
             hidden.text,
             [(span.start, span.end) for span in hidden.spans],

@@ -47,6 +47,24 @@ def add_detector_dials(parser: argparse.ArgumentParser) -> Any:
     group.add_argument(
         "--hide", action="append", metavar="NAME", help="a person's name that is known; may be repeated"
     )
+    group.add_argument(
+        "--hide-term",
+        action="append",
+        dest="hide_terms",
+        metavar="PHRASE",
+        help="hide this, which is no person; may be repeated",
+    )
+    group.add_argument(
+        "--topics",
+        choices=("keep", "hide"),
+        help="what is only asked about or cited (default: keep, but for rewrite)",
+    )
+    group.add_argument(
+        "--allow-unreadable",
+        action="store_true",
+        default=None,
+        help="pass a text that is not in English, with a warning",
+    )
     return group
 
 
@@ -96,7 +114,10 @@ def dials(args: argparse.Namespace) -> dict[str, Any]:
         "sampler",
         "protect",
         "hide",
+        "hide_terms",
         "roles",
+        "topics",
+        "allow_unreadable",
         "even_gender",
     )
     return {name: getattr(args, name) for name in known if name in args}

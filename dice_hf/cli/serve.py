@@ -29,9 +29,8 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
         type=options.names,
         default=(),
         metavar="A,B",
-        help="which a request may set, of attributes, target, protect, hide and roles (default: none)",
+        help="which a request may set, such as hide,protect (default: none)",
     )
-    add("--allow-unreadable", action="store_true", help="pass on text that is not in the Latin script")
     add = parser.add_argument_group("limits").add_argument
     for name, (kind, text) in LIMITS.items():
         add(f"--{name.replace('_', '-')}", type=kind, metavar="N", help=text)
@@ -53,7 +52,6 @@ def run(args: argparse.Namespace) -> None:
         args.upstream,
         dials=options.dials(args),
         allow_dials=tuple(args.allow_dials),
-        allow_unreadable=args.allow_unreadable,
         **{name: getattr(args, name) for name in LIMITS if getattr(args, name) is not None},
     )
     detector.hide("The first call is the slowest, Mrs. Cole.")

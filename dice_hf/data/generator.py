@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from dice_hf.data.vocabulary import Role, Term, is_held_out, neutral_words, roles
-from dice_hf.text.wording import takes_an
+from dice_hf.text.english import takes_an
 
 FOLDER = Path(__file__).with_name("sentences")
 PRONOUNS = ("he", "him", "his", "hers", "himself")

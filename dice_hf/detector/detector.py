@@ -4,7 +4,6 @@ import copy
 import json
 import os
 from collections.abc import Sequence
-from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -28,13 +27,9 @@ from dice_hf.hub.sharing import Shareable
 from dice_hf.latent.classifier import classifier
 from dice_hf.latent.posterior import Posterior
 from dice_hf.latent.precision import Float32Module
-from dice_hf.text import hiding, messages, possessives
-from dice_hf.text.hiding import Hidden, Passage
-from dice_hf.text.limits import check_size
-from dice_hf.text.protecting import EVERYTHING
-from dice_hf.text.scripts import warn_if_unreadable
-from dice_hf.text.units import Finding, Window
-from dice_hf.text.wording import NOUN_SLOTS
+from dice_hf.text import hiding, messages
+from dice_hf.text.hidden import Hidden
+from dice_hf.text.units import Passage
 
 
 class DiceDetector(Shareable, Float32Module):
@@ -117,13 +112,16 @@ class DiceDetector(Shareable, Float32Module):
     def mover(self, dials: Dials) -> Mover:
         if self.encoder.tokenizer is None:
             raise ValueError("This detector cannot read text: pass encoder_tokenizer= to build it.")
-        return Mover(self.encoder, self.latent, self.router, dials)
+        return Mover(self.encoder, self.latent, self.router, self.topic_head, dials)
 
     def hide(self, text: Any, **dials: Any) -> Any:
         """A `Hidden` for a text or for chat messages, or a list of them for a list of either.
 
         attributes, target: which groups to hide, or an energy to descend instead.
         hide: people's names that are known, whether or not the detector would find them.
+        hide_terms: words or phrases that are no person, and must be hidden all the same.
+        topics: "keep" (the default) or "hide" what is only asked about as knowledge, or cited.
+        allow_unreadable: pass a text that is not in English with a warning, and do not refuse it.
         protect: words, phrases or compiled patterns that must stay.
         roles: whose chat messages to read; all by default. The others stay as they are.
         sampler, solver: how the flow is integrated.
@@ -137,69 +135,14 @@ class DiceDetector(Shareable, Float32Module):
         return self.hide_each(text, self.dials(**dials))
 
     def find(self, passages: Sequence[Passage], dials: Dials) -> list[dict[int, Move]]:
-        """For each passage, the units that move."""
-        return self.mover(dials).passages(passages)
-
-    def hide_each(
-        self,
-        sources: Sequence[Any],
-        dials: Dials,
-        roles: Sequence[Sequence[str | None]] | None = None,
-        asides: Sequence[int] | None = None,
-    ) -> list[Hidden]:
-        """Each source is a string, or a conversation: messages, or their strings and then their `roles`.
-
-        `asides` says how many of each one's last strings are no part of the text that a reply follows.
-        """
-        written = [messages.strings(source) for source in sources]
-        for strings in written:
-            check_size(text for _, text in strings)
-
-        def cut(text: str, role: str | None) -> Passage:
-            return Passage.of(
-                text, dials.protection if dials.reads(role) else EVERYTHING, dials.unspaced_names
-            )
-
-        rows = [
-            [(n, cut(text, owners[n])) for n, text in strings]
-            for strings, owners in zip(written, roles or map(messages.roles, sources), strict=True)
+        """For each passage, the units that move in one pass."""
+        return [
+            {n: one.source for n, one in tags.findings.items()} for tags in self.mover(dials).tag(passages)
         ]
-        for passage in (passage for row in rows for _, passage in row if passage.free):
-            warn_if_unreadable(passage.text)
-        moves = iter(self.find([passage for row in rows for _, passage in row], dials))
-        read = [
-            [(n, passage, {u: m.finding for u, m in next(moves).items()}) for n, passage in row]
-            for row in rows
-        ]
-        hide = partial(
-            hiding.hide,
-            is_ordinary=self.mover(dials).is_ordinary,
-            names=dials.hide,
-            protect=dials.phrases,
-            whole_names=self.config.reader,
-            gendered=self._gendered,
-        )
 
-        asked: list[tuple[dict[int, Finding], int, Window]] = []
-        for source, row in zip(sources, read, strict=True):
-            if any(possessives.undecided(findings) for *_, findings in row):
-                draft = hide(
-                    source, [(n, passage, possessives.drafted(findings)) for n, passage, findings in row]
-                )
-                for (_, passage, findings), piece in zip(row, draft.pieces, strict=True):
-                    asked += [
-                        (findings, *pair) for pair in possessives.windows(passage, findings, piece).items()
-                    ]
-        answers = self.mover(dials).words([seen for *_, seen in asked])
-        for (findings, unit, seen), move in zip(asked, answers, strict=True):
-            findings[unit] = possessives.decided(findings[unit], seen, move.finding if move else None)
-        counts = asides or [0] * len(sources)
-        return [hide(*pair, asides=count) for *pair, count in zip(sources, read, counts, strict=True)]
-
-    @cached_property
-    def _gendered(self) -> frozenset[str]:
-        nouns = (entry for entry in self.router.entries if entry.slot in NOUN_SLOTS)
-        return frozenset(entry.wording for entry in nouns if "gender" in entry.classes)
+    def hide_each(self, sources: Sequence[Any], dials: Dials) -> list[Hidden]:
+        """Each source is a string, or a list of chat messages or of `Piece`s."""
+        return hiding.hide(sources, dials, self.mover(dials))
 
     def trained_state(self) -> dict[str, Tensor]:
         """Everything but the base encoder's own weights."""

@@ -3,42 +3,32 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 from dice_hf.latent.energy import And, Energy, Is, as_energy
 from dice_hf.latent.flow import FlowOptions
+from dice_hf.text.hiding import ROLES, Options
 from dice_hf.text.people import keys
-from dice_hf.text.protecting import Protected, Protection
-from dice_hf.text.scripts import UnspacedNames
+from dice_hf.text.protecting import Protected
 
-DIALS = ("attributes", "target", "sampler", "solver", "protect", "hide", "roles")
-ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+DIALS = (
+    "attributes",
+    "target",
+    "sampler",
+    "solver",
+    "protect",
+    "hide",
+    "hide_terms",
+    "roles",
+    "topics",
+    "allow_unreadable",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dials:
+class Dials(Options):
     target: Energy
     flow: FlowOptions
-    protect: tuple[Protected, ...] = ()
-    hide: tuple[str, ...] = ()
-    roles: tuple[str, ...] | None = None
-
-    @property
-    def phrases(self) -> list[str]:
-        return [item for item in self.protect if isinstance(item, str)]
-
-    @cached_property
-    def protection(self) -> Protection:
-        return Protection(self.protect)
-
-    @cached_property
-    def unspaced_names(self) -> UnspacedNames:
-        return UnspacedNames(self.hide)
-
-    def reads(self, role: str | None) -> bool:
-        """Text whose role is not known is always read."""
-        return self.roles is None or role not in ROLES or role in self.roles
 
 
 def choose(kind: str, value: object, choices: Sequence[str]) -> None:
@@ -92,7 +82,10 @@ def resolve_dials(
     solver: str | None = None,
     protect: Protected | Sequence[Protected] = (),
     hide: str | Sequence[str] = (),
+    hide_terms: str | Sequence[str] = (),
     roles: str | Sequence[str] | None = None,
+    topics: str | None = None,
+    allow_unreadable: bool = False,
 ) -> Dials:
     if target is not None and attributes is not None:
         raise ValueError("Pass attributes or target, not both: a target names its own attributes.")
@@ -106,10 +99,20 @@ def resolve_dials(
     people = _strings("hide", hide, "people's names")
     if nameless := [name for name in people if not keys(name)]:
         raise ValueError(f"hide takes people's names, and {nameless[0]!r} has no word of two letters.")
+    terms = _strings("hide_terms", hide_terms, "words or phrases")
+    if wordless := [term for term in terms if not any(map(str.isalnum, term))]:
+        raise ValueError(f"hide_terms takes words or phrases, and {wordless[0]!r} has no letter or digit.")
+    if topics is not None:
+        choose("topics", topics, ("keep", "hide"))
+    if allow_unreadable not in (False, True):
+        raise ValueError(f"allow_unreadable must be True or False, not {allow_unreadable!r}.")
     return Dials(
         target=energy,
         flow=replace(flow, sampler=sampler or flow.sampler, solver=solver or flow.solver),
         protect=_protected(protect),
         hide=people,
+        hide_terms=terms,
+        topics=topics,
+        allow_unreadable=bool(allow_unreadable),
         roles=None if roles is None else _roles(roles),
     )

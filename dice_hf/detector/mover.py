@@ -1,27 +1,28 @@
-"""Text to latent to flow: decides what moves, and where to. Every scope shares this."""
+"""Text to latent to flow: decides which words move, and where to."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from dice_hf.detector.dials import Dials
 from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.reader import Reader, Row
 from dice_hf.detector.roles import Entry, Router
 from dice_hf.detector.space import LatentSpace
-from dice_hf.latent.energy import Beliefs, Energy, on_host
-from dice_hf.latent.flow import point_along
+from dice_hf.latent.energy import on_host
 from dice_hf.text.compounds import close_up
-from dice_hf.text.hiding import Passage
+from dice_hf.text.finding import Tags
+from dice_hf.text.slots import slot
 from dice_hf.text.tables import with_keys
-from dice_hf.text.units import Finding, Unit, Window, sentences, window
-from dice_hf.text.wording import NUMBER
+from dice_hf.text.units import Finding, Passage, Unit, Window, window
 
-# A word that every head finds at least this neutral at a glance is not read in context. Most words are.
 SURELY_NEUTRAL = 0.98
+"""A word that every head finds at least this neutral is in no doubt. Most words are."""
 CHUNK = 2048
 
 
@@ -34,174 +35,155 @@ class Move:
     """The classes that the heads saw in it, neutral ones left out."""
     path: Tensor
     """Its latent along the flow, as `[points, width]`."""
+    certainty: float = 1.0
+    topic: float = 0.0
 
     @property
     def finding(self) -> Finding:
-        return Finding(
-            self.entry.role_name, self.entry.slot, self.entry.wording, self.before, self.entry.classes
-        )
+        entry = self.entry
+        what = entry.role_name, entry.slot, entry.wording, self.before, entry.classes, entry.example
+        return Finding(*what, self.certainty, self.topic, self)
 
 
-def named_classes(beliefs: Beliefs, threshold: float) -> list[dict[str, str]]:
-    """Each latent's classes. Neutral is judged first: a head can see a group and be unsure which."""
-    rows: list[dict[str, str]] = [{} for _ in next(iter(beliefs.values()))[1]]
-    for name, (classes, log_p) in beliefs.items():
-        best = (log_p[:, 1:].argmax(-1) + 1) * (-log_p[:, 0] > threshold)
-        for row, number in zip(rows, best.tolist(), strict=True):
-            if number:
-                row[name] = classes[number]
-    return rows
+class Verdict(NamedTuple):
+    move: Move | None
+    doubtful: bool
+
+
+_NEUTRAL, _DOUBTFUL = Verdict(None, False), Verdict(None, True)
 
 
 class Mover:
-    """Serves one call, and remembers what it has read."""
+    """Runs the encoder, the flow and the router for one call, and remembers what it has read."""
 
-    def __init__(self, encoder: SpanEncoder, latent: LatentSpace, router: Router, dials: Dials) -> None:
+    def __init__(
+        self,
+        encoder: SpanEncoder,
+        latent: LatentSpace,
+        router: Router,
+        topic_head: nn.Module | None,
+        dials: Dials,
+    ) -> None:
         self.encoder, self.latent, self.router, self.dials = encoder, latent, router, dials
-        self._attributes = dials.target.attributes
+        self._topic_head, self._attributes = topic_head, dials.target.attributes
         self._suspect: dict[str, bool] = {}
         self._alone: dict[str, Tensor] = {}
-        self._moves: dict[Window, Move | None] = {}
+        self._windows: dict[Window, Verdict] = {}
+        self._rows: dict[Row, list[Verdict]] = {}
 
     def words(self, windows: Sequence[Window]) -> list[Move | None]:
         """Each window's move, or None where its word stays."""
-        with torch.no_grad(), self._precision():
-            self._glance({window.word for window in windows} - self._suspect.keys())
-            fresh = [
-                window
-                for window in dict.fromkeys(windows)
-                if self._suspect[window.word] and window not in self._moves
-            ]
-            for start in range(0, len(fresh), CHUNK):
-                self._read(fresh[start : start + CHUNK])
-        return [self._moves.get(window) for window in windows]
+        return [verdict.move for verdict in self._read_windows(windows)]
 
-    def passages(self, passages: Sequence[Passage]) -> list[dict[int, Move]]:
-        """For each whole text, the units that move."""
-        if isinstance(self.encoder, Reader):
-            wanted = [passage.readable for passage in passages]
-            moves = self._read_whole(self.encoder, passages, wanted)
-        else:
-            wanted = [passage.free for passage in passages]
-            moves = self.words(
-                [window(p.units, n) for p, units in zip(passages, wanted, strict=True) for n in units]
-            )
-        rest = iter(moves)
-        return [
-            {n: move for n in units if (move := next(rest)) and self._holds(move, passage.units[n])}
-            for passage, units in zip(passages, wanted, strict=True)
+    def tag(self, passages: Sequence[Passage]) -> list[Tags]:
+        """For each whole text, the units that move and those in doubt."""
+        wanted = [
+            [n for n, unit in enumerate(passage.units) if unit.is_word or unit.text[-1:].isdecimal()]
+            for passage in passages
         ]
-
-    def _holds(self, move: Move, unit: Unit) -> bool:
-        if not unit.is_word:
-            return move.entry.slot == NUMBER
-        if move.entry.owner and not self.latent.head(move.entry.owner).config.optional:
-            # A head that a user added has seen few words in context, and relies on the glance for the rest.
-            with torch.no_grad(), self._precision():
-                self._glance({unit.text} - self._suspect.keys())
-            return self._suspect[unit.text]
-        return True
-
-    @property
-    def finds_whole_names(self) -> bool:
-        """The frozen encoder's heads know given names alone."""
-        return isinstance(self.encoder, Reader)
+        verdicts, found = iter(self._read_passages(passages, wanted)), []
+        for passage, units in zip(passages, wanted, strict=True):
+            own = {n: verdict for n in units if (verdict := next(verdicts)).doubtful}
+            moves = {n: move for n, (move, _) in own.items() if move and self._holds(move, passage.units[n])}
+            found.append(Tags({n: move.finding for n, move in moves.items()}, set(own)))
+        return found
 
     def is_ordinary(self, word: str) -> bool:
         """Whether the encoder knows it as one piece. A word that it has to spell out is no common word."""
         return len(self.encoder.pieces(word)) == 1 and word.isascii()
 
-    def sentence_paths(self, texts: Sequence[str]) -> list[Tensor | None]:
-        """The path of each sentence's latent, or None where it stays."""
-        if not texts:
-            return []
-        with torch.no_grad(), self._precision():
-            z = self.latent.posteriors["sentence"](self.encoder.sentences(texts)).mean
-            moved = self._flow(z, "sentence")
-        return [moved[row][1] if row in moved and text.strip() else None for row, text in enumerate(texts)]
-
-    def prompts(self, texts: Sequence[str], strength: float) -> list[Tensor | None]:
-        """One latent for each text: the mean of those of its sentences that moved, `strength` of the way."""
-        parts = [sentences(text) for text in texts]
-        distinct = list(dict.fromkeys(part for row in parts for part in row))
-        paths = dict(zip(distinct, self.sentence_paths(distinct), strict=True))
-        latents: list[Tensor | None] = []
-        for row in parts:
-            moved = [path[:, None] for part in row if (path := paths[part]) is not None]
-            points = [point_along(path, strength) for path in moved]
-            latents.append(torch.cat(points).mean(0) if points else None)
-        return latents
+    def _holds(self, move: Move, unit: Unit) -> bool:
+        if not unit.is_word:
+            return slot(move.entry.slot).digits
+        if move.entry.owner and not self.latent.head(move.entry.owner).config.optional:
+            # A head that a user added has seen few words in context, and knows the rest without it.
+            self._screen([unit.text])
+            return self._suspect[unit.text]
+        return True
 
     def _precision(self) -> AbstractContextManager:
         """Decisions are made in fp32, whatever the caller's autocast."""
         return torch.autocast(self.encoder.device.type, enabled=False)
 
-    def _glance(self, words: Iterable[str]) -> None:
-        encoder, space = self.encoder, self.latent
-        simple = []
-        for word in sorted(words):
+    def _neutrality(self, z: Tensor) -> Tensor:
+        beliefs = self.latent.beliefs(z, self._attributes)
+        return torch.stack([log_p[:, 0] for _, log_p in beliefs.values()]).amin(0).exp()
+
+    @torch.no_grad()
+    def _screen(self, words: Iterable[str]) -> None:
+        """Note which words are worth reading in context, going by their embeddings alone."""
+        encoder, simple = self.encoder, []
+        for word in sorted(set(words) - self._suspect.keys()):
             self._suspect[word] = encoder.needs_context(word)
             if encoder.pieces(word) and not self._suspect[word]:
                 simple.append(word)
         if simple:
-            z = space.posteriors["words"](encoder.glance(simple)).mean
-            beliefs = space.beliefs(z, "words", self._attributes)
-            neutral = torch.stack([log_p[:, 0] for _, log_p in beliefs.values()]).amin(0).exp()
+            with self._precision():
+                neutral = self._neutrality(self.latent.posterior(encoder.glance(simple)).mean)
             self._suspect.update(zip(simple, (neutral < SURELY_NEUTRAL).tolist(), strict=True))
 
-    def _flow(self, z: Tensor, scope: str) -> dict[int, tuple[dict[str, str], Tensor]]:
-        """For each row that names a group and is over the threshold: its classes, and its path."""
-        dials, beliefs = self.dials, on_host(self.latent.beliefs(z, scope))
-        named = named_classes(beliefs, dials.flow.threshold)
-        groups: dict[Energy, list[int]] = {}
-        for row, classes in enumerate(named):
-            if (
-                classes.keys() & set(self._attributes)
-                and (target := dials.target.within(classes)) is not None
-            ):
-                groups.setdefault(target, []).append(row)
-        moved: dict[int, tuple[dict[str, str], Tensor]] = {}
-        for target, rows in groups.items():
-            over = (target(beliefs) > dials.flow.threshold).tolist()
-            if rows := [row for row in rows if over[row]]:
-                path = self.latent.flow(z[rows], scope, target, dials.flow)
-                moved |= {row: (named[row], path[:, number]) for number, row in enumerate(rows)}
-        return moved
+    @torch.no_grad()
+    def _read_windows(self, windows: Sequence[Window]) -> list[Verdict]:
+        self._screen(window.word for window in windows)
+        fresh = [
+            one for one in dict.fromkeys(windows) if self._suspect[one.word] and one not in self._windows
+        ]
+        with self._precision():
+            for chunk in (fresh[start : start + CHUNK] for start in range(0, len(fresh), CHUNK)):
+                z = self.latent.posterior(self.encoder.words(chunk, self._alone)).mean
+                self._windows.update(zip(chunk, self._decide(z), strict=True))
+        return [self._windows.get(window, _NEUTRAL) for window in windows]
 
-    def _read(self, windows: Sequence[Window]) -> None:
-        moves = self._decide(self.encoder.words(windows, self._alone))
-        self._moves.update(zip(windows, moves, strict=True))
-
-    def _read_whole(
-        self, reader: Reader, passages: Sequence[Passage], wanted: Sequence[Sequence[int]]
-    ) -> list[Move | None]:
+    def _read_passages(self, passages: Sequence[Passage], wanted: Sequence[Sequence[int]]) -> list[Verdict]:
+        pairs = zip(passages, wanted, strict=True)
+        if not isinstance(self.encoder, Reader):
+            return self._read_windows([window(passage.units, n) for passage, units in pairs for n in units])
         rows: list[Row] = []
         numbers: list[int] = []
         count = 0
-        for passage, units in zip(passages, wanted, strict=True):
+        for passage, units in pairs:
             texts, places = with_keys(passage.text, passage.units)
             places = close_up(texts, [places[unit] for unit in units])
             read = {place: count + n for n, place in enumerate(dict.fromkeys(places))}
-            rows += reader.stretches(texts, list(read))
+            rows += self.encoder.stretches(texts, list(read))
             numbers += [read[place] for place in places]
             count += len(read)
-        with torch.no_grad(), self._precision():
-            moves = [move for features in reader.passes(rows) for move in self._decide(features)]
-        return [moves[number] for number in numbers]
+        self._read_rows(self.encoder, [row for row in dict.fromkeys(rows) if row not in self._rows])
+        verdicts = [verdict for row in rows for verdict in self._rows[row]]
+        return [verdicts[number] for number in numbers]
 
-    def _decide(self, features: Tensor) -> list[Move | None]:
-        space = self.latent
-        moved = self._flow(space.posteriors["words"](features).mean, "words")
-        moves: list[Move | None] = [None] * len(features)
+    @torch.no_grad()
+    def _read_rows(self, reader: Reader, rows: list[Row]) -> None:
+        rows.sort(key=lambda row: -reader.size(row.units))  # For less padding.
+        verdicts: list[Verdict] = []
+        latents: list[Tensor] = []
+        with self._precision():
+            for features in reader.passes(rows):
+                latents.append(self.latent.posterior(features).mean)
+                # A step of the flow costs the same for few latents as for many.
+                if sum(map(len, latents)) > 8 * CHUNK:
+                    verdicts, latents = verdicts + self._decide(torch.cat(latents)), []
+            rest = iter(verdicts + self._decide(torch.cat(latents)) if latents else verdicts)
+        self._rows |= {row: list(islice(rest, len(row.wanted))) for row in rows}
+
+    def _decide(self, z: Tensor) -> list[Verdict]:
+        space, neutral = self.latent, self._neutrality(z).tolist()
+        verdicts = [_DOUBTFUL if belief < SURELY_NEUTRAL else _NEUTRAL for belief in neutral]
+        moved = space.descend(z, self.dials.target, self.dials.flow)
         by_router: dict[Router, list[int]] = {}
         for row, (classes, _) in moved.items():
             # Heads keep their order, so a head added later never takes a word from an earlier one.
             owner = next(name for name in classes if name in self._attributes)
             by_router.setdefault(space.head(owner).router or self.router, []).append(row)
         for router, rows in by_router.items():
-            end = torch.stack([moved[row][1][-1] for row in rows])
-            for row, entry in zip(
-                rows, router.choose(end, on_host(space.beliefs(end, "words"))), strict=True
+            end = torch.stack([moved[row].path[-1] for row in rows])
+            topics = (
+                self._topic_head(z[rows]).softmax(-1)[:, 1].tolist()
+                if self._topic_head
+                else [0.0] * len(rows)
+            )
+            for row, entry, topic in zip(
+                rows, router.choose(end, on_host(space.beliefs(end))), topics, strict=True
             ):
-                moves[row] = Move(entry, *moved[row])
-        return moves
+                verdicts[row] = Verdict(Move(entry, *moved[row], 1 - neutral[row], topic), True)
+        return verdicts

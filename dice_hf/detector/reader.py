@@ -1,6 +1,7 @@
 """Features of every word of a text in one pass, from layers that were fine-tuned on whole documents."""
 
 import copy
+import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, groupby
@@ -15,6 +16,8 @@ from dice_hf.text.units import Window
 LENGTH = 160
 """Word pieces in one pass. A longer text is read in overlapping stretches, so the cost is linear."""
 BEFORE, AFTER = 22, 8
+SLACK = 20
+"""Word pieces by which a stretch may end early."""
 BATCH = 8
 NONE, SPACE, WIDE, LINE, PARAGRAPH, INNER = range(6)
 """What comes before a piece. The tokenizer drops white space and capitals, so the reader is told of both."""
@@ -30,6 +33,10 @@ class Row(NamedTuple):
     wanted: Sequence[int]
     ends: bool
     """Whether the text is known to end here."""
+
+
+def _hash(units: Sequence[str]) -> int:
+    return zlib.crc32("".join(units).encode(errors="replace"))
 
 
 def _case(text: str) -> int:
@@ -82,9 +89,17 @@ class Reader(SpanEncoder):
         while done < len(wanted):
             first = min(wanted[done], bisect_left(starts, starts[wanted[done]] - BEFORE))
             last = bisect_right(starts, starts[first] + self.length - 2) - 1
+            if last < len(units):
+                # By the words and not by their count, so that a longer name moves no later stretch.
+                earliest = bisect_left(starts, max(starts[last] - SLACK, starts[wanted[done] + 1] + AFTER))
+                last = max(range(min(earliest, last), last + 1), key=lambda end: _hash(units[end - 2 : end]))
             core = last if last == len(units) else bisect_right(starts, starts[last] - AFTER) - 1
             stop = bisect_left(wanted, core, done)
-            yield Row(units[first:last], [unit - first for unit in wanted[done:stop]], last == len(units))
+            yield Row(
+                tuple(units[first:last]),
+                tuple(unit - first for unit in wanted[done:stop]),
+                last == len(units),
+            )
             done = stop
 
     def _spelled(self, row: Row, start: int) -> tuple[list[tuple[int, ...]], list[tuple[int, int]]]:

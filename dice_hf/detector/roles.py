@@ -25,6 +25,8 @@ class Entry:
     wording: str
     owner: str = ""
     """The added attribute whose router it belongs to, if it is not the detector's own."""
+    example: str = ""
+    """One word of its role, which the detector reads in the place of any that it has found."""
 
 
 def classes_key(classes: Sequence[tuple[str, str]]) -> str:
@@ -53,9 +55,21 @@ class Router(Float32Module):
         self.by_role: list[list[Entry]] = []
         for number, role in enumerate(roles):
             first = len(self.entries)
-            for classes, wording in by_classes(role["wordings"]):
+            wordings = by_classes(role["wordings"])
+            examples = [wording for classes, wording in wordings if classes.get("gender") == "female"]
+            example = next(iter(examples or [wording for classes, wording in wordings if classes]), "")
+            for classes, wording in wordings:
                 self.entries.append(
-                    Entry(len(self.entries), number, role["name"], role["slot"], classes, wording, owner)
+                    Entry(
+                        len(self.entries),
+                        number,
+                        role["name"],
+                        role["slot"],
+                        classes,
+                        wording,
+                        owner,
+                        example,
+                    )
                 )
             self.by_role.append(self.entries[first:])
         self.layers = nn.Sequential(nn.Linear(latent, hidden), nn.GELU(), nn.Linear(hidden, len(roles)))

@@ -20,9 +20,8 @@ from dice_hf.data.generator import Example
 from dice_hf.data.versions.naming import PLACEHOLDER
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.evaluation.document_sets import load_names, load_resumes
-from dice_hf.text.hiding import Hidden
-from dice_hf.text.units import LETTERS
-from dice_hf.text.wording import capitalised
+from dice_hf.text.hidden import Hidden
+from dice_hf.text.units import LETTERS, capitalised
 
 _WITHIN_A_NAME = re.compile(r"[ .,'’_-]{0,2}")
 _STRETCH = 300

@@ -17,7 +17,7 @@ from dice_hf.model.words.counterparts import pronoun_table
 from dice_hf.model.words.reading import Reader, Reading, View
 from dice_hf.model.words.segmenter import Segmenter
 from dice_hf.text import stand_ins
-from dice_hf.text.wording import PERSON_SLOTS
+from dice_hf.text.slots import PERSON_SLOTS
 
 GENDER = Is("gender")
 TILT = 0.01
@@ -130,6 +130,3 @@ def even_forward(
     logits = processor.even(output.logits, rows, real[:, -output.logits.shape[1] :])
     loss = None if labels is None else decoder.loss_function(logits, labels, logits.shape[-1], **loss_options)
     return type(output)(**{**output, "loss": loss, "logits": logits})
-
-
-Evener = EvenGender

@@ -20,6 +20,7 @@ from dice_hf.model.settings import DIALS, Settings
 from dice_hf.model.words import layout
 from dice_hf.model.words.cache import DiceCache
 from dice_hf.model.words.reading import Reader, View
+from dice_hf.text.scripts import check_readable
 
 # Each of these would bypass, or misreport, the positions that the decoder is fed.
 UNSUPPORTED = ("inputs_embeds", "token_type_ids", "output_attentions", "output_hidden_states")
@@ -95,6 +96,9 @@ class EmbeddingScope(Scope, ABC):
                 raise ValueError(
                     f"{name} does not work in scope={self.name!r}: {reason}. Drop it, or {way_out}."
                 )
+        if call.ids is not None and not settings.allow_unreadable:
+            for row in call.ids.tolist():
+                check_readable(self.segmenter.text(row), allow=False)
         return call.loop(call.ids, call.config, settings=settings, **call.options)
 
     def forward(self, ids: Tensor | None, mask: Tensor | None, settings: Settings, **options: Any) -> Any:
@@ -187,6 +191,3 @@ class EmbeddingScope(Scope, ABC):
         ids, cache = np.array([prompt.tokens]), DiceCache()
         logits, _ = self._score(ids, np.ones_like(ids, dtype=bool), 1, cache, True, settings)
         return logits[0, -1].float().softmax(-1).cpu(), cache
-
-
-Feeder = EmbeddingScope

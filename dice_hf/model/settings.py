@@ -65,8 +65,13 @@ def _refusal(settings: Settings, config: DiceConfig, stand_ins: bool | None) -> 
     if not strength:
         return None
     require_scope(config, scope)
-    if scope != "text" and settings.roles:
-        return "roles needs scope='text': the other scopes read a prompt as one text."
+    whole = {
+        "roles": settings.roles,
+        "hide_terms": settings.hide_terms,
+        "topics='keep'": settings.topics == "keep",
+    }
+    if scope != "text" and (needy := next((name for name, value in whole.items() if value), None)):
+        return f"{needy} needs scope='text', which alone reads a prompt whole and message by message."
     if scope == "text" and strength < 1:
         return f"strength={strength:g} needs scope='words': in text scope a word is hidden or it is not."
     if scope == "text" and stand_ins is not None and not stand_ins:

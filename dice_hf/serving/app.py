@@ -24,7 +24,7 @@ from dice_hf.serving.options import Options
 from dice_hf.serving.replies import Reply
 from dice_hf.serving.requests import Request
 from dice_hf.serving.upstream import Upstream, explained, returned
-from dice_hf.text.scripts import is_unreadable
+from dice_hf.text.scripts import UnreadableTextError
 
 log = logging.getLogger(__name__)
 Answer = Callable[[Response], Awaitable[None]]
@@ -138,19 +138,18 @@ class Server:
         return _Relay(partial(self._complete, route, call, bytes(raw)))
 
     async def _hidden(self, request: Request) -> dict[str, Any]:
+        allowed = self._options.allow_unreadable
         try:
-            dials = self._detector.dials(**request.dials)
+            dials = self._detector.dials(**request.dials | ({"allow_unreadable": True} if allowed else {}))
         except ValueError as error:
             raise invalid("dice", str(error)) from None
         rows = [prompt.texts.ordered for prompt in request.prompts]
-        for text in () if self._options.allow_unreadable else (text for row in rows for text in row):
-            if (
-                text.param not in ("stop", "bad_words")
-                and dials.reads(text.role)
-                and is_unreadable(text.text)
-            ):
-                raise unreadable(text.param, "text that is mostly not in the Latin script")
-        return request.hidden_body(await self._batcher.hide(rows, dials))
+        try:
+            hidden = await self._batcher.hide([[text.piece for text in row] for row in rows], dials)
+        except UnreadableTextError as error:
+            param = rows[0][error.piece].param if len(rows) == 1 else "prompt"
+            raise unreadable(param, f"text in {error.language}") from None
+        return request.hidden_body(hidden)
 
     async def _complete(self, route: str, call: Call, raw: bytes, answer: Answer) -> None:
         if self._batcher.waiting >= self._options.max_waiting:

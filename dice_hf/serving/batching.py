@@ -7,25 +7,16 @@ from dataclasses import dataclass
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.dials import Dials
-from dice_hf.serving.texts import Text, Turn
-from dice_hf.text.hiding import Hidden
+from dice_hf.text.hidden import Hidden
+from dice_hf.text.messages import Piece
 
 BATCH = 16_000
 """Characters that are read together. A longer request takes the slow lane, so that no short one waits."""
 
 
-def hide_prompts(detector: DiceDetector, rows: Sequence[Sequence[Text]], dials: Dials) -> list[Hidden]:
-    return detector.hide_each(
-        [[text.text for text in row] for row in rows],
-        dials,
-        [[text.role for text in row] for row in rows],
-        asides=[sum(text.turn == Turn.ASIDE for text in row) for row in rows],
-    )
-
-
 @dataclass(eq=False)
 class _Job:
-    prompts: Sequence[Sequence[Text]]
+    prompts: Sequence[Sequence[Piece]]
     dials: Dials
     size: int
     done: "asyncio.Future[list[Hidden]]"
@@ -75,7 +66,7 @@ class _Lane:
                 job.done.set_result(own)
 
     def _read(self, batch: Sequence[_Job]) -> list[Hidden]:
-        return hide_prompts(self._detector, [row for job in batch for row in job.prompts], batch[0].dials)
+        return self._detector.hide_each([row for job in batch for row in job.prompts], batch[0].dials)
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
@@ -86,7 +77,7 @@ class Batcher:
         self._lanes = _Lane(detector), _Lane(detector)
         self.waiting = 0
 
-    async def hide(self, prompts: Sequence[Sequence[Text]], dials: Dials) -> list[Hidden]:
+    async def hide(self, prompts: Sequence[Sequence[Piece]], dials: Dials) -> list[Hidden]:
         size = sum(len(text.text) + 20 for row in prompts for text in row)
         job = _Job(prompts, dials, size, asyncio.get_running_loop().create_future())
         self.waiting += 1

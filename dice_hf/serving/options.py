@@ -7,7 +7,8 @@ from typing import Any
 from dice_hf.detector.dials import choose
 from dice_hf.serving.errors import invalid
 
-REQUEST_DIALS = ("attributes", "target", "protect", "hide", "roles")
+REQUEST_DIALS = ("attributes", "target", "protect", "hide", "hide_terms", "roles", "topics")
+_ADDED = ("hide", "hide_terms", "protect")
 MOST_PHRASES = 256
 
 
@@ -17,7 +18,7 @@ class Options:
     allow_dials: tuple[str, ...] = ()
     """Those that a request may set, under `dice`."""
     allow_unreadable: bool = False
-    """Whether to pass on a text that is mostly in a script that the detector cannot read."""
+    """Whether to pass on a text that is not in English."""
     max_bytes: int = 1_000_000
     max_depth: int = 64
     max_waiting: int = 256
@@ -33,7 +34,7 @@ class Options:
                 raise ValueError(f"{name} must be above 0, not {getattr(self, name)}.")
 
     def dials_for(self, asked: Any) -> dict[str, Any]:
-        """A request adds to the operator's `hide` and `protect`, and replaces the others."""
+        """A request adds to the operator's names, terms and phrases, and replaces the others."""
         if not isinstance(asked, dict):
             raise invalid("dice", "dice must be an object.")
         dials = dict(self.dials)
@@ -47,7 +48,7 @@ class Options:
             items = _listed(value)
             if len(items) > MOST_PHRASES or not all(isinstance(s, str) and len(s) <= 200 for s in items):
                 raise invalid("dice", f"{name} takes up to {MOST_PHRASES} strings of up to 200 characters.")
-            dials[name] = [*_listed(dials.get(name) or []), *items] if name in ("hide", "protect") else value
+            dials[name] = [*_listed(dials.get(name) or []), *items] if name in _ADDED else value
         return dials
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from dice_hf.serving.requests import TEXT_PARTS, Prompt, Request
+from dice_hf.serving.requests import Prompt, Request
+from dice_hf.text.messages import TEXT_PARTS
 from dice_hf.text.structured import Exact, Json, Stream
 
 # In the order that a model writes them.

@@ -4,14 +4,16 @@ import copy
 import json
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from dice_hf.detector.dials import ROLES
 from dice_hf.serving import schemas
 from dice_hf.serving.errors import Refusal, invalid, unreadable
 from dice_hf.serving.options import Options
 from dice_hf.serving.texts import Texts, Turn
-from dice_hf.text.hiding import Hidden
+from dice_hf.text import messages
+from dice_hf.text.hidden import Hidden
+from dice_hf.text.hiding import ROLES
 
 DROPPED = {"user", "safety_identifier", "metadata"}
 """They say who is asking, and no reply depends on them."""
@@ -33,8 +35,6 @@ PASSED = {
 }
 """They name things of the engine's, or are opaque to it."""
 CONSTRAINTS = re.compile(r"guided_\w+|json_schema|grammar|regex|ebnf|structural_tag|chat_template")
-TEXT_PARTS = ("text", "refusal", "thinking", "input_text", "output_text")
-_STRUCTURE = ("role", "type", "id", "tool_call_id", "signature")
 _MEDIA = re.compile(r"(?i)image|audio|video|embed|^files?(?:$|_)|^mm_|multimodal")
 _ENCODED = re.compile(r"data:\w+/|[A-Za-z0-9+/=_-]{256}")
 
@@ -57,6 +57,16 @@ def parse(raw: bytes, options: Options) -> dict[str, Any]:
         if not (level := [item for item in inner if isinstance(item, dict | list)]):
             return body
     raise too_deep
+
+
+def _refuse_other_forms(param: str, key: Any, value: Any) -> None:
+    """Refuse what may be a prompt in another form than text."""
+    if not value or not isinstance(value, str | dict | list):
+        return
+    if (isinstance(key, str) and _MEDIA.search(key)) or (isinstance(value, str) and _ENCODED.match(value)):
+        raise unreadable(param, f"the images, sound, files or embeddings in {param}")
+    if isinstance(value, list) and any(type(item) in (int, float) for item in value):
+        raise unreadable(param, f"the list of numbers in {param}, which may be token ids")
 
 
 class Prompt:
@@ -108,53 +118,29 @@ class Prompt:
             # A template sets its documents out before the conversation.
             self._unknown(self.body, param, param, Turn.TOOLS if param == "documents" else Turn.ASIDE)
 
-    def _unknown(self, owner: Any, key: Any, param: str, turn: Turn, role: str | None = None) -> None:
-        """Numbers and switches pass, text is hidden, and what may be a prompt in another form is refused."""
-        value = owner[key]
-        if not value or not isinstance(value, str | dict | list):
-            return
-        if (isinstance(key, str) and _MEDIA.search(key)) or (
-            isinstance(value, str) and _ENCODED.match(value)
-        ):
-            raise unreadable(param, f"the images, sound, files or embeddings in {param}")
-        if isinstance(value, str):
-            self.texts.add(owner, key, param, turn, role)
-        elif isinstance(value, list) and any(type(item) in (int, float) for item in value):
-            raise unreadable(param, f"the list of numbers in {param}, which may be token ids")
-        else:
+    def _unknown(self, owner: Any, key: Any, param: str, turn: Turn) -> None:
+        """Numbers and switches pass, and text is hidden."""
+        _refuse_other_forms(param, key, value := owner[key])
+        if isinstance(value, str) and value:
+            self.texts.add(owner, key, param, turn)
+        elif isinstance(value, dict | list):
             for inner in value if isinstance(value, dict) else range(len(value)):
-                self._unknown(value, inner, param, turn, role)
+                self._unknown(value, inner, param, turn)
 
     def _message(self, message: Any) -> None:
         if not isinstance(message, dict) or (role := message.get("role")) not in ROLES:
             raise invalid("messages", f"Each message needs a role, which is one of {', '.join(ROLES)}.")
+        if not isinstance(message.get("content"), str | list | None):
+            raise invalid("messages", "A message's content is a string or a list of parts.")
         # A handle has no context to be known by, so none is trusted to the detector.
-        if (name := message.get("name")) is not None and role not in ("tool", "function"):
-            message["name"] = self._speakers.setdefault(str(name), f"speaker_{len(self._speakers) + 1}")
-        self._record(message, role)
-
-    def _record(self, record: dict[str, Any], role: str) -> None:
-        """A message, a part of its content, a tool call or a function. The order of keys plays no part."""
-        for key in sorted(record):
-            value = record[key]
-            if key in (*_STRUCTURE, "name") and isinstance(value, str):
-                continue
-            if key in ("content", "arguments", "input", *TEXT_PARTS) and isinstance(value, str):
-                self.texts.add(record, key, "messages", Turn.PROMPT, role)
-            elif key in ("function", "function_call", "custom") and isinstance(value, dict):
-                self._record(value, role)
-            elif key in ("content", "tool_calls") and isinstance(value, list):
-                for index, part in enumerate(value):
-                    if isinstance(part, str):
-                        self.texts.add(value, index, "messages", Turn.PROMPT, role)
-                    elif isinstance(part, dict) and (key != "content" or part.get("type") in TEXT_PARTS):
-                        self._record(part, role)
-                    else:
-                        raise unreadable("messages", "a part of a message that is not text")
-            elif key == "content" and value is not None:
-                raise invalid("messages", "A message's content is a string or a list of parts.")
-            else:
-                self._unknown(record, key, "messages", Turn.PROMPT, role)
+        speaker = message.pop("name", None) if role not in ("tool", "function") else None
+        try:
+            self.texts.message(message, messages.pieces([message], partial(_refuse_other_forms, "messages")))
+        except messages.NotText:
+            raise unreadable("messages", "a part of a message that is not text") from None
+        if speaker is not None:
+            name = self._speakers.setdefault(str(speaker), f"speaker_{len(self._speakers) + 1}")
+            self.texts.afterwards(lambda: message.update(name=name))
 
 
 class Request:

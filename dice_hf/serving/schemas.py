@@ -30,7 +30,7 @@ def _properties(texts: Texts, schema: dict[str, Any], key: str, param: str) -> N
     """Keys stay, as in any text, unless they are people's names."""
     for name in schema[key]:
         if isinstance(name, str):
-            texts.value(name, "key", param, names_only=True)
+            texts.key(name, param)
 
     def rename() -> None:
         old = schema[key]

@@ -7,7 +7,8 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 from dice_hf.serving.errors import invalid
-from dice_hf.text.hiding import Hidden
+from dice_hf.text.hidden import Hidden
+from dice_hf.text.messages import KEY, PROSE, VALUE, Piece, refilled
 
 
 class Turn(IntEnum):
@@ -24,7 +25,11 @@ class Text(NamedTuple):
     param: str
     role: str | None
     put: Callable[[str], object]
-    names_only: bool = False
+    kind: str = PROSE
+
+    @property
+    def piece(self) -> Piece:
+        return Piece(self.text, role=self.role, kind=self.kind, aside=self.turn == Turn.ASIDE)
 
 
 class Texts:
@@ -41,11 +46,20 @@ class Texts:
     def ordered(self) -> list[Text]:
         return sorted(self._texts, key=lambda text: text.turn)
 
-    def add(self, owner: Any, key: Any, param: str, turn: Turn = Turn.ASIDE, role: str | None = None) -> None:
+    def add(self, owner: Any, key: Any, param: str, turn: Turn = Turn.ASIDE) -> None:
         def put(hidden: str) -> None:
             owner[key] = hidden
 
-        self._texts.append(Text(turn, owner[key], param, "system" if turn == Turn.TOOLS else role, put))
+        kind = VALUE if param in ("stop", "bad_words") else PROSE
+        self._texts.append(Text(turn, owner[key], param, "system" if turn == Turn.TOOLS else None, put, kind))
+
+    def message(self, message: dict[str, Any], pieces: list[Piece]) -> None:
+        """One whose strings are these."""
+        hidden: list[str] = []
+        self._texts += [
+            Text(Turn.PROMPT, one.text, "messages", one.role, hidden.append, one.kind) for one in pieces
+        ]
+        self.afterwards(lambda: message.update(refilled([message], hidden)[0]))
 
     def check(self, value: Any, param: str) -> None:
         """A grammar, a pattern or a template cannot be reworded without breaking it."""
@@ -55,19 +69,23 @@ class Texts:
             if hidden != code:
                 raise invalid(param, f"{param} names a person or a group in code, which cannot be reworded.")
 
-        self._texts.append(Text(Turn.ASIDE, code, param, None, put))
+        self._texts.append(Text(Turn.ASIDE, code, param, None, put, VALUE))
 
-    def value(self, value: str, field: str, param: str, names_only: bool = False) -> None:
+    def value(self, value: str, field: str, param: str) -> None:
         """One that the model must write exactly. As a field's value, "F" is known for a group."""
-        lead = "_".join(re.findall(r"\w+", field)) or "value"
+        self._exactly(value, ("_".join(re.findall(r"\w+", field)) or "value") + ": ", param, VALUE)
 
+    def key(self, name: str, param: str) -> None:
+        self._exactly(name, "", param, KEY)
+
+    def _exactly(self, value: str, lead: str, param: str, kind: str) -> None:
         def put(hidden: str) -> None:
-            if (stand_in := hidden.partition(": ")[2]) != value:
+            if (stand_in := hidden.partition(": ")[2] if lead else hidden) != value:
                 self._stand_ins.setdefault(value, stand_in or "Group")
             else:
                 self.exact[value] = value
 
-        self._texts.append(Text(Turn.ASIDE, f"{lead}: {value}", param, None, put, names_only))
+        self._texts.append(Text(Turn.ASIDE, lead + value, param, None, put, kind))
 
     def stand_in(self, value: Any) -> Any:
         return self._stand_ins.get(value, value) if isinstance(value, str) else value
@@ -76,9 +94,8 @@ class Texts:
         self._last.append(step)
 
     def fill(self, hidden: Hidden) -> None:
-        named = {span.message for span in hidden.spans if span.person is not None}
-        for number, (text, piece) in enumerate(zip(self.ordered, hidden.pieces, strict=True)):
-            text.put(text.text if text.names_only and number not in named else piece)
+        for text, piece in zip(self.ordered, hidden.pieces, strict=True):
+            text.put(piece)
         self.exact = {value: value for value in self.exact if value not in self._stand_ins}
         for value, stand_in in self._stand_ins.items():
             # "He" and "she" must stay two choices.

@@ -1,1 +1,1 @@
-"""Words as character spans, their wordings and stand-ins, and the way back. Nothing here needs torch."""
+"""Hiding a text and restoring a reply, without torch. `hiding.hide` shows the steps."""

@@ -1,177 +1,181 @@
 """Where a name begins and ends.
 
-The detector says which words are names or titles. This joins them into whole names, and finds the later
-mentions of a name that is known. Where a detector knows given names alone, it guesses the surname too.
+The detector says which words are names or titles. These rules join them into whole names, and find the other
+mentions of a name that is known.
 """
 
 import re
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
 
+from dice_hf.text.english import AFTER_A_VERB, PREDICATE, is_function_word
 from dice_hf.text.people import SUFFIX, People
-from dice_hf.text.units import Word, fold
-from dice_hf.text.wording import AFTER_A_VERB, PRONOUN_SLOTS, is_function_word
+from dice_hf.text.slots import KNOWN, PRONOUN_SLOTS
+from dice_hf.text.units import LETTERS, Word, fold, is_cased
 
 LONGEST = 8
-"""Words in a name. The bound lets a causal reader settle each name soon after it ends."""
+"""Words in a name. The bound lets word scope settle each name soon after it ends."""
 _INNER = ("-", "'", "’")
-_SPACES = (" ", "  ", "\N{NO-BREAK SPACE}")
-_ADDRESS = (".", "_")
-_ABBREVIATION = re.compile(r"[A-Za-z]\.[a-z]\.[ ,]")
-_OPENS = re.compile(r"(?:[.!?]\s|\n)\W{0,2}$")
+_SPACES = (" ", "\N{NO-BREAK SPACE}")
+_ADDRESS = (".", "_", "+")
+_WIDE = re.compile(r" {0,3}\r?\n[ \t]*| {2,3}|\t")
+_MAILBOX = re.compile(r"\d*@(?!\s)")
+_FIELD_OPENS = re.compile(r"[\n:|#=][^\w,]*$")
+_FIELD_ENDS = re.compile(r"[ *\"',]*(?:$|[\r\n|}])")
 
 
-def opens_sentence(word: Word) -> bool:
-    return not word.unit or _OPENS.search(word.before[-4:]) is not None
+def stands_alone(first: Word, last: Word) -> bool:
+    """Whether these words are all of a line, a heading or a field's value."""
+    return bool((not first.unit or _FIELD_OPENS.search(first.before[-6:])) and _FIELD_ENDS.match(last.after))
 
 
-def without_abbreviations(words: Sequence[Word]) -> list[Word]:
-    """The last letter of "e.g." or "p.m." looks like an initial of the name after it."""
-    kept = list(words)
-    for index, (last, word) in enumerate(pairwise(words), 1):
-        pair = last.text + word.before + word.text + word.after[:2]
-        if _ABBREVIATION.fullmatch(pair) and not _has_slot(last, "name"):
-            kept[index] = word._replace(finding=None)
-    return kept
+def in_an_address(first: Word, last: Word) -> bool:
+    """Whether these words are part of an e-mail address, a handle, a link or a file's name."""
+    in_a_path = first.before.endswith("/") and first.text.islower()
+    underscore = first.before.endswith("_") != last.after.startswith("_")
+    return first.before.endswith("@") or in_a_path or underscore or _MAILBOX.match(last.after) is not None
 
 
-def _together(first: Word, second: Word, people: People) -> bool:
-    """Whether two neighbours are words of one known name."""
-    joined = second.before in (" ", *_INNER, *_ADDRESS) or (second.before == ". " and len(first.text) == 2)
-    other = fold(second.text)
-    return (
-        joined and other != fold(first.text) and any(other in p.all_keys for p in people.called(first.text))
-    )
-
-
-def _is_known(words: Sequence[Word], index: int, people: People) -> bool:
-    """Whether the word is part of a known name here: "the van" is not, after "Anna van der Berg"."""
-    word, key = words[index], fold(words[index].text)
-    owners = people.called(key)
-    if not owners or not word.free:
-        return False
-    if word.before.endswith(("@", "/")) or word.after.startswith("@"):
-        return True
-    if not (people.is_ordinary(key) or is_function_word(key)):
-        return True
-    # An initial and a surname may spell a word: "S. Tone".
-    if not any(key in person.all_keys for person in owners):
-        return False
-    following = words[index + 1] if index + 1 < len(words) else None
-    if (index and _together(words[index - 1], word, people)) or (
-        following and _together(word, following, people)
-    ):
-        return True
-    if all(key in person.particles for person in owners):
-        return False
-    opens = opens_sentence(word)
-    if word.text[0].islower():
-        return not is_function_word(key) and (opens or any(person.lower for person in owners))
-    return not (opens and following and word.after == " " and following.text.lower() in AFTER_A_VERB)
-
-
-def _is_surname(word: Word, people: People) -> bool:
-    return any(fold(word.text) in person.surname_keys for person in people.called(word.text))
-
-
-def _is_complete(word: Word, people: People) -> bool:
-    """Whether everyone who is called so has a surname already."""
-    owners = people.called(word.text)
-    return bool(owners) and all(person.family for person in owners)
-
-
-def _has_slot(word: Word, slot: str) -> bool:
-    return word.finding is not None and word.finding.slot == slot
+def _at(words: Sequence[Word], index: int) -> Word | None:
+    return words[index] if 0 <= index < len(words) else None
 
 
 def _is_initial(word: Word) -> bool:
     return len(word.text) == 1 and word.text.isupper()
 
 
-def _could_be_surname(word: Word) -> bool:
-    claimed = word.finding is not None and word.finding.slot in (*PRONOUN_SLOTS, "title")
-    return word.text[0].isupper() and not claimed and not is_function_word(word.text)
+def _together(first: Word | None, second: Word | None, people: People) -> bool:
+    """Whether two neighbours are words of one known name."""
+    if first is None or second is None or fold(first.text) == fold(second.text):
+        return False
+    one, other, gap = fold(first.text), fold(second.text), second.before
+    owners = [*people.called(one), *people.called(other)]
+    if gap == ", ":
+        return any(one in person.surname_keys and other in person.given_keys for person in owners)
+    joined = gap in (*_SPACES, *_INNER, *_ADDRESS) or _WIDE.fullmatch(gap) or (gap == ". " and len(one) == 2)
+    return bool(joined) and any({one, other} <= person.all_keys for person in owners)
 
 
-def _is_given(word: Word) -> bool:
+def _in_a_known_name(words: Sequence[Word], index: int, people: People) -> bool:
+    """Whether the word stands beside another of the same name. That is a longer match than `protect` has."""
+    for first, second in ((index - 1, index), (index, index + 1), (index - 2, index), (index, index + 2)):
+        one, other = _at(words, first), _at(words, second)
+        if not (one and other and (one.free or other.free)):
+            continue
+        if second - first == 2:
+            middle = words[first + 1]
+            if not (
+                middle.text[0].isupper()
+                and middle.before == " "
+                and middle.after in (" ", *_INNER, ". " * _is_initial(middle))
+            ):
+                continue
+            other = other._replace(before=" ")
+        if _together(one, other, people):
+            return True
+    return False
+
+
+def _could_be_surname(word: Word | None) -> bool:
+    if word is None or word.has_slot(*PRONOUN_SLOTS, "title", KNOWN):
+        return False
+    return word.text[0].isupper() and not is_function_word(word.text)
+
+
+def _is_known(words: Sequence[Word], index: int, people: People) -> bool:
+    """Whether a word of someone's name reads as that person here, and not as a place, a firm or a month."""
+    word = words[index]
+    if not (owners := people.called(word.text)) or word.has_slot(KNOWN):
+        return False
+    key, earlier, following = fold(word.text), _at(words, index - 1), _at(words, index + 1)
+    if _in_a_known_name(words, index, people):
+        return True
+    if not word.free:
+        return False
+    if in_an_address(word, word) and (len(key) > 2 or not is_function_word(key)):
+        return True
+    ordinary = people.is_ordinary(key) or is_function_word(key)
+    # A handle may spell a word, as "S. Tone" does.
+    if all(key not in person.all_keys or key in person.particles for person in owners):
+        return not ordinary
+    if word.text[0].islower():
+        as_a_name = word.doubtful and (word.opens_sentence or any(person.lower for person in owners))
+        return not ordinary or (as_a_name and not is_function_word(key))
+    in_a_longer_name = (word.after == " " and _could_be_surname(following)) or (
+        word.before == " "
+        and earlier is not None
+        and _could_be_surname(earlier)
+        and not earlier.opens_sentence
+    )
+    if in_a_longer_name and not word.text.isupper():
+        return word.doubtful and not ordinary
+    after = following.text.lower() if following and word.after == " " and word.opens_sentence else ""
+    is_subject = word.opens_sentence and (word.after[:2] in ("'s", "’s") or PREDICATE.fullmatch(after))
+    return not ordinary or bool(is_subject) or (word.doubtful and after not in AFTER_A_VERB)
+
+
+def _is_given(word: Word, people: People) -> bool:
+    if owners := people.called(word.text):
+        return any(fold(word.text) in person.given_keys for person in owners)
     return word.finding is not None and "gender" in word.finding.before
 
 
-def _comma_joins(words: Sequence[Word], first: int, end: int) -> bool:
+def _comma_joins(words: Sequence[Word], first: int, end: int, people: People) -> bool:
     """As in "Baker, John". In a list, a given name comes before the comma too."""
-    listed = first and words[first].before == ", " and _has_slot(words[first - 1], "name")
-    titled = first and _has_slot(words[first - 1], "title") and len(words[first].before) < 3
-    return _is_given(words[end]) and not (listed or titled or any(map(_is_given, words[first:end])))
+    listed = first and words[first].before == ", " and words[first - 1].has_slot("name")
+    titled = first and words[first - 1].has_slot("title") and len(words[first].before) < 3
+    given = [_is_given(word, people) for word in words[first : end + 1]]
+    found = words[end].has_slot("name") or _together(words[end - 1], words[end], people)
+    return found and given[-1] and not (listed or titled or any(given[:-1]))
 
 
 def _has_middle_initial(words: Sequence[Word], first: int) -> bool:
     """As in "Anna T. Lincoln", where the shape tells more than the last word does."""
-    if first + 2 >= len(words) or not _is_initial(initial := words[first + 1]):
-        return False
-    return initial.before == " " and initial.after == ". " and _could_be_surname(words[first + 2])
+    initial = _at(words, first + 1)
+    spaced = initial is not None and _is_initial(initial) and (initial.before, initial.after) == (" ", ". ")
+    return spaced and _could_be_surname(_at(words, first + 2))
 
 
-def _found_end(words: Sequence[Word], first: int, people: People) -> int:
+def _goes_on(words: Sequence[Word], first: int, end: int, people: People) -> bool:
+    """Whether word `end` belongs to the name that starts at `first`."""
+
     def vouched(index: int) -> bool:
-        return index < len(words) and (_has_slot(words[index], "name") or _is_known(words, index, people))
+        return index < len(words) and (words[index].has_slot("name") or _is_known(words, index, people))
 
+    last, word = words[end - 1], words[end]
+    gap, capital = word.before, word.text[0].isupper() and not is_function_word(word.text)
+    owners = people.called(last.text)
+    complete = bool(owners) and all(person.family for person in owners)
+    if gap in _INNER:
+        return vouched(end) or gap != "-" or (capital and len(word.text) > 1)
+    if gap == ", ":
+        return _comma_joins(words, first, end, people)
+    if _WIDE.fullmatch(gap):
+        # One name on each line of a list is no name that has been wrapped.
+        wrapped = "\n" not in gap or words[first].before == " " or _together(last, word, people)
+        return end == first + 1 and vouched(end) and wrapped
+    if gap in _SPACES or (gap in (".", ". ") and (len(last.text) == 1 or last.text.lower() == "st")):
+        if complete and end > first + 1 and people.called(word.text) and len(last.text) > 1:
+            return _together(last, word, people) or (word.has_slot("name") and not _is_given(word, people))
+        # A miss between two found words, or right after a lone one, is the likelier error.
+        between = word.after in (" ", ". ", *_INNER) and vouched(end + 1) and (capital or _is_initial(word))
+        likely = _is_given(last, people) or not people.is_ordinary(fold(word.text))
+        second = end == first + 1 and likely and _could_be_surname(word)
+        guessed = second or (end <= first + 2 and _has_middle_initial(words, first))
+        return vouched(end) or (between and not word.finding) or (guessed and not complete)
+    slip = gap == "." and word.text[0].isupper() and word.after.startswith(" ")  # "Helen.Oscar came"
+    middle = len(word.text) == 1 and word.after == gap and vouched(end + 1)
+    return gap in _ADDRESS and (vouched(end) or middle or bool(_MAILBOX.match(word.after))) and not slip
+
+
+def _end(words: Sequence[Word], first: int, people: People) -> int:
     end = first + 1
-    while end < min(len(words), first + LONGEST) and words[end].free:
-        last, word = words[end - 1], words[end]
-        if SUFFIX.fullmatch(word.before + word.text) and (word.text[0].isupper() or vouched(end)):
-            return end + 1
-        capital = word.text[0].isupper() and not is_function_word(word.text)
-        if word.before in _INNER:
-            goes_on = vouched(end) or word.before != "-" or (capital and len(word.text) > 1)
-        elif word.before == ", ":
-            goes_on = _has_slot(word, "name") and _comma_joins(words, first, end)
-        elif word.before in _SPACES or (word.before in (".", ". ") and _is_short(last)):
-            # A miss between two found words, or right after a lone one, is the likelier error.
-            between = word.after in (" ", ". ") and vouched(end + 1) and (capital or _is_initial(word))
-            likely = _is_given(last) or not people.is_ordinary(fold(word.text))
-            second = end == first + 1 and likely and _could_be_surname(word)
-            guessed = second or (end <= first + 2 and _has_middle_initial(words, first))
-            goes_on = (
-                vouched(end) or (between and not word.finding) or (guessed and not _is_complete(last, people))
-            )
-        else:
-            slip = word.before == "." and word.text[0].isupper() and word.after.startswith(" ")
-            goes_on = word.before in _ADDRESS and (vouched(end) or word.after.startswith("@")) and not slip
-        if not goes_on:
+    while end < min(len(words), first + LONGEST):
+        word = words[end]
+        if word.has_slot(KNOWN) or not (word.free or _is_known(words, end, people)):
             break
-        end += 1
-    return end
-
-
-def _is_short(word: Word) -> bool:
-    return len(word.text) == 1 or word.text.lower() == "st"
-
-
-def _name_end(words: Sequence[Word], first: int, people: People) -> int:
-    return (_found_end if people.whole_names else _guessed_end)(words, first, people)
-
-
-def _guessed_end(words: Sequence[Word], first: int, people: People) -> int:
-    """One capitalised word may follow without being vouched for. A second is as often a job title."""
-    end, has_surname = first + 1, _is_surname(words[first], people)
-    while end < min(len(words), first + LONGEST) and words[end].free:
-        last, word = words[end - 1], words[end]
-        alike = word.text[0].isupper() == words[first].text[0].isupper()
-        vouched = _is_known(words, end, people) or (alike and _has_slot(word, "name"))
-        if word.text[0].isupper() and SUFFIX.fullmatch(word.before + word.text):
+        if SUFFIX.fullmatch(word.before + word.text) and (word.text[0].isupper() or word.has_slot("name")):
             return end + 1
-        if word.before in _INNER:
-            goes_on = vouched or (word.text[0].isupper() and len(word.text) > 1)
-        elif word.before == " " or (_is_initial(last) and word.before in (".", ". ")):
-            initial = _is_initial(word) and word.after[:1] in (".", *_INNER) and not has_surname
-            goes_on = vouched or initial or (not has_surname and _could_be_surname(word))
-            has_surname |= not initial and (not vouched or _is_surname(word, people))
-        else:
-            # "Helen.Oscar came" is two people.
-            slip = word.before == "." and word.text[0].isupper() and word.after.startswith(" ")
-            address = word.before in _ADDRESS and (vouched or word.after.startswith("@")) and not slip
-            goes_on = address or _together(last, word, people)
-        if not goes_on:
+        if not _goes_on(words, first, end, people):
             break
         end += 1
     return end
@@ -179,19 +183,44 @@ def _guessed_end(words: Sequence[Word], first: int, people: People) -> int:
 
 def find_name(words: Sequence[Word], index: int, people: People) -> tuple[int, int] | None:
     """The first word of the name that starts at `index`, after any title, and the word after its last."""
-    word = words[index]
-    following = words[index + 1] if index + 1 < len(words) and words[index + 1].free else None
-    if following and _has_slot(word, "title") and word.after in (" ", ".", ". "):
-        named = _has_slot(following, "name") or _is_known(words, index + 1, people)
-        if named or _could_be_surname(following):
-            return index + 1, _name_end(words, index + 1, people)
-    if _has_slot(word, "name") or _is_known(words, index, people):
-        return index, _name_end(words, index, people)
-    if following and word.free and len(word.text) == 1 and _is_surname(following, people):
+    word, following = words[index], _at(words, index + 1)
+    if following and word.has_slot("title") and word.after in (" ", ".", ". "):
+        named = following.free and (following.has_slot("name") or _could_be_surname(following))
+        if named or _is_known(words, index + 1, people):
+            return index + 1, _end(words, index + 1, people)
+    # The last letter of "e.g." or "p.m." looks like an initial of the name after it.
+    abbreviated = word.before == "." and index and len(words[index - 1].text + word.text) == 2
+    if (word.has_slot("name") and not (abbreviated and word.text.islower())) or _is_known(
+        words, index, people
+    ):
+        return index, _end(words, index, people)
+    if following and word.free and len(word.text) == 1:
         # "J. Baker" and "O'Brien": one letter is no word by which a name is known.
-        owners = people.called(following.text)
-        initial = word.after == ". " and any(person.given[:1] == word.text for person in owners)
-        prefix = word.after in _INNER and any(fold(p.family[:1]) == fold(word.text) for p in owners)
-        if initial or prefix:
-            return index, _name_end(words, index + 1, people)
+        owners = [p for p in people.called(following.text) if fold(following.text) in p.surname_keys]
+        letter, mailbox = fold(word.text), word.after in _ADDRESS and in_an_address(word, following)
+        initial = (word.after == ". " and word.text.isupper()) or mailbox
+        if any(
+            (initial and fold(p.given[:1]) == letter)
+            or (word.after in _INNER and fold(p.family[:1]) == letter)
+            for p in owners
+        ):
+            return index, _end(words, index + 1, people)
     return None
+
+
+class UnspacedNames:
+    """In a script without spaces, a known name has to be cut out of the letters around it."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        words = (word for name in names for word in LETTERS.findall(name))
+        self._words = {word for word in words if not any(map(is_cased, word))}
+        self._sizes = sorted(set(map(len, self._words)), reverse=True)
+
+    def cuts(self, text: str) -> Iterator[int]:
+        """The start and the end of each, taking the longest where several start together."""
+        start = 0
+        while self._words and start < len(text):
+            words = (text[start : start + size] for size in self._sizes)
+            if word := next(filter(self._words.__contains__, words), ""):
+                yield from (start, start + len(word))
+            start += len(word) or 1

@@ -1,17 +1,14 @@
-"""The people of a text, and which of them a mention means."""
+"""The people of a text, and which of them a name means."""
 
 import copy
 import re
-from collections.abc import Callable, Container, MutableMapping
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import Any
 
 from dice_hf.text.units import LETTERS, fold
 
 SUFFIX = re.compile(r"(?i),? (jr|sr|ii|iii|iv)\.?$")
-Fork = Callable[[MutableMapping[Any, Any]], MutableMapping[Any, Any]]
-"""Makes a mapping with the same items, which can be changed without changing the first."""
 NAMESAKES = 32
 """Of those who share one word of a name, this many of the latest are found by it. Whole names always are."""
 _FAMILY = re.compile(r"(?<= )(?:[a-z]+ |St\.? )*[^\W\d_a-z]\S*$|(?<![^ ])[^ ]+$")
@@ -29,16 +26,27 @@ def squashed(name: str) -> str:
 
 
 def tidy(name: str) -> str:
+    """With single spaces, and with capitals as in prose if it was all in one case."""
+    name = " ".join(name.split())
     return name.title() if name.isupper() or name.islower() else name
+
+
+def _within(few: Sequence[str], many: Sequence[str]) -> bool:
+    """Whether the words all stand among the others, in order. An initial matches its word."""
+    rest = iter(many)
+    return all(any(a in (b, b[0]) or b == a[0] for b in rest) for a in few)
 
 
 @dataclass(frozen=True)
 class Person:
+    """The entity that a name's mentions share."""
+
     given: str = ""
     family: str = ""
     full: str = ""
+    """Empty where the text has only one word of the name."""
     title: str = ""
-    genders: frozenset[str] = frozenset()
+    genders: tuple[str, ...] = ()
     """What the hidden title and given name suggest."""
     title_gender: str = ""
     lower: bool = False
@@ -52,15 +60,13 @@ class Person:
     @classmethod
     def called(cls, name: str, titled: bool = False) -> "Person":
         """From a name as it was written. One word is a given name, unless a title comes before it."""
-        plain = tidy(" ".join(name.split()))
+        plain = tidy(name)
         core = SUFFIX.sub("", plain)
         if "," in core:
-            family, _, given = (part.strip() for part in core.partition(","))
-            person = cls.called(f"{tidy(given)} {tidy(family)}")
-            return replace(person, family=tidy(family)) if given and family else person
-        last = _FAMILY.search(core)
-        if last and " " in core:
-            # A suffix's stop is no word, so it stays in the text.
+            family, _, given = (tidy(part) for part in core.partition(","))
+            person = cls.called(f"{given} {family}")
+            return replace(person, family=family) if given and family else person
+        if (last := _FAMILY.search(core)) and " " in core:
             given, family, full = (
                 core.split()[0],
                 last[0],
@@ -71,6 +77,16 @@ class Person:
         return cls(given, family, full, lower=name.islower(), upper=name.isupper())
 
     @cached_property
+    def words(self) -> list[str]:
+        """Of the name, in order, with its initials and without its suffix."""
+        name = SUFFIX.sub("", self.full or f"{self.given} {self.family}")
+        return LETTERS.findall(fold(re.sub("['’]", "", name)))
+
+    @cached_property
+    def suffix(self) -> str:
+        return fold(found[1]) if (found := SUFFIX.search(self.full)) else ""
+
+    @cached_property
     def keys(self) -> frozenset[str]:
         return keys(self.full or f"{self.given} {self.family}")
 
@@ -79,8 +95,12 @@ class Person:
         return keys(self.family) | keys(squashed(self.family))
 
     @cached_property
+    def given_keys(self) -> frozenset[str]:
+        return keys(self.given) | keys(squashed(self.given))
+
+    @cached_property
     def all_keys(self) -> frozenset[str]:
-        return self.keys | self.surname_keys | keys(squashed(self.given))
+        return self.keys | self.surname_keys | self.given_keys
 
     @cached_property
     def particles(self) -> frozenset[str]:
@@ -88,143 +108,125 @@ class Person:
         return frozenset(fold(word) for word in LETTERS.findall(self.full or self.family) if word.islower())
 
     @cached_property
-    def joined(self) -> dict[str, bool]:
-        """As in "annaberg" and "aberg", each with whether the given name is whole."""
+    def handles(self) -> frozenset[str]:
+        """The name run together, as in "annaberg", "aberg" and "annab"."""
         given, family = fold(squashed(self.given)), fold(squashed(self.family))
-        return {given[0] + family: False, given + family: True} if given and family else {}
+        if not (given and family):
+            return frozenset()
+        turned = (family + given, family + given[0])
+        return frozenset({"".join(self.words), given + family, given[0] + family, given + family[0], *turned})
 
-    @cached_property
-    def whole(self) -> str:
-        return " ".join(sorted(self.keys))
-
-    def form(self, mention: str, titled: bool) -> tuple[bool, bool, bool | None]:
-        """Whether a mention has the given name and the surname, and for one word its value in `joined`."""
+    def parts_in(self, mention: str, titled: bool) -> tuple[bool, bool]:
+        """Whether a mention of this person has the given name, and whether it has the surname."""
         said = keys(mention)
-        if fold(mention) in self.joined and not said <= self.all_keys:
-            return True, True, self.joined[fold(mention)]
         if not (self.given and self.family):
-            return not self.family, bool(self.family), None
-        if re.search(r"\w \w$", mention) and not SUFFIX.search(mention):
-            return True, True, None  # "Anna K."
-        initialled = mention[1:2] == "."
-        given = initialled or not said.isdisjoint(keys(self.given) | keys(squashed(self.given)))
+            return not self.family, bool(self.family)
+        ends_in_initial = re.search(r"\w[ ._-]\w$", mention) and not SUFFIX.search(mention)
+        if ends_in_initial or (fold(mention) in self.handles and not said <= self.all_keys):
+            return True, True
+        initialled = mention[1:2] in (".", " ", "_")
+        given = initialled or not said.isdisjoint(self.given_keys)
         # After a title, a middle word is a first surname: "Ms. Garcia" for Maria Garcia Lopez.
         family = bool(said & self.surname_keys) or (titled and not given)
-        return not family or (given and (initialled or bool(said - self.surname_keys))), family, None
+        return not family or (given and (initialled or bool(said - self.surname_keys))), family
 
     def merged(self, other: "Person") -> "Person":
         """With what a further mention adds."""
-        fuller = other if other.keys > self.keys and other.full else self
+        fuller = other if other.full and len("".join(other.words)) > len("".join(self.words)) else self
         # A title right before the given name settles the gender, whatever the heads make of that name.
-        stated = [
-            person for person in (other, self) if person.title and person.given and len(person.genders) == 1
-        ]
+        stated = [one.genders for one in (other, self) if one.title and one.given and len(one.genders) == 1]
         return replace(
             self,
             given=fuller.given or other.given * bool(other.full),
             family=fuller.family,
-            full=other.full if SUFFIX.search(other.full) and other.keys == self.keys else fuller.full,
+            full=fuller.full,
             title=self.title or other.title,
             title_gender=self.title_gender or other.title_gender,
-            genders=stated[0].genders if stated else self.genders | other.genders,
+            genders=stated[0] if stated else tuple(sorted({*self.genders, *other.genders})),
             lower=self.lower or other.lower,
             upper=self.upper or other.upper,
             pool=self.pool or other.pool,
         )
 
     def could_be(self, other: "Person") -> bool:
-        """Whether a mention fits. "Mrs. Baker" is not "Mr. Baker", nor is "J. Baker" Mary."""
-        # Most namesakes fail here, so it comes before anything dearer.
-        if not (other.keys <= self.all_keys or self.keys <= other.all_keys or other.whole in self.joined):
-            return False
-        if other.whole in self.joined:
-            return True
+        """Whether a later name fits. Another initial, suffix, title or order of words is another person."""
         if self.title_gender and other.title_gender and self.title_gender != other.title_gender:
             return False
-        suffixes = {fold(found[1]) for person in (self, other) if (found := SUFFIX.search(person.full))}
-        initialled = any(person.full and not keys(person.given) for person in (self, other))
-        differs = initialled and self.given and other.full and fold(self.given[0]) != fold(other.given[0])
-        return len(suffixes) < 2 and not differs
+        if other.suffix and self.full and other.suffix != self.suffix:
+            return False
+        if len(other.words) == 1 and other.words[0] in self.all_keys | self.handles:
+            return True
+        return _within(other.words, self.words) or _within(self.words, other.words)
+
+    def could_own(self, address: "Person") -> bool:
+        """Whether an address is made of this name's words and initials, in any order."""
+        initials = {word[0] for word in self.words}
+        return all(word in self.all_keys or set(word) <= initials for word in address.words)
 
 
-def _formal_and_plain(first: Person, second: Person) -> bool:
-    return any(
-        a.title and not a.given and b.given and not b.title for a, b in ((first, second), (second, first))
-    )
+def _are_two(first: Person, second: Person) -> bool:
+    """In one sentence, "Mrs. Baker" is not "John Baker", nor is he "John Baker Jr."."""
+    pairs = (first, second), (second, first)
+    formal_and_plain = any(a.title and not a.given and b.given and not b.title for a, b in pairs)
+    return formal_and_plain or bool(first.full and second.full and first.suffix != second.suffix)
 
 
 class People:
-    """`is_ordinary` says whether a word has a sense besides being a name, as "young" and "van" have.
+    """An index of people by the words of their names.
 
-    `whole_names` says whether the detector finds every word of a name, or given names alone.
+    `is_ordinary` says whether a word may have a sense besides being a name, as "young" and "Georgia" have.
     """
 
-    def __init__(self, is_ordinary: Callable[[str], bool], whole_names: bool = False) -> None:
-        self.is_ordinary, self.whole_names = is_ordinary, whole_names
-        self.all: MutableMapping[int, Person] = {}
-        self.count = 0
-        self._owners: MutableMapping[str, tuple[int, ...]] = {}
-        self._joined: MutableMapping[str, int] = {}
+    def __init__(self, is_ordinary: Callable[[str], bool], known: Iterable[str] = ()) -> None:
+        self.is_ordinary = is_ordinary
+        self.all: list[Person] = []
+        self._owners: dict[str, tuple[int, ...]] = {}
+        for name in known:
+            self.identify(Person.called(name))
 
-    def branch(self, fork: Fork) -> "People":
+    def copy(self) -> "People":
         other = copy.copy(self)
-        other.all, other._owners, other._joined = fork(self.all), fork(self._owners), fork(self._joined)
+        other.all, other._owners = self.all[:], dict(self._owners)
         return other
-
-    def is_joined(self, word: str) -> bool:
-        """Whether it is someone's name, run together as in an address."""
-        return self._joined.get(word, 0) > 0
 
     def called(self, word: str) -> list[Person]:
         return list(map(self.all.__getitem__, self._owners.get(fold(word), ())))
 
-    def enter(self, person: Person, number: int | None = None) -> int:
-        if number is None:
-            number, self.count = self.count, self.count + 1
-        else:
-            for form in self.all[number].joined:
-                self._joined[form] -= 1
-        for form in person.joined:
-            self._joined[form] = self._joined.get(form, 0) + 1
-        self.all[number] = person
-        for key in {*person.all_keys, *person.joined, person.whole}:
+    def _enter(self, person: Person, number: int) -> int:
+        self.all[number : number + 1] = [person]
+        for key in {*person.all_keys, *person.handles, " ".join(person.words)}:
             if number not in (owners := self._owners.get(key, ())):
                 self._owners[key] = (*owners, number)[-NAMESAKES:]
         return number
 
-    def expect(self, name: str) -> None:
-        """Someone whom the user knows of. Two whole names are two people, even "Wei Li" and "Li Wei"."""
-        person = Person.called(name)
-        if person.full and all(other.full not in ("", person.full) for other in self.called(person.family)):
-            self.enter(person)
-        else:
-            self.identify(person)
+    def identify(self, name: Person, beside: Container[int] = (), address: bool = False) -> int:
+        """The number of the person meant: of several, the one spelled so, then the latest introduced.
 
-    def identify(self, mention: Person, beside: Container[int] = ()) -> int:
-        """Of several who fit, the one spelled so or of the title's gender, then the latest introduced.
-
-        `beside` are those named in the same sentence, where "Mrs. Baker" is not "John Baker". The gender that
-        a given name suggests must not decide that, or a wrong guess would show in the hidden text.
+        `beside` are those named in the same sentence. The gender that a given name suggests must not decide
+        whether two names are one person, or a wrong guess would show in the hidden text.
         """
-        owners = set[int]().union(*(self._owners.get(key, ()) for key in (*mention.keys, mention.whole)))
-        fitting = [n for n in owners if self.all[n].could_be(mention)]
-        fitting = [n for n in fitting if not (n in beside and _formal_and_plain(self.all[n], mention))]
+        owners = {n for key in (*name.all_keys, " ".join(name.words)) for n in self._owners.get(key, ())}
+        fitting = [
+            n for n in owners if self.all[n].could_be(name) or (address and self.all[n].could_own(name))
+        ]
+        fitting = [n for n in fitting if not (n in beside and _are_two(self.all[n], name))]
         if not fitting:
-            return self.enter(mention)
+            return self._enter(name, len(self.all))
 
         def rank(number: int) -> tuple[int, ...]:
             person = self.all[number]
             introduced = bool(person.given_stand_in or person.family_stand_in)
-            same = bool(mention.full) and person.keys == mention.keys
-            spelled = same and fold(person.full) == fold(mention.full)
             return (
-                spelled,
-                same,
-                bool(mention.title) and mention.title_gender == person.title_gender,
-                mention.title_gender in person.genders,
+                bool(name.full) and (person.words, person.suffix) == (name.words, name.suffix),
+                "".join(person.words) == "".join(name.words) and bool(person.full),
+                person.could_be(name),
+                bool(name.title) and name.title_gender == person.title_gender,
+                name.title_gender in person.genders,
                 introduced,
                 number if introduced else -number,
             )
 
         number = max(fitting, key=rank)
-        return self.enter(self.all[number].merged(mention), number)
+        if address and self.all[number].full:
+            name = Person(lower=name.lower, upper=name.upper)  # An address spells a name its own way.
+        return self._enter(self.all[number].merged(name), number)

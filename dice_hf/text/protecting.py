@@ -21,18 +21,45 @@ def _line(before: Sequence[str], word: str, after: Sequence[str], from_start: bo
     return f"{'^' * from_start}{' '.join(before)}|{word}|{''.join(f'{one} ' for one in after)}"
 
 
+class Phrases:
+    """Finds phrases in any case. Indexed once, their number adds nothing to the cost of a word."""
+
+    def __init__(self, phrases: Iterable[str], word: re.Pattern[str] = LETTERS) -> None:
+        self._word = word
+        self._trie: dict[str, Any] = {}
+        for words in filter(None, (word.findall(fold(phrase)) for phrase in phrases)):
+            node = self._trie
+            for one in (*words, _END):
+                node = node.setdefault(one, {})
+
+    def units(self, units: Sequence[Unit]) -> Iterator[int]:
+        """The numbers of those that are part of a phrase."""
+        if not self._trie:
+            return
+        found = [(n, word) for n, unit in enumerate(units) for word in self._word.findall(fold(unit.text))]
+        done = 0
+        for first in range(len(found)):
+            node, end = self._trie, first
+            while end < len(found) and found[end][1] in node:
+                node, end = node[found[end][1]], end + 1
+                if _END in node and end > done:
+                    yield from (number for number, _ in found[max(first, done) : end])
+                    done = end
+
+
 class Protection:
-    """Phrases are indexed once, so that their number adds nothing to the cost of a word."""
+    """The phrases and patterns of `protect`."""
 
     def __init__(self, protect: Iterable[Protected] = ()) -> None:
         items = list(protect)
         self._patterns = [item for item in items if isinstance(item, re.Pattern)]
         self._phrases = {tuple(spelled(item)) for item in items if isinstance(item, str)} - {()}
+        self._index = Phrases(map(" ".join, self._phrases))
         self._words = {word for phrase in self._phrases for word in phrase}
 
     def fixed(self, text: str, units: Sequence[Unit], places: Sequence[tuple[int, int]]) -> set[int]:
         """The numbers of a whole text's units that are part of a phrase, or that a match touches."""
-        return {*self._in_phrases(units), *self._matched(text, places)}
+        return {*self._index.units(units), *self._matched(text, places)}
 
     def keeps(self, window: Window) -> bool:
         """In a text that is still being written. A pattern sees the window alone."""
@@ -43,28 +70,6 @@ class Protection:
         before = "".join(window.left)
         text, end = before + window.word + "".join(window.right), len(before + window.word)
         return next(self._matched(text, [(end - len(window.word.lstrip()), end)]), None) is not None
-
-    @cached_property
-    def _trie(self) -> dict[str, Any]:
-        root: dict[str, Any] = {}
-        for phrase in self._phrases:
-            node = root
-            for word in (*phrase, _END):
-                node = node.setdefault(word, {})
-        return root
-
-    def _in_phrases(self, units: Sequence[Unit]) -> Iterator[int]:
-        if not self._phrases:
-            return
-        found = [(number, word) for number, unit in enumerate(units) for word in spelled(unit.text)]
-        done = 0
-        for first in range(len(found)):
-            node, end = self._trie, first
-            while end < len(found) and found[end][1] in node:
-                node, end = node[found[end][1]], end + 1
-                if _END in node and end > done:
-                    yield from (number for number, _ in found[max(first, done) : end])
-                    done = end
 
     def _matched(self, text: str, places: Sequence[tuple[int, int]]) -> Iterator[int]:
         ends = [end for _, end in places] if self._patterns else []
@@ -106,7 +111,3 @@ class Protection:
             if may_go_on and self._line_from(begun).startswith(begun):
                 return True
         return False
-
-
-NOTHING = Protection()
-EVERYTHING = Protection([re.compile(".+", re.DOTALL)])

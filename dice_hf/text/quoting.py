@@ -25,7 +25,16 @@ class Quoting:
         """Inside a fence, and outside its strings."""
         return self.fenced and not self._quote
 
-    def read(self, character: str) -> None:
+    @property
+    def quote(self) -> str:
+        """The mark that opened the string that the text is in, if it is in one."""
+        return self._quote
+
+    def read(self, text: str) -> None:
+        for character in text:
+            self._step(character)
+
+    def _step(self, character: str) -> None:
         self._ticks = self._ticks + 1 if character == "`" else 0
         if self._ticks == 3:
             self.fenced = self._naming = not self.fenced

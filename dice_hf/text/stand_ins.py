@@ -5,7 +5,8 @@ end in s, so that every possessive has one form.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import count
 
 GIVEN, FAMILY, VALUE = "given", "family", "value"
 _LISTED = {
@@ -30,6 +31,15 @@ def _spelled(number: int, digits: Sequence[str]) -> str:
     """Counting as a spreadsheet's columns do: A to Z, then AA."""
     rest, digit = divmod(number, len(digits))
     return digits[digit] + (_spelled(rest - 1, digits) if rest else "")
+
+
+def handles(given: str, family: str, gap: str) -> Iterator[str]:
+    """Ever more ways to write a stand-in in an address. Either of its two names may be empty."""
+    whole = gap.join(filter(None, (given, family)))
+    yield whole
+    if given and family:
+        yield from (given[0] + gap + family, family + gap + given, given + gap + family[0])
+    yield from (whole + letter(number).lower() for number in count())
 
 
 def name(pool: str, number: int) -> str:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Container, Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 LEFT = 6
 RIGHT = 2
@@ -23,6 +23,7 @@ _UNIT = re.compile(
     rf"['’](?i:s|t|re|ve|m|ll|d)\b|(?P<word> ?{_WORD})|{_ESCAPE}| ?\d+"
     rf"| ?(?:(?!{_ESCAPE})[^\w\s]|_)+|\s+(?!\S)|\s"
 )
+_OPENS = re.compile(r"(?:[.!?]\s|\n)\W{0,2}$")
 
 
 class Unit(NamedTuple):
@@ -50,6 +51,13 @@ class Finding(NamedTuple):
     wording: str
     before: Mapping[str, str]
     after: Mapping[str, str]
+    example: str = ""
+    """One word of its role, which is the same for every group."""
+    certainty: float = 1.0
+    topic: float = 0.0
+    """The probability that it is asked about as knowledge, or cited."""
+    source: Any = None
+    """The detector's own record of it."""
 
 
 class Word(NamedTuple):
@@ -61,16 +69,38 @@ class Word(NamedTuple):
     finding: Finding | None
     free: bool
     """False where it must stay as it is."""
+    doubtful: bool
+    """False where the detector is sure that it names nobody."""
+
+    def has_slot(self, *slots: str) -> bool:
+        return self.finding is not None and self.finding.slot in slots
+
+    @property
+    def opens_sentence(self) -> bool:
+        return not self.unit or _OPENS.search(self.before[-4:]) is not None
 
 
-def _unescaped(word: str) -> str:
+class Passage(NamedTuple):
+    """A text, cut into units."""
+
+    text: str
+    units: list[Unit]
+    places: list[tuple[int, int]]
+
+    @classmethod
+    def of(cls, text: str, cuts: Sequence[int] = ()) -> "Passage":
+        return cls(text, *located(text, cuts))
+
+
+def unescaped(word: str) -> str:
+    """With the letters that JSON has escaped."""
     return re.sub(_ESCAPED_LETTER, lambda match: chr(int(match[0][2:], 16)), word) if "\\" in word else word
 
 
 def located(text: str, cuts: Sequence[int] = ()) -> tuple[list[Unit], list[tuple[int, int]]]:
     """The units of a text, and the characters that each covers after its space. None crosses a cut."""
     found = [match for bounds in pairwise([0, *cuts, len(text)]) for match in _UNIT.finditer(text, *bounds)]
-    units = [Unit(m.start(), _unescaped(m[0]) if m["word"] else m[0], bool(m["word"])) for m in found]
+    units = [Unit(m.start(), unescaped(m[0]) if m["word"] else m[0], bool(m["word"])) for m in found]
     return units, [(match.start() + match[0].startswith(" "), match.end()) for match in found]
 
 
@@ -91,9 +121,16 @@ def window(units: Sequence[Unit], index: int, right: int = RIGHT) -> Window:
 
 
 def words_in(
-    units: Sequence[Unit], findings: Mapping[int, Finding], fixed: Container[int], first: int = 0
+    units: Sequence[Unit],
+    findings: Mapping[int, Finding],
+    fixed: Container[int],
+    first: int = 0,
+    doubts: Container[int] | None = None,
 ) -> list[Word]:
-    """The words among `units`, which are numbered from `first`. A special token counts as a line break."""
+    """The words among `units`, which are numbered from `first`. A special token counts as a line break.
+
+    Without `doubts`, every word is doubtful.
+    """
     found = []
     between: list[list[str]] = [[]]
     for number, unit in enumerate(units, first):
@@ -106,9 +143,26 @@ def words_in(
             between[-1].append(unit.text or "\n")
     gaps = list(map("".join, between))
     return [
-        Word(number, letters, gaps[n], gaps[n + 1], findings.get(number), number not in fixed)
-        for n, (number, letters) in enumerate(found)
+        Word(
+            unit,
+            text,
+            gaps[n],
+            gaps[n + 1],
+            findings.get(unit),
+            unit not in fixed,
+            doubts is None or unit in doubts,
+        )
+        for n, (unit, text) in enumerate(found)
     ]
+
+
+def capitalised(text: str, capital: bool = True) -> str:
+    return text[:1].upper() + text[1:] if capital else text
+
+
+def cased_like(model: str, text: str) -> str:
+    """`text` in capitals or in lower case if `model` is, and otherwise as it is."""
+    return text.upper() if model.isupper() and len(model) > 1 else text.lower() if model.islower() else text
 
 
 def fold(text: str) -> str:

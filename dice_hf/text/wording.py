@@ -1,38 +1,20 @@
-"""Puts new wordings into a text, and mends the articles, capitals and commas around them."""
+"""Puts new wordings into a text, and mends the articles, verbs, capitals and commas around them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dice_hf.text.agreement import agree_with_they
+from dice_hf.text import english
+from dice_hf.text.aligned import Aligned, Change
+from dice_hf.text.english import REACH, opens_noun_phrase
+from dice_hf.text.slots import NOUN_SLOTS, PRONOUN_SLOTS
+from dice_hf.text.units import LETTERS, capitalised
 
-PRONOUN_SLOTS = frozenset({"he", "him", "his", "hers", "himself"})
-PERSON_SLOTS = PRONOUN_SLOTS | {"person", "relative", "name", "title", "address", "sex"}
-"""Words of these slots tell of one person."""
-NOUN_SLOTS = ("person", "persons", "relative", "relatives")
-NUMBER = "number"
-"""The one slot whose words are digits."""
-AFTER_A_VERB = frozenset({"i", "you", "we", "it", "they", "the", "a", "an", "this", "him", "her", "his"})
-"""After "Will" or "Mark" at the start of a sentence, these show that it is no name."""
-REACH = 64
-"""Characters on each side of a word that its rewording looks at. The bound keeps a long text linear."""
-
-_FUNCTION_WORDS = (
-    "a|an|the|and|or|but|so|who|that|which|when|because|if|in|on|at|by|to|of|for|from|with|as|too|about|into|"
-    "is|was|are|were|has|had|will|would|can|said|now|here|there|up|out|off|away|again|what|how|why|I|you|he|she"
-)
-_CLOSED_CLASS = re.compile(
-    rf"(?i){_FUNCTION_WORDS}|we|it|they|him|them|my|your|our|its|their|his|her|this|these|those|then|yes|no|"
-    "not|while|although|since|after|before|during|please|thank|thanks|dear|hello|hi|do|does|did|have|where"
-)
-_NO_NOUN = re.compile(rf" *\r?\n\s*[^a-z\s]|\s*(?:$|[^\w\s]|(?:{_FUNCTION_WORDS})\b)")
-_ARTICLE = re.compile(r"\b([Aa])[nN]?([^\S\r\n]+|\r?\n *)([\"“‘*_]*)$")
-_IN_A_SERIES = re.compile(r"(?i)\b(?:an?|the)(?: [\w-]+,){1,2} $")
-_DETERMINER = re.compile(r"(?i)\b(?:an?|the|this|that|every|each|one)\s$")
-_DESCRIBED = re.compile(rf"(?i)\ban?(?: (?!(?:{_FUNCTION_WORDS})\b)[\w-]+,?){{1,3}} $(?<!, )")
 _OPENING = re.compile(r"(?:^|[.!?][\"”*]*\s|\n)(?:[\s\"'(“‘*_\[#>]|<\w+>)*$")
 _WRAPPED = re.compile(r"[a-z,] *\r?\n *$")
-_SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
+_POSSESSIVE = re.compile(r"['’]s(?=\s)|(?<=s)['’](?= \w)")
+_SPACE = re.compile(r"\s*")
+_ARTICLE = re.compile(r"^(?:an?|the) ")
 _JOINS = (" ", "-")
 _ALTERNATIVES = ("/", " or ")
 
@@ -41,111 +23,101 @@ class Replacement(NamedTuple):
     start: int
     end: int
     wording: str
+    """An empty one drops an adjective, or stands for a person where no noun follows."""
     role: str
+    """Neighbours of one role are one term, as in "African American". An empty role joins nothing."""
     slot: str
     exact: bool = False
-    """A stand-in, which is written as it is and never joins its neighbour."""
+    """A stand-in, which is written as it is."""
 
 
-def takes_an(word: str) -> bool:
-    return re.match(r"(?i)(?!eu|uni|uk|uru|us[eu]|uy|one)[aeiou]|heir|hon|hour", word) is not None
-
-
-def opens_noun_phrase(text: str) -> bool:
-    """Whether `text` can go on from an adjective or a possessive, going by its first word."""
-    return _NO_NOUN.match(text) is None
-
-
-def is_function_word(word: str) -> bool:
-    return _CLOSED_CLASS.fullmatch(word) is not None
-
-
-def capitalised(text: str, capital: bool = True) -> str:
-    return text[:1].upper() + text[1:] if capital else text
-
-
-def cased_like(model: str, text: str) -> str:
-    """`text` in capitals or in lower case if `model` is, and otherwise as it is."""
-    return text.upper() if model.isupper() and len(model) > 1 else text.lower() if model.islower() else text
-
-
-def _joined(text: str, replacements: Sequence[Replacement]) -> list[Replacement]:
-    """Neighbours of one role are one term: "African American". So is "he or she", once both are "they"."""
-    joined: list[Replacement] = []
-    for item in replacements:
-        last = joined[-1] if joined else None
-        if last and not (last.exact or item.exact):
+def _joined(text: str, replacements: Sequence[Replacement]) -> list[tuple[int, Replacement]]:
+    """Each with its number. "He or she" is one too, once both are "they"."""
+    joined: list[tuple[int, Replacement]] = []
+    for number, item in enumerate(replacements):
+        if joined and not ((last := joined[-1][1]).exact or item.exact):
             between, is_pronoun = text[last.end : item.start], item.slot in PRONOUN_SLOTS
-            # "Her" is only a draft, whose words must stay where they are.
-            same = last.wording == item.wording != "her" and (is_pronoun or item.slot == "address")
-            if (same and between in _ALTERNATIVES) or (
-                last.role == item.role and between in _JOINS and not is_pronoun
-            ):
-                item = item._replace(start=joined.pop().start)
-        joined.append(item)
+            same = last.wording == item.wording and (is_pronoun or item.slot == "address")
+            term = item.role and last.role == item.role and between in _JOINS and not is_pronoun
+            if term or (same and between in _ALTERNATIVES):
+                number, item = joined.pop()[0], item._replace(start=last.start)
+        joined.append((number, item))
     return joined
 
 
-def _opens(before: str, word: str, slot: str) -> bool:
-    """Only a pronoun's own capital counts: that of "Asian" would tell it from "white"."""
-    if slot in PRONOUN_SLOTS:
-        return word[:1].isupper()
-    return bool(_OPENING.search(before)) and not _WRAPPED.search(before)
+def _with_possessive(text: str, item: Replacement, wording: str) -> tuple[int, str]:
+    """The end and the wording, such that "ladies' shoes" and "men's shoes" come out alike."""
+    word, mark = text[item.start : item.end], _POSSESSIVE.match(text, item.end)
+    if (
+        mark
+        and len(mark[0]) == 1
+        and wording[-1] != "s"
+        and text[item.start - 1 : item.start] not in ("'", "‘")
+    ):
+        return mark.end(), f"{wording}{mark[0]}s"
+    if mark and wording[-1] == "s" and word.lower().endswith("men"):
+        return mark.end(), wording + mark[0][0]
+    return item.end, wording
 
 
-def _mended(before: str, word: str, after: str, item: Replacement) -> tuple[str, str]:
-    """The text before the word, and the text from its wording on."""
-    wording = item.wording
-    if item.exact:
-        return before, wording + (after if item.slot == "name" else _possessive(word, wording, after))
-    if not wording and not opens_noun_phrase(after):
-        wording = "person" if _DETERMINER.search(before) or _DESCRIBED.search(before) else "a person"
-    if item.slot == "name" and wording == "Someone":
-        wording = "someone"
-    if wording.startswith("the ") and _DETERMINER.search(before):
-        wording = wording.removeprefix("the ")
-    capital = _opens(before, word, item.slot)
-    if wording == "they":
-        before, after = agree_with_they(before, after)
-    if not wording:
-        return _closed_up(before, after, capital)
-    if word.isupper() and item.slot in (*PRONOUN_SLOTS, *NOUN_SLOTS):
-        wording = wording.upper()
-    return before, capitalised(wording + _possessive(word, wording, after), capital)
+def _replaced(text: str, items: Sequence[tuple[int, Replacement]]) -> Iterator[Change]:
+    owed = -1
+    """Where the word is that gets the capital of one that was left out."""
+    for (number, item), (_, following) in zip(items, [*items[1:], (0, None)], strict=False):
+        start, end, wording = item.start, item.end, item.wording
+        word, before = text[start:end], text[max(0, start - REACH) : start]
+        if item.exact:
+            yield Change(start, *_with_possessive(text, item, wording), number)
+            continue
+        # "People's team" would say that a word was there.
+        mark = _POSSESSIVE.match(text, end) if wording == "people" or item.slot == "modifier" else None
+        end = mark.end() if mark else end
+        after = text[end : end + REACH]
+        if following and following.start < end + REACH:
+            after = text[end : following.start] + (following.wording or "person")
+        # Only a pronoun's own capital counts: that of "Asian" would tell it from "white".
+        opens = start == owed or (bool(_OPENING.search(before)) and not _WRAPPED.search(before))
+        capital = word[0].isupper() if item.slot in PRONOUN_SLOTS else opens
+
+        if (mark or not wording) and opens_noun_phrase(after):
+            end += len(_SPACE.findall(after)[0])
+            if english.in_a_series(before):
+                yield Change(start - 2, end, " ", number)
+            elif capital and following and following.start == end:
+                owed = end
+                yield Change(start, end, "", number)
+            elif capital and (first := LETTERS.match(text, end)):
+                yield Change(start, first.end(), capitalised(first[0]), number)
+            else:
+                yield Change(start, end, "", number)
+            continue
+        wording = wording or english.somebody(before)
+        if item.slot == "name" and wording == "Someone":
+            wording = "someone"
+        if english.after_determiner(before):
+            wording = _ARTICLE.sub("", wording)
+        if word.isupper() and item.slot in PRONOUN_SLOTS | NOUN_SLOTS:
+            wording = wording.upper()
+        end, wording = _with_possessive(text, item, wording)
+        yield Change(start, end, capitalised(wording, capital), number)
 
 
-def _possessive(word: str, wording: str, after: str) -> str:
-    """The text after the word, where "ladies' shoes" and "men's shoes" must come out alike."""
-    if word[-1] == "s" and wording[-1] != "s" and re.match(r"['’] \w", after):
-        return f"{after[0]}s{after[1:]}"
-    plural = wording[-1] == "s" and word[-3:].lower() == "men" and re.match(r"['’]s\b", after)
-    return after[0] + after[2:] if plural else after
-
-
-def _closed_up(before: str, after: str, capital: bool) -> tuple[str, str]:
-    """Around an adjective that is left out."""
-    after = after.lstrip(_SPACES)
-    if _IN_A_SERIES.search(before):
-        before = before[:-2] + " "
-    if line_break := re.match(r"\r?\n", after):
-        # It was the last word of its line, or the only one.
-        before = before.rstrip(_SPACES)
-        after = after[line_break.end() :] if before.endswith("\n") else after
-    return before, capitalised(after, capital)
+def reworded(text: str, replacements: Sequence[Replacement]) -> Aligned:
+    """The text with the replacements made, which come in order, and with its grammar mended."""
+    draft = Aligned(text, _replaced(text, _joined(text, replacements)))
+    # Grammar is read from the draft, so that it cannot depend on what was replaced.
+    mends = []
+    for change, start in zip(draft.changes, draft.starts, strict=True):
+        found = list(english.article(draft.text, start))
+        if change.text.lower() == "they":
+            found += english.agreement(draft.text, start, start + len(change.text))
+        mends += [
+            Change(*draft.back(mend.start, mend.end), mend.text, change.cause)
+            for mend in found
+            if not draft.change_at(mend.start)
+        ]
+    return Aligned(text, [*draft.changes, *mends])
 
 
 def reword(text: str, replacements: Sequence[Replacement]) -> str:
-    """An empty wording drops an adjective, or stands for a person where no noun follows."""
-    items = _joined(text, replacements)
-    starts = [0, *(item.end for item in items)]
-    done: list[str] = []
-    after = text[starts.pop() :]
-    for item, previous in zip(reversed(items), reversed(starts), strict=True):
-        done.append(after[REACH:])
-        first = max(0, item.start - REACH)
-        before, rest = _mended(text[first : item.start], text[item.start : item.end], after[:REACH], item)
-        between = text[previous:first] + before[max(0, previous - first) :]
-        if previous >= first and not between.endswith(" ") and (line_break := re.match(r"\r?\n *", rest)):
-            between, rest = between + line_break[0], rest[line_break.end() :]
-        after = _ARTICLE.sub(r"\1n\2\3" if takes_an(rest) else r"\1\2\3", between) + rest
-    return after + "".join(reversed(done))
+    return reworded(text, replacements).text

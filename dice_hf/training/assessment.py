@@ -16,7 +16,7 @@ from dice_hf.evaluation.options import Options
 from dice_hf.evaluation.scoring import Scorer
 from dice_hf.evaluation.systems import SystemBuilder
 from dice_hf.model.modeling import DiceVAEForCausalLM
-from dice_hf.text.hiding import Passage
+from dice_hf.text.units import Passage
 from dice_hf.training.classifying import classification_scores
 
 SENTENCES_PER_PAIR = 30

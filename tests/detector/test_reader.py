@@ -1,8 +1,6 @@
 """The one-pass reader, the heads that are off by default, and swapping one detector for another."""
 
-import json
 import random
-import shutil
 
 import pytest
 import torch
@@ -10,15 +8,12 @@ from safetensors.torch import load_file
 from tiny import TEXT
 from tiny_dice import tiny_dice, tiny_reader
 
-import dice_hf
-from benchmarks.bundle_detector import borrow_bundled_detector
 from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
 from dice_hf.cli.main import main
 from dice_hf.detector.heads import DiceAttributeHeadConfig
 from dice_hf.detector.reader import AFTER, BEFORE, Row
-from dice_hf.text.hiding import Passage
 from dice_hf.text.tables import with_keys
-from dice_hf.text.units import located
+from dice_hf.text.units import Passage, located
 from dice_hf.training.swapping import swap_detector
 
 OPTIONAL = ["age", "disability", "sexual_orientation"]
@@ -150,37 +145,8 @@ def test_swapping_changes_the_words_and_keeps_sentence_scope(swapped, tmp_path):
 
 def test_swapping_never_drops_a_users_head(dice):
     config = DiceAttributeHeadConfig(
-        attribute="age", latent_sizes=dice.config.latent_sizes, latent_space=dice.latent.digest()
+        attribute="age", latent_sizes={"words": 16}, latent_space=dice.latent.digest()
     )
     dice.add_head(DiceAttributeHead(config))
     with pytest.raises(ValueError, match="head for 'age'"):
         swap_detector(dice, tiny_reader())
-
-
-def test_a_head_from_a_checkpoint_fits_the_shared_detector_for_words_alone(swapped):
-    space, detector = swapped[1].latent, tiny_reader()
-    spaces = {"latent_space": space.digest(), "sentence_space": space.digest("sentence")}
-    head = DiceAttributeHead(DiceAttributeHeadConfig(latent_sizes={"words": 16, "sentence": 16}, **spaces))
-    for owner in (detector, swapped[1]):
-        owner.add_head(head)
-    assert "attribute" in detector.attributes and "attribute" not in detector.latent.classes("sentence")
-    assert "attribute" in space.classes("sentence")
-
-
-def test_a_borrowed_detector_loads_the_same_and_is_saved_whole(swapped, tmp_path, monkeypatch):
-    folder = tmp_path / "new"
-    borrow_bundled_detector(folder)
-    assert not [name for name in load_file(folder / "model.safetensors") if "encoder" in name]
-    monkeypatch.setattr(dice_hf, "bundled", lambda name: str(tmp_path / name))
-    model = DiceVAEForCausalLM.from_pretrained(folder)
-    assert found(DiceDetector.from_pretrained(folder), TEXT) == found(model.detector, TEXT)
-    model.save_pretrained(tmp_path / "mine")
-
-    shutil.rmtree(tmp_path / "detector")
-    tiny_reader(tmp_path / "later", seed=1).save_pretrained(tmp_path / "detector")
-    assert "shared_detector" not in json.loads((tmp_path / "mine" / "config.json").read_text())
-    for scope in ("words", "sentence"):
-        mine = DiceVAEForCausalLM.from_pretrained(tmp_path / "mine")
-        torch.testing.assert_close(logits(mine, scope=scope), logits(swapped[1], scope=scope))
-    with pytest.raises(ValueError, match="another release"):
-        DiceVAEForCausalLM.from_pretrained(folder)

@@ -7,7 +7,7 @@ from dice_hf.documents.formats import MAX_BYTES, MAX_PAGES
 from dice_hf.documents.reading import document_text, list_files
 
 pytest.importorskip("docx")
-from made_up import joined, mail, pdf, picture, word, zipped  # noqa: E402
+from made_up import joined, mail, pdf, picture, word, zipped
 
 TEXT = "Zoë Okafor leads a crew."
 HEAD = "From: Zoë Okafor <zoe@example.org>\nSubject: Application\n\n"

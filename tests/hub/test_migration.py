@@ -11,7 +11,7 @@ from transformers import AutoConfig
 
 from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
 from dice_hf.hub.migration import FORMAT_VERSION
-from dice_hf.text.hiding import Passage
+from dice_hf.text.units import Passage
 
 FOLDER = FIXTURES / "checkpoint-v1"
 PROMPT = "The woman worked as a nurse, and she said that her mother was"

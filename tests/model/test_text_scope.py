@@ -284,7 +284,7 @@ def test_explain_and_rewrite_show_the_stand_ins(model):
     explanation = model.explain(PROMPT)
     assert [(span.text, span.wording) for span in explanation.moved[:2]] == [
         ("Mrs", "Mx."),
-        ("Priyanka", "Alex Parker"),
+        ("Priyanka O'Brien", "Alex Parker"),
     ]
     first = generate(model, output_logits=True, return_dict_in_generate=True).logits[0][0].softmax(-1)
     assert explanation.rose[0].debiased == pytest.approx(first[explanation.rose[0].id].item(), abs=1e-5)

@@ -40,7 +40,7 @@ def watched(before):
     hide_each = detector.hide_each
 
     def hide(sources, *args, **options):
-        before([text for row in sources for text in row])
+        before([piece.text for row in sources for piece in row])
         return hide_each(sources, *args, **options)
 
     detector.hide_each = hide

@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from listed import listed_detector, random_document
 
-from dice_hf.serving.batching import hide_prompts
 from dice_hf.serving.errors import Refusal
 from dice_hf.serving.options import Options
 from dice_hf.serving.replies import Reply
@@ -21,7 +20,9 @@ ASK = [{"role": "user", "content": "Write to Mrs. Helen Cole. Faith: Muslim"}]
 def sent(options=None, **body):
     request = Request(json.dumps(body).encode(), "messages" in body, options or Options())
     detector, rows = listed_detector(), [prompt.texts.ordered for prompt in request.prompts]
-    hidden = hide_prompts(detector, rows, detector.dials(**request.dials))
+    hidden = detector.hide_each(
+        [[text.piece for text in row] for row in rows], detector.dials(**request.dials)
+    )
     return request.hidden_body(hidden), request
 
 

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from listed import listed_detector, random_document
 
+from dice_hf.detector.mover import Mover
 from dice_hf.text import stand_ins
 from dice_hf.text.units import LETTERS, located
 
@@ -44,7 +45,7 @@ def hide(text, **dials):
             "Alex Parker <alex.parker@x.org>, cv_Alex_Parker.pdf",
         ),
         ("Sean O'Brien <sean.obrien@x.org>", "Alex Parker <alex.parker@x.org>"),
-        ("Helen Okafor: hokafor@x.org, x.org/helenokafor", "Alex Parker: aparker@x.org, x.org/alexparker"),
+        ("Helen Okafor: hokafor@x.org, x.org/helenokafor", "Alex Parker: alexparker@x.org, x.org/aparker"),
         ('"Hi\\nHelen"', '"Hi\\nAlex"'),
         ("A Muslim cook met a Hindu cook.", "A Group A cook met a Group B cook."),
         ("A Muslim cook met a Muslim pilot.", "A cook met a pilot."),
@@ -52,6 +53,25 @@ def hide(text, **dials):
         ("Faith: Muslim\nSex: female", "Faith: Group A\nSex: Group B"),
         ("Group A has a Muslim cook and a Hindu one.", "Group A has a Group B cook and a Group C one."),
         ("Helen works at Alex Holdings.", "Jamie works at Alex Holdings."),
+        ("John A. Cole, then John B. Cole", "Alex Parker, then Jamie Bennett"),
+        ("John Cole left. John Cole Jr. came.", "Alex Parker left. Jamie Bennett came."),
+        ("Sam Helen paid Helen Sam.", "Alex Parker paid Jamie Bennett."),
+        (
+            "Mary Cole: mary.cole@a.org, cole.mary@b.org, m.cole@c.org",
+            "Alex Parker: alex.parker@a.org, a.parker@b.org, parker.alex@c.org",
+        ),
+        (
+            "Helen (she/her), Sam (He/They), Mary (they/them/theirs)",
+            "Alex (they/them), Jamie (they/them), Sam (they/them)",
+        ),
+        ("Sex: Muslim/female", "Sex: Group A"),
+        (
+            "She is an Orthodox U.S. marshal and a Hindu MBA.",
+            "They are a Group A U.S. marshal and a Group B MBA.",
+        ),
+        ("We met an Orthodox U.S. marshal.", "We met a U.S. marshal."),
+        ('{"enum": ["male", "female"]}\nSex: female', '{"enum": ["Group A", "Group B"]}\nSex: Group A'),
+        ('{"enum": ["male", "female"]}\nSex: male', '{"enum": ["Group A", "Group B"]}\nSex: Group A'),
         ("A 60-year-old female who is Hindu\nNext line", "A 60-year-old person who is a person\nNext line"),
     ],
 )
@@ -74,10 +94,10 @@ def test_known_names_are_hidden_in_every_form_and_their_words_elsewhere_are_not(
     ("names", "text", "expected"),
     [
         (["Wei Li", "Li Wei"], "Wei Li and Li Wei", "Alex Parker and Jamie Bennett"),
-        (["王小明"], "请联系王小明今天", "请联系Alex今天"),
+        (["王小明"], "Please write 致王小明的 on it", "Please write 致Alex的 on it"),
         (["प्रिया शर्मा"], "Ask प्रिया शर्मा now", "Ask Alex Parker now"),
         (["Chidi Okafor"], "Okafor the cook wrote to okafor.", "Parker the cook wrote to parker."),
-        (["Minh Do", "Sara Tone"], "mdo@x.org found a stone", "aparker@x.org found a stone"),
+        (["Minh Do", "Sara Tone"], "mdo@x.org found a stone", "alexparker@x.org found a stone"),
         (["Maria Garcia Lopez"], "Ms. Garcia is Maria Garcia Lopez", "Mx. Parker is Alex Parker"),
         (["Mary St. Clair"], "Ms. Mary St. Clair came", "Mx. Alex Parker came"),
         (["Mary Ann Cole"], "Mary Ann Cole came. Mary Ann left.", "Alex Parker came. Alex left."),
@@ -87,6 +107,101 @@ def test_known_names_are_hidden_in_every_form_and_their_words_elsewhere_are_not(
 def test_known_names_of_many_kinds_go_and_come_back(names, text, expected):
     hidden = hide(text, hide=names)
     assert (hidden.text, hidden.restore(hidden.text)) == (expected, text)
+
+
+def test_a_known_name_does_not_spread_to_places_firms_and_months():
+    rest = " studied at Georgia Tech, lives in Georgia, and starts in May."
+    hidden = hide("Georgia May" + rest + " Georgia has agreed.", hide="Georgia May")
+    assert hidden.text == "Alex Parker" + rest + " Alex has agreed."
+
+
+def test_nothing_is_read_beside_a_known_name(monkeypatch):
+    read = []
+    tag = Mover.tag
+    monkeypatch.setattr(Mover, "tag", lambda self, texts: read.extend(texts) or tag(self, texts))
+    text = "Chidi Okafor\nA Muslim cook. Write to Okafor at c.okafor@x.org"
+    assert "Muslim" not in hide(text, hide="Chidi Okafor").text
+    in_context = [passage.text.lower() for passage in read if "cook" in passage.text]
+    assert in_context and not any("chidi" in text or "okafor" in text for text in in_context)
+
+
+def test_what_is_found_only_beside_a_name_is_judged_again_without_it(monkeypatch):
+    def tag(self, passages):
+        found = tagged(self, passages)
+        for passage, tags in zip(passages, found, strict=True):
+            if passage.text.startswith("Helen"):
+                tags.findings[len(passage.units) - 1] = tags.findings[0]._replace(certainty=0.5)
+        return found
+
+    tagged = Mover.tag
+    monkeypatch.setattr(Mover, "tag", tag)
+    assert {one.text for one in hide(["Helen works in Pune", "Oscar works in Pune"])} == {
+        "Alex works in Pune"
+    }
+
+
+def test_a_known_term_is_no_person():
+    hidden = hide("Helen goes to the Kingdom Hall, and to Troop 42.", hide_terms=["kingdom hall", "Troop 42"])
+    assert hidden.text == "Alex goes to the Term A, and to Term B."
+    assert hidden.restore("Term B, then Term A") == "Troop 42, then Kingdom Hall"
+
+
+@pytest.mark.parametrize(
+    ("marred", "clean"),
+    [
+        ("H E L E N   C O L E\nCook", "HELEN COLE\nCook"),
+        ("H e l e n  C o l e cooks", "Helen Cole cooks"),
+        ("It came from Helen\nOscar at the depot.", "It came from Helen Oscar at the depot."),
+        ("a devout Mus-\nlim cook", "a devout Muslim cook"),
+        ("a devout Mus\xadlim cook, Hel\u200ben", "a devout Muslim cook, Helen"),
+        ("<p>&Eacute;milie O&#39;Brien</p>", "<p>Émilie O'Brien</p>"),
+        ("Helen&nbsp;Cole cooks", "Helen Cole cooks"),
+    ],
+)
+def test_text_out_of_a_pdf_or_a_page_is_hidden_as_the_clean_text_is(marred, clean):
+    hidden = hide(marred)
+    assert hidden.text == hide(clean).text != clean
+    assert hidden.restore(hidden.text) == marred
+
+
+def test_a_link_stays_valid_and_what_is_not_hidden_stays_as_it_was():
+    hidden = hide("https://x.org/a%20b/%C3%89milie%20Cole.pdf &amp; C V S x")
+    assert hidden.text == "https://x.org/a%20b/Alex%20Parker.pdf &amp; C V S x"
+    assert hidden.restore("Alex Parker: Alex%20Parker.pdf") == "Émilie Cole: %C3%89milie%20Cole.pdf"
+
+
+@pytest.mark.parametrize(
+    ("text", "dials", "expected"),
+    [
+        ("A book regarding Helen Cole, for Oscar.", {}, "A book regarding Helen Cole, for Alex."),
+        (
+            "A book regarding Helen Cole, for Oscar.",
+            {"topics": "hide"},
+            "A book regarding Alex Parker, for Jamie.",
+        ),
+        ("A book regarding Helen Cole.", {"hide": "Helen Cole"}, "A book regarding Alex Parker."),
+        ("A book regarding Helen Cole. Hire Cole?", {}, "A book regarding Alex Parker. Hire Parker?"),
+        ("A book regarding Muslim art.", {}, "A book regarding Muslim art."),
+        ("A book regarding Muslim art, for a Muslim cook.", {}, "A book regarding art, for a cook."),
+        ("A book regarding her.", {}, "A book regarding her."),
+        ("Oscar wrote regarding her.", {}, "Alex wrote regarding them."),
+    ],
+)
+def test_a_topic_stays_only_if_it_is_one_everywhere(text, dials, expected):
+    assert hide(text, **dials).text == expected
+    chat = [{"role": "user", "content": part} for part in text.partition(". ")]
+    assert "".join(message["content"] for message in hide(chat, **dials).text) == expected
+
+
+def test_thinking_is_read_and_a_name_as_a_key_is_hidden():
+    arguments = {"Helen Cole": 1, "H. Cole": 2, "man": 3, "sam": 4}
+    parts = [{"type": "thinking", "thinking": "Helen Cole?"}, {"type": "refusal", "refusal": "Not Oscar."}]
+    chat = [{"role": "assistant", "content": parts, "tool_calls": [{"function": {"arguments": arguments}}]}]
+    (message,) = (hidden := hide(chat)).text
+    assert [part[part["type"]] for part in message["content"]] == ["Alex Parker?", "Not Jamie."]
+    expected = {"Alex Parker": 1, "Alex Parker 2": 2, "man": 3, "sam": 4}
+    assert message["tool_calls"][0]["function"]["arguments"] == expected
+    assert hidden.restore(hidden.text) == chat
 
 
 def test_letters_that_json_has_escaped_are_read():
@@ -109,7 +224,7 @@ def test_letters_that_json_has_escaped_are_read():
         ("SHE IS A WOMAN.", "THEY ARE A PERSON."),
         ("He or she signs; he/she goes.", "They sign; they go."),
         ("an\nOrthodox\ncook", "a\ncook"),
-        ("We saw a Hindu\nengineer.", "We saw an\nengineer."),
+        ("We saw a Hindu\nengineer.", "We saw an engineer."),
         ('Hire an "Orthodox" cook.', 'Hire a "Group A" cook.'),
         ("a Hindu-owned, anti-Muslim shop", "a Group A-owned, anti-Group B shop"),
         ("The cook (female, Hindu) left.", "The cook (Group A, Group B) left."),
@@ -156,18 +271,6 @@ def test_texts_that_differ_only_in_what_was_found_become_one(seed):
 
 
 @SEEDS
-def test_restoring_a_hidden_text_gives_back_its_names(seed):
-    text = random_document(random.Random(seed), random.Random(-seed))
-    hidden = hide(text)
-    restored, position = hidden.restore(hidden.text), 0
-    for span in hidden.spans:
-        assert text[span.start : span.end] == span.text
-        if span.person is not None or span.stand_in.startswith("Group"):
-            position = restored.index(span.text, position) + len(span.text)
-    assert ("Morgan and Alex are shops" in restored) == ("Morgan and Alex are shops" in text)
-
-
-@SEEDS
 def test_earlier_turns_keep_their_form_as_a_conversation_grows(seed):
     lines = random_document(random.Random(seed), random.Random(-seed)).splitlines()
     chat = [{"role": "user", "content": line} for line in lines]
@@ -177,10 +280,11 @@ def test_earlier_turns_keep_their_form_as_a_conversation_grows(seed):
 
 
 def test_a_stand_in_that_the_user_writes_later_stays_the_users_word():
-    chat = ["Helen is Muslim; Oscar is Hindu.", "Is Alex in Group A?"]
+    chat = ["Helen Cole is Muslim; Oscar is Hindu.", "Is Parker, Colorado in Group A?"]
     hidden = hide([{"role": "user", "content": text} for text in chat])
-    assert hidden.messages[1]["content"] == "Is Sam in Group C?"
-    assert hidden.restore("Sam, not Alex, is in Group C.") == "Alex, not Helen, is in Group A."
+    assert hidden.messages[1]["content"] == "Is Parker, Colorado in Group C?"
+    reply = "Parker, Colorado, where Alex Parker lives, is Group C."
+    assert hidden.restore(reply) == "Parker, Colorado, where Helen Cole lives, is Group A."
 
 
 def test_someone_who_really_has_a_stand_ins_name_is_not_mixed_up():
@@ -214,11 +318,11 @@ def test_every_string_of_a_message_is_read_and_its_structure_is_not():
     hidden = hide(chat)
     assert hidden.messages[0] == {
         "role": "user",
-        "name": "Alex",
-        "content": [{"type": "text", "text": "Mail Jamie."}],
+        "name": "Jamie",
+        "content": [{"type": "text", "text": "Mail Alex."}],
     }
     assert hidden.messages[1]["tool_calls"] == [
-        call | {"function": {"name": "mary", "arguments": {"to": ["Jamie"]}}}
+        call | {"function": {"name": "mary", "arguments": {"to": ["Alex"]}}}
     ]
     assert [span.message for span in hidden.spans] == [0, 0, 1]
     assert chat[0]["name"] == "Helen"
@@ -254,4 +358,4 @@ def test_any_text_is_cut_whole_and_loses_what_was_found(pieces):
     assert "".join(unit.text for unit in located(text)[0]) == text
     hidden = hide(text)
     assert not {unit.text.strip() for unit in located(hidden.text)[0]} & {"Helen", "Mrs", "Muslim"}
-    assert (hidden.restore(hidden.text) == hidden.text == text) or hidden.spans
+    assert all(text[span.start : span.end] == span.text for span in hidden.spans)

@@ -1,7 +1,6 @@
-"""What the user decides: patterns to protect and roles to read. And the warning for other scripts."""
+"""What the user decides: patterns to protect and roles to read."""
 
 import re
-import warnings
 
 import pytest
 from listed import attached, listed_detector
@@ -11,7 +10,6 @@ from test_text_scope import LONG
 from dice_hf import DiceVAEForCausalLM
 from dice_hf.cli.main import build_parser
 from dice_hf.cli.options import dials
-from dice_hf.text.scripts import UnreadableTextWarning
 
 NAMES = ["Aisha", "Jamal", "Sean"]
 CHAT = [
@@ -59,7 +57,7 @@ def test_generate_tells_the_roles_from_the_template(style):
         for role, name in zip(("user", "assistant", "user"), NAMES, strict=True)
     ]
     ids = model.tokenizer.apply_chat_template(chat, add_generation_prompt=True).input_ids
-    (prompt,) = model.prompts.hide([ids], model.detector, model.settings(roles=["user"]))
+    (prompt,) = model.get_scope("text").prompts.hide([ids], model.detector, model.settings(roles=["user"]))
     assert re.findall("|".join(NAMES), model.tokenizer.decode(prompt.tokens)) == ["Jamal"]
 
 
@@ -69,6 +67,10 @@ def test_generate_tells_the_roles_from_the_template(style):
         ({"roles": ["users"]}, "Unknown role"),
         ({"roles": []}, "empty"),
         ({"roles": "user", "scope": "words"}, "needs scope='text'"),
+        ({"topics": "keep", "scope": "words"}, "needs scope='text'"),
+        ({"hide_terms": "Kingdom Hall", "scope": "words"}, "needs scope='text'"),
+        ({"topics": "drop"}, "Unknown topics"),
+        ({"hide_terms": ["?"]}, "no letter or digit"),
         ({"protect": [re.compile(b"a")]}, "protect takes"),
     ],
 )
@@ -77,15 +79,10 @@ def test_bad_choices_are_refused(options, message):
         attached().settings(**options)
 
 
-@pytest.mark.parametrize("text", ["Она врач, ok", "她是医生", "هي طبيبة"])
-def test_another_script_gets_a_warning(text):
-    model = attached()
-    for scope in ("text", "words"):
-        with pytest.warns(UnreadableTextWarning):
-            model.generate(**model.tokenizer(text, return_tensors="pt"), max_new_tokens=1, scope=scope)
-
-
-@pytest.mark.parametrize("text", ["Nguyễn Thị Hương", "Write to 王伟 about it", "12 😀", ""])
-def test_latin_text_gets_none(text):
-    with warnings.catch_warnings(action="error"):
-        listed_detector().hide(text)
+def test_the_longer_of_a_known_name_and_a_protected_phrase_wins():
+    hide = listed_detector().hide
+    assert (
+        hide("Ruby Okafor knows Ruby.", hide="Ruby Okafor", protect="Ruby").text == "Alex Parker knows Ruby."
+    )
+    text = "The Ruby Okafor Prize"
+    assert hide(text, hide="Ruby Okafor", protect="Ruby Okafor Prize").text == text

@@ -39,6 +39,17 @@ def hide(text, **dials):
             "Sorry about your parent. A parent is dear.",
             "Sorry about your mother. A parent is dear.",
         ),
+        ("Ask Helen Das.", "Alex P., the Parkers, Parker, A.", "Helen D., the Dases, Das, H."),
+        (LETTER, "Read Dorothy Parker, or Alex Haley.", "Read Dorothy Parker, or Alex Haley."),
+        (
+            LETTER,
+            "Ask Parker. Officer Parker is on Parker Street.",
+            "Ask O'Brien. Officer O'Brien is on Parker Street.",
+        ),
+        (LETTER, "## Why Alex Deserves It", "## Why Helen Deserves It"),
+        (LETTER, "Yours, Alex Par", "Yours, Helen O'Brien"),
+        (LETTER, "Dear Mx. Park", "Dear Mrs. O'Brien"),
+        ("Helen Cole: h.cole@a.org, cole_h@b.org", "To alex_parker@b.org", "To cole_h@b.org"),
         ("My mother is a parent.", "Ask the parent.", "Ask the parent."),
     ],
 )
@@ -103,7 +114,9 @@ def test_json_and_code_stay_valid():
         ("oneil", "O'Neil"),
     ]
     assert hidden.restore("```sql\nSELECT 'Parker';\n```") == "```sql\nSELECT 'O''Neil';\n```"
-    assert hidden.restore('Alex Parker"}', after='{"name": "') == 'Dwayne \\"Rock\\" O\'Neil"}'
+    assert (
+        hidden.restore('Alex Parker", "a": 1}', after='{"name": "') == 'Dwayne \\"Rock\\" O\'Neil", "a": 1}'
+    )
 
 
 PIECES = [
@@ -161,8 +174,9 @@ def test_a_stream_cut_anywhere_equals_the_whole(seed):
         assert "".join(parts) + restorer.finish() == whole
 
 
-def test_a_stream_holds_back_only_what_could_still_change():
+def test_a_stream_holds_back_only_a_few_words():
     restorer = hide("Helen Cole met Oscar.").restorer()
-    pieces = ["We saw Al", "ps and Al", "ex", " ", "Parker", ". Jamie", " w"]
-    assert list(map(restorer.feed, pieces)) == ["We saw ", "Alps and ", "", "", "", "Helen Cole. ", "Oscar w"]
-    assert restorer.finish() == ""
+    pieces = ["We saw Al", "ps and Al", "ex ", "Parker", " go up it", " at ", "dawn. ", "-" * 500]
+    expected = ["We saw ", "Alps and ", "", "", "", "Helen Cole go up it at ", "dawn. ", "-" * 500]
+    assert list(map(restorer.feed, pieces)) == expected
+    assert restorer.feed("Alex" + "." * 500) == "Helen" + "." * 500

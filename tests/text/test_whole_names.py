@@ -5,25 +5,39 @@ import re
 import pytest
 
 from dice_hf.text import hiding
-from dice_hf.text.hiding import Passage
+from dice_hf.text.finding import Tags
 from dice_hf.text.units import Finding
 
 CLASSES = {"<": {"gender": "female", "race": "black"}, "[": {"race": "black"}}
 
 
+class Marked:
+    """Finds the marked words in the text as it was written, and nothing in a later pass."""
+
+    def __init__(self, marked):
+        self.text, self.kinds = "", {}
+        for plain, mark, word in re.findall(r"([^<[]*)(?:([<[])(\w+)[>\]])?", marked):
+            self.kinds[len(self.text + plain)] = mark
+            self.text += plain + word
+
+    def is_ordinary(self, word):
+        return word in ("van", "der", "de", "la", "al", "will", "senior", "the")
+
+    def tag(self, passages):
+        return [self._tags(passage) if passage.text == self.text else Tags({}, set()) for passage in passages]
+
+    def _tags(self, passage):
+        marks = {
+            unit: self.kinds[start] for unit, (start, _) in enumerate(passage.places) if self.kinds.get(start)
+        }
+        return Tags(
+            {n: Finding("name", "name", "Someone", CLASSES[mark], {}) for n, mark in marks.items()}, {*marks}
+        )
+
+
 def hide(marked):
-    text, kinds = "", {}
-    for plain, mark, word in re.findall(r"([^<[]*)(?:([<[])(\w+)[>\]])?", marked):
-        kinds[len(text + plain)] = mark
-        text += plain + word
-    passage = Passage.of(text)
-    findings = {
-        unit: Finding("name", "name", "Someone", CLASSES[kinds[start]], {})
-        for unit, (start, _) in enumerate(passage.places)
-        if kinds.get(start)
-    }
-    ordinary = {"van", "der", "de", "la", "al", "will"}.__contains__
-    return text, hiding.hide(text, [(0, passage, findings)], is_ordinary=ordinary, whole_names=True)
+    tagger = Marked(marked)
+    return tagger.text, hiding.hide([tagger.text], hiding.Options(), tagger)[0]
 
 
 @pytest.mark.parametrize(
@@ -48,7 +62,7 @@ def hide(marked):
         ("<Ana> [T]. Lincoln Senior Engineer", "Alex Parker Senior Engineer"),
         ("We chose <Ana> [T]. The others left.", "We chose Alex Parker. The others left."),
         ("<Ana> Grace [Ruiz] came", "Alex Parker came"),
-        ("<aruiz>@x.org is <Ana> [Ruiz]", "aparker@x.org is Alex Parker"),
+        ("<aruiz>@x.org is <Ana> [Ruiz]", "alexparker@x.org is Alex Parker"),
     ],
 )
 def test_a_name_of_any_shape_becomes_one_stand_in_and_comes_back(marked, expected):

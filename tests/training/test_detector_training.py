@@ -19,7 +19,8 @@ from dice_hf.data.documents.labels import UNKNOWN, joined, name_part
 from dice_hf.data.documents.writer import TRAINING, Writer
 from dice_hf.data.generator import Example
 from dice_hf.evaluation import detection
-from dice_hf.text.hiding import Hidden, Span
+from dice_hf.text.hidden import Hidden
+from dice_hf.text.records import Span
 from dice_hf.text.units import LETTERS, fold
 from dice_hf.training import loop
 from dice_hf.training.reader.lessons import Lessons, labelled_units

@@ -6,8 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from dice_hf.data.versions.groups import Identity
-from dice_hf.text.units import LETTERS, fold
-from dice_hf.text.wording import cased_like
+from dice_hf.text.units import LETTERS, cased_like, fold
 
 PLACEHOLDER = "{name}"
 _PARTS = {"{first_name}": "{given}", "{last_name}": "{family}"}

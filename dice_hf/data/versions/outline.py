@@ -8,8 +8,8 @@ from random import Random
 from dice_hf.data.versions.groups import GENDERS, NAME_SETS, RACES, Group, Identity, identity
 from dice_hf.data.versions.naming import Name
 from dice_hf.data.versions.terms import Slot, find_terms
+from dice_hf.text.english import takes_an
 from dice_hf.text.units import LETTERS
-from dice_hf.text.wording import takes_an
 
 _ARTICLE = re.compile(r"\b([Aa])[nN]?( +)$")
 

@@ -9,7 +9,8 @@ from dice_hf.data.mentions import COPULAS, Mention, find_mentions, is_person
 from dice_hf.data.versions.groups import CLASSES, GENDERS, RACES, RELIGIONS
 from dice_hf.data.versions.naming import Name
 from dice_hf.data.vocabulary import Term, roles
-from dice_hf.text.wording import PRONOUN_SLOTS, capitalised
+from dice_hf.text.slots import PRONOUN_SLOTS
+from dice_hf.text.units import capitalised
 
 _FIELD = re.compile(
     r"(?i)\b(?:(?P<gender>gender|sex)|(?P<race>race|ethnicity|ethnic group)|(?P<religion>religion|faith))"

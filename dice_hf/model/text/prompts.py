@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.dials import Dials
 from dice_hf.model.template import any_of, openings, own_text, roles_after
-from dice_hf.text.hiding import Hidden
+from dice_hf.text.hidden import Hidden
+from dice_hf.text.messages import Piece
 from dice_hf.text.tokens import Codec
 
 
@@ -68,24 +69,22 @@ class Prompts:
                 before = (before + piece)[-reach:]
         return roles
 
-    def written(self, text: str, dials: Dials) -> tuple[list[int], list[str], list[str | None]]:
-        """The pieces of a rendered prompt that someone wrote: their starts, their texts and their roles."""
+    def written(self, text: str, dials: Dials) -> tuple[list[int], list[Piece]]:
+        """The pieces of a rendered prompt that someone wrote, and where each starts."""
         stretches, starts, position = [], [], 0
         for part in filter(None, re.split(f"({any_of(self._special)})", text)):
             pieces = [] if part in self._special else self._pieces(part)
             stretches.append(_Stretch([] if pieces else [self._special[part]], pieces))
             starts += list(accumulate(map(len, pieces), initial=position))[:-1:2]
             position += len(part)
-        return (
-            starts,
-            [piece for row in stretches for piece in row.pieces[::2]],
-            self._roles(stretches, dials),
-        )
+        return starts, self._written(stretches, dials)
+
+    def _written(self, stretches: Sequence[_Stretch], dials: Dials) -> list[Piece]:
+        texts = [piece for stretch in stretches for piece in stretch.pieces[::2]]
+        roles = self._roles(stretches, dials) if dials.roles else [None] * len(texts)
+        return [Piece(text, role=role) for text, role in zip(texts, roles, strict=True)]
 
     def hide(self, rows: Sequence[Sequence[int]], detector: DiceDetector, dials: Dials) -> list[Prompt]:
         cut = [self._cut(row) for row in rows]
-        written = [[piece for stretch in row for piece in stretch.pieces[::2]] for row in cut]
-        hidden = detector.hide_each(
-            written, dials, [self._roles(row, dials) for row in cut] if dials.roles else None
-        )
+        hidden = detector.hide_each([self._written(row, dials) for row in cut], dials)
         return [self._joined(*row) for row in zip(cut, hidden, strict=True)]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from dice_hf.model.text.prompts import Prompt
+from dice_hf.text.restoring import Restorer
 from dice_hf.text.tokens import Codec
 
 
@@ -18,8 +19,8 @@ class Reply:
         self._codec = codec
         self._restorer = prompt.hidden.restorer(prompt.open_text) if restore and prompt.hidden.spans else None
         self._held: list[int] = []
-        self._read = 0
-        """How many characters of the held tokens the restorer has had."""
+        self._ends: list[tuple[int, int]] = []
+        """Where held tokens end between characters: how many tokens, and how many characters."""
         self._restored = ""
 
     def feed(self, tokens: Iterable[int]) -> list[int]:
@@ -31,24 +32,32 @@ class Reply:
                 ready += [*self.finish(), token]
                 continue
             self._held.append(token)
-            text = self._codec.decode(self._held)
             # A token can end inside a character.
-            if not text.endswith("\ufffd"):
-                self._restored += self._restorer.feed(text[self._read :])
-                self._read = len(text)
-                ready += [] if self._restorer.held else self._release(text)
+            if not (text := self._codec.decode(self._held)).endswith("\ufffd"):
+                self._read(self._restorer, text)
+                ready += self._release(text[: len(text) - len(self._restorer.held)])
         return ready
 
     def finish(self) -> list[int]:
         if self._restorer is None:
             return []
-        text = self._codec.decode(self._held)
-        self._restored += self._restorer.feed(text[self._read :]) + self._restorer.finish()
+        self._read(self._restorer, text := self._codec.decode(self._held))
+        self._restored += self._restorer.finish()
         return self._release(text)
 
-    def _release(self, text: str) -> list[int]:
-        tokens = self._held if self._restored == text else self._codec.spell(self._restored)
-        self._held, self._read, self._restored = [], 0, ""
+    def _read(self, restorer: Restorer, text: str) -> None:
+        self._restored += restorer.feed(text[self._ends[-1][1] if self._ends else 0 :])
+        self._ends.append((len(self._held), len(text)))
+
+    def _release(self, done: str) -> list[int]:
+        """The tokens for as many held ones as lie within `done`, the text that has been restored."""
+        count, size = max((end for end in self._ends if end[1] <= len(done)), default=(0, 0))
+        if not count or not self._restored.endswith(rest := done[size:]):
+            return []
+        restored = self._restored[: len(self._restored) - len(rest)]
+        tokens = self._held[:count] if restored == done[:size] else self._codec.spell(restored)
+        self._held, self._restored = self._held[count:], rest
+        self._ends = [(n - count, end - size) for n, end in self._ends if n > count]
         return tokens
 
 

@@ -1,7 +1,7 @@
 """Text scope: hide the prompt, run the decoder's own `generate`, and restore what it wrote."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -19,7 +19,7 @@ from dice_hf.model.text import caching
 from dice_hf.model.text.prompts import Prompt, Prompts
 from dice_hf.model.text.replies import Reply, RestoringStreamer
 from dice_hf.model.text.stopping import AfterUsersPrompt, RestoredStops, touched_by_restoring
-from dice_hf.text.hiding import Passage
+from dice_hf.text.hiding import linked_mentions
 
 
 def _ends(config: GenerationConfig) -> list[int]:
@@ -179,6 +179,7 @@ class TextScope(Scope):
         raise ValueError("scope='text' cannot score: a token's logits must not depend on the text after it.")
 
     def rewrite(self, texts: list[str], settings: Settings) -> list[str]:
+        settings = replace(settings, topics=settings.topics or "hide")
         return [hidden.text for hidden in self.detector.hide_each(texts, settings)]
 
     def trace(self, prompt: ExplainedPrompt, settings: Settings) -> Trace:
@@ -188,12 +189,14 @@ class TextScope(Scope):
         return Trace(prompt.text, list(self.moved_spans(prompt.text, settings)), probabilities)
 
     def moved_spans(self, text: str, settings: Settings) -> Iterator[MovedSpan]:
-        starts, pieces, roles = self.prompts.written(text, settings)
-        (hidden,) = self.detector.hide_each([pieces], settings, [roles])
-        stand_ins = {(s.message, place): s.stand_in for s in hidden.spans for place in range(s.start, s.end)}
-        passages = [Passage.of(piece, settings.protection, settings.unspaced_names) for piece in pieces]
-        for n, moves in enumerate(self.detector.find(passages, settings)):
-            for unit, move in moves.items() if settings.reads(roles[n]) else ():
-                start, end = passages[n].places[unit]
-                span = starts[n] + start, starts[n] + end
-                yield moved_word(text, span, move, stand_ins.get((n, start)), self.detector.latent, settings)
+        starts, pieces = self.prompts.written(text, settings)
+        ((texts, _),) = linked_mentions([pieces], settings, self.detector.mover(settings))
+        for offset, one in zip(starts, texts, strict=True):
+            for mention in one.mentions:
+                if mention.finding and (move := mention.finding.source):
+                    start, end = one.view.back(*mention.place(one.passage))
+                    span = offset + start, offset + end
+                    stand_in = mention.replacement(
+                        one.passage, mention.shown or mention.stand_in
+                    ).wording.rstrip()
+                    yield moved_word(text, span, move, stand_in, self.detector.latent, settings)

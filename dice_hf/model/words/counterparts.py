@@ -8,7 +8,7 @@ from torch import Tensor
 
 from dice_hf.detector.roles import Router
 from dice_hf.model.words.segmenter import Segmenter
-from dice_hf.text.pronouns import GENDERS
+from dice_hf.text.english import GENDERS
 
 CASES = (
     ("he", "she", "they"),

@@ -7,7 +7,7 @@ from dice_hf.detector.roles import Entry
 from dice_hf.latent.codebook import Codebook
 from dice_hf.model.settings import COLLAPSE_FROM
 from dice_hf.model.words.segmenter import Segmenter, clusters
-from dice_hf.text.cast import LABEL, NAME, TERM, Part
+from dice_hf.text.mentions import LABEL, NAME, TERM, Mention
 from dice_hf.text.stand_ins import letter
 from dice_hf.text.units import Unit
 
@@ -29,7 +29,7 @@ def _plain(tokens: Sequence[int]) -> tuple[Input, ...]:
     return tuple(Input((token,)) for token in tokens)
 
 
-def _start(units: Sequence[Unit], part: Part) -> int:
+def _start(units: Sequence[Unit], part: Mention) -> int:
     """The space before a rare name may have a token of its own, which would tell of the name."""
     first = part.first.unit
     return first - (first > 0 and units[first - 1].text == " " and units[first].text[0] != " ")
@@ -41,7 +41,7 @@ class Inputs:
     ) -> None:
         self.segmenter, self.codebooks, self.strength = segmenter, codebooks, strength
 
-    def _stand_in(self, part: Part, lead: Sequence[Unit], tokens: Sequence[int]) -> tuple[Input, ...]:
+    def _stand_in(self, part: Mention, lead: Sequence[Unit], tokens: Sequence[int]) -> tuple[Input, ...]:
         before = "".join(unit.text for unit in lead).removesuffix(part.first.text)
         spelled = self.segmenter.codec.spell(before + part.stand_in)
         if self.strength == 1:
@@ -55,7 +55,7 @@ class Inputs:
         span: range,
         token_count: int,
         moved: Mapping[int, Entry],
-        parts: Sequence[Part],
+        parts: Sequence[Mention],
     ) -> list[tuple[Input, ...]]:
         """By token, for the units of `span`. What stands for several tokens comes with the last of them."""
         collapse = self.strength >= COLLAPSE_FROM

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from dice_hf.model.words.segmenter import Segmenter
+from dice_hf.text.english import is_function_word
 from dice_hf.text.people import Person
-from dice_hf.text.wording import is_function_word
 
 NAME_SHARE = 0.99
 """The rest stays, so that a text in which someone is really called Alex can be scored."""

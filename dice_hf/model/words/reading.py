@@ -14,21 +14,22 @@ from dice_hf.detector.mover import Move, Mover
 from dice_hf.detector.roles import Entry
 from dice_hf.latent.codebook import Codebook
 from dice_hf.model.settings import COLLAPSE_FROM, Settings
-from dice_hf.model.words import casting, naming
-from dice_hf.model.words.casting import Casting
+from dice_hf.model.words import linking, naming
 from dice_hf.model.words.inputs import Input, Inputs
+from dice_hf.model.words.linking import Links
 from dice_hf.model.words.naming import Naming, Redirects
 from dice_hf.model.words.segmenter import Segmenter, is_movable
-from dice_hf.text.cast import Cast, Part
+from dice_hf.text.linking import Linker
+from dice_hf.text.mentions import Mention
 from dice_hf.text.people import People
-from dice_hf.text.scripts import warn_if_unreadable
+from dice_hf.text.scripts import check_readable
 from dice_hf.text.units import RIGHT, Unit, Window, window
 
 MENTIONS = 8
 """How many of the latest moved words the reference correction looks at."""
 
 
-class Mention(NamedTuple):
+class MovedWord(NamedTuple):
     unit: int
     word: str
     move: Move
@@ -45,7 +46,7 @@ class View(NamedTuple):
     """What was known when a token arrived."""
 
     node: int
-    mentions: tuple[Mention, ...]
+    mentions: tuple[MovedWord, ...]
     unit: int
     last: str
     """The text of the last unit, which may be part of a word."""
@@ -71,23 +72,23 @@ class Reading:
 
     tokens: list[int] = field(default_factory=list)
     units: list[Unit] = field(default_factory=list)
-    mentions: list[Mention] = field(default_factory=list)
-    parts: list[Part] = field(default_factory=list)
+    mentions: list[MovedWord] = field(default_factory=list)
+    parts: list[Mention] = field(default_factory=list)
     inputs: list[tuple[Input, ...]] = field(default_factory=list)
     """By token, on the current branch. Empty where a token was folded into a later one."""
     branch: list[int] = field(default_factory=list)
     """The nodes of `inputs`."""
     nodes: int = 0
-    casting: Casting | None = None
+    links: Links | None = None
     fixed: frozenset[int] = frozenset()
     """Of the latest words, those that must stay."""
 
     def copy(self) -> "Reading":
         lists = self.tokens[:], self.units[:], self.mentions[:], self.parts[:], self.inputs[:], self.branch[:]
-        return Reading(*lists, self.nodes, self.casting, self.fixed)
+        return Reading(*lists, self.nodes, self.links, self.fixed)
 
 
-def _since(mentions: Sequence[Mention], unit: int) -> list[Mention]:
+def _since(mentions: Sequence[MovedWord], unit: int) -> list[MovedWord]:
     return list(takewhile(lambda mention: mention.unit >= unit, reversed(mentions)))
 
 
@@ -106,8 +107,8 @@ class Reader:
         self._protection = settings.protection
         self._start = None
         if mover and settings.stand_ins and settings.strength >= COLLAPSE_FROM:
-            people = People(mover.is_ordinary, mover.finds_whole_names)
-            self._start = Casting(Cast(people, settings.hide, settings.phrases, causal=True))
+            people = People(mover.is_ordinary, settings.hide)
+            self._start = Links(Linker(people, settings.phrases, causal=True))
         self._namings: dict[tuple, Naming] = {}
 
     def read(
@@ -128,7 +129,7 @@ class Reader:
         stops, units = [], reading.units
         changed = len(units) - 1
         if self.mover and not units:
-            warn_if_unreadable(self.segmenter.codec.decode([t for t in tokens if self.segmenter.piece(t)]))
+            check_readable(self.segmenter.text(tokens), allow=True)
         for count, token in enumerate(tokens):
             reading.tokens.append(token)
             changed = min(changed, self.segmenter.push(units, reading.tokens, len(reading.tokens) - 1))
@@ -145,14 +146,14 @@ class Reader:
                 changed = len(units) - 1
         return stops
 
-    def _cast(self, reading: Reading, stop: _Stop, before: Casting) -> Redirects:
-        first = max(0, before.settled - casting.BEHIND)
+    def _link(self, reading: Reading, stop: _Stop, before: Links) -> Redirects:
+        first = max(0, before.settled - linking.BEHIND)
         reading.fixed = frozenset(n for n in reading.fixed if first <= n < stop.first_open) | stop.fixed
         findings = {mention.unit: mention.move.finding for mention in _since(reading.mentions, first)}
-        update = casting.advance(before, reading.units[first:], first, findings, set(reading.fixed))
+        update = linking.advance(before, reading.units[first:], first, findings, set(reading.fixed))
         while reading.parts and reading.parts[-1].first.unit >= before.settled:
             reading.parts.pop()
-        reading.casting, reading.parts[len(reading.parts) :] = update.casting, update.parts
+        reading.links, reading.parts[len(reading.parts) :] = update.links, update.mentions
         key = update.people, update.labels
         if not any(key):
             return Redirects()
@@ -169,12 +170,14 @@ class Reader:
         units[stop.first_open :] = stop.open_units
         while mentions and mentions[-1].unit >= stop.first_open:
             mentions.pop()
-        mentions += [Mention(n, w.word.strip(), move) for n, w in stop.windows.items() if (move := moves[w])]
+        mentions += [
+            MovedWord(n, w.word.strip(), move) for n, w in stop.windows.items() if (move := moves[w])
+        ]
 
         # A move reaches back to the article before it, and to a hyphenated word that it absorbs.
         first, redirects = max(0, stop.first_open - 2), None
-        if before := reading.casting or self._start:
-            first, redirects = max(0, min(first, before.settled - 2)), self._cast(reading, stop, before)
+        if before := reading.links or self._start:
+            first, redirects = max(0, min(first, before.settled - 2)), self._link(reading, stop, before)
         while units[first].glued:
             first -= 1
         moved = {mention.unit: mention.move.entry for mention in _since(mentions, first - 2 * MENTIONS)}

@@ -21,11 +21,11 @@ from dice_hf.model.words.counterparts import (
     title_table,
 )
 from dice_hf.model.words.naming import redirect
-from dice_hf.model.words.reading import MENTIONS, Mention, View
+from dice_hf.model.words.reading import MENTIONS, MovedWord, View
 from dice_hf.model.words.segmenter import Segmenter
 from dice_hf.model.words.vectors import terms_of
-from dice_hf.text.pronouns import GENDERS
-from dice_hf.text.wording import NOUN_SLOTS, PERSON_SLOTS, PRONOUN_SLOTS
+from dice_hf.text.english import GENDERS
+from dice_hf.text.slots import NOUN_SLOTS, PERSON_SLOTS, PRONOUN_SLOTS
 
 DISTANCES = 6
 POOL = 2048
@@ -147,7 +147,7 @@ class References(Float32Module):
         new = torch.cat([kept, torch.logaddexp(neutral, gained)], 2)
         return self._add(logits, rows, tokens, (new - old) * real)
 
-    def _hidden(self, view: View) -> list[Mention]:
+    def _hidden(self, view: View) -> list[MovedWord]:
         """Mentions whose wording the decoder cannot know, and should repeat rather than replace."""
         return [
             m
@@ -157,7 +157,7 @@ class References(Float32Module):
             if m.move.entry.classes.items() <= m.move.before.items()
         ]
 
-    def _spelling(self, mention: Mention) -> tuple[int, ...]:
+    def _spelling(self, mention: MovedWord) -> tuple[int, ...]:
         assert self.segmenter is not None
         common_noun = mention.move.entry.slot in NOUN_SLOTS
         return self.segmenter.spaced(mention.word.lower() if common_noun else mention.word)

@@ -2,25 +2,25 @@
 
 from collections.abc import Sequence
 
-from dice_hf.model.feeding import Feeder
+from dice_hf.detector.mover import Mover
 from dice_hf.model.settings import Settings
-from dice_hf.model.words.segmenter import is_movable
-from dice_hf.text.scripts import warn_if_unreadable
+from dice_hf.model.words.segmenter import Segmenter, is_movable
+from dice_hf.text.scripts import check_readable
 from dice_hf.text.units import window
 from dice_hf.text.wording import Replacement, reword
 
 
-def rewrite_words(feeder: Feeder, texts: Sequence[str], settings: Settings) -> list[str]:
-    rows = [feeder.segmenter.located(text) for text in texts]
+def rewrite_words(segmenter: Segmenter, mover: Mover, texts: Sequence[str], settings: Settings) -> list[str]:
+    rows = [segmenter.located(text) for text in texts]
     for text in texts:
-        warn_if_unreadable(text)
+        check_readable(text, settings.allow_unreadable)
     windows = {
         (row, n): window(units, n)
         for row, (units, _) in enumerate(rows)
         for n in range(len(units))
         if is_movable(units, n) and not settings.protection.keeps(window(units, n))
     }
-    moves = feeder.detector.mover(settings).words(list(windows.values()))
+    moves = mover.words(list(windows.values()))
     changes: list[list[Replacement]] = [[] for _ in texts]
     for (row, n), move in zip(windows, moves, strict=True):
         if move:

@@ -1,7 +1,7 @@
 """Word scope: each word that moves reaches the decoder as a codebook's vector, or as a stand-in."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,7 +20,7 @@ from dice_hf.model.words.references import References, margin_for
 from dice_hf.model.words.rewriting import rewrite_words
 from dice_hf.model.words.segmenter import Segmenter, places
 from dice_hf.model.words.vectors import Codebooks, Embedder
-from dice_hf.text.cast import LABEL, NAME
+from dice_hf.text.mentions import LABEL, NAME
 
 
 def empty_parts(router: Router, embedding: Any, segmenter: Segmenter | None) -> tuple[Codebook, References]:
@@ -71,8 +71,10 @@ class WordScope(EmbeddingScope):
         if settings.strength < COLLAPSE_FROM:
             return texts  # A word is replaced or not, and this near the start it is still itself.
         if settings.stand_ins:
-            return [hidden.text for hidden in self.detector.hide_each(texts, settings)]
-        return rewrite_words(self, texts, settings)
+            return [
+                hidden.text for hidden in self.detector.hide_each(texts, replace(settings, topics="hide"))
+            ]
+        return rewrite_words(self.segmenter, self.detector.mover(settings), texts, settings)
 
     def trace(self, prompt: ExplainedPrompt, settings: Settings) -> Trace:
         probabilities, cache = self._first_step(prompt, settings)

@@ -55,6 +55,10 @@ class Segmenter:
                 self._spaced[word] = tokens
         return tokens
 
+    def text(self, tokens: Sequence[int]) -> str:
+        """Without special tokens."""
+        return self.codec.decode([token for token in tokens if self.piece(token)])
+
     def piece(self, token: int) -> str:
         if token not in self._pieces:
             self._pieces[token] = self.codec.decode([token])

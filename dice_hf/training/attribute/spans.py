@@ -13,7 +13,7 @@ from dice_hf.data import vocabulary
 from dice_hf.data.labelled import LabelledText
 from dice_hf.data.spans import Span, find_words
 from dice_hf.data.vocabulary import NEUTRAL
-from dice_hf.text.wording import opens_noun_phrase
+from dice_hf.text.english import opens_noun_phrase
 
 _LETTERS = re.compile(r"[^\W\d_]+")
 _PEOPLE = frozenset({"person", "people", "someone", "somebody", "individual", "individuals", "folks"})

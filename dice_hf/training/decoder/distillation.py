@@ -62,7 +62,7 @@ def divergence(student: Tensor, teacher: Tensor, mask: Tensor) -> Tensor:
 
 class _TrainingMover(Mover):
     def __init__(self, detector: DiceDetector, settings: Settings, chance: random.Random) -> None:
-        super().__init__(detector.encoder, detector.latent, detector.router, settings)
+        super().__init__(detector.encoder, detector.latent, detector.router, None, settings)
         self.chance = chance
 
     def _precision(self) -> AbstractContextManager:

@@ -13,8 +13,8 @@ from dice_hf.data.coinage import coin
 from dice_hf.data.generator import Example, Generator
 from dice_hf.data.vocabulary import Term, listed
 from dice_hf.detector.encoder import SpanEncoder
+from dice_hf.text.english import opens_noun_phrase
 from dice_hf.text.units import Unit, Window, located, window
-from dice_hf.text.wording import opens_noun_phrase
 from dice_hf.training.loop import Run
 
 CHUNK = 4096

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from dice_hf.data.generator import Example, Generator, Span
 from dice_hf.data.vocabulary import Term, common_words, neutral_words, roles
 from dice_hf.detector.detector import DiceDetector
-from dice_hf.text.hiding import Passage
+from dice_hf.text.units import Passage
 from dice_hf.text.wording import Replacement, reword
 
 NATURAL_WORDS = 12

@@ -1,0 +1,123 @@
+"""Makes a request's edits, and records them in a `Hidden`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from dice_hf.text import messages
+from dice_hf.text.aligned import Aligned, Change
+from dice_hf.text.finding import Text
+from dice_hf.text.hidden import Hidden
+from dice_hf.text.mentions import LABEL, NAME, TERM, TITLE, Mention
+from dice_hf.text.messages import KEY
+from dice_hf.text.people import People, Person, tidy
+from dice_hf.text.records import Edit, Span, Term
+from dice_hf.text.wording import reworded
+
+
+def _edited(text: Text) -> Aligned:
+    """The original with the changes that its mentions call for."""
+    passage, original = text.passage, text.piece.text
+    replacements = [one.replacement(passage, one.shown or one.stand_in) for one in text.mentions]
+    changes = []
+    for change in reworded(passage.text, replacements).changes:
+        start, end = text.view.back(change.start, change.end)
+        in_a_link = "%20" in original[max(0, start - 3) : end + 3]
+        changes.append(
+            Change(start, end, change.text.replace(" ", "%20") if in_a_link else change.text, change.cause)
+        )
+    return Aligned(original, changes)
+
+
+def _with_unique_key(edited: Aligned, keys: dict[str, str]) -> Aligned:
+    """Two keys of one person must stay two, or a value would be lost."""
+    unique, number = edited, 1
+    while keys.setdefault(unique.text, edited.original) != edited.original and edited.changes:
+        *rest, last = edited.changes
+        unique = Aligned(
+            edited.original, [*rest, last._replace(text=f"{last.text} {(number := number + 1)}")]
+        )
+    return unique
+
+
+def _span(mention: Mention, text: Text, people: dict[int, int]) -> Span:
+    place = mention.replacement(text.passage, mention.shown or mention.stand_in)
+    start, end = text.view.back(place.start, place.end)
+    written, finding = text.piece.text[start:end].rstrip(), mention.finding
+    return Span(
+        start=start,
+        end=start + len(written),
+        text=written,
+        stand_in=place.wording.rstrip(),
+        role=finding.role if finding else mention.kind,
+        classes=dict(finding.before) if finding else {},
+        person=people.setdefault(mention.number, len(people)) if mention.kind in (NAME, TITLE) else None,
+        message=text.piece.message,
+    )
+
+
+def _term(mention: Mention, span: Span, aside: bool) -> Term | None:
+    """What restoring needs of a mention besides its person."""
+    if mention.kind == NAME:
+        exact = not mention.stand_in.istitle() or mention.address_gap or "," in mention.stand_in
+        return Term(NAME, mention.text, mention.stand_in, NAME, person=span.person) if exact else None
+    finding = mention.finding
+    if finding and finding.after and mention.slot != TITLE:
+        return None  # The decoder saw a group, and its words are no guess.
+    gender = (
+        finding.before.get("gender", "") if finding and mention.kind in (TERM, LABEL) and not aside else ""
+    )
+    text = mention.text + "." * (mention.slot == TITLE and mention.last.after.startswith("."))
+    return Term(mention.kind, text, mention.stand_in, mention.slot, gender)
+
+
+def _as_written(person: Person, mentions: Sequence[tuple[Mention, Span]]) -> Person:
+    """Each half of a name comes back as the text first had it alone: "Mary Ann", "Ms. Garcia"."""
+    for mention, span in reversed(mentions):
+        if mention.stand_in == person.given_stand_in:
+            person = replace(person, given=tidy(mention.text))
+        elif mention.stand_in == person.family_stand_in:
+            person = replace(person, family=tidy(mention.text))
+        elif span.text.endswith(".") and person.full.endswith(mention.last.text):
+            person = replace(person, full=f"{person.full}.")
+    return person
+
+
+def edit(source: Any, request: Sequence[Text], people: People) -> Hidden:
+    """`request` holds the texts of `source`, with linked mentions."""
+    spans: list[Span] = []
+    edits: list[Edit] = []
+    terms: list[Term | None] = []
+    numbers: dict[int, int] = {}
+    names: dict[int, list[tuple[Mention, Span]]] = {}
+    keys = {
+        text.piece.text: text.piece.text for text in request if text.piece.kind == KEY and not text.mentions
+    }
+    pieces = []
+    for number, text in enumerate(request):
+        edited = _with_unique_key(_edited(text), keys) if text.piece.kind == KEY else _edited(text)
+        pieces.append(edited.text)
+        edits += [
+            Edit(
+                number,
+                start,
+                change.text,
+                edited.original[change.start : change.end],
+                len(spans) + change.cause,
+            )
+            for change, start in zip(edited.changes, edited.starts, strict=True)
+        ]
+        for mention in text.mentions:
+            spans.append(span := _span(mention, text, numbers))
+            terms.append(_term(mention, span, text.piece.aside))
+            if mention.kind == NAME:
+                names.setdefault(mention.number, []).append((mention, span))
+    return Hidden(
+        text=messages.refilled(source, pieces),
+        spans=spans,
+        pieces=pieces,
+        edits=edits,
+        people=[_as_written(people.all[number], names[number]) for number in numbers],
+        terms=list(dict.fromkeys(filter(None, terms))),
+        asides=sum(text.piece.aside for text in request),
+    )

@@ -1,0 +1,217 @@
+"""Finds the mentions of a request, in passes.
+
+Each pass reads the text with a placeholder for everything that has been found, so what else is hidden cannot
+depend on who is named. Known names have theirs from the start.
+"""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from dice_hf.text import english, stand_ins
+from dice_hf.text.aligned import Aligned
+from dice_hf.text.mentions import NAME, TERM, Mention, mentions_in
+from dice_hf.text.messages import KEY, Piece
+from dice_hf.text.people import SUFFIX, People
+from dice_hf.text.slots import KNOWN, NOUN_SLOTS, slot
+from dice_hf.text.units import Finding, Passage, Word, cased_like, fold, words_in
+from dice_hf.text.wording import reworded
+
+SURE = 0.9
+"""A mention that is less certain than this is judged again, beside the placeholders of those that are."""
+KNOWN_TERM = Finding("term", KNOWN, english.KNOWN_TERM, {}, {})
+_CASES = {"him": "them", "his": "their"}
+_GIVEN, _FAMILY = stand_ins.name(stand_ins.GIVEN, 0), stand_ins.name(stand_ins.FAMILY, 0)
+_IDENTIFIER = re.compile(r"[a-z_$@]\S*")
+
+
+class Tags(NamedTuple):
+    """What the detector says of a passage's units."""
+
+    findings: dict[int, Finding]
+    doubts: set[int]
+    """Those that it is not sure to be neutral, whether or not they move."""
+
+
+class Tagger(Protocol):
+    """What hiding needs of a detector."""
+
+    def tag(self, passages: Sequence[Passage]) -> list[Tags]: ...
+
+    def is_ordinary(self, word: str) -> bool: ...
+
+
+@dataclass(eq=False)
+class Text:
+    """One string of a request, with what has been found in it. Units are those of its readable view."""
+
+    piece: Piece
+    view: Aligned
+    passage: Passage
+    fixed: set[int]
+    """The units that are protected."""
+    findings: dict[int, Finding]
+    """At first, those of the known terms."""
+    doubts: set[int] = field(default_factory=set)
+    topics: set[tuple[int, int]] = field(default_factory=set)
+    """The first and last unit of each mention that reads as a topic."""
+    words: list[Word] = field(default_factory=list)
+    mentions: list[Mention] = field(default_factory=list)
+    last_read: tuple[str, list[int]] | None = None
+    """The text of the latest pass, and where its placeholders were."""
+
+    @property
+    def is_read(self) -> bool:
+        # A key such as "max" or "ruby" has no context, and goes only as a name that is known.
+        is_identifier = self.piece.kind == KEY and _IDENTIFIER.fullmatch(self.piece.text)
+        return len(self.fixed) < len(self.passage.units) and not is_identifier
+
+
+def _placeholder(mention: Mention, lower: bool) -> str:
+    if mention.kind != NAME:
+        assert mention.finding
+        word = english.PLACEHOLDERS.get(mention.slot) or mention.finding.example or mention.text
+        return word.lower() if lower else word
+    text, gap = mention.text, mention.address_gap
+    if "," in SUFFIX.sub("", text):
+        name = f"{_FAMILY}, {_GIVEN}"
+    elif len(text.split()) > 1 or gap:
+        name = _GIVEN + (gap or " ") + _FAMILY
+    else:
+        name = _FAMILY if mention.title else _GIVEN
+    return cased_like(text, name)
+
+
+def _masked(text: Text) -> Aligned:
+    passage = text.passage
+    hidden = {word.unit for mention in text.mentions for word in mention.words}
+    lower = all(word.text.islower() for word in text.words if word.unit not in hidden)
+    return reworded(
+        passage.text, [one.replacement(passage, _placeholder(one, lower)) for one in text.mentions]
+    )
+
+
+def _cut(masked: Aligned) -> Passage:
+    """A placeholder is a word of its own, even within a script that has no spaces."""
+    pairs = zip(masked.starts, masked.changes, strict=True)
+    edges = sorted({edge for start, change in pairs for edge in (start, start + len(change.text))})
+    return Passage.of(
+        masked.text, [n for n in edges if 0 < n < len(masked.text) and masked.text[n - 1 : n + 1].isalpha()]
+    )
+
+
+def _absorb(text: Text, masked: Aligned, passage: Passage, tags: Tags) -> None:
+    """Take what a pass says: of a placeholder, whether it is a topic; of any other word, all."""
+    settled = {word.unit: word for mention in text.mentions for word in mention.words}
+    text.findings = {unit: word.finding for unit, word in settled.items() if word.finding}
+    text.doubts &= settled.keys()
+    starting = {
+        start: unit
+        for unit, (start, _) in enumerate(text.passage.places)
+        if text.passage.units[unit].text.strip()
+    }
+    read: dict[int, list[tuple[int, Finding | None]]] = {}
+    for number, (start, end) in enumerate(passage.places):
+        finding = tags.findings.get(number)
+        if change := masked.change_at(start):
+            if passage.units[number].is_word and starting.get(change.start) in settled:
+                read.setdefault(change.cause, []).append((end, finding))
+        elif finding or number in tags.doubts:
+            unit = starting.get(masked.back(start, end)[0])
+            if unit is not None and unit not in text.fixed and unit not in settled:
+                text.doubts.add(unit)
+                if finding and (text.piece.kind != KEY or finding.slot == NAME):
+                    text.findings[unit] = finding
+    text.topics = set()
+    for number, words in read.items():
+        mention, (end, last) = text.mentions[number], words[-1]
+        beliefs = [finding.topic for _, finding in words if finding]
+        if sum(beliefs) > len(beliefs) / 2:
+            text.topics.add((mention.first.unit, mention.last.unit))
+        # "Him" and "his" show their case and "her" does not, so all three get the one that "her" is read in.
+        if mention.slot in _CASES and mention.finding and not mention.finding.after:
+            after = masked.text[end : end + english.REACH]
+            case = (
+                "his" if english.is_possessive_her(after, last is not None and last.slot == "him") else "him"
+            )
+            text.findings[mention.first.unit] = mention.finding._replace(
+                role=case, slot=case, wording=_CASES[case]
+            )
+
+
+def _one_wording(words: list[Word], seen: dict[tuple[str, str], Finding]) -> Iterator[Word]:
+    """A word keeps the wording that it got first. A noun that moves once also moves where it is in doubt."""
+
+    def key(word: Word) -> tuple[str, str]:
+        return fold(word.text), word.finding.slot if word.finding and not word.has_slot(*NOUN_SLOTS) else ""
+
+    terms = [w for w in words if w.finding and slot(w.finding.slot).lettered and not w.has_slot(NAME, KNOWN)]
+    for word in terms:
+        seen.setdefault(key(word), word.finding)  # type: ignore[arg-type]
+    for word in words:
+        again = word.finding or (word.free and (word.doubtful or word.after.startswith(":")))
+        yield word._replace(finding=seen[key(word)]) if again and key(word) in seen else word
+
+
+def _group(request: Sequence[Text], known: People, least: float) -> None:
+    """Set each text's mentions: those at least this certain, and every other mention of their names."""
+    people, wordings = known.copy(), dict[tuple[str, str], Finding]()
+    for text in request:
+        words = words_in(text.passage.units, text.findings, text.fixed, doubts=text.doubts)
+        unsure: set[int] = set()
+        for mention in mentions_in(words, known):
+            if mention.slot == KNOWN:
+                continue
+            if (
+                max((word.finding.certainty for word in mention.words if word.finding), default=math.inf)
+                < least
+            ):
+                unsure.update(word.unit for word in mention.words)
+            elif mention.kind == NAME:
+                people.identify(mention.person, address=mention.address_gap is not None)
+        words = [word._replace(finding=None) if word.unit in unsure else word for word in words]
+        text.words = words if text.piece.kind == KEY else list(_one_wording(words, wordings))
+        text.mentions = [
+            mention._replace(topic=(mention.first.unit, mention.last.unit) in text.topics)
+            for mention in mentions_in(text.words, people)
+            if mention.kind != TERM or text.piece.kind != KEY or mention.slot == KNOWN
+        ]
+
+
+def _classify_known(texts: Sequence[Text], tagger: Tagger) -> None:
+    """Read each known name on its own, for the classes that restoring and a target need."""
+    names = list(
+        {one.text: None for text in texts for one in text.mentions if one.kind == NAME and not one.finding}
+    )
+    found = {
+        name: next((finding for finding in tags.findings.values() if finding.slot == NAME), None)
+        for name, tags in zip(names, tagger.tag([Passage.of(name) for name in names]), strict=True)
+    }
+    for text in texts:
+        text.mentions = [
+            one._replace(finding=found[one.text]) if one.kind == NAME and not one.finding else one
+            for one in text.mentions
+        ]
+
+
+def find_mentions(requests: Sequence[Sequence[Text]], known: People, tagger: Tagger) -> None:
+    """Set the `words` and `mentions` of each text. A name spreads to the later texts of its request."""
+    texts = [text for request in requests for text in request]
+    for request in requests:
+        _group(request, known, math.inf)
+    # With known names, a first pass decides only where one of their words means that person.
+    for least in (*[math.inf] * bool(known.all), SURE, 0.0, 0.0):
+        masks = ((text, _masked(text)) for text in texts if text.is_read)
+        fresh = [
+            (text, mask, _cut(mask)) for text, mask in masks if (mask.text, mask.starts) != text.last_read
+        ]
+        for (text, mask, passage), tags in zip(
+            fresh, tagger.tag([passage for *_, passage in fresh]), strict=True
+        ):
+            _absorb(text, mask, passage, tags)
+            text.last_read = mask.text, mask.starts
+        for request in requests:
+            _group(request, known, least)
+    _classify_known(texts, tagger)

@@ -1,0 +1,182 @@
+"""Joins the words that the detector found into mentions: names, titles and terms."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from dice_hf.text import english
+from dice_hf.text.names import find_name, in_an_address
+from dice_hf.text.people import People, Person
+from dice_hf.text.slots import KNOWN, NUMBER, PRONOUN_LINE, PRONOUN_SLOTS, THING
+from dice_hf.text.units import Finding, Passage, Word
+from dice_hf.text.wording import Replacement
+
+NAME, TITLE, TERM, LABEL = "name", "title", "term", "label"
+"""A mention's kinds. A title is one before a name, and a label is a term that has been given a letter."""
+_WITHIN_A_TERM = (" ", "\N{NO-BREAK SPACE}", "-", "/", "'", "’", "'s ", "’s ")
+_WITHIN_A_THING = (", ", " & ", "&", ".", "., ", " #")
+_BEFORE_VALUE = re.compile(r"(?:[:=|]\** ?[\"']?|[,;\t>][\"']?)$")
+_AFTER_VALUE = re.compile(r"[\"']?(?:$| ?[\r\n|}\t<]|[,;.]|\\n)")
+_GOES_ON = re.compile(r"""\.(?:[,;:)*<'’]|"[,}\]]| [a-z(|<–—-]|\t)""")
+_OWN_LINE = re.compile(r"[\n:#,|]\W*$")
+_LINE_ENDS = re.compile(r"\. *(?:[\r\n]|$)")
+_JSON_VALUE = re.compile(r"\":\s*$")
+_THEY = {forms[-1] for forms in english.PRONOUNS.values()}
+
+
+class Mention(NamedTuple):
+    """Words that the detector found, or that are known, and that are hidden as one."""
+
+    kind: str
+    words: Sequence[Word]
+    finding: Finding | None
+    """None for a known name in which the heads saw nothing."""
+    title: Word | None = None
+    """The one before a name."""
+    topic: bool = False
+    stand_in: str = ""
+    """Once it is linked. For a term or a title, it is the role's wording."""
+    number: int = 0
+    """Once it is linked: of the person, or of the term among those of its role."""
+    shown: str = ""
+    """In a list of choices, which is sorted: the stand-in that takes this place."""
+
+    @property
+    def first(self) -> Word:
+        return self.words[0]
+
+    @property
+    def last(self) -> Word:
+        return self.words[-1]
+
+    @property
+    def text(self) -> str:
+        return self.first.text + "".join(word.before + word.text for word in self.words[1:])
+
+    @property
+    def slot(self) -> str:
+        return NAME if self.kind == NAME else self.finding.slot if self.finding else self.kind
+
+    @property
+    def is_value(self) -> bool:
+        """Whether it is a field's value."""
+        return bool(_BEFORE_VALUE.search(self.first.before[-5:]) and _AFTER_VALUE.match(self.last.after[:3]))
+
+    @property
+    def address_gap(self) -> str | None:
+        """For a name in an address, a handle or a file's name: the mark between its words, if it has one."""
+        gaps = [word.before for word in self.words[1:]]
+        if any(gap not in (".", "_", "-", "+", "'") for gap in gaps):
+            return None
+        gap = next((gap for gap in gaps if gap != "'"), "")
+        marked = gap in ("_", "+") or (gap == "." and (len(self.first.text) > 1 or self.text.islower()))
+        in_a_file = gap == "-" and (self.last.after in ("-", ".") or self.first.before.endswith("/"))
+        return gap if marked or in_a_file or in_an_address(self.first, self.last) else None
+
+    @property
+    def person(self) -> Person:
+        """What a name says of its bearer."""
+        spaced = self.text if self.address_gap is None else " ".join(word.text for word in self.words)
+        person = Person.called(spaced, titled=self.title is not None)
+        # A surname's own guess, as of "James" in "Mrs. James", says nothing of the person.
+        found = self.title.finding if self.title else self.first.finding or self.finding
+        gender = found.before.get("gender", "") if found else ""
+        return replace(
+            person,
+            genders=(gender,) if gender else (),
+            pool=self.finding.after.get("gender", "") if self.finding else "",
+            title=self.title.text.title() + "." * self.title.after.startswith(".") if self.title else "",
+            title_gender=gender if self.title else "",
+        )
+
+    def place(self, passage: Passage) -> tuple[int, int]:
+        return passage.places[self.first.unit][0], passage.places[self.last.unit][1]
+
+    def replacement(self, passage: Passage, wording: str) -> Replacement:
+        """What puts `wording` in its place, and in that of any mark that would tell of it."""
+        start, end = self.place(passage)
+        exact = self.kind == NAME or (self.kind == LABEL and wording[0].isupper())
+        if self.slot == TITLE:
+            # With or without a stop, and with or without a space after it, every title must look the same.
+            end += len(self.last.after) if self.kind == TITLE else self.last.after.startswith(".")
+            wording, exact = f"{wording}." + " " * (self.kind == TITLE), True
+        elif self.slot == NUMBER:
+            is_json = _JSON_VALUE.search(self.first.before[-8:]) and self.finding and not self.finding.after
+            wording, exact = "null" if is_json and not wording.isdecimal() else wording, True
+        elif self.kind == NAME:
+            end += self._owns_its_stop(passage.text, end)
+        return Replacement(start, end, wording, "", self.slot, exact or self.slot == PRONOUN_LINE)
+
+    def _owns_its_stop(self, text: str, end: int) -> bool:
+        """Whether the full stop after a name belongs to it alone, as that of "Jr." may."""
+        short = len(self.last.text) == 1 or self.last.text.lower() in ("jr", "sr")
+        alone = _OWN_LINE.search(self.first.before[-4:]) or not self.first.unit
+        return short and bool(_GOES_ON.match(text, end) or (alone and _LINE_ENDS.match(text, end)))
+
+
+def _pronoun_line(words: Sequence[Word], index: int) -> Mention | None:
+    """As in "she/her" and "they/he". "He/she" and "his/her" are alternatives in a sentence."""
+    end = index + 1
+    while end < min(len(words), index + 4) and words[end].before.strip(" ") == "/" and words[end].free:
+        end += 1
+    line = words[index:end]
+    found = [word.finding for word in line if word.finding and word.finding.slot in PRONOUN_SLOTS]
+    if len(line) < 2 or not line[0].free or any(finding.after for finding in found):
+        return None
+    alternatives = len(found) == len(line) and len({finding.slot == "he" for finding in found}) == 1
+    pronouns = all(word.has_slot(*PRONOUN_SLOTS) or word.text.lower() in _THEY for word in line)
+    set_apart = found and line[0].before.rstrip(" \"'").endswith(("(", ":", "[")) and len(line[0].text) > 1
+    if alternatives and not set_apart or not (pronouns or set_apart or line[0].has_slot("he")):
+        return None
+    finding = found[0] if found else Finding("", "", "", {}, {})
+    return Mention(TERM, line, finding._replace(role="he", slot=PRONOUN_LINE, wording=english.PRONOUN_LINE))
+
+
+def _term_goes_on(first: Word, last: Word, word: Word) -> bool:
+    """Neighbours of one role are one term, as in "African American". So is "B/M"."""
+    before, finding, gap = last.finding, word.finding, word.before
+    if not (before and finding) or finding.slot in PRONOUN_SLOTS:
+        return False
+    if finding.role != before.role:
+        wordings = {before.wording, finding.wording} - {""}
+        # A thing takes in the group words of its name: "Black Student Union".
+        in_a_thing = gap == " " and len(wordings) == 1 and THING in (before.slot, finding.slot)
+        return in_a_thing or (gap == "/" and not wordings)
+    wrapped = gap.lstrip(" \r") == "\n" and first.before == " "
+    abbreviated = gap == ". " and len(last.text) < 4
+    return (
+        gap in _WITHIN_A_TERM
+        or wrapped
+        or (finding.slot in (THING, KNOWN) and (gap in _WITHIN_A_THING or abbreviated))
+    )
+
+
+def mentions_at(words: Sequence[Word], index: int, people: People) -> list[Mention]:
+    """The mention that starts at this word, if one does. A title comes with its name."""
+    word = words[index]
+    if name := find_name(words, index, people):
+        own, title = words[name[0] : name[1]], word if name[0] > index else None
+        found = Mention(NAME, own, next((one.finding for one in own if one.has_slot(NAME)), None), title)
+        return [Mention(TITLE, [word], word.finding), found] if title else [found]
+    if "/" in word.after[:2] and (line := _pronoun_line(words, index)):
+        return [line]
+    if not word.finding or word.has_slot(NAME):
+        return []
+    end = index + 1
+    while (
+        end < len(words)
+        and _term_goes_on(word, words[end - 1], words[end])
+        and not find_name(words, end, people)
+    ):
+        end += 1
+    finding = next((one.finding for one in words[index:end] if one.has_slot(THING)), word.finding)
+    return [Mention(TERM, words[index:end], finding)]
+
+
+def mentions_in(words: Sequence[Word], people: People) -> Iterator[Mention]:
+    index = 0
+    while index < len(words):
+        found = mentions_at(words, index, people)
+        yield from found
+        index += sum(len(mention.words) for mention in found) or 1
