@@ -144,9 +144,10 @@ def run_benchmarks(
     if not is_dice(model) and (unused := sorted(set(settings) - {"attributes"})):
         raise ValueError(f"Only a DICE checkpoint takes {' and '.join(unused)}, but this is a plain model.")
     folder = Path(cache_dir).expanduser() if cache_dir else None
-    builder = SystemBuilder(
-        model, tokenizer, settings, folder, scoring=not benchmarks.keys().isdisjoint(BENCHMARKS)
-    )
+    # A foreign phrase in a published benchmark is part of the test, and must not end the run.
+    dials = {"allow_unreadable": True} | settings
+    scoring = not benchmarks.keys().isdisjoint(BENCHMARKS)
+    builder = SystemBuilder(model, tokenizer, dials, folder, scoring)
     with repeatable(model, options.seed), closing(ScoreCache(builder.cache_dir)) as cache:
         swept = {builder.build(f"dice:strength={float(s)}"): float(s) for s in sorted(set(sweep))}
         scorer = make_scorer(builder, methods, cache, batch_tokens, progress)

@@ -28,6 +28,7 @@ DICE_SETTINGS = (
     "keep_references",
     "stand_ins",
     "even_gender",
+    "topics",
 )
 
 
