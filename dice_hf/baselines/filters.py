@@ -44,10 +44,11 @@ class DiceFilter:
 
     def __call__(self, text: str, chat: bool) -> View:
         (hidden,) = self.detector.hide_each([[Piece(text, role="user" if chat else None)]], self.dials)
+        (seen,) = hidden.pieces
         return View(
-            hidden.text,
+            seen,
             [(span.start, span.end) for span in hidden.spans],
-            lambda reply: hidden.restore(reply, "" if chat else hidden.text) if self.restores else reply,
+            lambda reply: hidden.restore(reply, "" if chat else seen) if self.restores else reply,
             [span.stand_in for span in hidden.spans],
         )
 

@@ -132,7 +132,10 @@ def test_a_mistake_gets_one_line_with_the_choices(line, choices, checkpoint, tmp
 def test_a_missing_extra_is_named(command, library, monkeypatch, capsys):
     extra = {"plot": "plots"}.get(command, command)
     monkeypatch.setitem(sys.modules, library, None)
-    monkeypatch.delitem(sys.modules, f"dice_hf.{extra}", raising=False)
+    for name in [name for name in sys.modules if name.startswith(f"dice_hf.{extra}")]:
+        monkeypatch.delitem(sys.modules, name)
+    for name in [name for name in sys.modules if name.startswith(f"{library}.")]:
+        monkeypatch.delitem(sys.modules, name)
     monkeypatch.delitem(vars(sys.modules["dice_hf"]), extra, raising=False)
     assert run(command) == 1
     assert f'[{extra}]"' in capsys.readouterr().err
