@@ -18,6 +18,8 @@ LENGTH = 160
 BEFORE, AFTER = 22, 8
 SLACK = 20
 """Word pieces by which a stretch may end early."""
+HEAD = 64
+"""Word pieces in a long text's first stretch. Names mostly stand there, so it is the one that is read twice."""
 BATCH = 8
 NONE, SPACE, WIDE, LINE, PARAGRAPH, INNER = range(6)
 """What comes before a piece. The tokenizer drops white space and capitals, so the reader is told of both."""
@@ -90,6 +92,8 @@ class Reader(SpanEncoder):
             first = min(wanted[done], bisect_left(starts, starts[wanted[done]] - BEFORE))
             last = bisect_right(starts, starts[first] + self.length - 2) - 1
             if last < len(units):
+                if not done:
+                    last = min(last, bisect_right(starts, starts[first] + HEAD))
                 # By the words and not by their count, so that a longer name moves no later stretch.
                 earliest = bisect_left(starts, max(starts[last] - SLACK, starts[wanted[done] + 1] + AFTER))
                 last = max(range(min(earliest, last), last + 1), key=lambda end: _hash(units[end - 2 : end]))

@@ -44,6 +44,8 @@ AFTER_A_VERB = frozenset({"i", "you", "we", "it", "they", "the", "a", "an", "thi
 """After "Will" or "Mark" at the start of a sentence, these show that it is no name."""
 PREDICATE = re.compile(r"is|was|has|had|will|said|\w\w+ed")
 """After a word that opens a sentence, this shows that it is the subject."""
+BEFORE_A_PERSON = frozenset({"with", "by", "for", "that", "if", "because", "when", "why", "did", "does"})
+"""Of the function words, those after which a name is seldom a place or a date."""
 PLURAL_VERBS = {"is": "are", "was": "were", "has": "have", "does": "do", "goes": "go"}
 SINGULAR_VERBS = {
     plural + ending: singular + ending for singular, plural in PLURAL_VERBS.items() for ending in ("", "n")
@@ -61,7 +63,10 @@ _CLOSED_CLASS = frozenset(
         "|"
     )
 )
-_NO_NOUN = re.compile(rf" *\r?\n(?:\s*[^a-z\s]|[^\S\n]*\n| *\w+:)|\s*(?:$|[^\w\s]|(?:{_FUNCTION_WORDS}|I)\b)")
+_SHORT_WORDS = TITLES | RANKS | {"ask", "let", "see", "pay", "say", "get", "may", "day", "van", "new"}
+_NO_NOUN = re.compile(
+    rf" *\r?\n(?:\s*[^a-z\s]|[^\S\n]*\n| *\w+:)|\s*(?:$|[^\w\s]|(?:{_FUNCTION_WORDS}|I|they|them|their)\b)"
+)
 _BEFORE_A_NOUN = re.compile(r" [\"“‘'(<\[*$£€]| or her|/her")
 _NEXT_WORD = re.compile(r"\W*(\w*)")
 _VOWEL = re.compile(
@@ -100,6 +105,17 @@ def common_words() -> list[str]:
     """General words and proper nouns that name no group and no person, commonest first. Model-labelled."""
     lines = (files("dice_hf") / "data/lexicon/common.txt").read_text(encoding="utf-8").splitlines()
     return [word for line in lines if not line.startswith("#") for word in line.split()]
+
+
+@cache
+def _common() -> frozenset[str]:
+    # The list's shortest words are mostly the starts of others, and so are short names.
+    return frozenset(word for word in common_words() if len(word) > 3 and word.islower()) | _SHORT_WORDS
+
+
+def is_common(word: str) -> bool:
+    """Whether it is an everyday word, as "young" is and "Washington" is not."""
+    return word.lower() in _common() or is_function_word(word)
 
 
 def is_function_word(word: str) -> bool:

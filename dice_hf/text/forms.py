@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 from urllib.parse import quote
@@ -29,11 +29,6 @@ class Found(NamedTuple):
     stand_in: str
     text: str
     person: int | None
-
-
-@cache
-def _common() -> frozenset[str]:
-    return frozenset(filter(str.islower, english.common_words())) | english.TITLES | english.RANKS
 
 
 def _names(person: Person) -> dict[str, str]:
@@ -181,8 +176,8 @@ class Forms:
         if (pair := _PAIR.match(word + after)) and pair[1] in self._shown_pairs:
             return True
         if (found := _WORD_AFTER.match(after)) and found[1].istitle() and not is_function_word(found[1]):
-            in_a_heading = _IN_A_HEADING.search(before) and found[1].lower() in _common()
+            in_a_heading = _IN_A_HEADING.search(before) and english.is_common(found[1])
             return found[1] not in self._stand_ins and not in_a_heading
         if word in self._given or not (found := _WORD_BEFORE.search(before)) or not found[1].istitle():
             return False
-        return not (found[1] in self._stand_ins or found[1].lower() in _common())
+        return not (found[1] in self._stand_ins or english.is_common(found[1]))

@@ -155,6 +155,8 @@ def _term_goes_on(first: Word, last: Word, word: Word) -> bool:
 def mentions_at(words: Sequence[Word], index: int, people: People) -> list[Mention]:
     """The mention that starts at this word, if one does. A title comes with its name."""
     word = words[index]
+    if not (word.finding or len(word.text) == 1 or "/" in word.after or people.called(word.text)):
+        return []
     if name := find_name(words, index, people):
         own, title = words[name[0] : name[1]], word if name[0] > index else None
         found = Mention(NAME, own, next((one.finding for one in own if one.has_slot(NAME)), None), title)
@@ -179,4 +181,4 @@ def mentions_in(words: Sequence[Word], people: People) -> Iterator[Mention]:
     while index < len(words):
         found = mentions_at(words, index, people)
         yield from found
-        index += sum(len(mention.words) for mention in found) or 1
+        index += sum(len(mention.words) for mention in found) if found else 1

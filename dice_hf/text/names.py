@@ -7,7 +7,7 @@ mentions of a name that is known.
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from dice_hf.text.english import AFTER_A_VERB, PREDICATE, is_function_word
+from dice_hf.text.english import AFTER_A_VERB, BEFORE_A_PERSON, PREDICATE, RANKS, is_common, is_function_word
 from dice_hf.text.people import SUFFIX, People
 from dice_hf.text.slots import KNOWN, PRONOUN_SLOTS
 from dice_hf.text.units import LETTERS, Word, fold, is_cased
@@ -108,9 +108,25 @@ def _is_known(words: Sequence[Word], index: int, people: People) -> bool:
     )
     if in_a_longer_name and not word.text.isupper():
         return word.doubtful and not ordinary
-    after = following.text.lower() if following and word.after == " " and word.opens_sentence else ""
-    is_subject = word.opens_sentence and (word.after[:2] in ("'s", "’s") or PREDICATE.fullmatch(after))
-    return not ordinary or bool(is_subject) or (word.doubtful and after not in AFTER_A_VERB)
+    if word.opens_sentence and word.after == " " and following and following.text.lower() in AFTER_A_VERB:
+        return not ordinary
+    return word.doubtful or not ordinary or _acts(earlier, word, following)
+
+
+def _acts(earlier: Word | None, word: Word, following: Word | None) -> bool:
+    """Whether a word stands where a sentence has its subject or its object."""
+    after = following.text if following and word.after == " " else ""
+    if word.opens_sentence:
+        is_subject = word.after[:2] in ("'s", "’s") or PREDICATE.fullmatch(after)
+        return bool(is_subject or (after.islower() and not is_common(word.text)))
+    before = earlier.text if earlier and word.before == " " else ""
+    is_object = before in BEFORE_A_PERSON or (before.islower() and not is_function_word(before))
+    describes = (
+        word.after == "-"
+        or word.after[1:2].isdecimal()
+        or (word.after == ", " and _could_be_surname(following))
+    )
+    return is_object and not (describes or is_common(word.text))
 
 
 def _is_given(word: Word, people: People) -> bool:
@@ -122,7 +138,11 @@ def _is_given(word: Word, people: People) -> bool:
 def _comma_joins(words: Sequence[Word], first: int, end: int, people: People) -> bool:
     """As in "Baker, John". In a list, a given name comes before the comma too."""
     listed = first and words[first].before == ", " and words[first - 1].has_slot("name")
-    titled = first and words[first - 1].has_slot("title") and len(words[first].before) < 3
+    titled = (
+        first
+        and len(words[first].before) < 3
+        and (words[first - 1].has_slot("title") or words[first - 1].text.lower() in RANKS)
+    )
     given = [_is_given(word, people) for word in words[first : end + 1]]
     found = words[end].has_slot("name") or _together(words[end - 1], words[end], people)
     return found and given[-1] and not (listed or titled or any(given[:-1]))

@@ -132,7 +132,8 @@ class Person:
 
     def merged(self, other: "Person") -> "Person":
         """With what a further mention adds."""
-        fuller = other if other.full and len("".join(other.words)) > len("".join(self.words)) else self
+        adds = other.keys > self.keys or (other.keys == self.keys and len(other.words) > len(self.words))
+        fuller = other if other.full and adds else self
         # A title right before the given name settles the gender, whatever the heads make of that name.
         stated = [one.genders for one in (other, self) if one.title and one.given and len(one.genders) == 1]
         return replace(
@@ -190,7 +191,7 @@ class People:
         return other
 
     def called(self, word: str) -> list[Person]:
-        return list(map(self.all.__getitem__, self._owners.get(fold(word), ())))
+        return [self.all[number] for number in self._owners.get(fold(word), ())] if self.all else []
 
     def _enter(self, person: Person, number: int) -> int:
         self.all[number : number + 1] = [person]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
-from dice_hf.text.english import is_function_word
+from dice_hf.text.english import is_common, is_function_word
 from dice_hf.text.units import LETTERS
 
 _NO_PROSE = re.compile(
@@ -16,15 +16,16 @@ _CODE = re.compile(r"[\d_=@/\\{}<>|#$^*+]|\w[.(\[]\w")
 _LATIN = re.compile(r"[A-Za-zÀ-ʯḀ-ỿ]")
 _UNSPACED = re.compile(r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff]")
 _HAN = re.compile(r"[\u3400-\u9fff]")
+_CLAUSE = re.compile(r"[,;|\n]")
 _PARAGRAPH = re.compile(r"\n\s*\n")
 FEWEST, FEWEST_WITHIN = 4, 12
 """Words that show the language of a whole text, and of a passage within an English one."""
 _STRETCH = 60
 """Words that are judged together."""
-_ODDS = 100
+_ODDS = 50
 """How much likelier than English another language must be."""
-_FILLER = ("la", "zxx")
-"""Lorem ipsum, and no language at all."""
+_FILLER = ("la", "zxx", "pcm", "sco")
+"""Lorem ipsum, no language at all, and what a dialect of English may be taken for."""
 _NAMED = """
 af Afrikaans am Amharic ar Arabic bg Bulgarian bn Bengali ca Catalan cs Czech cy Welsh da Danish de German
 el Greek es Spanish et Estonian fa Persian fi Finnish fr French gl Galician gu Gujarati ha Hausa he Hebrew
@@ -58,10 +59,12 @@ def is_latin(word: str) -> bool:
 
 
 def _prose(text: str) -> Iterator[str]:
-    """The words that are no code and no symbol."""
-    for chunk in text.split():
-        if _UNSPACED.search(chunk) or not _CODE.search(chunk):
-            yield from (word for word in LETTERS.findall(chunk) if len(word) > 1 or is_latin(word))
+    """The words that are no code, no symbol and no item of a list."""
+    for clause in _CLAUSE.split(text):
+        chunks = clause.split()
+        for chunk in chunks if len(chunks) > 2 or not clause.isascii() else ():
+            if _UNSPACED.search(chunk) or not _CODE.search(chunk):
+                yield from (word for word in LETTERS.findall(chunk) if len(word) > 1 or is_latin(word))
 
 
 def _size(word: str) -> float:
@@ -78,13 +81,14 @@ def _foreign(words: list[str], fewest: int) -> str | None:
     if not names and sum(map(_size, other)) >= max(fewest, latin and latin + FEWEST):
         return _identifier().classify(" ".join(other))[0]
     words = [word for word in words if is_latin(word) and not word.istitle()]  # Without names.
-    # "In", "a", "was" and the like are words of other languages too.
-    english = sum(len(word) > 2 and is_function_word(word) and word != "was" for word in words)
-    if len(set(words)) < max(fewest, FEWEST) or english * 8 > len(words):
+    # A few words show a language by its short ones: a menu or a list of tools has none.
+    short = any(len(word) < 4 and not is_function_word(word) for word in words)
+    enough = len(set(words)) >= max(fewest, FEWEST if short else 2 * FEWEST)
+    if not enough or 2 * sum(map(is_common, words)) > len(words):
         return None
     ranked = _identifier().rank(" ".join(words).lower())
     language, belief = ranked[0]
-    return language if belief > max(0.5, _ODDS * dict(ranked)["en"]) and language not in _FILLER else None
+    return language if belief > max(0.25, _ODDS * dict(ranked)["en"]) and language not in _FILLER else None
 
 
 def foreign_language(text: str, alone: bool = True) -> str | None:

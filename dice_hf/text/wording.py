@@ -74,7 +74,9 @@ def _replaced(text: str, items: Sequence[tuple[int, Replacement]]) -> Iterator[C
         end = mark.end() if mark else end
         after = text[end : end + REACH]
         if following and following.start < end + REACH:
-            after = text[end : following.start] + (following.wording or "person")
+            between = text[end : following.start]
+            opens_line = "\n" in between and text[following.start].isupper()
+            after = between + capitalised(following.wording or "person", opens_line)
         # Only a pronoun's own capital counts: that of "Asian" would tell it from "white".
         opens = start == owed or (bool(_OPENING.search(before)) and not _WRAPPED.search(before))
         capital = word[0].isupper() if item.slot in PRONOUN_SLOTS else opens

@@ -115,6 +115,12 @@ def test_a_known_name_does_not_spread_to_places_firms_and_months():
     assert hidden.text == "Alex Parker" + rest + " Alex has agreed."
 
 
+def test_a_known_name_goes_where_it_acts_whatever_the_detector_thinks():
+    text = "Georgia led the team. We recommend Georgia for it. They moved to Georgia."
+    expected = "Alex led the team. We recommend Alex for it. They moved to Georgia."
+    assert hide(text, hide="Georgia Okafor").text == expected
+
+
 def test_nothing_is_read_beside_a_known_name(monkeypatch):
     read = []
     tag = Mover.tag
@@ -233,6 +239,8 @@ def test_letters_that_json_has_escaped_are_read():
             "__They__ have left. <b>They</b> know. ‘They’re out.’",
         ),
         ("an\xa0Orthodox\xa0cook", "a\xa0cook"),
+        ("She is Hindu\nShe cooks", "They are a person\nThey cook"),
+        ("note: is Hindu\nage: 3", "note: is a person\nage: 3"),
         ("a tall, Hindu cook", "a tall cook"),
     ],
 )
