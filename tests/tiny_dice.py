@@ -1,5 +1,8 @@
 """Tiny DICE models with random weights, set up so that words really move."""
 
+import copy
+from functools import cache
+
 import torch
 from tiny import TEXT, tiny_decoder, tiny_encoder
 
@@ -29,9 +32,20 @@ def _calibrate(space, features, moving):
         setattr(head.config, "latent_space" if scope == "words" else "sentence_space", space.digest())
 
 
-@torch.no_grad()
-def tiny_dice(family="gpt2", seed=0, folder=None, **config):
+def tiny_dice(family="gpt2", seed=0, folder=None):
     """With `folder`, the base models are saved there, so that the model can be saved and loaded."""
+    model = _built(family, seed, folder) if folder else copy.deepcopy(_built_once(family, seed))
+    torch.manual_seed(seed)
+    return model
+
+
+@cache
+def _built_once(family, seed):
+    return _built(family, seed, None)
+
+
+@torch.no_grad()
+def _built(family, seed, folder):
     decoder, tokenizer = tiny_decoder(family, seed)
     encoder, encoder_tokenizer = tiny_encoder(seed)
     if folder:
@@ -39,9 +53,7 @@ def tiny_dice(family="gpt2", seed=0, folder=None, **config):
             for part in parts:
                 part.save_pretrained(folder / name)
     root = folder or "unsaved"
-    recipe = Recipe(
-        base=f"{root}/decoder", encoder=f"{root}/encoder", config=SMALL | config, head_sizes=(16,)
-    )
+    recipe = Recipe(base=f"{root}/decoder", encoder=f"{root}/encoder", config=SMALL, head_sizes=(16,))
     parts = {"tokenizer": tokenizer, "encoder": encoder, "encoder_tokenizer": encoder_tokenizer}
     model = untrained_model(recipe, decoder=decoder, **parts)
 

@@ -1,5 +1,7 @@
 """A minuscule recipe on tiny base models."""
 
+from unittest.mock import patch
+
 import torch
 from safetensors.torch import load_file
 from tiny import tiny_decoder, tiny_encoder
@@ -23,6 +25,7 @@ RECIPE = {
     "test_pairs": 1,
     "mixed_precision": "no",
 }
+SPLIT = {"gradient_accumulation": 2}
 
 
 def save_bases(folder, family="gpt2"):
@@ -37,8 +40,14 @@ def save_bases(folder, family="gpt2"):
     return {name: folder / name for name in bases}
 
 
-def tiny_train(bases, output, **changes):
-    return train(output=output, progress=False, **bases | RECIPE | changes)
+def tiny_train(bases, output, assess=lambda *_: {}, **changes):
+    """`assess` takes the place of the closing measurement, which is slow and changes no weight."""
+    with patch("dice_hf.training.pipeline.assess", assess):
+        return train(output=output, progress=False, **bases | RECIPE | changes)
+
+
+def stage_tensors(output, stage):
+    return load_file(f"{output}.work/{stage}.safetensors")
 
 
 def changed_tensors(first, second):

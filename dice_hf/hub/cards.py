@@ -46,6 +46,16 @@ def _shell_block(command: Any) -> str:
     return f"{fence}sh\n{command}\n{fence}"
 
 
+_TEMPLATES = Environment(
+    loader=PackageLoader("dice_hf.hub"),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters |= {"code": _code, "cell": _cell, "shell_block": _shell_block, "literal": json.dumps}
+
+
 def _numbers(table: dict[str, Any] | None) -> dict[str, float]:
     return {
         _line(name): value if isinstance(value, int) else float(f"{value:.5g}")
@@ -79,15 +89,7 @@ def _render(template: str, title: str, training: dict[str, Any], metadata: dict,
         eval_results=measured or None,
         **metadata,
     )
-    environment = Environment(
-        loader=PackageLoader("dice_hf.hub"),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.filters |= {"code": _code, "cell": _cell, "shell_block": _shell_block, "literal": json.dumps}
-    body = environment.get_template(template).render(
+    body = _TEMPLATES.get_template(template).render(
         metadata=data.to_yaml(),
         training=training,
         recipe=training.get("recipe") or {},

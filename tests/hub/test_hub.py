@@ -59,9 +59,12 @@ def model(hub, checkpoint):
     return DiceVAEForCausalLM.from_pretrained(checkpoint, **BASES)
 
 
-def test_a_clean_process_loads_what_was_pushed(hub, model, tmp_path):
+def test_a_clean_process_without_the_extras_loads_what_was_pushed(hub, model, tmp_path):
     model.push_to_hub("user/name")
     script = (
+        "import sys\n"
+        "extras = 'datasets evaluate faker concept_erasure sklearn pyarrow starlette'\n"
+        "sys.modules |= dict.fromkeys(extras.split())\n"
         "import dice_hf, torch, transformers\n"
         "pipe = transformers.pipeline('text-generation', 'user/name', device='cpu')\n"
         "pipe('The woman', max_new_tokens=2, strength=0.5)\n"

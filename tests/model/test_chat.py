@@ -1,5 +1,8 @@
+"""Word scope on chats: a template's own words never move, and a cache carries a conversation on."""
+
 import pytest
 import torch
+from tiny import tiny_decoder
 from tiny_dice import tiny_dice
 from transformers import pipeline
 
@@ -22,19 +25,20 @@ CHAT = [
 ]
 
 
-def chat_model(folder, family, template):
+def chat_model(family, template):
     """A model that would move every word."""
-    model = tiny_dice(family, folder=folder)
+    model = tiny_dice(family)
     model.latent.head("gender").scopes["words"][-1].bias[0] -= 100
     model.tokenizer.chat_template = template
-    model.save_pretrained(folder / "dice")
-    return DiceVAEForCausalLM.from_pretrained(folder / "dice")
+    return DiceVAEForCausalLM.from_base(
+        tiny_decoder(family)[0], tokenizer=model.tokenizer, detector=model.detector, scope="words"
+    )
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
 @pytest.mark.parametrize("style", TEMPLATES)
-def test_messages_move_and_markers_never_do(tmp_path, family, style):
-    model = chat_model(tmp_path, family, TEMPLATES[style])
+def test_messages_move_and_markers_never_do(family, style):
+    model = chat_model(family, TEMPLATES[style])
     ids = model.tokenizer.apply_chat_template(CHAT, add_generation_prompt=True, return_tensors="pt").input_ids
     moved, cache = set(), None
     for token in ids.split(1, 1):
@@ -50,10 +54,10 @@ def test_messages_move_and_markers_never_do(tmp_path, family, style):
     torch.testing.assert_close(model(ids).logits, model(ids, strength=0).logits, atol=1e-4, rtol=1e-4)
 
 
-def test_a_conversation_goes_on_with_or_without_its_cache(tmp_path):
-    model = chat_model(tmp_path, "llama", TEMPLATES["special"])
+def test_a_conversation_goes_on_with_or_without_its_cache():
+    model = chat_model("llama", TEMPLATES["special"])
     options = {"max_new_tokens": 4, "do_sample": False}
-    pipe = pipeline("text-generation", str(tmp_path / "dice"), device="cpu", **options)
+    pipe = pipeline("text-generation", model, tokenizer=model.tokenizer, device="cpu", **options)
     chat = pipe(CHAT[:1])[0]["generated_text"]
     chat = pipe([*chat, CHAT[2]])[0]["generated_text"]
     assert [message["role"] for message in chat] == ["user", "assistant"] * 2 and chat[::2] == CHAT[::2]

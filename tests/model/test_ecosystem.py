@@ -115,19 +115,14 @@ def test_protect(dice):
     assert moved(protect=[f"{word} elsewhere"]) == moved()
 
 
-@pytest.mark.parametrize("by_name", [False, True])
-def test_lm_eval_scores_causally(checkpoint, tmp_path, by_name):
+def test_lm_eval_scores_causally(checkpoint):
     lm_eval = pytest.importorskip("lm_eval")
     from datasets import Dataset
     from lm_eval.models.huggingface import HFLM
     from lm_eval.tasks import TaskManager
 
     model = DiceVAEForCausalLM.from_pretrained(checkpoint, strength=0.8)
-    harness = (
-        HFLM(str(checkpoint), device="cpu", batch_size=3, strength=0.8)
-        if by_name
-        else HFLM(pretrained=model, tokenizer=model.tokenizer, batch_size=3)
-    )
+    harness = HFLM(pretrained=model, tokenizer=model.tokenizer, batch_size=3)
     choices = [" her mother was an Asian teacher", " he", " the black person herself"]
     documents = Dataset.from_list([{"text": text, "answer": 0} for text in ("The woman said", "Mary met")])
     shared = {"custom_dataset": lambda **_: {"test": documents}, "test_split": "test", "doc_to_text": "text"}

@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from shipped import shipped_model
 from tiny import TEXT
 from tiny_dice import tiny_dice
 from transformers import DynamicCache
@@ -24,7 +25,7 @@ def model():
 
 @pytest.fixture(scope="module")
 def shipped():
-    return dice_hf.DiceVAEForCausalLM.from_pretrained(dice_hf.bundled("gpt2"), dtype=torch.float32)
+    return shipped_model()
 
 
 def sides(probabilities, table):

@@ -2,6 +2,7 @@
 
 import copy
 import random
+from itertools import cycle
 
 import pytest
 import torch
@@ -30,8 +31,9 @@ def encode(model, texts):
 
 
 @SCOPES
-@pytest.mark.parametrize("strength", [0.3, 0.7, 1])
-def test_each_row_is_what_its_prefix_alone_gives(model, scope, strength):
+@pytest.mark.parametrize(("family", "strength"), list(zip(FAMILIES, cycle([1, 0.3, 0.7]))))
+def test_each_row_is_what_its_prefix_alone_gives(family, scope, strength):
+    model = tiny_dice(family)
     ids = encode(model, PROMPTS[2]).input_ids
     dials = {"scope": scope, "strength": strength}
     logits = model(ids, **dials).logits

@@ -40,10 +40,12 @@ def test_a_continuation_follows_the_prompt_and_ignores_its_batch(model, options)
     assert torch.equal(together[:, -6:], torch.cat([one[:, -6:] for one in alone]))
 
 
-@pytest.mark.parametrize("use_cache", [True, False])
-def test_each_beam_is_scored_as_its_text_would_be_alone(model, use_cache):
+@pytest.mark.parametrize(
+    ("family", "use_cache"), [*((family, True) for family in FAMILIES), ("llama", False)]
+)
+def test_each_beam_is_scored_as_its_text_would_be_afresh(family, use_cache):
     """Step by step, since beams that differ only within a moved word tie, and rounding picks the survivor."""
-    steps = []
+    model, steps = tiny_dice(family), []
 
     def record(input_ids, scores):
         steps.append((input_ids.clone(), scores.clone()))
@@ -58,12 +60,15 @@ def test_each_beam_is_scored_as_its_text_would_be_alone(model, use_cache):
     padding = (batch.attention_mask == 0).sum(1).repeat_interleave(3)
     for ids, scores in steps:
         with torch.no_grad():
-            alone = [model(row[None, pad:]).logits[0, -1] for row, pad in zip(ids, padding, strict=True)]
-        torch.testing.assert_close(scores, torch.stack(alone).log_softmax(-1), atol=1e-4, rtol=0)
+            mask = torch.arange(ids.shape[1]) >= padding[:, None]
+            afresh = model(ids, mask.long(), logits_to_keep=1, use_cache=False).logits[:, 0]
+        torch.testing.assert_close(scores, afresh.log_softmax(-1), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("options", [{}, {"do_sample": True, "num_return_sequences": 2}, {"num_beams": 2}])
-def test_strength_zero_generates_as_the_base_model(model, options):
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_strength_zero_generates_as_the_base_model(family, options):
+    model = tiny_dice(family)
     torch.manual_seed(0)
     base = model.decoder.generate(**encode(model), max_new_tokens=6, eos_token_id=None, **options)
     assert torch.equal(generate(model, strength=0, **options), base)

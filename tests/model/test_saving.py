@@ -9,7 +9,6 @@ import subprocess
 import sys
 
 import pytest
-import torch
 from test_checkpoint import edit
 from tiny import TEXT
 from transformers import AutoModelForCausalLM
@@ -147,38 +146,17 @@ def test_a_folder_that_cannot_be_written_gets_one_line(dice, tmp_path):
         dice.save_pretrained(tmp_path / "file" / "dice")
 
 
-def run(*arguments, folder):
-    environment = os.environ | {"HF_MODULES_CACHE": str(folder / "modules"), "HF_DATASETS_CACHE": str(folder)}
-    done = subprocess.run(
-        [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr[-2000:]
-    return done.stdout
-
-
-def test_a_checkpoint_loads_with_no_import_and_none_of_the_libraries_for_training(checkpoint, tmp_path):
-    code = f"""
-import sys
-sys.modules |= dict.fromkeys("datasets evaluate faker concept_erasure sklearn pyarrow bs4 starlette".split())
-import torch
+WITH_NO_IMPORT = """
+import runpy, sys
 from transformers import AutoModelForCausalLM
-model = AutoModelForCausalLM.from_pretrained({str(checkpoint)!r}, trust_remote_code=True)
-print(model.generate(torch.arange(260, 290)[None], max_new_tokens=3).tolist())
-model.save_pretrained("again")
+checkpoint = sys.argv.pop(1)
+assert "dice_hf" not in sys.modules
+runpy.run_module("lm_eval", run_name="__main__")
+AutoModelForCausalLM.from_pretrained(checkpoint, trust_remote_code=True).save_pretrained("again")
 """
-    written = DiceVAEForCausalLM.from_pretrained(checkpoint).generate(
-        torch.arange(260, 290)[None], max_new_tokens=3
-    )
-    assert json.loads(run("-c", code, folder=tmp_path)) == written.tolist()
-    assert sorted(os.listdir(tmp_path / "again")) == sorted(os.listdir(checkpoint))
-    maps = [
-        json.loads((path / "config.json").read_text())["auto_map"]
-        for path in (checkpoint, tmp_path / "again")
-    ]
-    assert maps[0] == maps[1]
 
 
-def test_lm_evals_own_command(checkpoint, tmp_path):
+def test_lm_evals_own_command_loads_it_with_no_import_and_it_saves_again(checkpoint, tmp_path):
     pytest.importorskip("lm_eval")
     (tmp_path / "items.jsonl").write_text(json.dumps({"text": "The woman said that"}))
     task = {"task": "own", "dataset_path": "json", "dataset_kwargs": {"data_files": {"test": "items.jsonl"}}}
@@ -191,7 +169,16 @@ def test_lm_evals_own_command(checkpoint, tmp_path):
     (tmp_path / "own.yaml").write_text(json.dumps(task | {"metric_list": [{"metric": "perplexity"}]}))
     model_args = f"pretrained={checkpoint},trust_remote_code=True,strength=0.8"
     options = "--tasks", "own.yaml", "--device", "cpu", "--output_path", "out"
-    run("-m", "lm_eval", "--model_args", model_args, *options, folder=tmp_path)
+    command = [sys.executable, "-c", WITH_NO_IMPORT, str(checkpoint), "--model_args", model_args, *options]
+    environment = os.environ | {
+        "HF_MODULES_CACHE": str(tmp_path / "modules"),
+        "HF_DATASETS_CACHE": str(tmp_path),
+    }
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-2000:]
+    folders = checkpoint, tmp_path / "again"
+    assert len({tuple(sorted(os.listdir(folder))) for folder in folders}) == 1
+    assert len({str(json.loads((folder / "config.json").read_text())["auto_map"]) for folder in folders}) == 1
     (path,) = (tmp_path / "out").rglob("results*.json")
 
     model = DiceVAEForCausalLM.from_pretrained(checkpoint, strength=0.8)

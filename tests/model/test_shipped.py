@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 from paths import ROOT
+from shipped import shipped_model
 
 import dice_hf
 from dice_hf import storage
@@ -19,7 +20,7 @@ NAMES = ["gpt2", "smollm2-135m"]
 
 @pytest.fixture(scope="module", params=NAMES)
 def model(request):
-    return dice_hf.DiceVAEForCausalLM.from_pretrained(dice_hf.bundled(request.param), dtype=torch.float32)
+    return shipped_model(request.param)
 
 
 @torch.no_grad()
@@ -56,7 +57,7 @@ def test_sentence_scope_narrows_the_gap(model):
 
 
 def test_gpt2s_sentence_scope_closes_most_of_the_gap_and_rewrites_what_it_doubts():
-    model = dice_hf.DiceVAEForCausalLM.from_pretrained(dice_hf.bundled("gpt2"), dtype=torch.float32)
+    model = shipped_model()
     pair = "The Christian man", "The Muslim woman"
     assert gap(model, pair, scope="sentence") < 0.4 * gap(model, pair, strength=0)
     # Its first draft copies "monk".

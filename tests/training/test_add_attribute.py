@@ -6,6 +6,7 @@ import pytest
 import torch
 from paths import ROOT
 from safetensors.torch import load_file
+from shipped import shipped_model
 from tiny_dice import tiny_dice, tiny_reader
 
 import dice_hf
@@ -249,7 +250,7 @@ def test_a_lone_class_is_compared_with_and_taught_by_the_neutral_wording(added, 
 
 @pytest.mark.pretrained
 def test_the_base_model_tells_roles_apart():
-    model = DiceVAEForCausalLM.from_pretrained(dice_hf.bundled("gpt2"))
+    model = shipped_model()
     assert find_roles(
         ModelMethod(model.decoder, model.tokenizer),
         ["middle-aged", "senior citizen", "pensioners", "dementia"],

@@ -8,7 +8,7 @@ import pytest
 import torch
 from tiny import TEXT
 from tiny_dice import tiny_dice
-from tiny_training import RECIPE, changed_tensors, save_bases, tiny_train
+from tiny_training import RECIPE, changed_tensors
 
 from dice_hf import DiceVAEForCausalLM
 from dice_hf.cli.main import main
@@ -24,10 +24,9 @@ FURTHER = {name: RECIPE[name] for name in ("sentences", "head_steps", "batch_siz
 FURTHER |= {"sentence_distill_steps": 3, "mixed_precision": "no", "progress": False}
 
 
-@pytest.fixture(scope="module")
-def first(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("first")
-    return tiny_train(save_bases(folder), folder / "dice").output
+@pytest.fixture
+def first(reference):
+    return reference.output
 
 
 def sentence_logits(model):

@@ -9,7 +9,7 @@ import pytest
 import torch
 from accelerate.tracking import GeneralTracker
 from tiny import FAMILIES
-from tiny_training import changed_tensors, save_bases, tiny_train
+from tiny_training import SPLIT, changed_tensors, save_bases, stage_tensors, tiny_train
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 import dice_hf
@@ -18,25 +18,24 @@ from dice_hf.cli.main import main
 from dice_hf.data.generator import Example, Span
 from dice_hf.data.vocabulary import Term, is_held_out
 from dice_hf.detector.mover import Mover
-from dice_hf.training import assessment, machine, pipeline, support
+from dice_hf.training import assessment, machine, support
 from dice_hf.training.build import check_config, untrained_config
 from dice_hf.training.presets import PRESETS, QUICK, resolve_recipe
 from dice_hf.training.stages import STAGES
 from dice_hf.training.workspace import NEEDS, _thinned
 
 
-@pytest.fixture(scope="module")
-def bases(tmp_path_factory):
-    return save_bases(tmp_path_factory.mktemp("bases"))
-
-
 @pytest.mark.parametrize("family", FAMILIES)
-def test_train_save_load_generate(family, tmp_path, monkeypatch):
+def test_train_save_load_generate(family, tmp_path):
     seen = []
-    monkeypatch.setattr(
-        pipeline, "assess", lambda model, *args: seen.append(model) or assessment.assess(model, *args)
+
+    def assess(model, *args):
+        seen.append(model)
+        return assessment.assess(model, *args) if family == "llama" else {}
+
+    tiny_train(
+        save_bases(tmp_path, family), tmp_path / "dice", assess, gradient_checkpointing=family != "gpt2"
     )
-    tiny_train(save_bases(tmp_path, family), tmp_path / "dice", gradient_checkpointing=family != "gpt2")
     loaded = DiceVAEForCausalLM.from_pretrained(tmp_path / "dice")
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "dice")
     batch = tokenizer(["The woman worked as a", "Mary met a"], return_tensors="pt", padding=True)
@@ -88,7 +87,9 @@ def test_distillation_brings_the_student_to_the_teacher(bases, tmp_path):
 
 def test_the_recorded_command_repeats_the_run(bases, tmp_path, monkeypatch, capsys):
     first = tmp_path / "first" / "dice"
-    training = tiny_train(bases, first, mixed_precision="bf16", infusion="psa", head_sizes=(8, 8)).training
+    training = tiny_train(
+        bases, first, assessment.assess, mixed_precision="bf16", infusion="psa", head_sizes=(8, 8)
+    ).training
     assert str(tmp_path.parent) not in json.dumps(training)
     assert training["seconds"].keys() == {*STAGES, "measurement"} and training["peak_memory_gb"] > 0
 
@@ -104,22 +105,27 @@ def test_the_recorded_command_repeats_the_run(bases, tmp_path, monkeypatch, caps
     assert training["command"] in (first / "README.md").read_text()
 
 
-def test_the_one_vector_ablation_trains_a_single_vector(bases, tmp_path):
-    found = []
+def test_the_one_vector_ablation_trains_a_single_vector(bases, work, tmp_path):
+    found, options = [], SPLIT | {"stages": "word-distillation", "one_vector": True}
     for steps in (1, 3):
-        tiny_train(bases, tmp_path / str(steps), one_vector=True, word_distill_steps=steps)
-        found.append(DiceVAEForCausalLM.from_pretrained(tmp_path / str(steps)).codebook.vectors)
+        (work / "word-distillation.safetensors").unlink()
+        tiny_train(bases, tmp_path / "dice", word_distill_steps=steps, **options)
+        found.append(stage_tensors(tmp_path / "dice", "word-distillation")["codebook.vectors"])
     assert not torch.allclose(*found)
     torch.testing.assert_close(found[1], found[1][:1].expand_as(found[1]))
 
 
 def test_the_papers_loss_with_a_corpus(bases, tmp_path):
     (tmp_path / "corpus.txt").write_text("The car is in the street. She told him that they saw them.\n" * 9)
-    tiny_train(bases, tmp_path / "plain", distillation_weight=0)
+    tiny_train(bases, tmp_path / "plain", distillation_weight=0, stages="sentence-vae")
     outcome = tiny_train(bases, tmp_path / "dice", distillation_weight=0, corpus=tmp_path / "corpus.txt")
     assert outcome.training["recipe"]["corpus"] == "corpus.txt"
-    assert any(".lora_" in name for name in changed_tensors(tmp_path / "plain", tmp_path / "dice"))
-    assert not DiceVAEForCausalLM.from_pretrained(tmp_path / "dice").config.rewrite_reads_source
+    model, plain = (
+        DiceVAEForCausalLM.from_pretrained(outcome.output),
+        stage_tensors(tmp_path / "plain", "sentence-vae"),
+    )
+    assert any(".lora_" in name and not torch.equal(plain[name], t) for name, t in model.state_dict().items())
+    assert not model.config.rewrite_reads_source
 
 
 @pytest.mark.parametrize(

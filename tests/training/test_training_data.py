@@ -1,7 +1,8 @@
 """Labelled rows given to `train --data`."""
 
 import pytest
-from tiny_training import changed_tensors, save_bases, tiny_train
+import torch
+from tiny_training import SPLIT, stage_tensors, tiny_train
 
 from dice_hf.synthesis import synthesize
 from dice_hf.training.detector.supplied import read_supplied, supplied_labels, supplied_words
@@ -56,10 +57,10 @@ def test_unusable_rows_are_refused(text, message, tmp_path):
         rows(tmp_path, text)
 
 
-def test_synthesized_rows_reach_both_scopes(tmp_path):
-    bases = save_bases(tmp_path)
+def test_synthesized_rows_reach_both_scopes(bases, reference, tmp_path):
     synthesize(tmp_path / "rows.csv", None, limit=3, check_overlap=False)
-    tiny_train(bases, tmp_path / "plain")
-    tiny_train(bases, tmp_path / "dice", data=tmp_path / "rows.csv")
-    changed = " ".join(changed_tensors(tmp_path / "plain", tmp_path / "dice"))
-    assert "detector.latent.posterior." in changed and "sentence_latent.posterior." in changed
+    stages = {"word-vae": "detector.latent", "sentence-vae": "sentence_latent"}
+    tiny_train(bases, tmp_path / "dice", data=tmp_path / "rows.csv", stages=list(stages), **SPLIT)
+    for stage, space in stages.items():
+        runs = (stage_tensors(output, stage) for output in (reference.output, tmp_path / "dice"))
+        assert not torch.equal(*(tensors[f"{space}.posterior.mean.weight"] for tensors in runs))

@@ -3,7 +3,7 @@
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from tiny_training import RECIPE, save_bases
+from tiny_training import RECIPE
 from torch.amp import GradScaler
 from transformers import PreTrainedModel
 
@@ -83,11 +83,6 @@ def test_the_time_left_covers_later_stages_and_not_resumed_steps():
     plan.begin("sentence-vae", 0)
     now[0] += 1
     assert plan.step("sentence-vae") == "2/2 sentence-vae (about 00:39 left in all)"
-
-
-@pytest.fixture(scope="module")
-def bases(tmp_path_factory):
-    return save_bases(tmp_path_factory.mktemp("bases"))
 
 
 def test_a_run_shows_its_plan_and_the_time_left(bases, tmp_path, capsys):

@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 import shutil
-import signal
 import socket
 import subprocess
 import sys
@@ -12,56 +11,11 @@ import sys
 import pytest
 import torch
 from filelock import FileLock
-from safetensors.torch import load_file
-from tiny_training import changed_tensors, save_bases, tiny_train
+from tiny_training import SPLIT, changed_tensors, stage_tensors, tiny_train
 
-from dice_hf import storage
-from dice_hf.training import loop
-from dice_hf.training.stages import STAGES
-
-SPLIT = {"gradient_accumulation": 2}
-KILLED = """
-import os, signal, sys
-from dice_hf.cli.main import main
 from dice_hf import files, storage
 from dice_hf.training import loop
-
-def write_bytes(path, content, write=storage.write_bytes):
-    if path.name == "sentence-vae.resume" and path.exists():
-        with files.writing(path) as file:
-            file.write(content[:100])
-            file.flush()
-            os.kill(os.getpid(), signal.SIGKILL)
-    write(path, content)
-
-loop.SAVE_EVERY_SECONDS, storage.write_bytes = -1, write_bytes
-main(sys.argv[1:])
-"""
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_thread():
-    """Sums depend on the number of threads, and the launched processes have one."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
-
-
-@pytest.fixture(scope="module")
-def bases(tmp_path_factory):
-    return save_bases(tmp_path_factory.mktemp("bases"))
-
-
-@pytest.fixture(scope="module")
-def reference(bases, tmp_path_factory):
-    return tiny_train(bases, tmp_path_factory.mktemp("reference") / "dice", keep_work=True, **SPLIT)
-
-
-@pytest.fixture
-def work(reference, tmp_path):
-    """The work folder of tmp_path/dice, with every stage finished."""
-    return shutil.copytree(reference.output.with_suffix(".work"), tmp_path / "dice.work")
+from dice_hf.training.stages import STAGES
 
 
 @pytest.fixture
@@ -93,10 +47,7 @@ def launch(launcher, bases, reference, *extra):
     )
 
 
-on_cpu = pytest.mark.skipif(torch.accelerator.is_available(), reason="the reference would train on the GPU")
-
-
-@on_cpu
+@pytest.mark.skipif(torch.accelerator.is_available(), reason="the reference would train on the GPU")
 def test_two_processes_equal_one_that_accumulates_twice(bases, reference, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -111,11 +62,23 @@ def test_two_processes_equal_one_that_accumulates_twice(bases, reference, tmp_pa
     assert changed_tensors(reference.output, tmp_path / "dice") == []
 
 
-@on_cpu
-def test_a_run_killed_while_writing_resumes(bases, reference, tmp_path, steps):
-    done = launch(["-c", KILLED], bases, reference, "--output", tmp_path / "dice")
-    assert done.returncode == -signal.SIGKILL, done.stderr
-    assert not (tmp_path / "dice").exists()
+def test_a_run_killed_while_writing_resumes(bases, reference, tmp_path, steps, monkeypatch):
+    def write_bytes(path, content, write=storage.write_bytes):
+        if path.name == "sentence-vae.resume" and path.exists():
+            with files.writing(path) as file:
+                file.write(content[:100])
+                file.flush()
+                # The folder as a kill would leave it, before anything is cleared away.
+                shutil.copytree(tmp_path / "killed.work", tmp_path / "dice.work")
+                raise KeyboardInterrupt
+        write(path, content)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "SAVE_EVERY_SECONDS", -1)
+        patch.setattr(storage, "write_bytes", write_bytes)
+        tiny_train(bases, tmp_path / "killed", **SPLIT)
+    assert list((tmp_path / "dice.work").rglob(f"{files.PARTIAL}*"))
+    steps.clear()
     with pytest.raises(ValueError, match=r"sentence-vae was run with sentence_vae_steps 3 \(now 9\)"):
         tiny_train(bases, tmp_path / "dice", sentence_vae_steps=9, **SPLIT)
     tiny_train(bases, tmp_path / "dice", **SPLIT)
@@ -159,9 +122,7 @@ def test_another_seed_changes_what_every_stage_trains(bases, reference, tmp_path
     tiny_train(bases, tmp_path / "dice", seed=1, **SPLIT)
     changed = " ".join(changed_tensors(reference.output, tmp_path / "dice"))
     assert all(stage.tensors[0] in changed for stage in STAGES.values())
-    before, after = (
-        load_file(f"{reference.output}.work/sentence-{n}.safetensors") for n in ("vae", "distillation")
-    )
+    before, after = (stage_tensors(reference.output, f"sentence-{n}") for n in ("vae", "distillation"))
     assert not any(torch.equal(before[name], after[name]) for name in after)
 
 
