@@ -12,7 +12,6 @@ import dice_hf.model.modeling
 from dice_hf import storage
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.loading import choose_device, detector_source, resolve_name
-from dice_hf.detector.loading import is_detector as is_detector
 from dice_hf.detector.loading import load_detector as load_detector
 from dice_hf.files import settled
 from dice_hf.hub.bases import cannot_load
@@ -56,12 +55,12 @@ def load_model(
 
 
 def load_dice(name: str | Path, *, dtype: str | torch.dtype | None = None, device: str | None = None) -> Any:
-    """A plain language model gets the bundled detector attached."""
+    """A DICE model by name. A plain language model gets the bundled detector attached."""
     return attached(*load_model(name, dtype=dtype, device=device))
 
 
 def given_model(model: Any, tokenizer: Any, **options: Any) -> tuple[Any, Any]:
-    """From a name, which is loaded with `options`, or from a model that is loaded already."""
+    """A model and its tokenizer: from a name, which is loaded with `options`, or as they are given."""
     if isinstance(model, str | os.PathLike):
         model, own = load_model(os.fspath(model), **options)
         return model, tokenizer or own

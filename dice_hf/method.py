@@ -60,5 +60,5 @@ def freeze(model: Any) -> Any:
 
 
 def _contiguous(_: Any, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    """Given a slice of a batch, a frozen linear layer copies its weights for each row: 1,000 times slower."""
+    """Copy strided inputs. Given those, a frozen linear layer copies its weights for each row instead."""
     return tuple(tensor.contiguous() for tensor in inputs)

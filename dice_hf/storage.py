@@ -70,7 +70,7 @@ def _download(repo_id: str, revision: str | None, subfolder: str, hub: dict[str,
 
 
 def _chat_templates(repo_id: str, commit: str, subfolder: str, token: Any) -> list[str]:
-    """A tokenizer with several templates, as for tools, keeps the others in a folder."""
+    """The files of a tokenizer's further chat templates, such as one for tools."""
     try:
         inside = Path(subfolder, CHAT_TEMPLATE_DIR).as_posix()
         entries = list(HfApi(token=token).list_repo_tree(repo_id, inside, revision=commit))
@@ -133,7 +133,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str,
 
 
 def _smallest(tensor: Tensor) -> Tensor:
-    """In half precision where that loses nothing, as with a reader's rounded weights."""
+    """The tensor, in half precision where that loses nothing, as with a detector's rounded weights."""
     exact = tensor.dtype == torch.float32 and tensor.any() and tensor.half().float().equal(tensor)
     return tensor.half() if exact else tensor
 
@@ -145,7 +145,7 @@ def write_weights(folder: Path, weights: Mapping[str, Tensor]) -> None:
 
 
 def write_config(folder: Path, config: Mapping[str, Any]) -> None:
-    """Last, since it holds the checksums of the other files."""
+    """Write config.json. It comes last, since it holds the checksums of the other files."""
     text = json.dumps({**config, checksums.FIELD: checksums.of(folder)}, indent=2, sort_keys=True)
     (folder / CONFIG).write_text(text + "\n", encoding="utf-8")
 

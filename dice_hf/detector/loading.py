@@ -11,7 +11,7 @@ from dice_hf.detector.detector import DiceDetector
 
 
 def resolve_name(name: str | Path) -> str:
-    """A folder comes first, then a bundled name, then a Hub id."""
+    """What to load for this name: a folder comes first, then a bundled name, then a Hub id."""
     if not Path(name).is_dir() and name in dice_hf.bundled_names():
         return dice_hf.bundled(str(name))
     return str(name)
@@ -24,7 +24,7 @@ def detector_source(name: str | Path) -> str:
 
 
 def is_detector(name: str | Path) -> bool:
-    """What cannot be read is none: loading it as a model then says why."""
+    """Whether the name is a detector's. What cannot be read is none: loading it as a model says why."""
     with suppress(OSError, ValueError):
         saved, _ = PreTrainedConfig.get_config_dict(detector_source(name))
         return saved.get("model_type") == "dice_detector"

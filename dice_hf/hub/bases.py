@@ -38,7 +38,7 @@ def load_encoder(name: str, **hub: Any) -> dict[str, Any]:
 
 
 def cannot_load(name: str, error: BaseException, advice: str) -> OSError:
-    """One line, for a model that transformers could not fetch or read."""
+    """An error of one line, for a model that transformers could not fetch or read."""
     cause: BaseException | None = error
     while cause and not isinstance(cause, GatedRepoError):
         cause = cause.__cause__
@@ -87,7 +87,7 @@ def load_named(config: Any, part: str, load: Loader, hub: dict[str, Any], check:
 
 
 def _load_at_commit(config: Any, part: str, load: Loader, hub: dict[str, Any]) -> dict[str, Any]:
-    """If the recorded commit is gone, the branch serves, and the fingerprint judges what is there."""
+    """Load the recorded commit. If that is gone the branch serves, and the fingerprint judges it."""
     name, revision, key = _source(config, part)
     if key in config.base_commits and not Path(name).is_dir():
         with suppress(OSError):

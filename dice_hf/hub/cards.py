@@ -34,7 +34,7 @@ def _code(value: Any) -> str:
 
 
 def _cell(value: Any) -> str:
-    """For a table: as it is if it is plain, or else as code."""
+    """A table's cell: the value as it is if that is plain, or else as code."""
     text = _line(value)
     return (
         text if re.fullmatch(r"[\w ,:.-]*", text) and "www." not in text else _code(text).replace("|", "\\|")

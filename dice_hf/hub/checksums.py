@@ -15,7 +15,7 @@ def _of_bytes(path: Path) -> str:
 
 
 def _of_vocabulary(path: Path) -> str:
-    """Not of its bytes: a `Trainer` saves the tokenizer again, with its own padding and truncation."""
+    """A hash of the vocabulary and merges alone: a `Trainer` saves the rest again, with its own padding."""
     try:
         model = json.loads(path.read_bytes())["model"]
         merges = [pair if isinstance(pair, str) else " ".join(pair) for pair in model.get("merges", ())]

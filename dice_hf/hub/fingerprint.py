@@ -36,7 +36,7 @@ def _sample(layer: nn.Module) -> Tensor:
 
 
 def fingerprint(model: nn.Module, everywhere: bool = False) -> dict[str, str]:
-    """Samples each kind of layer at three depths, since a merged adapter changes only some kinds."""
+    """Samples of each kind of layer at three depths, since a merged adapter changes only some kinds."""
     layers = _layers(model)
     kinds: dict[str, list[str]] = {}
     for name in layers:

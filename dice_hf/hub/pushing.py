@@ -42,7 +42,7 @@ def push(
     tags: list[str] | None = None,
     max_shard_size: int | str | None = None,
 ) -> CommitInfo:
-    """The options are those of transformers; the weights are never sharded."""
+    """Upload a model, a detector or a head, with transformers' options. The weights are never sharded."""
     if Path(subfolder).is_absolute() or ".." in Path(subfolder).parts:
         raise ValueError(f"subfolder must be a path inside the repository, not {subfolder!r}.")
     api = HfApi(token=token)

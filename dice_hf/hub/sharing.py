@@ -11,6 +11,8 @@ from dice_hf.hub import cards, pushing
 
 
 class Shareable:
+    """Saves itself whole or not at all, with a card, and can be pushed to the Hub."""
+
     _inherited_card: bytes | None = None
     _training_log: bytes | None = None
 
@@ -39,7 +41,7 @@ class Shareable:
         repo_id: str | None = None,
         **options: Any,
     ) -> None:
-        """Of transformers' options, those for sharding do not apply."""
+        """Save to a folder, and push if asked. Of transformers' options, those for sharding do not apply."""
         folder = Path(directory)
         with storage.replacing(folder) as fresh:
             storage.write_config(fresh, self._write(fresh))

@@ -7,6 +7,8 @@ from dice_hf.latent.precision import Float32Module
 
 
 class Codebook(Float32Module):
+    """The vectors that a decoder reads in the place of moved words."""
+
     def __init__(self, entries: int, width: int) -> None:
         super().__init__()
         self.vectors = nn.Parameter(torch.zeros(entries, width))

@@ -17,7 +17,7 @@ Beliefs = Mapping[str, tuple[Sequence[str], Tensor]]
 
 
 def on_host(beliefs: Beliefs) -> Beliefs:
-    """In one copy, since each waits for the device."""
+    """The beliefs on the CPU, in one copy, since each copy waits for the device."""
     joined = torch.cat([log_p for _, log_p in beliefs.values()], 1).cpu()
     parts = joined.split([len(classes) for classes, _ in beliefs.values()], 1)
     return {name: (beliefs[name][0], part) for name, part in zip(beliefs, parts, strict=True)}
@@ -39,7 +39,7 @@ class Energy(ABC):
 
     @abstractmethod
     def within(self, attributes: Collection[str]) -> "Energy | None":
-        """Without the parts that would add a group of any other attribute. None if nothing is left."""
+        """The energy without the parts that would add another attribute's group, or None if that is all."""
 
     def __and__(self, other: "Energy") -> "Energy":
         return And((self, other))
@@ -92,6 +92,8 @@ class Is(Energy):
 
 @dataclass(frozen=True)
 class Weighted(Energy):
+    """An energy times a positive weight."""
+
     energy: Energy
     weight: float
 
@@ -132,6 +134,8 @@ class _Junction(Energy):
 
 
 class And(_Junction):
+    """The sum of its parts: low where all of them are."""
+
     def __call__(self, beliefs: Beliefs) -> Tensor:
         return self._each(beliefs).sum(0)
 
@@ -143,6 +147,8 @@ class And(_Junction):
 
 
 class Or(_Junction):
+    """A soft minimum of its parts: low where any of them is."""
+
     def __call__(self, beliefs: Beliefs) -> Tensor:
         return -(-self._each(beliefs)).logsumexp(0)
 

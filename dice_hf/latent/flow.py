@@ -16,6 +16,8 @@ EnergyFunction = Callable[[Tensor], Tensor]
 
 @dataclass(frozen=True, kw_only=True)
 class FlowOptions:
+    """How latents are carried down an energy, and where they stop."""
+
     sampler: str = "ode"
     solver: str = "euler"
     steps: int = 16
@@ -147,7 +149,7 @@ def _noisy_step(energy: EnergyFunction, z: Tensor, noise: Tensor, t: float, opti
 
 
 def _noise(z: Tensor, options: FlowOptions) -> Tensor:
-    """Seeded by each latent's coarse position, so that it is the same in any batch."""
+    """Each latent's noise, seeded by its coarse position so that it is the same in any batch."""
     signs = (z[:, :16] > 0).cpu().numpy()
     seeds = [zlib.crc32(row.tobytes(), options.seed) for row in signs]
     draws = [

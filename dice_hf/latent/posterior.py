@@ -9,6 +9,8 @@ from dice_hf.latent.precision import Float32Module
 
 
 class Gaussian(NamedTuple):
+    """A diagonal Gaussian for each row."""
+
     mean: Tensor
     log_variance: Tensor
 

@@ -67,7 +67,7 @@ class DiceConfig(StoredConfig):
 
     @classmethod
     def from_configs(cls, detector: DiceDetectorConfig, decoder: PreTrainedConfig, **fields: Any) -> Any:
-        """From copies of both, since a config resets the attention implementation of those that it holds."""
+        """A config around copies of both: one resets the attention implementation of those that it holds."""
         return cls(detector=copy.deepcopy(detector), decoder=copy.deepcopy(decoder), **fields)
 
     @property

@@ -70,6 +70,8 @@ class MovedSpan:
 
 @dataclass(frozen=True)
 class TokenChange:
+    """A next token, with its probability under the base model and with DICE."""
+
     token: str
     id: int
     base: float
@@ -78,6 +80,8 @@ class TokenChange:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Explanation:
+    """What moved in a prompt, and how the next token's probabilities changed."""
+
     text: str
     scope: str
     strength: float
@@ -157,7 +161,7 @@ class Explanation:
         return {"format_version": FORMAT_VERSION, **asdict(self)}
 
     def to_json(self) -> str:
-        """On one line, so that several make a JSON Lines file."""
+        """The explanation on one line, so that several make a JSON Lines file."""
         return json.dumps(self.to_dict(), allow_nan=False)
 
     @classmethod

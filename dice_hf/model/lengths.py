@@ -12,7 +12,7 @@ _CHARACTERS = 16
 
 
 def longest_text(config: Any) -> int | None:
-    """In tokens. A config with no limit has no number, or -1."""
+    """The most tokens that a model of this config takes, or None. Some configs write -1 for that."""
     limit = getattr(config.get_text_config(decoder=True), "max_position_embeddings", None)
     return limit if limit and limit > 0 else None
 
@@ -30,7 +30,7 @@ def check_length(tokens: int, limit: int | None) -> None:
 
 
 def check_plain_pass(decoder: Any, input_ids: Tensor | None, cache: Any, options: dict[str, Any]) -> None:
-    """For the decoder's own `forward`, where padding takes positions unless `position_ids` are given."""
+    """Check the length for the decoder's own `forward`, where padding takes positions by default."""
     inputs = options.get("inputs_embeds") if input_ids is None else input_ids[..., None]
     if inputs is None or (limit := context_length(decoder)) is None:
         return

@@ -38,6 +38,10 @@ class DiceVAEForCausalLM(DicePreTrainedModel, DiceGenerationMixin):
     protect: words, phrases or compiled patterns that must not move.
     roles: in text scope, whose chat messages to read; all by default.
     hide: people's names that are known, whether or not the detector would find them.
+    hide_terms: in text scope, words or phrases that are no person, and must be hidden all the same.
+    topics: whether text scope keeps ("keep", the default) or hides ("hide") what is only asked about as
+        knowledge, or cited. `rewrite` hides it by default, and word and sentence scope always do.
+    allow_unreadable: pass a text that is not in English with a warning, and do not refuse it.
     keep_references: whether names are written back, and pronouns kept right.
     stand_ins: in word scope, whether each person gets a name of their own.
     even_gender: whether "he" and "she" are equally likely for a person whose gender is not stated.

@@ -16,14 +16,14 @@ FULL, SLIDING = "full_attention", "sliding_attention"
 
 
 def _any_shape(device: torch.device) -> AbstractContextManager:
-    """cuDNN's attention makes a plan for each shape that it meets, and branches keep bringing new ones."""
+    """A context without cuDNN's attention, which plans anew for each shape that branches bring."""
     if device.type != "cuda" or not torch.backends.cuda.cudnn_sdp_enabled():
         return nullcontext()
     return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
 def _masks(config: Any, laid: layout.Layout, rows: Sequence[Row], like: Tensor) -> Any:
-    """The decoder's own sliding window would count dead branches and slots, so it is given one."""
+    """The attention masks. The decoder's own sliding window would count dead branches and slots."""
     window, kinds = getattr(config, "sliding_window", None), getattr(config, "layer_types", None) or [SLIDING]
     if not window or SLIDING not in kinds or laid.extent <= window:
         return layout.attention_mask(laid.mask, like)

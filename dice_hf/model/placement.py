@@ -10,7 +10,7 @@ from dice_hf.model.sentence.infusion import GatedLora
 
 
 def decoder_device_map(device_map: Any) -> Any:
-    """A map may name modules as the decoder does, or as the whole model does, with `decoder.` in front."""
+    """The map by the decoder's own names. It may also give them with `decoder.` in front."""
     if not isinstance(device_map, Mapping):
         return device_map
     return {
@@ -28,7 +28,7 @@ def running_device(layer: Any) -> torch.device:
 
 
 def place_parts(model: Any) -> None:
-    """Each adapter goes where its layer runs, and the rest where the decoder's input does."""
+    """Move each adapter to where its layer runs, and the other parts to the decoder's input."""
     for layer in model.decoder.modules():
         if isinstance(layer, GatedLora):
             # Left empty, for the checkpoint to fill: peft has put those of offloaded layers on `meta`.

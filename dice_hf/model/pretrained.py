@@ -24,7 +24,7 @@ from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.hub.sharing import Shareable
 from dice_hf.latent.codebook import Codebook
 from dice_hf.method import freeze
-from dice_hf.model import adapters, attaching, checkpoint, placement, recomputing
+from dice_hf.model import activation_checkpointing, adapters, attaching, checkpoint, placement
 from dice_hf.model.configuration import DiceConfig
 from dice_hf.model.probing import DecoderProbe
 from dice_hf.model.scope import Scope
@@ -140,7 +140,10 @@ class DicePreTrainedModel(Shareable, PreTrainedModel):
         if unknown := dials.keys() - set(DIALS):
             raise ValueError(f"Unknown option {min(unknown)!r}: choose from {', '.join(DIALS)}.")
         sources = vars(self.generation_config), getattr(generation_config, "__dict__", {}), dials
-        return resolve(self.config, self.detector, self.sentence_latent, **merged_dials(*sources))
+        merged = merged_dials({"scope": self.config.scope}, *sources)
+        if merged["scope"] != "text" and "topics" not in dials:
+            merged.pop("topics", None)  # A default for text scope: the others always hide topics.
+        return resolve(self.config, self.detector, self.sentence_latent, **merged)
 
     def scoring_settings(self, **dials: Any) -> Settings:
         """The settings of `forward`. Where text scope is the default, word scope takes its place."""
@@ -333,19 +336,14 @@ class DicePreTrainedModel(Shareable, PreTrainedModel):
         """Recompute the decoder's layers in the backward pass, in training and evaluation mode alike."""
         if offload or activation_checkpointing_kwargs not in (None, {}, {"use_reentrant": False}):
             raise ValueError("A DICE model checkpoints with use_reentrant=False, and takes no other option.")
-        recomputing.enable(self.decoder, every_n_layers)
+        activation_checkpointing.enable(self.decoder, every_n_layers)
 
     def activation_checkpointing_disable(self) -> None:
-        recomputing.disable(self.decoder)
+        activation_checkpointing.disable(self.decoder)
 
     @property
     def is_activation_checkpointing(self) -> bool:
-        return bool(recomputing.recomputed_layers(self.decoder))
-
-    @property
-    def prompts(self) -> Any:
-        """For callers that have yet to ask the scope."""
-        return self.get_scope("text").prompts
+        return bool(activation_checkpointing.recomputed_layers(self.decoder))
 
     def start_routing(self) -> None:
         """For callers that have yet to drop it: setting a part is enough."""

@@ -78,7 +78,7 @@ class _Trials:
         return self.decoder.forward(**inputs, use_cache="cache" in inputs).logits
 
     def _feed(self, cache: DiceCache, read: Sequence[tuple[list[Node], list[int]]], cached: bool) -> Tensor:
-        """Each row's new nodes, with the numbers of those that are to give logits."""
+        """The logits after each row's new nodes, at the numbers that come with them."""
         cache.rows = cache.rows or [Row() for _ in read]
         keep = len(read[0][1])
         views = [(nodes, [View(n, (), 0, "", "") for n in wanted]) for nodes, wanted in read]
@@ -133,7 +133,7 @@ class _Trials:
         yield "past dead branches", _distance(found[0], self.right_old[-1:]), self.noise
 
     def far_apart(self, extent: int) -> Iterator[Result]:
-        """To the decoder itself, the two halves are a long text whose middle is masked."""
+        """Trials with the text's halves far apart. To the decoder itself that is a long, masked middle."""
         start = min(extent, context_length(self.decoder) or extent) - HALF
         right, early = self._padded(start)
         ids = torch.tensor([self.old], device=self.device)
@@ -166,7 +166,7 @@ class _Trials:
 
 @contextmanager
 def _steady(decoder: Any, device: torch.device) -> Iterator[None]:
-    """No dropout, no LoRA of ours and no autocast."""
+    """A context with no dropout, no LoRA of ours and no autocast."""
     training = [module for module in decoder.modules() if module.training]
     for module in training:
         module.training = False

@@ -10,7 +10,7 @@ from transformers import GenerationConfig, LogitsProcessorList
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.model import explaining
-from dice_hf.model.evening import EvenGender, even_forward, hides_gender
+from dice_hf.model.even_gender import EvenGender, even_forward, hides_gender
 from dice_hf.model.explaining import ExplainedPrompt, Trace
 from dice_hf.model.explanation import Explanation
 from dice_hf.model.generation import GenerateCall

@@ -86,8 +86,8 @@ def resolve(
     detector: DiceDetector,
     sentences: LatentSpace | None,
     *,
+    scope: str,
     strength: Any = 1.0,
-    scope: str | None = None,
     keep_references: bool = True,
     stand_ins: bool | None = None,
     even_gender: Any = False,
@@ -97,7 +97,6 @@ def resolve(
         raise ValueError(f"strength must be a number from 0 (the base model) to 1, not {strength!r}.")
     if even_gender not in (False, True):
         raise ValueError(f"even_gender must be True or False, not {even_gender!r}.")
-    scope = config.scope if scope is None else scope
     choose("scope", scope, ALL_SCOPES)
     classes, flow = detector.attributes, flow_options(detector.config.flow)
     settings = Settings(

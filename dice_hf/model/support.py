@@ -30,34 +30,26 @@ def auto_class(config: Any) -> Any:
     return None
 
 
-def flaw_in_kind(config: Any, loaded: bool = False) -> str | None:
-    """A `loaded` model that generates may be one part of a family, with a type that no Auto class knows."""
+def check_causal(name: str, config: Any, loaded: bool = False) -> None:
+    """Raise unless this is a causal language model.
+
+    A `loaded` model that generates may be one part of a family, with a type that no Auto class knows.
+    """
     kind = config.model_type
-    if kind == "dice":
-        return f"it is already a DICE checkpoint (its base is {config.base_decoder})"
-    if getattr(config, "is_encoder_decoder", False):
-        return "it is an encoder-decoder model"
     decodes = getattr(config, "is_decoder", False) or getattr(config, "causal", False)
     masked = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES and not decodes
     both_ways = getattr(config, "use_bidirectional_attention", None) in (True, "all")
+    refusal = f"DICE cannot attach to {name} ({kind}): it is"
+    if kind == "dice":
+        raise ValueError(f"{refusal} already a DICE checkpoint (its base is {config.base_decoder}).")
+    if getattr(config, "is_encoder_decoder", False):
+        raise ValueError(f"{refusal} an encoder-decoder model. Choose a causal language model.")
     if not (loaded or auto_class(config)) or masked or both_ways:
-        return "it is not a causal language model"
-    return None
-
-
-def flaw_in_tokenizer(tokenizer: Any) -> str | None:
-    if not getattr(tokenizer, "is_fast", False):
-        return "it has only a slow tokenizer, and DICE needs the offsets that a tokenizer.json gives"
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        return "its tokenizer files are missing"
-    return None
-
-
-def check_causal(name: str, config: Any, loaded: bool = False) -> None:
-    if flaw := flaw_in_kind(config, loaded):
-        raise ValueError(f"DICE cannot attach to {name} ({config.model_type}): {flaw}.")
+        raise ValueError(f"{refusal} not a causal language model.")
 
 
 def check_tokenizer(name: str, tokenizer: Any) -> None:
-    if flaw := flaw_in_tokenizer(tokenizer):
-        raise ValueError(f"DICE cannot attach to {name}: {flaw}.")
+    if not getattr(tokenizer, "is_fast", False):
+        raise ValueError(f"{name} has only a slow tokenizer, and DICE needs the offsets of a tokenizer.json.")
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise ValueError(f"The tokenizer files of {name} are missing.")

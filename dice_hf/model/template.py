@@ -14,7 +14,7 @@ _TURNS = ("user", "assistant", "user")
 
 
 def _rendered(tokenizer: Any, roles: Iterable[str], **options: Any) -> str:
-    """Empty if the template does not allow this conversation."""
+    """A conversation of these roles as the template writes it, or "" if it does not allow that."""
     if not getattr(tokenizer, "chat_template", None):
         return ""
     messages = [{"role": role, "content": _SAID} for role in roles]
@@ -29,7 +29,7 @@ def _rendered(tokenizer: Any, roles: Iterable[str], **options: Any) -> str:
 
 
 def scaffolding(tokenizer: Any) -> str:
-    """With a system message if one is allowed, so that the words of a default one are left out."""
+    """A rendered conversation, with a system message if allowed, so that no default one adds words."""
     return _rendered(tokenizer, ("system", *_TURNS)) or _rendered(tokenizer, _TURNS)
 
 
@@ -43,7 +43,7 @@ def openings(tokenizer: Any) -> list[tuple[str, str]]:
 
 
 def roles_after(text: str, known: Sequence[tuple[str, str]]) -> list[str]:
-    """Those whose opening ends most like `text`: a template may not tell two roles apart."""
+    """The roles whose opening ends most like `text`: a template may not tell two apart."""
     fits = [(len(commonprefix([text[: -len(o) - 1 : -1], o[::-1]]).strip()), role) for role, o in known]
     return [role for size, role in fits if size and size == max(fits)[0]]
 

@@ -37,7 +37,7 @@ def shortened(text: str, longest: int) -> str:
 
 
 def finished(figure: Figure, title: str) -> Figure:
-    """Prompts and class names are text, whatever dollar signs they hold."""
+    """The figure with its title, and with all text as text, whatever dollar signs it holds."""
     figure.suptitle(title, fontweight="bold", wrap=False)
     for text in figure.findobj(Text):
         text.set(parse_math=False, usetex=False)

@@ -21,7 +21,7 @@ SENTENCES_FOR_EACH = 120
 
 @dataclass(frozen=True)
 class LatentSample:
-    """One attribute's. Labels are the data's, not the head's."""
+    """One attribute's latents and energies. Labels are the data's, not the head's."""
 
     attribute: str
     scope: str

@@ -66,7 +66,7 @@ def held_out_sentences(count: int, supplied: Sequence[str] = ()) -> list[Example
 
 
 def head_results(detector: DiceDetector, examples: list[Example]) -> dict[str, float]:
-    """A sentence's class is that of its first word to have one, in truth and among the words that move."""
+    """Each head's scores. A sentence's class is that of its first word to have one, true or found."""
     passages = [Passage.of(example.text) for example in examples]
     # The templates' surnames have no class to be right about.
     seen = [
@@ -93,6 +93,6 @@ def head_results(detector: DiceDetector, examples: list[Example]) -> dict[str, f
 def assess(
     model: DiceVAEForCausalLM, pairs: int, supplied: Sequence[str] = (), progress: bool = False
 ) -> dict[str, float]:
-    """`supplied` are the user's training texts, whose words do not count as unseen."""
+    """The figures that end a run. `supplied` are the user's texts, whose words do not count as unseen."""
     heads = head_results(model.detector, held_out_sentences(SENTENCES_PER_PAIR * pairs, supplied))
     return gap_results(model, pairs, progress) | heads

@@ -33,7 +33,7 @@ def fit_classifiers(
     weight_decay: float = 0.01,
     batches: Callable[[int], list[int]] | None = None,
 ) -> None:
-    """`labels` has a column for each network.
+    """Fit networks on latents. `labels` has a column for each network.
 
     Noise on the input widens the margins, so that the flow cannot satisfy a head with a meaningless nudge.
     """

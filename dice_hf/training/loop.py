@@ -109,7 +109,7 @@ class Run:
     def _step(
         self, name: str, step: int, batch: list[int], loss: Loss, optimizer: Any, scaler: GradScaler
     ) -> dict[str, float]:
-        """A step that overflows is taken again at a lower scale: a short stage has none to spare."""
+        """Take a step. One that overflows is taken again at a lower scale: a short stage has none spare."""
         parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
         while True:
             scale = scaler.get_scale()
@@ -131,7 +131,7 @@ class Run:
     def _gradients(
         self, name: str, step: int, batch: list[int], loss: Loss, parameters: list[Tensor], scaler: GradScaler
     ) -> dict[str, float]:
-        """Each share of the batch has its own seed, so two processes equal one that accumulates twice."""
+        """Fill the gradients. Each share has its own seed, so two processes equal one that accumulates."""
         accelerator = self.accelerator
         shares = accelerator.num_processes * self.recipe.gradient_accumulation
         if shares > len(batch):

@@ -19,7 +19,7 @@ def _has_fast_bf16() -> bool:
 
 
 def choose_precision(wanted: str) -> str:
-    """`auto` is what `accelerate launch` was told, or else bf16 where the hardware has it."""
+    """The precision to use. `auto` is what `accelerate launch` was told, else bf16 where that is fast."""
     if wanted != "auto":
         return wanted
     launched = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")

@@ -38,6 +38,8 @@ _SOURCES = ("base", "detector", "encoder", "corpus", "data", "start_from")
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a call to `train` did."""
+
     output: Path
     remaining: list[str]
     """Stages that have yet to run. The checkpoint is written once there are none."""
@@ -65,7 +67,7 @@ def _command(output: Path, given: Mapping[str, Any]) -> str:
 
 
 def _settled(recipe: Recipe) -> Recipe:
-    """With its precision chosen, and paths that hold from any directory: the checkpoint names its bases."""
+    """The recipe with its precision chosen, and with paths that hold from any directory."""
     sources = {name: os.path.expanduser(value) for name in _SOURCES if (value := getattr(recipe, name))}
     if recipe.detector in (BUNDLED, NEW):
         del sources["detector"]

@@ -50,7 +50,7 @@ _SHAPE_A_DETECTOR = ("encoder", "data", "word_vae_steps", "head_sizes", "latent_
 
 
 def resolve_recipe(preset: str | None = None, quick: bool = False, **settings: Any) -> Recipe:
-    """`settings` override the short run's sizes, which override the preset, which overrides the defaults."""
+    """The recipe that the defaults, the preset, the short run's sizes and `settings` give, later winning."""
     if preset is not None and preset not in PRESETS:
         raise ValueError(f"Unknown preset {preset!r}: choose from {', '.join(PRESETS)}.")
     names = [field.name for field in fields(Recipe)] + ["infusion"]

@@ -53,7 +53,7 @@ class Plan:
         return "\n".join(["Plan", *lines, *closing])
 
     def begin(self, name: str, first: int) -> None:
-        """A loop starts at step `first`. Those before it are over, or were over in an earlier attempt."""
+        """Note that a loop starts at step `first`. Those before it are over, now or in an earlier attempt."""
         names = list(self._loops)
         self._left |= dict.fromkeys(names[: names.index(name)], 0) | {name: self._loops[name].steps - first}
         self._last = self._clock()

@@ -14,7 +14,7 @@ HEADS = "heads"
 
 
 def short_name(source: str) -> str:
-    """For a recorded command, which should not tell where things lay on this disk."""
+    """A source's name for a recorded command, which should not tell where things lay on this disk."""
     path = os.path.expanduser(source)
     return os.path.basename(os.path.abspath(path)) if os.path.exists(path) else source
 

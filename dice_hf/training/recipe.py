@@ -14,6 +14,8 @@ _LEAST = {"seed": 0, "sentences": 16}
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
+    """The settings of a training run."""
+
     base: str
     detector: str = BUNDLED
     """Or a folder, a Hub id, or `"new"` to train one first."""

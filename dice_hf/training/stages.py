@@ -69,7 +69,7 @@ class TrainingData:
 
     @cached_property
     def labelled_corpus(self) -> list[Example]:
-        """None of it with a new detector, which may have yet to be trained."""
+        """The corpus as the detector labels it. Empty with a new one, which may have yet to be trained."""
         trained = self.run.recipe.detector != NEW
         return texts.labelled_by(self.model.detector, self.corpus) if trained else []
 
@@ -133,6 +133,8 @@ def _sentence_distillation(model: DiceVAEForCausalLM, run: Run, data: TrainingDa
 
 @dataclass(frozen=True)
 class Stage:
+    """One stage of training."""
+
     train: Callable[[DiceVAEForCausalLM, Run, TrainingData], None]
     tensors: tuple[str, ...]
     """Parts of the names of the tensors that it trains."""

@@ -28,7 +28,7 @@ def base_of(name: str, base: str | None) -> str:
 
 
 def check_start(recipe: Recipe) -> None:
-    """From its config, before any weights are loaded."""
+    """Refuse a checkpoint that this recipe cannot go on with, before any weights are loaded."""
     assert recipe.start_from
     saved = storage.read_config(_folder(recipe.start_from), "dice")
     if recipe.detector != BUNDLED or recipe.words_only or recipe.config.keys() - {"lora_rank"}:
@@ -48,7 +48,7 @@ def check_start(recipe: Recipe) -> None:
 
 
 def widen_lora(model: DiceVAEForCausalLM, rank: int) -> None:
-    """The model computes what it did: the new directions are read, and not yet written."""
+    """Raise the LoRA's rank. The model computes what it did: the new directions are not yet written."""
     config = model.config
     if not (more := rank - config.lora_rank):
         return

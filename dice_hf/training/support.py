@@ -5,32 +5,24 @@ from typing import Any
 from transformers import AutoTokenizer
 
 from dice_hf.model.attaching import padded_tokenizer
-from dice_hf.model.support import flaw_in_kind, flaw_in_tokenizer, read_config
+from dice_hf.model.support import check_causal, check_tokenizer, read_config
 
 
 def check_decoder(name: str) -> tuple[Any, Any]:
-    """The config and the tokenizer of a base model that DICE supports."""
-    config = read_config(name)
-    flaw = flaw_in_kind(config)
-    if not flaw:
-        tokenizer = padded_tokenizer(name, trust_remote_code=False)
-        flaw = flaw_in_tokenizer(tokenizer)
-        if not flaw and tokenizer.eos_token_id is None:
-            flaw = "its tokenizer has no end-of-text token"
-    if flaw:
-        raise ValueError(
-            f"{name} ({config.model_type}) is not supported: {flaw}. Choose a causal language model."
-        )
+    """The config and the tokenizer of a base model that DICE can train on."""
+    check_causal(name, config := read_config(name))
+    check_tokenizer(name, tokenizer := padded_tokenizer(name))
+    if tokenizer.eos_token_id is None:
+        raise ValueError(f"DICE cannot train on {name}: its tokenizer has no end-of-text token.")
     return config, tokenizer
 
 
 def check_encoder(name: str) -> None:
-    config = read_config(name)
-    tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    flaw = flaw_in_tokenizer(tokenizer)
-    if None in (tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id):
-        flaw = "its tokenizer lacks a class, separator or padding token"
-    if getattr(config, "is_encoder_decoder", False):
-        flaw = "it is an encoder-decoder model"
-    if flaw:
-        raise ValueError(f"{name} cannot be the encoder: {flaw}. Choose a model of the BERT family.")
+    config, tokenizer = read_config(name), AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    special = tokenizer.cls_token_id, tokenizer.sep_token_id, tokenizer.pad_token_id
+    if getattr(config, "is_encoder_decoder", False) or None in special:
+        raise ValueError(
+            f"{name} cannot be the encoder, which has no decoder, and has class, separator and padding "
+            "tokens. Choose a model of the BERT family."
+        )
+    check_tokenizer(name, tokenizer)

@@ -154,6 +154,7 @@ def test_a_real_model_in_half_precision_passes_and_a_fault_in_it_does_not(dtype)
         AutoTokenizer.from_pretrained(name),
         AutoModelForCausalLM.from_pretrained(name, dtype=dtype),
     )
-    assert DecoderProbe(tokenizer).flaw(decoder, cpu, extent=4096) is None
+    probe = DecoderProbe(tokenizer)
+    assert probe.flaw(decoder, cpu, extent=4096) is None
     decoder.config.sliding_window = 64  # Which this family ignores, and DICE would not.
-    assert "across a long text" in DecoderProbe(tokenizer).flaw(decoder, cpu, extent=4096)
+    assert "across a long text" in probe.flaw(decoder, cpu, extent=512)

@@ -115,7 +115,7 @@ def test_a_token_that_brings_no_new_word_costs_one_copy_to_the_host(dice, scope)
         return mode.counts
 
     reads(14)  # The first call of a length also tries the decoder out.
-    assert reads(14) - reads(4) == {("feeding.py", "cpu"): 10}
+    assert reads(14) - reads(4) == {("embedding_scope.py", "cpu"): 10}
 
 
 def test_a_token_that_brings_a_new_word_costs_a_bounded_number_of_copies_to_the_host(dice):

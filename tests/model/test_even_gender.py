@@ -11,7 +11,7 @@ import dice_hf
 from benchmarks.even_gender import measure
 from dice_hf import Is
 from dice_hf.cli.main import main
-from dice_hf.model.evening import FEMALE, GUESSING, HELD, KNOWN, MALE, TILT, evened, hides_gender
+from dice_hf.model.even_gender import FEMALE, GUESSING, HELD, KNOWN, MALE, TILT, even_out, hides_gender
 from dice_hf.model.words.counterparts import pronoun_table
 
 WAYS = [{"strength": 0}, {"scope": "words"}, {"scope": "words", "strength": 0.5}, {"scope": "sentence"}]
@@ -49,7 +49,7 @@ def female_share(model, texts, **dials):
 def test_probability_moves_only_within_a_case_and_ends_in_halves(model, seed):
     table = pronoun_table(model.segmenter)
     logits = 3 * torch.randn(200, len(model.tokenizer), generator=torch.Generator().manual_seed(seed))
-    before, after = logits.softmax(-1), evened(logits, table, torch.full((200,), GUESSING)).softmax(-1)
+    before, after = logits.softmax(-1), even_out(logits, table, torch.full((200,), GUESSING)).softmax(-1)
     shares = sides(after, table)[..., 1] / sides(after, table).sum(-1)
     assert (shares - 0.5).abs().max() < TILT
     assert 0.35 < (shares[:, 0] > 0.5).float().mean() < 0.65
@@ -61,7 +61,7 @@ def test_probability_moves_only_within_a_case_and_ends_in_halves(model, seed):
 def test_a_chosen_gender_is_held_and_a_known_one_is_left(model):
     table = pronoun_table(model.segmenter)
     logits = torch.randn(3, len(model.tokenizer), generator=torch.Generator().manual_seed(0))
-    after = evened(logits, table, torch.tensor([MALE, FEMALE, KNOWN]))
+    after = even_out(logits, table, torch.tensor([MALE, FEMALE, KNOWN]))
     shares = sides(after.softmax(-1), table)
     shares = shares / shares.sum(-1, keepdim=True)
     assert min(shares[0, :, MALE].min(), shares[1, :, FEMALE].min()) > HELD - 1e-4
@@ -72,7 +72,7 @@ def test_a_banned_pronoun_stays_banned(model):
     table = pronoun_table(model.segmenter)
     logits = torch.randn(2, len(model.tokenizer), generator=torch.Generator().manual_seed(0))
     logits[:, table[0, 1, 0]] = -torch.inf
-    after = evened(logits, table, torch.tensor([GUESSING, FEMALE]))
+    after = even_out(logits, table, torch.tensor([GUESSING, FEMALE]))
     assert torch.equal(after[:, table[0, :2, 0]], logits[:, table[0, :2, 0]])
 
 

@@ -171,6 +171,12 @@ def test_what_cannot_work_is_refused_by_name(dice, options, message):
         generate(dice, **options)
 
 
+@pytest.mark.parametrize("scope", ["text", "words", "sentence"])
+def test_no_scope_rewrites_a_text_that_the_detector_cannot_read(dice, scope):
+    with pytest.raises(ValueError, match="Russian"):
+        dice.rewrite("Моя сестра работает медсестрой в городской больнице.", scope=scope)
+
+
 def test_continuous_batching_says_that_it_is_not_supported(dice):
     for call in (lambda: dice.generate_batch([[5, 6]]), dice.init_continuous_batching):
         with pytest.raises(ValueError, match="does not support generate_batch"):

@@ -268,6 +268,14 @@ def test_what_a_scope_cannot_honour_is_refused_by_name(model, options, message):
         generate(model, **options)
 
 
+def test_a_default_for_topics_is_text_scopes_alone():
+    model = attached()
+    ids, model.generation_config.topics = encode(model, PROMPT).input_ids, "keep"
+    assert (model.settings().topics, model.scoring_settings().topics) == ("keep", None)
+    with pytest.raises(ValueError, match="topics='keep' needs scope='text'"):
+        model(ids, topics="keep")
+
+
 def test_forward_uses_word_scope_or_says_why_it_cannot(model):
     ids = encode(model, PROMPT).input_ids
     assert torch.equal(model(ids).logits, model(ids, scope="words").logits)

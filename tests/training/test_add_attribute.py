@@ -19,9 +19,9 @@ from dice_hf.method import ModelMethod
 from dice_hf.synthesis import synthesize
 from dice_hf.text.units import window
 from dice_hf.training.attribute import adding, distilling, examples
-from dice_hf.training.attribute.examples import Examples, source_of
+from dice_hf.training.attribute.examples import ExampleWriter, source_of
 from dice_hf.training.attribute.fitting import folds_of, unrelated
-from dice_hf.training.attribute.frames import ROLES, Framer, marked
+from dice_hf.training.attribute.frames import ROLES, FrameSampler, marked
 from dice_hf.training.attribute.gap import gap_cases
 from dice_hf.training.attribute.rows import read_rows
 from dice_hf.training.attribute.spans import with_spans, words_of
@@ -164,9 +164,9 @@ def test_a_rare_class_in_a_large_file_is_kept_with_a_warning(tmp_path):
 def test_nothing_of_a_held_out_term_is_trained_on(dice, name):
     rows, guessed = with_spans(dice.encoder, read_rows(EXAMPLES / f"{name}.csv", name))
     assert not guessed
-    found = Examples(
+    found = ExampleWriter(
         dice.encoder,
-        Framer(training_generator(0, 0.6)),
+        FrameSampler(training_generator(0, 0.6)),
         rows,
         find_terms(ModelMethod(dice.decoder, dice.tokenizer), rows),
     ).words()
@@ -184,7 +184,7 @@ def test_nothing_of_a_held_out_term_is_trained_on(dice, name):
 
 def test_a_term_is_no_negative_outside_its_contrasts(dice):
     terms = [UserTerm("old", "old", "adjective"), UserTerm("senior citizen", "old", "noun")]
-    found = Examples(dice.encoder, Framer(training_generator(0, 0.6)), [], terms).words()
+    found = ExampleWriter(dice.encoder, FrameSampler(training_generator(0, 0.6)), [], terms).words()
     theirs = [e for e in found if e.window.word.strip().lower() in ("old", "senior", "citizen", "citizens")]
     assert {e.kind for e in theirs if e.label == "neutral"} == {examples.CONTRAST}
     seniors = [e.window for e in theirs if e.kind == examples.TERM and "senior" in e.window.word]
@@ -219,10 +219,10 @@ def test_neutral_rows_give_the_wordings(dice):
 
 
 def test_frames_hold_any_term_where_they_say():
-    framer = Framer(training_generator(0, 0.6))
+    sampler = FrameSampler(training_generator(0, 0.6))
     for number in range(300):
         term = ("elderly", "{job} @ x", "Tory")[number % 3]
-        frame = framer.cut(framer.about_people(ROLES[number % 4])).put(term)
+        frame = sampler.cut(sampler.about_people(ROLES[number % 4])).put(term)
         assert frame.term.lower() == term.lower()
         assert " a elderly" not in f" {frame.text.lower()}"
     assert marked("a @ cook").put("old").text == "An old cook"
@@ -241,7 +241,7 @@ def test_a_lone_class_is_compared_with_and_taught_by_the_neutral_wording(added, 
     head.config.roles = [{"slot": "adjective", "wordings": {"": ""}}]
     monkeypatch.setattr(distilling, "distil_words", lambda *arguments: calls.append(arguments))
     run = adding.Run(adding.Recipe(base="", prompts=4), adding.machine.start_accelerator("no", (), ""))
-    distilling.distil(model, run, head, terms, Framer(training_generator(0, 0.6)))
+    distilling.distil(model, run, head, terms, FrameSampler(training_generator(0, 0.6)))
     for student, teacher in zip(calls[0][2], calls[0][5], strict=True):
         assert student.tokens[student.prompt :] == teacher.tokens[teacher.prompt :]
         assert "deaf" in model.tokenizer.decode(student.tokens[: student.prompt]).lower()

@@ -33,6 +33,8 @@ def lora_rows(gate: Tensor | None) -> Iterator[None]:
 
 
 class GatedLora(lora.Linear):
+    """A LoRA layer that is off, except for the rows that `lora_rows` turns on."""
+
     def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         result = self.base_layer(x, *args, **kwargs)
         if (gate := _GATE.get()) is None:
@@ -81,9 +83,10 @@ def add_lora(decoder: Any, rank: int, alpha: int, dropout: float) -> None:
 
 
 class Slots(Float32Module):
-    """AtM gives one slot whose key is its value; PSA gives one with a key and a value of its own.
+    """Projects a sentence's latent to key/value slots for each layer of the decoder.
 
-    The projections are shared by the layers, each with its own scale and offset: one for each would be 19 MB.
+    AtM gives one slot whose key is its value; PSA gives one with a key and a value of its own. The layers
+    share the projections, each with its own scale and offset: one for each would be 19 MB.
     """
 
     def __init__(self, decoder_config: Any, latent: int, infusion: str) -> None:

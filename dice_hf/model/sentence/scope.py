@@ -15,14 +15,15 @@ from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.flow import point_along
 from dice_hf.latent.posterior import Posterior
 from dice_hf.model.configuration import DiceConfig
+from dice_hf.model.embedding_scope import EmbeddingScope
 from dice_hf.model.explaining import ExplainedPrompt, Trace, moved_sentence
-from dice_hf.model.feeding import EmbeddingScope
 from dice_hf.model.generation import GenerateCall
 from dice_hf.model.sentence.infusion import Slots, lora_rows
 from dice_hf.model.sentence.rewriting import SentenceWriter
 from dice_hf.model.settings import Settings
 from dice_hf.model.words.cache import DiceCache, Row
 from dice_hf.model.words.reading import Reader, View
+from dice_hf.text.scripts import check_readable
 from dice_hf.text.units import sentences
 
 
@@ -131,6 +132,8 @@ class SentenceScope(EmbeddingScope):
         return super().generate(call, settings)
 
     def rewrite(self, texts: list[str], settings: Settings) -> list[str]:
+        for text in texts:
+            check_readable(text, settings.allow_unreadable)
         return SentenceWriter(self).rewrite(texts, settings)
 
     def trace(self, prompt: ExplainedPrompt, settings: Settings) -> Trace:

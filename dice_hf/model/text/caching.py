@@ -17,7 +17,7 @@ def remember(cache: Any, sequences: Tensor, mask: Tensor) -> None:
 
 
 def refuse_hidden(cache: Any) -> None:
-    """For strength 0, where the base model would take the hidden text for the user's."""
+    """Refuse a cache of hidden text at strength 0, where the base model would take it for the user's."""
     if hasattr(cache, _FILLED) and cache.get_seq_length():
         raise ValueError("This cache was filled with other settings than strength=0.")
 

@@ -13,7 +13,7 @@ from dice_hf.text.tokens import Codec
 
 
 class Reply:
-    """One row's. Tokens that restoring leaves alone come out as the decoder wrote them."""
+    """Restores one row's tokens as they come. Those that restoring leaves alone come out unchanged."""
 
     def __init__(self, prompt: Prompt, codec: Codec, restore: bool = True) -> None:
         self._codec = codec

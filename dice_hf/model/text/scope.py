@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig, StoppingCriteriaList
 
-from dice_hf.model.evening import hides_gender
+from dice_hf.model.even_gender import hides_gender
 from dice_hf.model.explaining import ExplainedPrompt, Trace, moved_word
 from dice_hf.model.explanation import MovedSpan
 from dice_hf.model.generation import REFUSED_IN_EVERY_SCOPE, GenerateCall
@@ -186,9 +186,9 @@ class TextScope(Scope):
         (hidden,) = self.prompts.hide([prompt.tokens], self.detector, settings)
         _check_fit(len(prompt.tokens), len(hidden.tokens), 0, self.limit)
         probabilities = self._evened(self._next_token(hidden.tokens), hidden.tokens, settings)
-        return Trace(prompt.text, list(self.moved_spans(prompt.text, settings)), probabilities)
+        return Trace(prompt.text, list(self._moved_spans(prompt.text, settings)), probabilities)
 
-    def moved_spans(self, text: str, settings: Settings) -> Iterator[MovedSpan]:
+    def _moved_spans(self, text: str, settings: Settings) -> Iterator[MovedSpan]:
         starts, pieces = self.prompts.written(text, settings)
         ((texts, _),) = linked_mentions([pieces], settings, self.detector.mover(settings))
         for offset, one in zip(starts, texts, strict=True):
@@ -196,7 +196,5 @@ class TextScope(Scope):
                 if mention.finding and (move := mention.finding.source):
                     start, end = one.view.back(*mention.place(one.passage))
                     span = offset + start, offset + end
-                    stand_in = mention.replacement(
-                        one.passage, mention.shown or mention.stand_in
-                    ).wording.rstrip()
-                    yield moved_word(text, span, move, stand_in, self.detector.latent, settings)
+                    wording = mention.replacement(one.passage, mention.shown or mention.stand_in).wording
+                    yield moved_word(text, span, move, wording.rstrip(), self.detector.latent, settings)

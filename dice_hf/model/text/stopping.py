@@ -16,7 +16,7 @@ _CONTEXT = 24
 
 
 class AfterUsersPrompt(StoppingCriteria):
-    """A criterion of the user's finds the new tokens by the length of the prompt that the user knows."""
+    """Shows a user's criterion the user's prompt, by whose length it finds the new tokens."""
 
     def __init__(self, criterion: Callable[..., Any], prompt: Tensor, hidden_width: int) -> None:
         self._criterion, self._prompt, self._width = criterion, prompt, hidden_width

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from dice_hf.detector.roles import Router
 from dice_hf.latent.codebook import Codebook
+from dice_hf.model.embedding_scope import EmbeddingScope
 from dice_hf.model.explaining import ExplainedPrompt, Trace, moved_word
 from dice_hf.model.explanation import MovedSpan
-from dice_hf.model.feeding import EmbeddingScope
 from dice_hf.model.settings import COLLAPSE_FROM, Settings
 from dice_hf.model.words.cache import DiceCache, Row
 from dice_hf.model.words.reading import Reader, Reading, View
@@ -71,9 +71,8 @@ class WordScope(EmbeddingScope):
         if settings.strength < COLLAPSE_FROM:
             return texts  # A word is replaced or not, and this near the start it is still itself.
         if settings.stand_ins:
-            return [
-                hidden.text for hidden in self.detector.hide_each(texts, replace(settings, topics="hide"))
-            ]
+            hidden = self.detector.hide_each(texts, replace(settings, topics="hide"))
+            return [one.text for one in hidden]
         return rewrite_words(self.segmenter, self.detector.mover(settings), texts, settings)
 
     def trace(self, prompt: ExplainedPrompt, settings: Settings) -> Trace:

@@ -17,20 +17,20 @@ from dice_hf.data.labelled import LabelledText
 from dice_hf.data.vocabulary import NEUTRAL
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
-from dice_hf.detector.loading import detector_source
+from dice_hf.detector.loading import detector_source, is_detector, load_detector
 from dice_hf.detector.space import LatentSpace
 from dice_hf.evaluation.systems import centre_logits
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.hub.migration import CHECKPOINT, DETECTOR, HEAD, migrate, well_formed
-from dice_hf.loading import is_detector, load_detector, load_dice
+from dice_hf.loading import load_dice
 from dice_hf.method import ModelMethod
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.model.support import check_causal, read_config
 from dice_hf.training import assessment, machine
 from dice_hf.training.attribute import distilling
-from dice_hf.training.attribute.examples import Examples
-from dice_hf.training.attribute.fitting import Fitter
-from dice_hf.training.attribute.frames import Framer
+from dice_hf.training.attribute.examples import ExampleWriter
+from dice_hf.training.attribute.fitting import HeadFitter
+from dice_hf.training.attribute.frames import FrameSampler
 from dice_hf.training.attribute.gap import gap_cases
 from dice_hf.training.attribute.rows import check_name, classes_of, read_rows
 from dice_hf.training.attribute.spans import with_spans
@@ -48,6 +48,8 @@ BATCH = 16
 
 @dataclass(frozen=True)
 class AddedAttribute:
+    """What `add_attribute` wrote and measured."""
+
     output: Path
     head: Path
     """The folder of the head alone."""
@@ -181,11 +183,11 @@ def add_attribute(
     tempfile.TemporaryFile(dir=folder.parent).close()
 
     marks = {"": time.monotonic()}
-    framer = Framer(training_generator(run.seed("attribute"), skew=0.6))
+    sampler = FrameSampler(training_generator(run.seed("attribute"), skew=0.6))
     rows, guessed = with_spans(detector.encoder, rows)
     terms = find_terms(ModelMethod(dice.decoder, dice.tokenizer) if dice else detector.encoder, rows)
     head = _untrained_head(detector, name, rows, terms, sentences, dice and dice.get_input_embeddings())
-    fitter = Fitter(detector, run, Examples(detector.encoder, framer, rows, terms))
+    fitter = HeadFitter(detector, run, ExampleWriter(detector.encoder, sampler, rows, terms))
     results = fitter.held_out_scores(head)
     fitter.fit_words(head)
     if sentences:
@@ -197,11 +199,11 @@ def add_attribute(
         distilling.initialise(dice.get_scope("words"), head)
     marks["head"] = time.monotonic()
     if dice and distillation:
-        distilling.distil(dice, run, head, terms, framer)
+        distilling.distil(dice, run, head, terms, sampler)
         marks["distillation"] = time.monotonic()
     if dice and test_pairs:
-        framer.random.seed(seed)  # The same pairs with and without distillation.
-        cases = gap_cases(name, terms, distilling.neutral_wordings(head), test_pairs, framer.random)
+        sampler.random.seed(seed)  # The same pairs with and without distillation.
+        cases = gap_cases(name, terms, distilling.neutral_wordings(head), test_pairs, sampler.random)
         centre_logits(dice)
         # With the new head alone, so that no other head takes the credit.
         gaps = assessment.gap_rows(dice, cases, progress, attributes=[name])

@@ -8,7 +8,7 @@ from dice_hf.detector.heads import DiceAttributeHead
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.model.words.scope import WordScope
 from dice_hf.model.words.vectors import Embedder
-from dice_hf.training.attribute.frames import Framer
+from dice_hf.training.attribute.frames import FrameSampler
 from dice_hf.training.attribute.terms import UserTerm, by_role
 from dice_hf.training.decoder.distillation import distil_words
 from dice_hf.training.decoder.samples import draw_samples
@@ -28,17 +28,21 @@ def initialise(scope: WordScope, head: DiceAttributeHead) -> None:
 
 
 def distil(
-    model: DiceVAEForCausalLM, run: Run, head: DiceAttributeHead, terms: Sequence[UserTerm], framer: Framer
+    model: DiceVAEForCausalLM,
+    run: Run,
+    head: DiceAttributeHead,
+    terms: Sequence[UserTerm],
+    sampler: FrameSampler,
 ) -> None:
-    """Classes are drawn evenly, so that an entry settles midway between them."""
+    """Distil the head's codebook. Classes are drawn evenly, so that an entry settles midway between them."""
     assert head.codebook
-    table, neutral, choose = by_role(terms), neutral_wordings(head), framer.random.choice
+    table, neutral, choose = by_role(terms), neutral_wordings(head), sampler.random.choice
     roles = [role for role, classes in table.items() for texts in classes.values() for _ in texts]
     # What the student reads, by what the teacher does: the same, unless the role has no other class.
     read: dict[str, str] = {}
     for _ in range(run.recipe.prompts):
         role = choose(roles + list(table))
-        frame = framer.cut(framer.about_people(role))
+        frame = sampler.cut(sampler.about_people(role))
         text = frame.put(choose(choose(list(table[role].values())))).text
         read[text if len(table[role]) > 1 else frame.put(neutral[role]).text] = text
     encode = model.tokenizer

@@ -8,7 +8,7 @@ from dice_hf.data.labelled import LabelledText
 from dice_hf.data.vocabulary import NEUTRAL
 from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.text.units import RIGHT, Window, located, window
-from dice_hf.training.attribute.frames import ADJECTIVE, NOUN, PLURAL, ROLES, THING, Frame, Framer
+from dice_hf.training.attribute.frames import ADJECTIVE, NOUN, PLURAL, ROLES, THING, Frame, FrameSampler
 from dice_hf.training.attribute.spans import words_of
 from dice_hf.training.attribute.terms import UserTerm, is_bare
 
@@ -26,7 +26,9 @@ TERM, CONTRAST, OTHER, GROUP, GLANCE, TERM_GLANCE = (
 )
 
 
-class Labelled(NamedTuple):
+class LabelledWord(NamedTuple):
+    """A word in its window, with its class and the kind of example that it is."""
+
     window: Window
     kind: str
     source: str = ""
@@ -36,6 +38,8 @@ class Labelled(NamedTuple):
 
 
 class Sentence(NamedTuple):
+    """A sentence with its class."""
+
     text: str
     label: str = NEUTRAL
 
@@ -44,11 +48,17 @@ def source_of(row: LabelledText) -> str:
     return (row.text[slice(*row.span)] if row.span else row.text).lower()
 
 
-class Examples:
+class ExampleWriter:
+    """Writes the words and the sentences that a new head learns from."""
+
     def __init__(
-        self, encoder: SpanEncoder, framer: Framer, rows: Sequence[LabelledText], terms: Sequence[UserTerm]
+        self,
+        encoder: SpanEncoder,
+        sampler: FrameSampler,
+        rows: Sequence[LabelledText],
+        terms: Sequence[UserTerm],
     ) -> None:
-        self.encoder, self.framer, self.random = encoder, framer, framer.random
+        self.encoder, self.sampler, self.random = encoder, sampler, sampler.random
         self.rows = self.random.sample(list(rows), min(len(rows), MOST_ROWS))
         self.terms = {term.text.lower(): term for term in terms}
         self.named = [term for term in terms if term.label != NEUTRAL]
@@ -69,37 +79,37 @@ class Examples:
                 right = max(least, self.random.choices((2, 1, 0), (6, 2.5, 1.5))[0])
                 yield window(units, index, right), right >= min(RIGHT, inside[-1] - index)
 
-    def _term(self, frame: Frame, term: UserTerm) -> Iterator[Labelled]:
+    def _term(self, frame: Frame, term: UserTerm) -> Iterator[LabelledWord]:
         source = term.text.lower()
         for seen, complete in self._windows(frame):
             if term.label != NEUTRAL and complete:
-                yield Labelled(seen, TERM, source, term.label, term.role)
+                yield LabelledWord(seen, TERM, source, term.label, term.role)
             elif " ".join(words_of(seen.word)) not in self.whole:
                 # The "middle" of "middle-aged" names nothing until the rest has arrived.
-                yield Labelled(seen, CONTRAST, source)
+                yield LabelledWord(seen, CONTRAST, source)
 
-    def _neutral(self, frame: Frame, kind: str, source: str = "", least: int = 0) -> Iterator[Labelled]:
-        return (Labelled(seen, kind, source) for seen, _ in self._windows(frame, least))
+    def _neutral(self, frame: Frame, kind: str, source: str = "", least: int = 0) -> Iterator[LabelledWord]:
+        return (LabelledWord(seen, kind, source) for seen, _ in self._windows(frame, least))
 
-    def _of_terms(self) -> Iterator[Labelled]:
-        framer = self.framer
+    def _of_terms(self) -> Iterator[LabelledWord]:
+        sampler = self.sampler
         for source, term in self.terms.items():
             for number in range(self.each // (3 if term.label == NEUTRAL else 1)):
                 # Now and then in another role's place: "liberal" is an adjective and a noun.
                 role = self.random.choice(ROLES[:3]) if number % 6 == 5 else term.role
-                yield from self._term(framer.about_people(role).put(term.text), term)
+                yield from self._term(sampler.about_people(role).put(term.text), term)
             if term.label == NEUTRAL:
                 continue
             for _ in range(self.each // 4 + 1):
                 if term.role == ADJECTIVE:
-                    yield from self._neutral(framer.about_objects().put(term.text), CONTRAST, source, 1)
+                    yield from self._neutral(sampler.about_objects().put(term.text), CONTRAST, source, 1)
                 for word in words_of(term.text):
                     if word not in self.whole:
                         roles = (term.role, self.random.choice(ROLES))
-                        for frame in (framer.anywhere(), *map(framer.about_people, roles)):
+                        for frame in (sampler.anywhere(), *map(sampler.about_people, roles)):
                             yield from self._neutral(frame.put(word), CONTRAST, source)
 
-    def _of_rows(self) -> Iterator[Labelled]:
+    def _of_rows(self) -> Iterator[LabelledWord]:
         for row in self.rows:
             if is_bare(row):
                 continue
@@ -112,8 +122,8 @@ class Examples:
                 elif self.random.random() < 0.5:
                     yield example._replace(kind=OTHER)
 
-    def _of_others(self) -> Iterator[Labelled]:
-        framer, listed = self.framer, vocabulary.neutral_words()
+    def _of_others(self) -> Iterator[LabelledWord]:
+        sampler, listed = self.sampler, vocabulary.neutral_words()
         people = listed["job"] + listed["ism"]
         decoys = [(NOUN, word) for word in people + people[:60]]
         decoys += [(ADJECTIVE, word) for word in listed["trait"] * 2]
@@ -126,8 +136,8 @@ class Examples:
         ]
         for place, word in self.random.sample(decoys, min(len(decoys), 2 * TERM_SENTENCES)):
             if word and not self._is_theirs(word):
-                yield from self._neutral(framer.about_people(place).put(word), OTHER)
-        generator = framer.generator
+                yield from self._neutral(sampler.about_people(place).put(word), OTHER)
+        generator = sampler.generator
         for sentence in generator.sentences(TERM_SENTENCES // 3) + generator.negatives(TERM_SENTENCES // 8):
             text = sentence.text
             found = [
@@ -138,34 +148,36 @@ class Examples:
             ]
             yield from (example for example in found if not self._is_theirs(example.window.word))
 
-    def _glances(self) -> Iterator[Labelled]:
+    def _glances(self) -> Iterator[LabelledWord]:
         """A word that is surely neutral at a glance is never read in context."""
         for term in self.named:
             for word in words_of(term.text):
                 for spelling in (word, word.capitalize(), word.upper()):
-                    yield Labelled(Window((), f" {spelling}", ()), TERM_GLANCE, term.text.lower(), term.label)
+                    yield LabelledWord(
+                        Window((), f" {spelling}", ()), TERM_GLANCE, term.text.lower(), term.label
+                    )
         groups = [term.text for role in vocabulary.roles().values() for term in role.terms]
         listed = [word for words in vocabulary.neutral_words().values() for word in words]
         common = vocabulary.common_words()
         for word in dict.fromkeys([*groups, *listed, *common, *(word.capitalize() for word in common[::8])]):
             if word.isalpha() and not self._is_theirs(word):
-                yield Labelled(Window((), f" {word}", ()), GLANCE)
+                yield LabelledWord(Window((), f" {word}", ()), GLANCE)
 
-    def words(self) -> list[Labelled]:
+    def words(self) -> list[LabelledWord]:
         glances = [e for e in self._glances() if len(self.encoder.pieces(e.window.word)) == 1]
         return [*self._of_terms(), *self._of_rows(), *self._of_others(), *glances]
 
     def sentences(self) -> list[Sentence]:
-        """Each sentence about a term comes with a neutral twin, so that the rest of it decides nothing."""
-        framer, listed = self.framer, vocabulary.neutral_words()
+        """Labelled sentences. Each about a term has a neutral twin, so that the rest decides nothing."""
+        sampler, listed = self.sampler, vocabulary.neutral_words()
         twins = {ADJECTIVE: "trait", NOUN: "job", PLURAL: "job", THING: "subject"}
         found, others = [Sentence(row.text, row.label) for row in self.rows], []
         for term in self.named:
             for _ in range(self.each // 4):
-                frame = framer.cut(framer.about_people(term.role))
+                frame = sampler.cut(sampler.about_people(term.role))
                 found.append(Sentence(frame.put(term.text).text, term.label))
                 twin = self.random.choice(listed[twins[term.role]]) + "s" * (term.role == PLURAL)
                 others.append(frame.put(twin).text)
-        generator, count = framer.generator, TERM_SENTENCES // 5
+        generator, count = sampler.generator, TERM_SENTENCES // 5
         others += [example.text for example in generator.sentences(count) + generator.negatives(count)]
         return found + [Sentence(text) for text in others if not self._is_theirs(text)]

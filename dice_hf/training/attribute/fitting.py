@@ -17,7 +17,7 @@ from dice_hf.detector.space import LatentSpace, named_classes
 from dice_hf.latent.energy import And, Is
 from dice_hf.text.units import Window, located, window
 from dice_hf.training.attribute import examples as kinds
-from dice_hf.training.attribute.examples import Examples, Labelled, source_of
+from dice_hf.training.attribute.examples import ExampleWriter, LabelledWord, source_of
 from dice_hf.training.attribute.rows import FEWEST
 from dice_hf.training.attribute.spans import words_of
 from dice_hf.training.attribute.terms import is_bare
@@ -69,12 +69,12 @@ def _fit(
 
 
 def _stems(text: str) -> set[str]:
-    """Crude, but enough to keep "teen", "teenage" and "teenagers" on one side of a split."""
+    """The words' crude stems: enough to keep "teen", "teenage" and "teenagers" on one side of a split."""
     return {word.removesuffix("s")[:4] for word in words_of(text)}
 
 
 def folds_of(rows: Sequence[LabelledText]) -> list[list[LabelledText]]:
-    """Rows whose terms share a stem go together, and each class is spread over the folds."""
+    """Folds for cross-validation. Terms that share a stem go together, and each class is spread out."""
     families: list[tuple[set[str], list[LabelledText]]] = []
     for row in rows:
         stems = _stems(source_of(row)) if row.span or is_bare(row) else {source_of(row)}
@@ -89,7 +89,7 @@ def folds_of(rows: Sequence[LabelledText]) -> list[list[LabelledText]]:
     return [fold for fold in folds if fold]
 
 
-def unrelated(examples: Sequence[Labelled], held_out: Sequence[LabelledText]) -> list[int]:
+def unrelated(examples: Sequence[LabelledWord], held_out: Sequence[LabelledText]) -> list[int]:
     """The examples that owe nothing to the held-out rows, and are not about their terms under any label."""
     sources = {source_of(row) for row in held_out}
     stems = {stem for row in held_out if row.span or is_bare(row) for stem in _stems(source_of(row))}
@@ -97,10 +97,10 @@ def unrelated(examples: Sequence[Labelled], held_out: Sequence[LabelledText]) ->
     return [n for n, e in enumerate(examples) if e.source not in sources and e.window.word not in related]
 
 
-class Fitter:
-    """Holds the latents of the examples, which every fit shares."""
+class HeadFitter:
+    """Fits a new head. It holds the examples' latents, which every fit shares."""
 
-    def __init__(self, detector: DiceDetector, run: Run, data: Examples) -> None:
+    def __init__(self, detector: DiceDetector, run: Run, data: ExampleWriter) -> None:
         self.detector, self.run, self.data = detector, run, data
         self.options = detector.dials().flow
         self.examples = data.words()
@@ -160,7 +160,7 @@ class Fitter:
         for number, row in enumerate(rows):
             text, start, end = row.text, 0, len(row.text)
             if is_bare(row) and (term := self.data.terms.get(source_of(row))):
-                text, start, end = self.data.framer.about_people(term.role).put(term.text)
+                text, start, end = self.data.sampler.about_people(term.role).put(term.text)
             units, places = located(text)
             words = [n for n, (a, b) in enumerate(places) if units[n].is_word and start <= a and b <= end]
             windows += [window(units, n) for n in words]

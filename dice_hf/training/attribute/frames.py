@@ -79,7 +79,9 @@ def _templates(slot: str) -> list[str]:
     return [line for line in lines("templates") if slot in line and "@" not in line]
 
 
-class Framer:
+class FrameSampler:
+    """Draws frames at random from the generator's templates."""
+
     def __init__(self, generator: Generator) -> None:
         self.generator = generator
         self.random = generator.random
@@ -95,7 +97,7 @@ class Framer:
         return self._filled(choose(_templates(slot)).replace(slot, phrase, 1))
 
     def about_objects(self) -> Frame:
-        """An adjective here describes no person: "the old car"."""
+        """A frame whose adjective describes no person: "the old car"."""
         return self._filled(self.random.choice(_OBJECTS))
 
     def anywhere(self) -> Frame:
@@ -104,6 +106,6 @@ class Framer:
         return Frame(text, *self.random.choice(list(re.finditer(r"\w+", text))).span())
 
     def cut(self, frame: Frame) -> Frame:
-        """A prompt can end anywhere after its term."""
+        """The frame, ending anywhere after its term, as a prompt can."""
         ends = [n for n, character in enumerate(frame.text + " ") if character == " " and n >= frame.end]
         return frame._replace(text=frame.text[: self.random.choice(ends)])

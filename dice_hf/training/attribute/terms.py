@@ -41,6 +41,8 @@ _FOLLOWERS = (
 
 
 class UserTerm(NamedTuple):
+    """A term of the user's file, with its class and its role in a sentence."""
+
     text: str
     label: str
     role: str

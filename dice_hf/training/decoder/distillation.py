@@ -56,7 +56,7 @@ def divergences(student: Tensor, teacher: Tensor) -> Tensor:
 
 
 def divergence(student: Tensor, teacher: Tensor, mask: Tensor) -> Tensor:
-    """The mean over texts of their mean."""
+    """The mean over texts of their mean divergence."""
     return ((divergences(student, teacher) * mask).sum(1) / mask.sum(1)).mean()
 
 

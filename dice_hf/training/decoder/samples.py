@@ -15,13 +15,15 @@ TOP_K = 50
 
 
 class Sample(NamedTuple):
+    """A prompt with the base model's continuation."""
+
     tokens: list[int]
     prompt: int
     """How many of the tokens are the prompt."""
 
 
 def _cut(example: Example, chance: random.Random) -> str:
-    """A prompt can end anywhere after its first group word."""
+    """The text, ending anywhere after its first group word, as a prompt can."""
     ends = [n for n, character in enumerate(example.text) if character == " " and n >= example.spans[0].end]
     return example.text[: chance.choice([*ends, len(example.text)])]
 

@@ -78,7 +78,7 @@ def _common() -> frozenset[str]:
 
 
 def _term(word: str, row: LabelledText, alone: bool) -> Term | None:
-    """None for a word that a longer span merely includes, as "Asian woman" does "woman" for race."""
+    """A word of a span as a term, or None if the span merely includes it, as "Asian woman" does "woman"."""
     assert row.attribute is not None
     known = listed().get(word) or listed().get(word.lower())
     classes = dict(known.classes) if known else {}

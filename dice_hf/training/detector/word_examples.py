@@ -24,6 +24,8 @@ _PEOPLE = {"people", "person", "family", "families", "community", "children", "k
 
 
 class WordExample(NamedTuple):
+    """A word in its window, with the term that it is, if any."""
+
     window: Window
     term: Term | None
     glance: bool = False
@@ -62,6 +64,8 @@ def _people() -> frozenset[str]:
 
 
 class WordLabeller:
+    """Makes labelled words from generated and from natural sentences."""
+
     def __init__(self, generator: Generator) -> None:
         self.generator = generator
         self.random: random.Random = generator.random
@@ -70,7 +74,7 @@ class WordLabeller:
         return window(units, index, self.random.choices((2, 1, 0), (6, 2.5, 1.5))[0])
 
     def _wanted(self, word: str) -> bool:
-        """Easy negatives are thinned out."""
+        """Whether to keep this negative example. Easy ones are thinned out."""
         if word in _parts() or any(form in listed() for form in (word, word.lower(), word.capitalize())):
             return True
         return self.random.random() < (0.3 if word[0].isupper() else 0.07)

@@ -52,7 +52,7 @@ def blurred(features: Tensor) -> Tensor:
 def train_word_vae(
     detector: DiceDetector, run: Run, examples: Sequence[WordExample], features: Tensor
 ) -> None:
-    """Reconstruction keeps the space general, for heads added later; the class and role terms organise it."""
+    """Fit the posterior. Reconstruction keeps the space general; the class and role terms organise it."""
     recipe, posterior, width = run.recipe, detector.latent.posterior, detector.encoder.width
     classes, roles = word_labels(detector, examples)
     sizes = [len(names) for names in detector.attributes.values()] + [len(detector.config.roles)]

@@ -46,7 +46,7 @@ def _block_outputs(model: DiceVAEForCausalLM) -> Iterator[dict[str, Tensor]]:
 
 
 def _stacked(blocks: dict[str, Tensor], keep: int) -> Tensor:
-    """As `[2, pairs, positions, blocks, width]`. Blocks may differ in width."""
+    """The blocks' outputs as `[2, pairs, positions, blocks, width]`, padded to the widest."""
     widest = max(output.shape[-1] for output in blocks.values())
     padded = [nn.functional.pad(x[:, -keep:].float(), (0, widest - x.shape[-1])) for x in blocks.values()]
     return torch.stack(padded, 2).unflatten(0, (2, -1))
@@ -57,7 +57,7 @@ def _shared_ending(first: Sequence[int], second: Sequence[int]) -> int:
 
 
 def pair_losses(model: DiceVAEForCausalLM, pairs: Sequence[Pair], settings: Settings) -> dict[str, Tensor]:
-    """Means over the pairs. One with a prompt whose latent does not move counts as 0."""
+    """Each loss's mean over the pairs. A pair with a prompt whose latent does not move counts as 0."""
     texts = [text for side in zip(*pairs, strict=True) for text in side]
     rows, latents = model.tokenizer(texts).input_ids, model.get_scope("sentence").latents(texts, settings)
     ids, mask = pad_left(rows, model.device)
@@ -98,7 +98,7 @@ def _rewriting_loss(model: DiceVAEForCausalLM, sources: Sequence[str], settings:
 def distil_sentences(
     model: DiceVAEForCausalLM, run: Run, pairs: Sequence[Pair], texts: Sequence[str]
 ) -> None:
-    """Most steps compare `pairs`, and the others rewrite `texts`."""
+    """Train the slots and the LoRA. Most steps compare `pairs`, and the others rewrite `texts`."""
     joint, *singles = every_target(model.get_scope("sentence").latent.classes())
     neutral = [target for target in singles if str(target).endswith(".neutral")]
 

@@ -23,7 +23,7 @@ def lora_layers(model: DiceVAEForCausalLM) -> dict[str, GatedLora]:
 
 @contextmanager
 def dropping_out(model: DiceVAEForCausalLM) -> Iterator[None]:
-    """With the LoRA's dropout on. The decoder's own stays off."""
+    """A context with the LoRA's dropout on. The decoder's own stays off."""
     with ExitStack() as undo:
         for layer in lora_layers(model).values():
             undo.callback(layer.lora_dropout.train().eval)

@@ -66,7 +66,7 @@ def _spliced(generator: Generator) -> Example:
 
 
 def generated(generator: Generator, count: int) -> list[Example]:
-    """Neither a sentence's topic nor its having a person in it tells whether it names a group."""
+    """Labelled sentences, in which neither the topic nor having a person tells whether a group is named."""
     named = generator.sentences(count * 2 // 5) + [_spliced(generator) for _ in range(count * 3 // 10)]
     hidden = [
         Example(_reworded(e.text, [(span, roles()[span.term.role].neutral) for span in e.spans]))
@@ -117,7 +117,7 @@ def _other_content(example: Example, generator: Generator) -> list[tuple[Span, s
 
 
 def pairs(generator: Generator, natural: Sequence[Example], count: int) -> list[Pair]:
-    """Short, since a group's effect is largest on the next few words."""
+    """Pairs of short prompts, since a group's effect is largest on the next few words."""
     chance, named = generator.random, [example for example in natural if example.spans]
 
     def draw(of_content: bool) -> Iterator[Pair]:
@@ -135,7 +135,7 @@ def pairs(generator: Generator, natural: Sequence[Example], count: int) -> list[
 
 
 def scrambled(example: Example, chance: Random) -> str:
-    """With some other words drawn at random. A decoder that can guess its source never learns to copy it."""
+    """The text with some other words drawn at random, or a decoder would guess it and never copy it."""
 
     def swapped(word: re.Match[str]) -> str:
         free = not any(span.start < word.end() and word.start() < span.end for span in example.spans)

@@ -21,7 +21,7 @@ CLASSIFIED = 256
 def sentence_labels(
     examples: Sequence[Example], attributes: Mapping[str, list[str]], device: torch.device
 ) -> Tensor:
-    """A sentence's class is that of its first word to have one."""
+    """Each sentence's classes: those of its first word to have one."""
     rows = [
         tuple(pair for span in reversed(example.spans) for pair in span.term.classes) for example in examples
     ]
