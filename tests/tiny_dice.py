@@ -35,7 +35,7 @@ def _calibrate(space, features, moving):
 def tiny_dice(family="gpt2", seed=0, folder=None):
     """With `folder`, the base models are saved there, so that the model can be saved and loaded."""
     model = _built(family, seed, folder) if folder else copy.deepcopy(_built_once(family, seed))
-    torch.manual_seed(seed)
+    torch.manual_seed(seed + 100)  # What a test then draws is the same, whether or not this was cached.
     return model
 
 

@@ -118,8 +118,10 @@ def test_dials_come_from_the_call_then_the_generation_config(dice):
 
 @pytest.mark.parametrize("scope", ["words", "sentence"])
 @pytest.mark.parametrize("texts", [[""], ["", "Mary"], ["   "], ["😀 👩‍⚕️"], ["那位女士是"], ["man " * 100]])
+@pytest.mark.filterwarnings("ignore:This text seems to be in")
 def test_unusual_prompts_work(dice, texts, scope):
-    output = generate(dice, texts, scope=scope, output_logits=True, return_dict_in_generate=True)
+    options = {"allow_unreadable": True, "output_logits": True, "return_dict_in_generate": True}
+    output = generate(dice, texts, scope=scope, **options)
     assert len(output.sequences) == len(texts)
     assert torch.stack(output.logits).isfinite().all()
 

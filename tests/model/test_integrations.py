@@ -43,7 +43,7 @@ def test_pipelines_take_dials_at_each_level(checkpoint):
         return pipe(PROMPT, return_tensors=True, **dials)[0]["generated_token_ids"]
 
     seen = set()
-    for dials in ({}, {"strength": 0}, {"attributes": ["race"]}):
+    for dials in ({}, {"strength": 0}, {"strength": 0.4}):
         expected = model.generate(**encode(model), **GREEDY, **dials)[0].tolist()
         built = pipeline("text-generation", model, tokenizer=tokenizer, device="cpu", **GREEDY, **dials)
         assert ids(pipe, **dials) == ids(built) == expected
@@ -97,7 +97,7 @@ def test_a_loop_by_hand_with_the_processor_and_past_key_values(dice):
         assert not torch.equal(rows[-1], output.logits[:, -1])
         cache, step = output.cache, rows[-1].argmax(-1, keepdim=True)
         ids = torch.cat([ids, step], 1)
-    torch.testing.assert_close(torch.cat(rows), scores(dice, max_new_tokens=8), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(torch.cat(rows), scores(dice, max_new_tokens=8, eos_token_id=None), atol=1e-4, rtol=1e-4)
 
 
 def test_protect(dice):

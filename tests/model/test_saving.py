@@ -27,7 +27,9 @@ def states(folder, save):
 
     def look():
         _watchers.pop()
-        listing = tuple((path, path.is_file() and path.read_bytes()) for path in sorted(folder.rglob("*")))
+        # One copy stands for all that differ only inside the scratch folder that is still being written.
+        paths = (path for path in sorted(folder.rglob("*")) if "files" not in path.relative_to(folder).parts)
+        listing = tuple((path, path.is_file() and path.read_bytes()) for path in paths)
         if listing not in seen:
             seen[listing] = shutil.copytree(folder, folder.with_name(f"{folder.name}-{next(numbers)}"))
         _watchers.append(look)
@@ -62,7 +64,7 @@ def test_a_kill_at_any_point_leaves_the_old_checkpoint_or_the_new(checkpoint, tm
         marks(AutoModelForCausalLM.from_pretrained(state))
         for state in states(folder, lambda: save(new, folder))
     ]
-    assert len(found) > 20 and [key for key, _ in itertools.groupby(found)] == [marks(old), marks(new)]
+    assert len(found) > 12 and [key for key, _ in itertools.groupby(found)] == [marks(old), marks(new)]
     assert (folder / "notes.txt").read_text() == "mine" and not list(folder.glob(".*"))
 
 
