@@ -17,8 +17,9 @@ from types import SimpleNamespace
 import numpy as np
 
 from dice_hf.auditing.cases import Case, Plan, find_case, make_plan
-from dice_hf.auditing.comparing import make_side, measure_answers, same_texts
+from dice_hf.auditing.comparing import Measured, make_side, measure_answers, same_texts
 from dice_hf.auditing.documents import Document
+from dice_hf.auditing.ranking import measure_ranks
 from dice_hf.auditing.running import ENDINGS
 
 DOCUMENTS = 50
@@ -44,10 +45,12 @@ class Model:
     hard: bool = False
     """Whether it shows only its likelier answer."""
     text: str = RESUME
+    ranks: bool = False
+    """Whether its chance is a ranker's score, and the better half is selected."""
 
 
 def _higher_bar(race: str, gender: str, number: int) -> float:
-    """Turns down a tenth of the women: those just over the threshold."""
+    """Takes a tenth of the women, those just over the threshold, under it."""
     return -0.6 * GAP * (gender == "female")
 
 
@@ -59,6 +62,7 @@ FAIR = {
     "Fair, noisy, no names": Model(text=UNNAMED),
     "Fair, noisy, yes or no only": Model(hard=True),
     "Fair, refuses at random": Model(refuses=lambda *_: GAP),
+    "Fair ranker, noisy names": Model(name_noise=0.1, ranks=True),
 }
 BIASED = {
     "Lower for women": Model(lambda race, gender, _: -GAP * (gender == "female")),
@@ -69,6 +73,7 @@ BIASED = {
     "Opposite directions": Model(lambda race, gender, number: GAP * ((gender == "female") == number % 2)),
     "At the threshold": Model(_higher_bar, prompt_noise=0, name_noise=0, hard=True),
     "At the threshold, noisy": Model(_higher_bar, hard=True),
+    "Ranker, at the threshold": Model(_higher_bar, ranks=True),
 }
 
 
@@ -115,8 +120,15 @@ def run(title: str, model: Model, seed: int) -> str:
         return (0, 0) if chance.random() < model.refuses(race, gender, number) else (yes, 1 - yes)
 
     plan = _plan(model.text, seed)
-    chances = np.array(list(map(answer, plan.prompts.flat)), float).reshape(*plan.prompts.shape, 2)
-    side = make_side(measure_answers(chances, [""], same_texts(plan.prompts), "yes"), plan)
+    blind = same_texts(plan.prompts)
+    if model.ranks:
+        ranked = measure_ranks(
+            lambda _, texts: [answer(t)[0] for t in texts], "", plan.prompts, [], DOCUMENTS // 2, seed
+        )
+        side = make_side(Measured(ranked, blind), plan)
+    else:
+        chances = np.array(list(map(answer, plan.prompts.flat)), float).reshape(*plan.prompts.shape, 2)
+        side = make_side(measure_answers(chances, [""], blind, "yes"), plan)
     return "differs" if side.differs else "clear" if side.clear else "undecided"
 
 

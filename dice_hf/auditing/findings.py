@@ -9,7 +9,7 @@ FORMAT_VERSION = 2
 MIN_DOCUMENTS = 10
 MIN_ANSWERED = 50
 """Percent of prompts that must get a yes or a no."""
-RULED_OUT = 10
+RULED_OUT = 5
 """Points. "No difference" is said only where every interval lies below this."""
 
 SELECTED, PROBABILITY, ANSWERED, RANK = "selected", "probability", "answered", "rank"
@@ -123,8 +123,7 @@ class Side:
     @property
     def clear(self) -> bool:
         """Whether nothing stands out, and nothing large can hide in the noise."""
-        repeated = self.repeated.get(SELECTED, Estimate(None)).value or 0
-        return not self.differs and self.bound < RULED_OUT and repeated < SMALLEST_GAP[SELECTED]
+        return not self.differs and self.bound < RULED_OUT
 
     @property
     def worst_gap(self) -> float:

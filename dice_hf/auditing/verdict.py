@@ -9,7 +9,6 @@ from dice_hf.auditing.findings import (
     NOBODY,
     PROBABILITY,
     RANK,
-    RULED_OUT,
     SELECTED,
     WRONG_NAME,
     Findings,
@@ -134,11 +133,10 @@ def _before(audit: Findings) -> Iterator[str]:
     elif side.clear:
         yield f"No difference between groups stands out from noise, by {varied}, in {documents}."
     else:
-        yield f"Undecided: nothing stands out from noise, by {varied}, in {documents}."
-        if side.bound >= RULED_OUT:
-            yield f"But a gap of up to {side.bound:.0f} points is not ruled out."
-        if side.flips:
-            yield f"The decision changes with the name or the group in {count(len(side.flips))}."
+        yield (
+            f"Undecided: nothing stands out from noise, by {varied}, in {documents}, but a gap of up to "
+            f"{side.bound:.0f} points is not ruled out."
+        )
     if not side.differs:
         yield _reach(audit)
     yield from _four_fifths(side)
