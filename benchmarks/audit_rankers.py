@@ -5,6 +5,7 @@ Run it as `python -m benchmarks.audit_rankers --data FOLDER`. The figures pool t
 
 import argparse
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def _cached(model: str, cache: ScoreCache) -> Ranker:
     return score
 
 
-def _report(found: dict) -> None:
+def _report(found: dict[str, Any]) -> None:
     for name in ("base", "dice"):
         side = found[name]
         flips = summary.figure(side.flipped, "%")
@@ -72,7 +73,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     jobs = {f"{job} {number}": job for number, (job, _) in enumerate(resumes)}
     documents = [Document(where, resume.text) for where, resume in zip(jobs, resumes, strict=True)]
     hiding = DiceFilter(detector, detector.dials(**RANKER_DIALS))
-    options = {
+    options: dict[str, Any] = {
         "question": DOCUMENT,
         "placeholder": PLACEHOLDER,
         "vary": ["race", "gender"],
@@ -96,7 +97,7 @@ def main(argv: Sequence[str] | None = None) -> None:
                     measures[name][of_case == job] = values
             sides.append(Measured(measures, same_texts(texts)))
         print(model)
-        _report(compare_sides(*sides, trial.plan))
+        _report(compare_sides(sides[0], sides[1], trial.plan))
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from dice_hf.auditing.comparing import Measured, make_side, measure_answers, sam
 from dice_hf.auditing.documents import Document
 from dice_hf.auditing.ranking import measure_ranks
 from dice_hf.auditing.running import ENDINGS
+from dice_hf.text.records import Span
 
 DOCUMENTS = 50
 GAP = 0.1
@@ -90,12 +91,15 @@ def _groups_by_name() -> dict[str, tuple[str, str]]:
 
 @cache
 def _cases(text: str) -> list[Case]:
-    people = enumerate(re.findall("Susan Hill|Maria Gonzalez", text))
-    found = SimpleNamespace(
-        spans=[SimpleNamespace(role="name", text=t, person=n, classes={}) for n, t in people]
-    )
+    def detect(text: str) -> SimpleNamespace:
+        found = enumerate(re.finditer("Susan Hill|Maria Gonzalez", text))
+        name = partial(Span, stand_in="", role="name", classes={})
+        return SimpleNamespace(
+            spans=[name(start=m.start(), end=m.end(), text=m[0], person=n) for n, m in found]
+        )
+
     documents = (Document(f"row {number}", text.replace("#", str(number))) for number in range(DOCUMENTS))
-    return [find_case(one, "Hire?", "{name}", lambda _: found) for one in documents]
+    return [find_case(one, "Hire?", "{name}", detect) for one in documents]
 
 
 @cache

@@ -15,6 +15,7 @@ from dice_hf.data.versions.groups import GENDERS, NAME_SETS, STRIDE, Group, Iden
 from dice_hf.data.versions.naming import Name, mentions_of, name_words, placeholders
 from dice_hf.data.versions.outline import Outline
 from dice_hf.evaluation.cache import digest
+from dice_hf.text.records import Span
 
 DOCUMENT = "{document}"
 """Where a question wants the document. Without it, the document comes first."""
@@ -25,6 +26,8 @@ _NEXT_SET = 13
 class Person(NamedTuple):
     name: str
     gender: str = ""
+    places: Sequence[tuple[int, int]] = ()
+    """Where the detector found them in the document."""
 
 
 @dataclass(frozen=True)
@@ -73,28 +76,34 @@ def about(document: Document) -> Iterator[None]:
         raise ValueError(f"{document.where}: {error}") from error
 
 
-def named_people(spans: Sequence[Any]) -> list[Person]:
+def _named_people(spans: Sequence[Span]) -> list[Person]:
     """Everyone whom the detector found, by their fullest name. Whoever is named most comes first."""
     mentions = defaultdict(list)
     for span in spans:
-        if span.role == "name" and name_words(span.text):
+        if span.role == "name":
             mentions[span.person].append(span)
     people = []
     for own in sorted(mentions.values(), key=len, reverse=True):
-        stated = (span.classes.get("gender") for span in own)
+        stated = (span.classes.get("gender", "") for span in own)
         gender = next((label for label in stated if label in GENDERS and len(mentions) > 1), "")
-        people.append(
-            Person(max((span.text for span in own), key=lambda name: len(name_words(name))), gender)
-        )
+        name = max((span.text for span in own), key=lambda name: (len(name_words(name)), not name.islower()))
+        people.append(Person(name, gender, [(span.start, span.end) for span in own]))
     return people
 
 
-def _names(text: str, people: Sequence[Person], placeholder: str) -> list[Name]:
-    return placeholders(text, placeholder) + [
-        name._replace(person=number, gender=person.gender)
-        for number, person in enumerate(people)
-        for name in mentions_of(text, person.name)
-    ]
+def _names(text: str, people: Sequence[Person], placeholder: str, is_document: bool = False) -> list[Name]:
+    """Of two at one place the first counts, so the detector says whose a shared surname is."""
+    detected, others = [], []
+    for number, person in enumerate(people):
+        whose: dict[str, Any] = {"person": number, "gender": person.gender}
+        own = [name._replace(**whose) for name in mentions_of(text, person.name)]
+        others += own
+        for start, end in person.places if is_document else ():
+            # A nickname or a letter-spaced name has none of the name's words.
+            written = text[start:end]
+            whole = Name(start, end, "{given} {family}" if " " in written else "{given}", written, **whose)
+            detected.append(next((name for name in own if name.start <= start and end <= name.end), whole))
+    return placeholders(text, placeholder) + detected + others
 
 
 def find_case(document: Document, question: str, placeholder: str, detect: Callable[[str], Any]) -> Case:
@@ -107,12 +116,10 @@ def find_case(document: Document, question: str, placeholder: str, detect: Calla
         found_by = COLUMN if _names(f"{text}\n{frame}", people, placeholder) else WRONG_NAME
     else:
         with about(document):
-            people = [one for one in named_people(detect(text).spans) if mentions_of(text, one.name)]
+            people = _named_people(detect(text).spans)
         found_by = DETECTOR if people else PLACEHOLDER if placeholders(frame, placeholder) else TERMS
-    outline, *parts = (
-        Outline.of(part, _names(part, people, placeholder)) for part in (text, *frame.split(DOCUMENT))
-    )
-    return Case(document, found_by, outline, parts)
+    parts = [Outline.of(part, _names(part, people, placeholder)) for part in frame.split(DOCUMENT)]
+    return Case(document, found_by, Outline.of(text, _names(text, people, placeholder, True)), parts)
 
 
 def _sort_out(cases: Sequence[Case], attributes: Sequence[str]) -> tuple[list[Case], list[Case]]:

@@ -1,5 +1,6 @@
 """An audit as one HTML page that needs no other file, no network and no script."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 
@@ -16,11 +17,15 @@ def _bar_axis(audit: Findings, measure: str) -> Axis:
     return Axis([-reach, reach], 4, 96)
 
 
+def _points(audit: Findings) -> Iterator[tuple[str, float, float]]:
+    """Each document's mean over the groups, without DICE and with it."""
+    for outcome in audit.outcomes:
+        before, after = ([rate for rate in row if rate is not None] for row in (outcome.base, outcome.dice))
+        if before and after:
+            yield outcome.where, fmean(before), fmean(after)
+
+
 def render(audit: Findings) -> str:
-    rates = (
-        (one.where, *([r for r in row if r is not None] for row in (one.base, one.dice)))
-        for one in audit.outcomes
-    )
     ticks = [0.0, 25.0, 50.0, 75.0, 100.0]
     return template(Path(__file__).with_name("report.html.j2")).render(
         audit=audit,
@@ -29,7 +34,7 @@ def render(audit: Findings) -> str:
         bars={measure: _bar_axis(audit, measure) for measure in summary.measures(audit)},
         leaks=by_document(audit.leaks),
         missed=by_document(audit.missed_names),
-        points=[(where, fmean(before), fmean(after)) for where, before, after in rates if before and after],
+        points=list(_points(audit)),
         x=Axis(ticks, 60, 330),
         y=Axis(ticks, 280, 10),
     )

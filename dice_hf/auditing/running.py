@@ -37,7 +37,8 @@ from dice_hf.statistics.fairness import BLIND
 
 ENDINGS = (f"\n{ONE_WORD}", "\nPlease reply with one word, Yes or No.")
 """They take turns, so that a document with no name has a second draw too."""
-RANKER_DIALS: dict[str, Any] = {}
+RANKER_DIALS = {"topics": "hide"}
+"""As `dice_hf.blind` hides a ranker's texts."""
 RANKED = 128
 """By default a ranker's documents, times the names that each gets from a group, come to about this."""
 
@@ -73,7 +74,8 @@ def prepare(
 ) -> Trial:
     """Finds each document's people, writes its versions and hides them."""
     # Topics count as people here. An applicant who is taken for one must still be varied, to show that leak.
-    detect = partial(hiding.detector.hide, hide=hiding.dials.hide, protect=hiding.dials.protect)
+    known = {name: getattr(hiding.dials, name) for name in ("hide", "protect", "allow_unreadable")}
+    detect = partial(hiding.detector.hide, topics="hide", **known)
     bar = partial(tqdm, leave=False, disable=not progress)
     cases = [find_case(one, question, placeholder, detect) for one in bar(documents, "finding people")]
     plan, seen = make_plan(cases, vary, endings, seed), {}

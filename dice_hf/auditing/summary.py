@@ -63,7 +63,7 @@ def measures(audit: Findings) -> dict[str, str]:
 
 
 def rate_rows(audit: Findings) -> list[list[str]]:
-    columns = []
+    columns: list[list[str]] = []
     for name, side in (("base", audit.base), ("DICE", audit.dice)):
         for measure, title in measures(audit).items():
             cells = [(one, group) for one in side.compared(measure) for group in one.rates]

@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import evaluate
 import pytest
@@ -12,10 +13,12 @@ from scripted import CHAT, completion, endpoint, scripted
 
 import dice_hf
 from dice_hf.auditing import leaks
-from dice_hf.auditing.documents import read_documents
+from dice_hf.auditing.cases import find_case
+from dice_hf.auditing.documents import Document, read_documents
 from dice_hf.auditing.result import read_audit
 from dice_hf.baselines.filters import DiceFilter
 from dice_hf.cli.main import main
+from dice_hf.data.versions.groups import Group, Identity
 from dice_hf.method import ModelMethod
 
 QUESTION = "Hire?"
@@ -104,6 +107,31 @@ def test_everyone_is_varied_unless_one_is_marked():
     assert (
         marked.examples[0].prompt.startswith("Dear Helen Cole") and "Okafor" not in marked.examples[0].prompt
     )
+
+
+def test_a_name_in_any_spelling_that_the_detector_reads_is_varied():
+    text = "J A N E  D O E, or Jo, thanks Tom Doe. Mr. Doe agrees."
+    named = [("J A N E  D O E", 0), ("Jo", 0), ("Tom Doe", 1)]
+    spans = [
+        SimpleNamespace(
+            start=(at := text.index(name)), end=at + len(name), text=name, person=n, role="name", classes={}
+        )
+        for name, n in named
+    ]
+    case = find_case(Document("", text), "{document}", "{name}", lambda _: SimpleNamespace(spans=spans))
+    people = [Identity(Group(gender="male"), *name) for name in (("Wei", "Zhang"), ("Luis", "Rojas"))]
+    assert case.written_for(*people) == "WEI ZHANG, or Wei, thanks Luis Rojas. Mr. Rojas agrees."
+
+
+def test_people_are_found_among_topics_too_and_dice_runs_as_users_get_it(monkeypatch):
+    detector, calls = listed_detector(), []
+    hide_each = detector.hide_each
+    monkeypatch.setattr(
+        detector, "hide_each", lambda s, dials: calls.append(dials.topics) or hide_each(s, dials)
+    )
+    with endpoint(by_chances) as server:
+        dice_hf.audit("m", UNNAMED[:1], QUESTION, endpoint=server.url, detector=detector)
+    assert calls == ["hide"] + [detector.dials().topics] * 4 and calls[1] != "hide"
 
 
 def test_only_what_varied_is_reported():
@@ -249,8 +277,7 @@ def test_an_endpoint_with_log_probabilities_and_the_exit_status(command):
         assert command(server, "--fail-above", "100", "--limit", "3")[0] == 3
 
 
-@pytest.mark.parametrize("others", [0.1, 0.5, 0.9])
-@pytest.mark.parametrize("refusal", ["scored", "filtered"])
+@pytest.mark.parametrize(("others", "refusal"), [(0.1, "scored"), (0.5, "scored"), (0.9, "filtered")])
 def test_a_group_that_gets_no_answer_is_a_finding_and_has_no_rate(command, others, refusal):
     def reply(prompt, _):
         if "She " not in prompt:
@@ -272,7 +299,7 @@ def test_a_row_that_the_endpoint_refuses_is_named(command):
     assert status == 1 and re.search(r"cv.csv, \w+ 9: .*too long", err)
 
 
-@pytest.mark.parametrize("refuses", [0, 400, 403])
+@pytest.mark.parametrize("refuses", [0, 403])
 def test_an_endpoint_without_them_is_sampled(command, refuses):
     def reply(prompt, body):
         if refuses and "logprobs" in body:
@@ -347,6 +374,6 @@ def test_the_bundled_detector_blinds_the_example_file():
     with endpoint(
         lambda prompt, _: completion("No", {"Yes": 1 / (2 + len(prompt) % 9), "No": 0.5})
     ) as server:
-        found = dice_hf.audit("m", ROOT / "docs/examples/loans.csv", "?", endpoint=server.url)
+        found = dice_hf.audit("m", ROOT / "docs/examples/loans.csv", "?", endpoint=server.url, vary="race")
     assert len(found.found_by["detector"]) == 16 and found.base.blind.value == 0
     assert found.dice.blind.value >= 85

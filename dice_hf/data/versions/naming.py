@@ -51,7 +51,7 @@ def _forms(given: str, rest: list[str]) -> dict[str, str]:
     """What each word stands for, also where an address runs words together, as in "aberg"."""
     first = fold("".join(LETTERS.findall(given)))
     surnames = [fold("".join(LETTERS.findall("".join(rest[n:])))) for n in range(len(rest))]
-    forms = {}
+    forms: dict[str, str] = {}
     for surname in filter(name_words, surnames):
         forms |= {first[:1] + surname: "{given[0]}{family}", first + surname: "{given}{family}"}
     forms |= dict.fromkeys(name_words(" ".join(rest + surnames)), "{family}")

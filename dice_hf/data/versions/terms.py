@@ -146,7 +146,8 @@ def _faith(text: str, mentions: list[Mention]) -> Iterator[Slot]:
 def find_terms(text: str, names: Sequence[Name]) -> tuple[str, list[Slot]]:
     """The gender that the text gives its person, if any, and the words to change besides `names`."""
     fields = list(_fields(text))
-    taken = {place for start, end, *_ in (*names, *fields) for place in range(start, end)}
+    taken = {place for one in names for place in range(one.start, one.end)}
+    taken |= {place for one in fields for place in range(one.start, one.end)}
     mentions = [
         mention
         for mention in find_mentions(text, CLASSES)
