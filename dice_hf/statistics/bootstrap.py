@@ -75,7 +75,7 @@ def resampled_means(rows: np.ndarray, seed: int) -> np.ndarray:
 def _draws(series: Series, method: str, seed: int) -> np.ndarray:
     """The observed value, followed by those of the resamples."""
     rows = series.rows[method]
-    resampled = series.apply(resampled_means(rows, seed)) if len(rows) >= MIN_ITEMS else []
+    resampled = series.apply(resampled_means(rows, seed)) if len(rows) >= MIN_ITEMS else np.empty(0)
     return np.concatenate([[series.value(method)], resampled])
 
 
