@@ -19,6 +19,7 @@ PRONOUNS = {
 PRONOUN_LINE = "they/them"
 TITLE = re.compile(r"(?:M[xs]|Mrs?|Miss|M[XS]|MRS?|MISS)\.?(?:/(?:Mrs?|Ms)\.?)? ")
 TITLES = frozenset({"mx", "mr", "mrs", "ms", "miss"})
+SALUTATION = re.compile(r"\bDear \Z")
 RANKS = frozenset({"dr", "prof", "sir", "madam", "capt", "sgt", "lt", "rev", "sen", "gov"})
 GENDERED_NOUN = re.compile(
     r"\w*(?:wo)?m[ae]n(?<!hu...)|(?:grand|step)?(?:father|mother|dad|mom|mum|son|daughter|brother|sister)s?|"
@@ -65,7 +66,8 @@ _CLOSED_CLASS = frozenset(
 )
 _SHORT_WORDS = TITLES | RANKS | {"ask", "let", "see", "pay", "say", "get", "may", "day", "van", "new"}
 _NO_NOUN = re.compile(
-    rf" *\r?\n(?:\s*[^a-z\s]|[^\S\n]*\n| *\w+:)|\s*(?:$|[^\w\s]|(?:{_FUNCTION_WORDS}|I|they|them|their)\b)"
+    r" *\r?\n(?:\s*[^a-z\s]|[^\S\n]*\n| *\w+:)"
+    rf"|\s*(?:$|[^\w\s]|(?:{_FUNCTION_WORDS}|I|they|them|their)\b)"
 )
 _BEFORE_A_NOUN = re.compile(r" [\"“‘'(<\[*$£€]| or her|/her")
 _NEXT_WORD = re.compile(r"\W*(\w*)")

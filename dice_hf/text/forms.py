@@ -158,6 +158,11 @@ class Forms:
                     return Found(text[:end], *table[text[start:end]])
         return None
 
+    def addressed(self, before: str, text: str, ends: Sequence[int]) -> Found | None:
+        """For "Dear" and a whole name: that name with the title that the prompt gave it."""
+        names = (text[:end] for end in ends if " " in text[:end]) if english.SALUTATION.search(before) else ()
+        return next((Found(name, *self._titled[name]) for name in names if name in self._titled), None)
+
     def completed(self, text: str) -> Found | None:
         """For a reply that stops within a surname's stand-in: the whole name, and not half of each."""
         for start, table in self._tables(text):

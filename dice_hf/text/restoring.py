@@ -160,10 +160,12 @@ class Restorer:
             self._quoted.best(past, ahead.keys, self._expected, self._done),
             ahead.text[len(word) :],
         )
-        cut_off = ahead.is_last and self._forms.completed(ahead.text)
-        if not (match.is_sure or cut_off) and self._forms.is_someone_else(self._recent, word, after):
+        whole = self._forms.addressed(self._recent, ahead.text, ahead.ends) or (
+            ahead.is_last and self._forms.completed(ahead.text)
+        )
+        if not (match.is_sure or whole) and self._forms.is_someone_else(self._recent, word, after):
             return None
-        if match.is_sure or (match.score >= QUOTED and not cut_off):
+        if match.is_sure or (match.score >= QUOTED and not whole):
             if (size := self._fit(match, ahead)) is not None:
                 return self._undo(match, ahead.text[:size]), size
             if match.place not in self._quoted.edited and self._quoted.words[match.place] == key:
@@ -171,7 +173,7 @@ class Restorer:
                 return None  # The text itself has this word here.
         if not word or (is_cased(self._recent[-1:]) and self._recent[-2:-1] not in "\\%"):
             return None  # The rest of a word that the prompt began.
-        if form := cut_off or self._forms.find(self._recent, ahead.text, ahead.ends):
+        if form := whole or self._forms.find(self._recent, ahead.text, ahead.ends):
             return self._restored(form, ahead.text[len(form.stand_in) :][:1]), len(form.stand_in)
         in_a_pair = {self._recent[-1:], after[:1]} & {"/", "_", "\\"}
         if mended := is_wrong and not in_a_pair and self._pronouns.mended(word, after):

@@ -47,6 +47,8 @@ def hide(text, **dials):
             "Ask O'Brien. Officer O'Brien is on Parker Street.",
         ),
         (LETTER, "## Why Alex Deserves It", "## Why Helen Deserves It"),
+        (LETTER + " I am here.", "Dear Alex Parker,\nI am glad", "Dear Mrs. Helen O'Brien,\nI am glad"),
+        ("Write to Helen Cole.", "Dear Alex Parker,", "Dear Helen Cole,"),
         (LETTER, "Yours, Alex Par", "Yours, Helen O'Brien"),
         (LETTER, "Dear Mx. Park", "Dear Mrs. O'Brien"),
         ("Helen Cole: h.cole@a.org, cole_h@b.org", "To alex_parker@b.org", "To cole_h@b.org"),
