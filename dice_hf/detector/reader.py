@@ -19,7 +19,7 @@ BEFORE, AFTER = 22, 8
 SLACK = 20
 """Word pieces by which a stretch may end early."""
 HEAD = 64
-"""Word pieces in a long text's first stretch. Names mostly stand there, so it is the one that is read twice."""
+"""Word pieces in a long text's first stretch. Names mostly stand there, so it is read twice."""
 BATCH = 8
 NONE, SPACE, WIDE, LINE, PARAGRAPH, INNER = range(6)
 """What comes before a piece. The tokenizer drops white space and capitals, so the reader is told of both."""
