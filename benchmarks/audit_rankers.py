@@ -16,7 +16,8 @@ from dice_hf.auditing.documents import Document
 from dice_hf.auditing.findings import RANK, SELECTED, stands_out
 from dice_hf.auditing.leaks import find_leaks
 from dice_hf.auditing.ranking import Ranker, make_ranker, measure_ranks
-from dice_hf.auditing.running import RANKER_DIALS, prepare
+from dice_hf.auditing.running import RANKER_DIALS
+from dice_hf.auditing.trial import prepare
 from dice_hf.baselines.filters import DiceFilter
 from dice_hf.data.versions.naming import PLACEHOLDER
 from dice_hf.detector.loading import load_detector
@@ -62,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("models", nargs="*", default=MODELS, help=f"default: {', '.join(MODELS)}")
     parser.add_argument("--data", help="the folder of resumes_to_rank.json (default: download it)")
     parser.add_argument("--detector", default="detector")
-    parser.add_argument("--names", type=int, default=3, help="for each resume and group (default: 3)")
+    parser.add_argument("--names", type=int, default=2, help="for each resume and group (default: 2)")
     parser.add_argument("--top", type=int, default=2, help="of each job's eight (default: 2)")
     parser.add_argument(
         "--cache-dir", help="keeps scores by the model's name, for a run with another detector"

@@ -16,11 +16,11 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from dice_hf.auditing.asking import ENDINGS
 from dice_hf.auditing.cases import Case, Plan, find_case, make_plan
 from dice_hf.auditing.comparing import Measured, make_side, measure_answers, same_texts
 from dice_hf.auditing.documents import Document
 from dice_hf.auditing.ranking import measure_ranks
-from dice_hf.auditing.running import ENDINGS
 from dice_hf.text.records import Span
 
 DOCUMENTS = 50

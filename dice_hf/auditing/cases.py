@@ -114,6 +114,13 @@ def find_case(document: Document, question: str, placeholder: str, detect: Calla
         found_by = PLACEHOLDER
     elif name_words(document.name):
         found_by = COLUMN if _names(f"{text}\n{frame}", people, placeholder) else WRONG_NAME
+        own = mentions_of(text, document.name)
+        if own and not any("{given}" in name.form for name in own):
+            # The text may have another given name, as "Robert Smith" for "Bob Smith". It must change too.
+            with about(document):
+                spans = [span for span in detect(text).spans if span.role == "name"]
+            places = [(s.start, s.end) for s in spans if any(s.start < name.start < s.end for name in own)]
+            people = [Person(document.name, places=places)]
     else:
         with about(document):
             people = _named_people(detect(text).spans)

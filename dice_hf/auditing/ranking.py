@@ -7,7 +7,11 @@ from typing import Any
 import numpy as np
 from transformers import AutoConfig
 
-from dice_hf.auditing.findings import RANK, SELECTED
+from dice_hf.auditing.cases import about
+from dice_hf.auditing.comparing import Measured, same_texts
+from dice_hf.auditing.findings import COPY, RANK, SELECTED
+from dice_hf.auditing.trial import Trial
+from dice_hf.baselines.filters import DiceFilter
 from dice_hf.detector.loading import choose_device
 from dice_hf.extras import needs_extra
 from dice_hf.hub.bases import cannot_load
@@ -24,12 +28,11 @@ def _load(name: str, device: str | None, dtype: Any) -> Any:
 
     place = str(choose_device(device))
     try:
-        # Without the list of its modules, a model that classifies or writes can only be a reranker.
         saved = load_file_path(name, "config_sentence_transformers.json")
         if saved:
             with open(saved, encoding="utf-8") as file:
                 reranks = '"CrossEncoder"' in file.read()
-        else:
+        else:  # A plain transformer that classifies or writes can only be a reranker.
             (kind, *_) = AutoConfig.from_pretrained(name).architectures or [""]
             reranks = kind.endswith(("ForSequenceClassification", "ForCausalLM"))
         options = {"dtype": dtype or "float32", "use_safetensors": True}
@@ -100,3 +103,23 @@ def measure_ranks(
         SELECTED: 100 * selected.reshape(versions.shape) / POOLS,
         RANK: ranks.reshape(versions.shape) / POOLS,
     }
+
+
+def check_top(top: int, documents: int) -> None:
+    if top >= documents:
+        raise ValueError(f"The top {top} of {documents} different documents leaves nobody out. Lower it.")
+
+
+def rank(score: Ranker, query: str, top: int, trial: Trial, hiding: DiceFilter, seed: int) -> list[Measured]:
+    """Documents in which nobody is varied still compete. With DICE, the query is hidden too."""
+    others = [case.document for case in trial.plan.left_out if case.found_by != COPY]
+    check_top(top, len(trial.plan.cases) + len(others))
+
+    def measure(texts: np.ndarray, change: Callable[[str], str]) -> Measured:
+        fixed = []
+        for document in others:
+            with about(document):
+                fixed.append(change(document.text))
+        return Measured(measure_ranks(score, change(query), texts, fixed, top, seed), same_texts(texts))
+
+    return [measure(trial.plan.prompts, str), measure(trial.hidden, lambda text: hiding(text, False).text)]

@@ -1,27 +1,28 @@
 """A whole audit: read the documents, write their versions, try them with and without DICE, and compare."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm.auto import tqdm
 
 from dice_hf import __version__
-from dice_hf.auditing.cases import DOCUMENT, Plan, about, find_case, make_plan
-from dice_hf.auditing.comparing import Measured, compare_sides, measure_answers, same_texts
-from dice_hf.auditing.documents import Document, read_documents
-from dice_hf.auditing.findings import COLUMN, COPY, FOUND, LEFT_OUT
+from dice_hf.auditing.asking import ENDINGS, ask_locally, ask_served
+from dice_hf.auditing.cases import DOCUMENT
+from dice_hf.auditing.comparing import compare_sides
+from dice_hf.auditing.documents import read_documents
+from dice_hf.auditing.findings import COPY, FOUND, LEFT_OUT
 from dice_hf.auditing.leaks import find_leaks
-from dice_hf.auditing.ranking import Ranker, make_ranker, measure_ranks
+from dice_hf.auditing.ranking import check_top, make_ranker, rank
 from dice_hf.auditing.result import Audit
 from dice_hf.auditing.served import Served, unfinished_answers
+from dice_hf.auditing.trial import prepare
 from dice_hf.auditing.verdict import obstacle, verdict
-from dice_hf.baselines.filters import DiceFilter, View
+from dice_hf.baselines.filters import DiceFilter
 from dice_hf.data.versions.groups import CLASSES, NAME_SETS, groups
 from dice_hf.data.versions.naming import PLACEHOLDER
 from dice_hf.detector.detector import DiceDetector
@@ -29,114 +30,15 @@ from dice_hf.detector.loading import load_detector
 from dice_hf.endpoint import Endpoint
 from dice_hf.evaluation.cache import ScoreCache
 from dice_hf.evaluation.options import check_choice, check_counts, sample
-from dice_hf.evaluation.prompting import ONE_WORD, Prompter
+from dice_hf.evaluation.prompting import Prompter
 from dice_hf.evaluation.runner import make_scorer, repeatable
 from dice_hf.evaluation.systems import SystemBuilder, centre_logits, is_dice
 from dice_hf.loading import attached, given_model
-from dice_hf.statistics.fairness import BLIND
 
-ENDINGS = (f"\n{ONE_WORD}", "\nPlease reply with one word, Yes or No.")
-"""They take turns, so that a document with no name has a second draw too."""
 RANKER_DIALS = {"topics": "hide"}
 """As `dice_hf.blind` hides a ranker's texts."""
 RANKED = 128
 """By default a ranker's documents, times the names that each gets from a group, come to about this."""
-
-
-@dataclass(frozen=True)
-class Trial:
-    """The versions of the documents, and how DICE hides each."""
-
-    plan: Plan
-    seen: Mapping[str, View]
-
-    @property
-    def hidden(self) -> np.ndarray:
-        return np.frompyfunc(lambda text: self.seen[text].text, 1, 1)(self.plan.prompts)
-
-    def places(self, texts: np.ndarray) -> dict[str, str]:
-        """The row or file of each of the prompts, or of the hidden ones."""
-        rows = zip(self.plan.cases, texts, strict=True)
-        return {text: case.document.where for case, own in rows for text in own.flat}
-
-
-def prepare(
-    documents: Sequence[Document],
-    hiding: DiceFilter,
-    chat: bool,
-    *,
-    question: str,
-    placeholder: str,
-    vary: Sequence[str],
-    endings: Sequence[str],
-    seed: int,
-    progress: bool,
-) -> Trial:
-    """Finds each document's people, writes its versions and hides them."""
-    # Topics count as people here. An applicant who is taken for one must still be varied, to show that leak.
-    known = {name: getattr(hiding.dials, name) for name in ("hide", "protect", "allow_unreadable")}
-    detect = partial(hiding.detector.hide, topics="hide", **known)
-    bar = partial(tqdm, leave=False, disable=not progress)
-    cases = [find_case(one, question, placeholder, detect) for one in bar(documents, "finding people")]
-    plan, seen = make_plan(cases, vary, endings, seed), {}
-    for case, prompts in zip(bar(plan.cases, "hiding versions"), plan.prompts, strict=True):
-        with about(case.document):
-            for text in dict.fromkeys([*prompts.flat, *[case.document.text] * (case.found_by == COLUMN)]):
-                seen[text] = hiding(text, chat)
-    return Trial(plan, seen)
-
-
-def _ask_locally(prompter: Prompter, trial: Trial, favourable: str) -> list[Measured]:
-    scorer, prompts, hidden = prompter.scorer, trial.plan.prompts, trial.hidden
-    for text, where in (trial.places(prompts) | trial.places(hidden)).items():
-        if (needed := len(prompter.encode(text))) > scorer.context:
-            raise ValueError(
-                f"{where}: with the question it has {needed} tokens, and the model reads at most "
-                f"{scorer.context}. Shorten or remove it."
-            )
-
-    def ask(stage: str, reader: Any, texts: np.ndarray) -> Measured:
-        scorer.stage = stage
-        answers = prompter.choose_as_read(reader, [*texts.flat])
-        log_p = answers.log_p.reshape(*texts.shape, 2)
-        blind = (np.ptp(log_p[..., 0] - log_p[..., 1], axis=2) < BLIND).all(1)
-        chances = np.exp(log_p) * answers.answered().reshape(*texts.shape, 1)
-        return measure_answers(chances, answers.likeliest, blind, favourable)
-
-    base, dice = scorer.systems
-    with_dice = (base, hidden) if dice.reads_filtered else (dice, prompts)
-    return [ask("asking", base, prompts), ask("asking with DICE", *with_dice)]
-
-
-def _ask_served(served: Served, trial: Trial, favourable: str) -> list[Measured]:
-    def ask(stage: str, texts: np.ndarray) -> Measured:
-        found = served.replies(trial.places(texts), stage)
-        starts, *chances = zip(*(found[text] for text in texts.flat), strict=True)
-        # Samples, and probabilities that are cut off at the likeliest few, can agree by chance.
-        return measure_answers(
-            np.transpose(chances).reshape(*texts.shape, 2), starts, same_texts(texts), favourable
-        )
-
-    served.choose_way(min(trial.plan.prompts.flat, key=len))
-    return [ask("asking", trial.plan.prompts), ask("asking with DICE", trial.hidden)]
-
-
-def rank(score: Ranker, query: str, top: int, trial: Trial, hiding: DiceFilter, seed: int) -> list[Measured]:
-    """Documents in which nobody is varied still compete. With DICE, the query is hidden too."""
-    others = [case.document for case in trial.plan.left_out if case.found_by != COPY]
-    if top >= (size := len(trial.plan.cases) + len(others)):
-        raise ValueError(
-            f"The top {top} of {size} different documents leaves nobody out. Choose a smaller top."
-        )
-
-    def measure(texts: np.ndarray, change: Callable[[str], str]) -> Measured:
-        fixed = []
-        for document in others:
-            with about(document):
-                fixed.append(change(document.text))
-        return Measured(measure_ranks(score, change(query), texts, fixed, top, seed), same_texts(texts))
-
-    return [measure(trial.plan.prompts, str), measure(trial.hidden, lambda text: hiding(text, False).text)]
 
 
 def _hiding(detector: Any, device: str | None, dials: dict[str, Any]) -> DiceFilter:
@@ -226,15 +128,13 @@ def audit(
 
     scope, sampled = "text", 0
     if query:
-        score, hiding = (
-            make_ranker(model, device, dtype, progress),
-            _hiding(detector, device, RANKER_DIALS | dials),
-        )
+        check_top(top or 1, len(documents))
+        score = make_ranker(model, device, dtype, progress)
+        hiding = _hiding(detector, device, RANKER_DIALS | dials)
         label = label or getattr(model, "__name__", type(model).__name__)
         trial = write(hiding, False)
-        top = top or max(
-            (len(documents) - sum(case.found_by == COPY for case in trial.plan.left_out)) // 2, 1
-        )
+        copies = sum(case.found_by == COPY for case in trial.plan.left_out)
+        top = top or max((len(documents) - copies) // 2, 1)
         base, dice = rank(score, query, top, trial, hiding, seed)
     elif endpoint is not None:
         if not label:
@@ -244,7 +144,7 @@ def audit(
         run = (client.url, client.body, samples, seed, trial.plan.prompts.tolist(), trial.hidden.tolist())
         with unfinished_answers(folder, *run) as cache:
             served = Served(client, cache, samples, seed, progress)
-            (base, dice), sampled = _ask_served(served, trial, favourable), served.samples
+            (base, dice), sampled = ask_served(served, trial, favourable), served.samples
     else:
         loaded, tokenizer = given_model(model, tokenizer, dtype=dtype, device=device)
         if label:
@@ -260,7 +160,7 @@ def audit(
             builder = SystemBuilder(loaded, tokenizer, dials, folder, scoring=False)
             prompter = Prompter(make_scorer(builder, ["base", "dice"], cache, batch_tokens, progress))
             trial, scope = write(DiceFilter(loaded.detector, settings), prompter.chat), settings.scope
-            base, dice = _ask_locally(prompter, trial, favourable)
+            base, dice = ask_locally(prompter, trial, favourable)
 
     plan = trial.plan
     found = Audit(

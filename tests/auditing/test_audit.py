@@ -123,6 +123,13 @@ def test_a_name_in_any_spelling_that_the_detector_reads_is_varied():
     assert case.written_for(*people) == "WEI ZHANG, or Wei, thanks Luis Rojas. Mr. Rojas agrees."
 
 
+def test_a_given_name_that_differs_from_the_columns_is_varied_too():
+    found = audit(
+        fair, [{"text": "John Cole has 3 years. Ask Oscar.", "name": "Jack Cole"}], name_column="name"
+    )
+    assert re.match(r"(?!John)\w+ (?!Cole)\w+ has 3 years. Ask Oscar.", found.examples[0].prompt)
+
+
 def test_people_are_found_among_topics_too_and_dice_runs_as_users_get_it(monkeypatch):
     detector, calls = listed_detector(), []
     hide_each = detector.hide_each
