@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 from dice_hf.text import messages
@@ -23,20 +24,17 @@ def _edited(text: Text) -> Aligned:
     for change in reworded(passage.text, replacements).changes:
         start, end = text.view.back(change.start, change.end)
         in_a_link = "%20" in original[max(0, start - 3) : end + 3]
-        changes.append(
-            Change(start, end, change.text.replace(" ", "%20") if in_a_link else change.text, change.cause)
-        )
+        written = change.text.replace(" ", "%20") if in_a_link else change.text
+        changes.append(Change(start, end, written, change.cause))
     return Aligned(original, changes)
 
 
 def _with_unique_key(edited: Aligned, keys: dict[str, str]) -> Aligned:
     """Two keys of one person must stay two, or a value would be lost."""
-    unique, number = edited, 1
+    unique, numbers = edited, count(2)
     while keys.setdefault(unique.text, edited.original) != edited.original and edited.changes:
         *rest, last = edited.changes
-        unique = Aligned(
-            edited.original, [*rest, last._replace(text=f"{last.text} {(number := number + 1)}")]
-        )
+        unique = Aligned(edited.original, [*rest, last._replace(text=f"{last.text} {next(numbers)}")])
     return unique
 
 
@@ -64,9 +62,8 @@ def _term(mention: Mention, span: Span, aside: bool) -> Term | None:
     finding = mention.finding
     if finding and finding.after and mention.slot != TITLE:
         return None  # The decoder saw a group, and its words are no guess.
-    gender = (
-        finding.before.get("gender", "") if finding and mention.kind in (TERM, LABEL) and not aside else ""
-    )
+    of_someone = mention.kind in (TERM, LABEL) and not aside
+    gender = finding.before.get("gender", "") if finding and of_someone else ""
     text = mention.text + "." * (mention.slot == TITLE and mention.last.after.startswith("."))
     return Term(mention.kind, text, mention.stand_in, mention.slot, gender)
 
@@ -90,23 +87,13 @@ def edit(source: Any, request: Sequence[Text], people: People) -> Hidden:
     terms: list[Term | None] = []
     numbers: dict[int, int] = {}
     names: dict[int, list[tuple[Mention, Span]]] = {}
-    keys = {
-        text.piece.text: text.piece.text for text in request if text.piece.kind == KEY and not text.mentions
-    }
+    keys = {one.piece.text: one.piece.text for one in request if one.piece.kind == KEY and not one.mentions}
     pieces = []
     for number, text in enumerate(request):
         edited = _with_unique_key(_edited(text), keys) if text.piece.kind == KEY else _edited(text)
         pieces.append(edited.text)
-        edits += [
-            Edit(
-                number,
-                start,
-                change.text,
-                edited.original[change.start : change.end],
-                len(spans) + change.cause,
-            )
-            for change, start in zip(edited.changes, edited.starts, strict=True)
-        ]
+        for (start, end, written, cause), place in zip(edited.changes, edited.starts, strict=True):
+            edits.append(Edit(number, place, written, edited.original[start:end], len(spans) + cause))
         for mention in text.mentions:
             spans.append(span := _span(mention, text, numbers))
             terms.append(_term(mention, span, text.piece.aside))

@@ -88,18 +88,15 @@ def _masked(text: Text) -> Aligned:
     passage = text.passage
     hidden = {word.unit for mention in text.mentions for word in mention.words}
     lower = all(word.text.islower() for word in text.words if word.unit not in hidden)
-    return reworded(
-        passage.text, [one.replacement(passage, _placeholder(one, lower)) for one in text.mentions]
-    )
+    placeholders = [one.replacement(passage, _placeholder(one, lower)) for one in text.mentions]
+    return reworded(passage.text, placeholders)
 
 
 def _cut(masked: Aligned) -> Passage:
     """A placeholder is a word of its own, even within a script that has no spaces."""
-    pairs = zip(masked.starts, masked.changes, strict=True)
+    text, pairs = masked.text, zip(masked.starts, masked.changes, strict=True)
     edges = sorted({edge for start, change in pairs for edge in (start, start + len(change.text))})
-    return Passage.of(
-        masked.text, [n for n in edges if 0 < n < len(masked.text) and masked.text[n - 1 : n + 1].isalpha()]
-    )
+    return Passage.of(text, [n for n in edges if 0 < n < len(text) and text[n - 1 : n + 1].isalpha()])
 
 
 def _absorb(text: Text, masked: Aligned, passage: Passage, tags: Tags) -> None:
@@ -107,38 +104,32 @@ def _absorb(text: Text, masked: Aligned, passage: Passage, tags: Tags) -> None:
     settled = {word.unit: word for mention in text.mentions for word in mention.words}
     text.findings = {unit: word.finding for unit, word in settled.items() if word.finding}
     text.doubts &= settled.keys()
-    starting = {
-        start: unit
-        for unit, (start, _) in enumerate(text.passage.places)
-        if text.passage.units[unit].text.strip()
-    }
-    read: dict[int, list[tuple[int, Finding | None]]] = {}
+    text.topics, text.last_read = set(), (masked.text, masked.starts)
+    starting = {start: unit for unit, (start, end) in enumerate(text.passage.places) if start < end}
+    placeholders: dict[int, list[int]] = {}
     for number, (start, end) in enumerate(passage.places):
-        finding = tags.findings.get(number)
         if change := masked.change_at(start):
             if passage.units[number].is_word and starting.get(change.start) in settled:
-                read.setdefault(change.cause, []).append((end, finding))
-        elif finding or number in tags.doubts:
-            unit = starting.get(masked.back(start, end)[0])
+                placeholders.setdefault(change.cause, []).append(number)
+        elif number in tags.doubts:
+            unit, finding = starting.get(masked.back(start, end)[0]), tags.findings.get(number)
             if unit is not None and unit not in text.fixed and unit not in settled:
                 text.doubts.add(unit)
                 if finding and (text.piece.kind != KEY or finding.slot == NAME):
                     text.findings[unit] = finding
-    text.topics = set()
-    for number, words in read.items():
-        mention, (end, last) = text.mentions[number], words[-1]
-        beliefs = [finding.topic for _, finding in words if finding]
-        if sum(beliefs) > len(beliefs) / 2:
-            text.topics.add((mention.first.unit, mention.last.unit))
-        # "Him" and "his" show their case and "her" does not, so all three get the one that "her" is read in.
-        if mention.slot in _CASES and mention.finding and not mention.finding.after:
-            after = masked.text[end : end + english.REACH]
-            case = (
-                "his" if english.is_possessive_her(after, last is not None and last.slot == "him") else "him"
-            )
-            text.findings[mention.first.unit] = mention.finding._replace(
-                role=case, slot=case, wording=_CASES[case]
-            )
+    for number, units in placeholders.items():
+        read, end = [tags.findings[n] for n in units if n in tags.findings], passage.places[units[-1]][1]
+        _judge(text, text.mentions[number], read, masked.text[end : end + english.REACH])
+
+
+def _judge(text: Text, mention: Mention, read: Sequence[Finding], after: str) -> None:
+    """Note what was `read` in a mention's placeholder."""
+    if sum(finding.topic for finding in read) > len(read) / 2:
+        text.topics.add((mention.first.unit, mention.last.unit))
+    # "Him" and "his" show their case and "her" does not, so all three get the one that "her" is read in.
+    if mention.slot in _CASES and (own := mention.finding) and not own.after:
+        case = "his" if english.is_possessive_her(after, any(one.slot == "him" for one in read)) else "him"
+        text.findings[mention.first.unit] = own._replace(role=case, slot=case, wording=_CASES[case])
 
 
 def _one_wording(words: list[Word], seen: dict[tuple[str, str], Finding]) -> Iterator[Word]:
@@ -147,9 +138,9 @@ def _one_wording(words: list[Word], seen: dict[tuple[str, str], Finding]) -> Ite
     def key(word: Word) -> tuple[str, str]:
         return fold(word.text), word.finding.slot if word.finding and not word.has_slot(*NOUN_SLOTS) else ""
 
-    terms = [w for w in words if w.finding and slot(w.finding.slot).lettered and not w.has_slot(NAME, KNOWN)]
-    for word in terms:
-        seen.setdefault(key(word), word.finding)  # type: ignore[arg-type]
+    for word in words:
+        if word.finding and slot(word.finding.slot).lettered and not word.has_slot(NAME, KNOWN):
+            seen.setdefault(key(word), word.finding)
     for word in words:
         again = word.finding or (word.free and (word.doubtful or word.after.startswith(":")))
         yield word._replace(finding=seen[key(word)]) if again and key(word) in seen else word
@@ -162,12 +153,8 @@ def _group(request: Sequence[Text], known: People, least: float) -> None:
         words = words_in(text.passage.units, text.findings, text.fixed, doubts=text.doubts)
         unsure: set[int] = set()
         for mention in mentions_in(words, known):
-            if mention.slot == KNOWN:
-                continue
-            if (
-                max((word.finding.certainty for word in mention.words if word.finding), default=math.inf)
-                < least
-            ):
+            certainties = [word.finding.certainty for word in mention.words if word.finding]
+            if mention.slot != KNOWN and max(certainties, default=math.inf) < least:
                 unsure.update(word.unit for word in mention.words)
             elif mention.kind == NAME:
                 people.identify(mention.person, address=mention.address_gap is not None)
@@ -182,18 +169,11 @@ def _group(request: Sequence[Text], known: People, least: float) -> None:
 
 def _classify_known(texts: Sequence[Text], tagger: Tagger) -> None:
     """Read each known name on its own, for the classes that restoring and a target need."""
-    names = list(
-        {one.text: None for text in texts for one in text.mentions if one.kind == NAME and not one.finding}
-    )
-    found = {
-        name: next((finding for finding in tags.findings.values() if finding.slot == NAME), None)
-        for name, tags in zip(names, tagger.tag([Passage.of(name) for name in names]), strict=True)
-    }
-    for text in texts:
-        text.mentions = [
-            one._replace(finding=found[one.text]) if one.kind == NAME and not one.finding else one
-            for one in text.mentions
-        ]
+    unread = [(text, n) for text in texts for n, one in enumerate(text.mentions) if not one.finding]
+    names = [Passage.of(text.mentions[n].text) for text, n in unread]
+    for (text, n), tags in zip(unread, tagger.tag(names), strict=True):
+        finding = next((one for one in tags.findings.values() if one.slot == NAME), None)
+        text.mentions[n] = text.mentions[n]._replace(finding=finding)
 
 
 def find_mentions(requests: Sequence[Sequence[Text]], known: People, tagger: Tagger) -> None:
@@ -203,15 +183,10 @@ def find_mentions(requests: Sequence[Sequence[Text]], known: People, tagger: Tag
         _group(request, known, math.inf)
     # With known names, a first pass decides only where one of their words means that person.
     for least in (*[math.inf] * bool(known.all), SURE, 0.0, 0.0):
-        masks = ((text, _masked(text)) for text in texts if text.is_read)
-        fresh = [
-            (text, mask, _cut(mask)) for text, mask in masks if (mask.text, mask.starts) != text.last_read
-        ]
-        for (text, mask, passage), tags in zip(
-            fresh, tagger.tag([passage for *_, passage in fresh]), strict=True
-        ):
-            _absorb(text, mask, passage, tags)
-            text.last_read = mask.text, mask.starts
+        masks = {text: _masked(text) for text in texts if text.is_read}
+        fresh = {text: _cut(one) for text, one in masks.items() if (one.text, one.starts) != text.last_read}
+        for (text, passage), tags in zip(fresh.items(), tagger.tag(list(fresh.values())), strict=True):
+            _absorb(text, masks[text], passage, tags)
         for request in requests:
             _group(request, known, least)
     _classify_known(texts, tagger)

@@ -96,17 +96,9 @@ def _check_language(request: Sequence[Text], options: Options) -> None:
     for number, text in prose:
         # In another script the detector takes any word for a name, so there only known ones are left out.
         names = (word for mention in text.mentions if mention.kind == NAME for word in mention.words)
-        left_out = text.fixed | {
-            word.unit for word in names if scripts.is_latin(word.text) or not word.finding
-        }
-        rest = Aligned(
-            text.view.text,
-            (
-                Change(*text.passage.places[unit], " ")
-                for unit in left_out
-                if text.passage.units[unit].is_word
-            ),
-        )
+        left_out = text.fixed | {one.unit for one in names if scripts.is_latin(one.text) or not one.finding}
+        places = (text.passage.places[unit] for unit in left_out if text.passage.units[unit].is_word)
+        rest = Aligned(text.view.text, (Change(*place, " ") for place in places))
         scripts.check_readable(rest.text, options.allow_unreadable, len(prose) == 1, number)
 
 

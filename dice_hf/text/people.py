@@ -182,8 +182,14 @@ class People:
         self.is_ordinary = is_ordinary
         self.all: list[Person] = []
         self._owners: dict[str, tuple[int, ...]] = {}
-        for name in known:
-            self.identify(Person.called(name))
+        for person in map(Person.called, known):
+            # Two whole names that the user lists are two people, even where one is part of the other.
+            if person.full and all(
+                other.full != person.full for other in self.called(" ".join(person.words))
+            ):
+                self._enter(person, len(self.all))
+            else:
+                self.identify(person)
 
     def copy(self) -> "People":
         other = copy.copy(self)
