@@ -1,15 +1,17 @@
-"""The text of PDF, Word and HTML files, each through its library. Pictures and links' targets are left out."""
+"""The text of PDF, Word and HTML files, each through its library. Pictures and link targets are left out."""
 
 import io
 import re
 import threading
 import zipfile
-from collections.abc import Iterator
-from contextlib import closing
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from itertools import accumulate
 from typing import Any
 
 MAX_BYTES = 32 * 2**20
-"""Of a document, and of a Word file once unzipped."""
+"""Of a document, also once unzipped."""
 MAX_PAGES = 500
 
 _PDFIUM = threading.Lock()  # PDFium must not run in two threads at once, even on different files.
@@ -18,11 +20,26 @@ _FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallba
 _WORD_MARKS = re.compile(
     r'<a href="[^"]*">|</a>|----Image alt text---->[^<]*<|----[^\s-]\S*?----|<span style=font[^<]*</span>'
 )
+_SYMBOL_BULLET = re.compile(r"^[\ue000-\uf8ff](?= )", re.MULTILINE)  # Of private use, so no font shows it.
 _INLINE_TAGS = ["a", "b", "strong", "i", "em", "code", "img", "video"]
 
 
 class Refused(ValueError):
     """Why a file is not read, in words that follow its name."""
+
+
+def _check_unzipped(sizes: Iterable[int]) -> None:
+    if any(total > MAX_BYTES for total in accumulate(sizes)):
+        raise Refused(f"unzips to more than the limit of {MAX_BYTES // 2**20} MB")
+
+
+def _stream_sizes(pdf: bytes) -> Iterator[int]:
+    """The unzipped size of each stream but pictures, which are never opened. PDFium has no limit to set."""
+    for chunk in pdf.split(b"endstream"):
+        head, _, stream = chunk.partition(b"stream")
+        if not re.search(rb"/Subtype\s*/Image", head):
+            with suppress(zlib.error):
+                yield len(zlib.decompressobj().decompress(stream.lstrip(), MAX_BYTES + 1))
 
 
 def _page_text(pdf: Any, index: int) -> str:
@@ -39,12 +56,14 @@ def _page_text(pdf: Any, index: int) -> str:
             raise Refused(f"has a font on page {index + 1} that does not map to letters; run OCR on it")
         if not text.strip() and any(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])):
             raise Refused(f"is a scan: page {index + 1} has a picture and no text; run OCR on it")
-    return text.replace("\ufffe", "-\n")  # PDFium's mark for a hyphen that ends a line.
+    # U+FFFE is PDFium's mark for a hyphen that ends a line.
+    return _SYMBOL_BULLET.sub("•", text.replace("\ufffe", "-\n"))
 
 
 def pdf_text(data: bytes) -> str:
     import pypdfium2
 
+    _check_unzipped(_stream_sizes(data))
     with _PDFIUM:
         try:
             pdf = pypdfium2.PdfDocument(data)
@@ -73,19 +92,19 @@ def docx_text(data: bytes) -> str:
     from docx2python.iterators import iter_paragraphs
 
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-            raise Refused(f"unzips to more than the limit of {MAX_BYTES // 2**20} MB")
+        _check_unzipped(member.file_size for member in archive.infolist())
     with docx2python(io.BytesIO(data), duplicate_merged_cells=False) as word:
         # Word stores each text box twice, the second time for its older versions.
         for part in word.docx_reader.content_files():
             for copy in list(part.root_element.iter(_FALLBACK)):
                 copy.clear()
         notes = filter(None, iter_paragraphs(word.footnotes + word.endnotes))
-        return _WORD_MARKS.sub("", "\n".join([*_lines(word.header + word.body + word.footer), *notes]))
+        text = "\n".join([*_lines(word.header + word.body + word.footer), *notes])
+    return _WORD_MARKS.sub("", text).replace("--\t", "- ")
 
 
-def html_text(data: bytes | str) -> str:
-    """As Markdown, which keeps headings, lists and tables."""
+def html_text(data: Any) -> str:
+    """Of bytes or a string, as Markdown, which keeps headings, lists and tables."""
     from bs4 import UnicodeDammit
     from markdownify import markdownify
 

@@ -25,9 +25,12 @@ _KINDS = {
 DOCUMENT_SUFFIXES = tuple(_KINDS)
 
 _HEADERS = ("From", "Reply-To", "To", "Cc", "Date", "Subject")
-_MAIL_ONLY_HEADERS = ("MIME-Version", "Content-Transfer-Encoding", "Message-ID", "Received")
+_ENCODING = "Content-Transfer-Encoding"
+_MAIL_ONLY_HEADERS = ("MIME-Version", _ENCODING, "Message-ID")
 _BODIES = ("text/plain", "text/html", "multipart/")
-_STILL_ENCODED = re.compile(r"^[> ]*Content-Transfer-Encoding: *(base64|quoted-printable) *$", re.I | re.M)
+_STILL_ENCODED = re.compile(
+    rf"^[> ]*({_ENCODING}: *(base64|quoted-printable) *$|(From|To|Subject): *=\?[\w-]+\?[BQ]\?)", re.I | re.M
+)
 _EMBEDDED_FILE = re.compile(r"data:[\w/+.-]+;base64,[\w+/=]+")
 
 
@@ -60,7 +63,7 @@ def list_files(path: Path) -> list[Path]:
 def document_text(data: bytes, name: str) -> str:
     """What `read_document` gives for a file with this content and name."""
     text = _EMBEDDED_FILE.sub("", _text(data, name, Path(name).suffix))
-    text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
+    text = text.replace("\r\n", "\n").replace("\r", "\n").rstrip()
     if not text:
         raise ValueError(f"{name} holds no text; if it is a scan, run OCR on it")
     if _STILL_ENCODED.search(text):
@@ -86,20 +89,19 @@ def _kind(data: bytes, suffix: str) -> str:
 
 
 def _text(data: bytes, name: str, suffix: str) -> str:
+    readers = {"PDF": pdf_text, "Word": docx_text, "HTML": html_text, "e-mail": _mail_text}
     try:
         kind = _kind(data, suffix.lower())
         if kind != "text":
             with needs_extra("documents"):
-                return {"PDF": pdf_text, "Word": docx_text, "HTML": html_text, "e-mail": _mail_text}[kind](
-                    data
-                )
+                return readers[kind](data).strip()
     except Refused as cause:
         raise Refused(f"{name} {cause}") from None
     except ImportError:
         raise
     except Exception as error:  # Parsers raise errors of every type on a damaged file.
         raise Refused(f"{name} is damaged, or is no {kind} file ({error})") from error
-    return decode(data, Path(name))
+    return decode(data, name)
 
 
 def _mail_text(data: bytes) -> str:
@@ -135,6 +137,11 @@ def _parts(part: Any) -> Iterator[str]:
 
 def _leaf(part: Any) -> str:
     kind, name = part.get_content_type(), part.get_filename() or ""
+    # The library passes a part on undecoded unless this header is exactly one that it knows.
+    if header := part[_ENCODING]:
+        if header.cte not in ("7bit", "8bit", "binary", "base64", "quoted-printable"):
+            raise Refused(f"has a part in an unknown encoding, {header.cte}")
+        part.replace_header(_ENCODING, header.cte)
     if kind in ("text/plain", "text/html") and part.get_content_charset() and not name:
         text = part.get_content(errors="strict")
         return html_text(text) if kind == "text/html" else text

@@ -1,4 +1,5 @@
 import base64
+import zlib
 
 import pytest
 
@@ -29,6 +30,7 @@ REFUSED = {
     "cut.pdf": (pdf(TEXT)[:60], "is damaged"),
     "text.pdf": (TEXT.encode(), "is no PDF file"),
     "long.pdf": (joined(*[pdf("a")] * (MAX_PAGES + 1)), "501 pages"),
+    "bomb.pdf": (pdf(TEXT).replace(b"BT", zlib.compress(bytes(MAX_BYTES + 1))), "unzips to more"),
     "locked.docx": (b"\xd0\xcf\x11\xe0" + bytes(99), "is encrypted"),
     "cut.docx": (word(TEXT)[:9000], "is damaged"),
     "bomb.docx": (zipped("word/document.xml", bytes(MAX_BYTES + 1)), "unzips to more"),
@@ -41,6 +43,8 @@ REFUSED = {
     "scan.eml": (bytes(mail(TEXT, pdf=picture("PDF"))), "okafor.pdf, that is a scan"),
     "archive.eml": (bytes(mail(TEXT, zip=zipped("a", "b"))), "okafor.zip, that is in a format"),
     "cut.eml": (bytes(mail(TEXT, txt=b"a" * 999))[:-200], "cut short"),
+    "odd.eml": (bytes(mail(TEXT)).replace(b"base64", b"base-64"), "unknown encoding"),
+    "header.txt": (b"From: =?utf-8?b?Wm/Dqw==?=\n\nHello", "still encoded"),
     "pasted.txt": (b"See below.\n\n" + bytes(mail(TEXT)), "still encoded"),
 }
 
@@ -75,6 +79,16 @@ def test_an_email_is_decoded_with_its_attachments(name):
     message.add_attachment(mail("Forwarded"))
     expected = f"{HEAD}Dear Mr. Walsh, In a PDF In Word Zoë {HEAD}Forwarded"
     assert document_text(bytes(message), name).split() == expected.split()
+
+
+def test_spaces_at_the_ends_of_lines_leave_nothing_undecoded():
+    data = bytes(mail(TEXT)).replace(b"base64", b"BASE64 ")
+    assert document_text(data, "a.eml") == HEAD + TEXT
+
+
+def test_a_form_is_not_taken_for_an_email():
+    form = "Received: 3 March\nName: Zoë Okafor\n\nShe leads a crew."
+    assert document_text(form.encode(), "form.txt") == form
 
 
 def test_a_body_is_read_once_and_without_its_pictures():
