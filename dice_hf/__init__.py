@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from dice_hf.model.modeling import DiceVAEForCausalLM
     from dice_hf.model.processor import DiceLogitsProcessor
     from dice_hf.model.words.cache import DiceCache
+    from dice_hf.search import blind
+    from dice_hf.text.hidden import Hidden
     from dice_hf.training.attribute.adding import add_attribute
     from dice_hf.training.pipeline import train
     from dice_hf.training.reader.pipeline import train_detector
@@ -28,9 +30,11 @@ __all__ = [
     "DiceLogitsProcessor",
     "DiceVAEForCausalLM",
     "Energy",
+    "Hidden",
     "Is",
     "add_attribute",
     "audit",
+    "blind",
     "bundled",
     "metric_path",
     "read_document",
@@ -47,9 +51,11 @@ _HOMES = {
     "DiceLogitsProcessor": "model.processor",
     "DiceVAEForCausalLM": "model.modeling",
     "Energy": "latent.energy",
+    "Hidden": "text.hidden",
     "Is": "latent.energy",
     "add_attribute": "training.attribute.adding",
     "audit": "auditing.running",
+    "blind": "search",
     "read_document": "documents.reading",
     "train": "training.pipeline",
     "train_detector": "training.reader.pipeline",
