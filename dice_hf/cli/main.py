@@ -14,6 +14,7 @@ COMMANDS = [
     "generate",
     "attach",
     "hide",
+    "restore",
     "serve",
     "rewrite",
     "explain",
