@@ -15,7 +15,7 @@ def run(args: argparse.Namespace) -> None:
     if args.port is not None and not 1 <= args.port <= 65535:
         raise ValueError(f"--port must be from 1 to 65535, not {args.port}.")
 
-    from dice_hf.demo import serve
+    from dice_hf.demo.page import serve
 
     page = serve(options.load(args), args.port)
     print(f"Open {page.local_url} in a browser. Ctrl+C stops the server.", flush=True)
