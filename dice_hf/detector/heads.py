@@ -98,7 +98,7 @@ class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
     def with_sentences(self, other: Self) -> Self:
         """A copy that also has the other head's classifier for sentences: the inverse of `part`."""
         head = copy.deepcopy(self)
-        head.scopes.update(other.scopes)
+        head.scopes["sentence"] = other.scopes["sentence"]
         head.config.latent_sizes |= other.config.latent_sizes
         head.config.sentence_space = other.config.sentence_space
         return head

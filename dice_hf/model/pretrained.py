@@ -68,11 +68,12 @@ class DicePreTrainedModel(Shareable, PreTrainedModel):
         super().__init__(config)
         self.post_init()  # Before the parts exist: it would re-initialise loaded weights and LoRA.
         self.decoder = auto_class(config.decoder).from_config(config.decoder) if decoder is None else decoder
-        self.detector = detector or DiceDetector(
-            copy.deepcopy(config.detector), encoder=encoder, encoder_tokenizer=encoder_tokenizer
-        )
+        if detector is None:
+            own: Any = copy.deepcopy(config.detector)
+            detector = DiceDetector(own, encoder=encoder, encoder_tokenizer=encoder_tokenizer)
+        self.detector = detector
         self.tokenizer = tokenizer
-        self.segmenter = None if tokenizer is None else Segmenter(tokenizer)
+        self._segmenter = None if tokenizer is None else Segmenter(tokenizer)
         self._probe = DecoderProbe(tokenizer)
         self.codebook: Codebook | None = None
         self.references: References | None = None
@@ -99,17 +100,13 @@ class DicePreTrainedModel(Shareable, PreTrainedModel):
 
     def get_scope(self, name: str | None) -> Any:
         """The object that runs this scope, made when first used. `None` gives the base model's."""
-        if name not in self._scopes:
+        if (scope := self._scopes.get(name)) is None:
             with _MAKING_A_SCOPE:
                 scope = self._scopes.get(name) or self._new_scope(name)
                 self._scopes[name] = scope
-        return self._scopes[name]
+        return scope
 
     def _new_scope(self, name: str | None) -> Scope:
-        if self.segmenter is None or self.detector.encoder.tokenizer is None:
-            raise ValueError(
-                "This model cannot read text: pass tokenizer= and encoder_tokenizer= to build it."
-            )
         parts = self.decoder, self.detector, self.tokenizer, self.segmenter
         if name is None:
             return Scope(*parts)
@@ -164,6 +161,12 @@ class DicePreTrainedModel(Shareable, PreTrainedModel):
     def default_attributes(self) -> list[str]:
         """Those that are hidden unless a call names others."""
         return self.detector.default_attributes
+
+    @property
+    def segmenter(self) -> Segmenter:
+        if self._segmenter is None or self.encoder.tokenizer is None:
+            raise ValueError("This model cannot read text: build it with tokenizer= and encoder_tokenizer=.")
+        return self._segmenter
 
     @property
     def encoder(self) -> SpanEncoder:

@@ -170,8 +170,9 @@ def _summary(model: DiceVAEForCausalLM, run: Run, work: Workspace) -> dict[str, 
 def _name_spaces(model: DiceVAEForCausalLM) -> None:
     """Have each new head record the latent space that it was trained on."""
     for space, field in ((model.latent, "latent_space"), (model.sentence_latent, "sentence_space")):
-        for head in space.heads.values() if space else ():
-            setattr(head.config, field, getattr(head.config, field) or space.digest())
+        if space:
+            for config in (space.head(name).config for name in space.heads):
+                setattr(config, field, getattr(config, field) or space.digest())
 
 
 def train(
