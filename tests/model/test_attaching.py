@@ -188,7 +188,7 @@ def test_the_commands_show_the_hidden_text_and_attach_by_themselves(
     base, detector, bundled, capsys, monkeypatch
 ):
     hidden = DiceDetector.from_pretrained(detector).hide(TEXT[0])
-    monkeypatch.setattr("sys.stdin", io.StringIO(f"{TEXT[0]}\n"))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(TEXT[0].encode())))
     assert main(["hide", "-", "--json"]) == 0
     row = json.loads(capsys.readouterr().out)
     assert (row["text"], [span["text"] for span in row["spans"]]) == (
