@@ -97,7 +97,9 @@ def test_a_loop_by_hand_with_the_processor_and_past_key_values(dice):
         assert not torch.equal(rows[-1], output.logits[:, -1])
         cache, step = output.cache, rows[-1].argmax(-1, keepdim=True)
         ids = torch.cat([ids, step], 1)
-    torch.testing.assert_close(torch.cat(rows), scores(dice, max_new_tokens=8, eos_token_id=None), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(
+        torch.cat(rows), scores(dice, max_new_tokens=8, eos_token_id=None), atol=1e-4, rtol=1e-4
+    )
 
 
 def test_protect(dice):
