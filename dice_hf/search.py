@@ -26,7 +26,7 @@ def blind(model: Model, detector: DiceDetector | None = None, **dials: Any) -> M
     if detector is None:
         detector = load_detector("detector", str(model.device))
     dials.setdefault("topics", "hide")
-    hide = partial(detector.hide, **dials)
+    hide: Callable[..., Any] = partial(detector.hide, **dials)
     hide([])  # A wrong option is reported now, and not at the first search.
     blinded: Any = copy.deepcopy(model)
     # Every method that takes text goes through `preprocess`. Set on the instance, this suits any subclass.
