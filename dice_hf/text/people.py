@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
-from dice_hf.text.units import LETTERS, fold
+from dice_hf.text.units import LETTERS, fold, is_cased
 
 SUFFIX = re.compile(r"(?i),? (jr|sr|ii|iii|iv)\.?$")
 NAMESAKES = 32
@@ -17,7 +17,8 @@ _FAMILY = re.compile(r"(?<= )(?:[a-z]+ |St\.? )*[^\W\d_a-z]\S*$|(?<![^ ])[^ ]+$"
 @lru_cache(4096)
 def keys(text: str) -> frozenset[str]:
     """The words by which a name is known again: all but its initials and its suffix."""
-    return frozenset(word for word in LETTERS.findall(fold(SUFFIX.sub("", text))) if len(word) > 1)
+    words = LETTERS.findall(fold(SUFFIX.sub("", text)))
+    return frozenset(word for word in words if len(word) > 1 or not is_cased(word))
 
 
 def squashed(name: str) -> str:

@@ -95,6 +95,7 @@ def test_known_names_are_hidden_in_every_form_and_their_words_elsewhere_are_not(
     [
         (["Wei Li", "Li Wei"], "Wei Li and Li Wei", "Alex Parker and Jamie Bennett"),
         (["Ana Ruiz", "Ana Ruiz Paz"], "Ana Ruiz and Ana Ruiz Paz", "Alex Parker and Jamie Bennett"),
+        (["伟 王"], "Ask 伟 王 now", "Ask Alex Parker now"),
         (["王小明"], "Please write 致王小明的 on it", "Please write 致Alex的 on it"),
         (["प्रिया शर्मा"], "Ask प्रिया शर्मा now", "Ask Alex Parker now"),
         (["Chidi Okafor"], "Okafor the cook wrote to okafor.", "Parker the cook wrote to parker."),
