@@ -14,7 +14,7 @@ from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.reader import Reader, Row
 from dice_hf.detector.roles import Entry, Router
 from dice_hf.detector.space import LatentSpace
-from dice_hf.latent.energy import on_host
+from dice_hf.latent.energy import Beliefs, on_host
 from dice_hf.text.compounds import close_up
 from dice_hf.text.finding import Tags
 from dice_hf.text.slots import slot
@@ -23,7 +23,8 @@ from dice_hf.text.units import Finding, Passage, Unit, Window, window
 
 SURELY_NEUTRAL = 0.98
 """A word that every head finds at least this neutral is in no doubt. Most words are."""
-CHUNK = 2048
+CHUNK, PASSES = 2048, 16
+"""How many windows, and how many of the reader's passes, are decided together."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,9 +106,8 @@ class Mover:
         """Decisions are made in fp32, whatever the caller's autocast."""
         return torch.autocast(self.encoder.device.type, enabled=False)
 
-    def _neutrality(self, z: Tensor) -> Tensor:
-        beliefs = self.latent.beliefs(z, self._attributes)
-        return torch.stack([log_p[:, 0] for _, log_p in beliefs.values()]).amin(0).exp()
+    def _neutrality(self, beliefs: Beliefs) -> list[float]:
+        return torch.stack([beliefs[name][1][:, 0] for name in self._attributes]).amin(0).exp().tolist()
 
     @torch.no_grad()
     def _screen(self, words: Iterable[str]) -> None:
@@ -119,8 +119,11 @@ class Mover:
                 simple.append(word)
         if simple:
             with self._precision():
-                neutral = self._neutrality(self.latent.posterior(encoder.glance(simple)).mean)
-            self._suspect.update(zip(simple, (neutral < SURELY_NEUTRAL).tolist(), strict=True))
+                z = self.latent.posterior(encoder.glance(simple)).mean
+                neutral = self._neutrality(self.latent.beliefs(z, self._attributes))
+            self._suspect |= {
+                word: belief < SURELY_NEUTRAL for word, belief in zip(simple, neutral, strict=True)
+            }
 
     @torch.no_grad()
     def _read_windows(self, windows: Sequence[Window]) -> list[Verdict]:
@@ -156,20 +159,19 @@ class Mover:
     def _read_rows(self, reader: Reader, rows: list[Row]) -> None:
         rows.sort(key=lambda row: -reader.size(row.units))  # For less padding.
         verdicts: list[Verdict] = []
-        latents: list[Tensor] = []
         with self._precision():
-            for features in reader.passes(rows):
-                latents.append(self.latent.posterior(features).mean)
-                # A step of the flow costs the same for few latents as for many.
-                if sum(map(len, latents)) > 8 * CHUNK:
-                    verdicts, latents = verdicts + self._decide(torch.cat(latents)), []
-            rest = iter(verdicts + self._decide(torch.cat(latents)) if latents else verdicts)
+            latents = (self.latent.posterior(features).mean for features in reader.passes(rows))
+            # A step of the flow costs about the same for few latents as for many.
+            while several := list(islice(latents, PASSES)):
+                verdicts += self._decide(torch.cat(several), self._topic_head)
+        rest = iter(verdicts)
         self._rows |= {row: list(islice(rest, len(row.wanted))) for row in rows}
 
-    def _decide(self, z: Tensor) -> list[Verdict]:
-        space, neutral = self.latent, self._neutrality(z).tolist()
+    def _decide(self, z: Tensor, topic_head: nn.Module | None = None) -> list[Verdict]:
+        space = self.latent
+        neutral = self._neutrality(beliefs := on_host(space.beliefs(z)))
         verdicts = [_DOUBTFUL if belief < SURELY_NEUTRAL else _NEUTRAL for belief in neutral]
-        moved = space.descend(z, self.dials.target, self.dials.flow)
+        moved = space.descend(z, self.dials.target, self.dials.flow, beliefs)
         by_router: dict[Router, list[int]] = {}
         for row, (classes, _) in moved.items():
             # Heads keep their order, so a head added later never takes a word from an earlier one.
@@ -177,13 +179,8 @@ class Mover:
             by_router.setdefault(space.head(owner).router or self.router, []).append(row)
         for router, rows in by_router.items():
             end = torch.stack([moved[row].path[-1] for row in rows])
-            topics = (
-                self._topic_head(z[rows]).softmax(-1)[:, 1].tolist()
-                if self._topic_head
-                else [0.0] * len(rows)
-            )
-            for row, entry, topic in zip(
-                rows, router.choose(end, on_host(space.beliefs(end))), topics, strict=True
-            ):
+            entries = router.choose(end, on_host(space.beliefs(end)))
+            topics = topic_head(z[rows]).softmax(-1)[:, 1].tolist() if topic_head else [0.0] * len(rows)
+            for row, entry, topic in zip(rows, entries, topics, strict=True):
                 verdicts[row] = Verdict(Move(entry, *moved[row], 1 - neutral[row], topic), True)
         return verdicts

@@ -78,9 +78,14 @@ class LatentSpace(Float32Module):
         attributes = target.attributes
         return flow(lambda point: target(self.beliefs(point, attributes)), z, options)
 
-    def descend(self, z: Tensor, target: Energy, options: FlowOptions) -> dict[int, Descent]:
-        """By row, the latents that move: those that show one of the target's groups, over the threshold."""
-        beliefs, attributes = on_host(self.beliefs(z)), set(target.attributes)
+    def descend(
+        self, z: Tensor, target: Energy, options: FlowOptions, beliefs: Beliefs | None = None
+    ) -> dict[int, Descent]:
+        """By row, the latents that move: those that show one of the target's groups, over the threshold.
+
+        `beliefs` are every head's of `z`, on the host, if the caller has them already.
+        """
+        beliefs, attributes = beliefs or on_host(self.beliefs(z)), set(target.attributes)
         named = named_classes(beliefs, options.threshold)
         groups: dict[Energy, list[int]] = {}
         for row, classes in enumerate(named):

@@ -147,7 +147,7 @@ class EmbeddingScope(Scope, ABC):
         if cache.reader is None:
             self.begin(cache, tokens, settings)
             # Word scope hides what the decoder writes too, and its references put the gender back.
-            cache.evener = self._even_gender(settings) if settings.even_gender else None
+            cache.even_gender = self._even_gender(settings) if settings.even_gender else None
         elif (cache.settings, len(cache.rows), cache.reader.segmenter) != (
             settings,
             len(ids),
@@ -158,9 +158,9 @@ class EmbeddingScope(Scope, ABC):
             )
         logits, views = self.feed(cache, tokens, mask[:, -keep:], cached)
         cache.length += ids.shape[1]
-        if cache.evener:
+        if cache.even_gender:
             texts = [row.reading.tokens for row in cache.rows]
-            logits = cache.evener.even(logits, texts, torch.from_numpy(mask[:, -keep:]))
+            logits = cache.even_gender.even(logits, texts, torch.from_numpy(mask[:, -keep:]))
         if settings.keep_references:
             logits = self.correct(logits.flatten(0, 1), views, settings).view_as(logits)
         return logits, cache if cached else None

@@ -137,8 +137,8 @@ def test_a_token_that_brings_a_new_word_costs_a_bounded_number_of_copies_to_the_
     reads(PROMPTS[:1]), reads(PROMPTS)  # The first call of a length also tries the decoder out.
     for counts in (reads(PROMPTS[:1]), reads(PROMPTS)):
         flow = sum(count for (file, _), count in counts.items() if file == "flow.py")
-        # A token's own copy, and the five that reading any number of new words may take.
-        assert 20 < counts.total() - flow <= 20 * (1 + 5)
+        # A token's own copy, and the four that reading any number of new words may take.
+        assert 20 < counts.total() - flow <= 20 * (1 + 4)
         assert 0 < flow <= 20 * (dice.settings().flow.steps + 1)
 
 
@@ -149,7 +149,7 @@ def test_new_words_cost_a_few_reads_however_many_they_are(dice, count):
     with HostReads() as mode:
         moves = mover.words([Window((), f" {word}", ()) for word in words])
     flow = sum(count for (file, _), count in mode.counts.items() if file == "flow.py")
-    assert any(moves) and mode.counts.total() - flow <= 5
+    assert any(moves) and mode.counts.total() - flow <= 4
     assert flow <= max(len(move.path) for move in moves if move) + 1
 
 

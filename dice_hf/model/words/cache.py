@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from dice_hf.model.evening import EvenGender
+from dice_hf.model.even_gender import EvenGender
 from dice_hf.model.settings import Settings
 from dice_hf.model.words.reading import Reader, Reading
 
@@ -40,7 +40,7 @@ class DiceCache(DynamicCache):
         """Input positions consumed, padding included. The number of columns differs from it."""
         self.settings: Settings | None = None
         self.reader: Reader | None = None
-        self.evener: EvenGender | None = None
+        self.even_gender: EvenGender | None = None
 
     def __deepcopy__(self, memo: dict) -> "DiceCache":
         """A copy shares the model that its rows refer to."""
