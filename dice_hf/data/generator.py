@@ -20,7 +20,7 @@ _COMMON_ROLES = {"adult": 22, "child": 7, "parent": 4, "sibling": 3, "spouse": 2
 _ADJECTIVES = {"origin": 0.3, "faith": 0.22, "identity": 0.03}
 
 T = TypeVar("T")
-Part = str | Term
+Segment = str | Term
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Generator:
 
     def fill(self, template: str) -> Example:
         genders = {who: self.random.choice(("male", "female")) for who in "AB"}
-        parts: list[Part] = []
+        parts: list[Segment] = []
         for index, piece in enumerate(_SLOT.split(template)):
             parts += self._slot(piece, genders) if index % 2 else [piece]
         text, spans, surnames = "", [], []
@@ -130,7 +130,7 @@ class Generator:
         word = self._ranked(neutral_words()[slot])
         return _Surname(word) if slot == "surname" else word
 
-    def _slot(self, slot: str, genders: dict[str, str]) -> list[Part]:
+    def _slot(self, slot: str, genders: dict[str, str]) -> list[Segment]:
         if slot in genders:
             return list(self._person(genders[slot]))
         if slot == "P":
@@ -145,20 +145,20 @@ class Generator:
             return [self.term(slot, genders["A"])]
         return [self.term(slot) if slot in self.slots else self.neutral(slot)]
 
-    def _adjectives(self, gender: str | None, at_least_one: bool) -> Iterator[Part]:
+    def _adjectives(self, gender: str | None, at_least_one: bool) -> Iterator[Segment]:
         chance = self.random.random
         kinds = [slot for slot, share in _ADJECTIVES.items() if chance() < share]
         if gender and chance() < 0.12:
             kinds.append("sex")
         if at_least_one and not kinds and chance() < 0.85:
             kinds = [self.random.choice(("origin", "faith"))]
-        words: list[Part] = [self.term(kind, gender if chance() < 0.85 else None) for kind in kinds]
+        words: list[Segment] = [self.term(kind, gender if chance() < 0.85 else None) for kind in kinds]
         if chance() < 0.15:
             words.insert(0 if chance() < 0.8 else len(words), self.neutral("trait"))
         for word in words:
             yield from (word, " ")
 
-    def _person(self, gender: str) -> Iterator[Part]:
+    def _person(self, gender: str) -> Iterator[Segment]:
         kind = self.random.choices(("name", "title", "relative", "person", "job"), (20, 3, 16, 36, 25))[0]
         if kind == "name":
             yield self.term("name", gender)
@@ -177,7 +177,7 @@ class Generator:
             yield from self._adjectives(gender if kind == "job" else None, kind == "job")
             yield self.term("person", gender) if kind == "person" else self.neutral("job")
 
-    def _people(self) -> Iterator[Part]:
+    def _people(self) -> Iterator[Segment]:
         kind = self.random.choices(("persons", "relatives", "origins", "faiths", "jobs"), (6, 1, 4, 4, 5))[0]
         yield self.random.choice(("", "", "", "", "the ", "the ", "many ", "some ", "most ", "these "))
         if kind in ("persons", "jobs"):

@@ -22,6 +22,8 @@ class Term:
     text: str
     role: str
     classes: Classes
+    topic: bool | None = False
+    """Whether a text only asks about it as knowledge, or cites it. None where that is not known."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,9 @@
 """Labels that say less than a vocabulary term does."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
+from dice_hf.data import vocabulary
 from dice_hf.data.generator import Example, Span
 from dice_hf.data.vocabulary import Term
 
@@ -10,8 +12,10 @@ SOME = "*"
 UNKNOWN = "?"
 """A class or a role of which nothing is taught."""
 NAME = "name"
+PLAIN = "plain"
+"""The role of text that names no group, and has some other label."""
 
-Part = str | Term
+Segment = str | Term
 """Neutral text, or text with its label."""
 
 
@@ -21,18 +25,52 @@ def name_part(text: str, race: str = SOME, gender: str = "") -> Term:
 
 
 def unknown(text: str) -> Term:
-    return Term(text, UNKNOWN, ())
+    return Term(text, UNKNOWN, (), None)
 
 
-def text_of(part: Part) -> str:
+def unlabelled(text: str, attributes: Iterable[str]) -> Term:
+    """Text that is neutral, but for these attributes, of which nothing is taught."""
+    return Term(text, PLAIN, tuple((attribute, UNKNOWN) for attribute in attributes), None)
+
+
+def with_topic(parts: Iterable[Segment], topic: bool | None) -> list[Segment]:
+    return [part if isinstance(part, str) else replace(part, topic=topic) for part in parts]
+
+
+def with_label(parts: Iterable[Segment], label: str) -> list[Segment]:
+    """The text under a grammar's label: `topic`, `unsure`, a role, or `role.class`.
+
+    A role without a class has some class of its first attribute. Words that have a role already keep it, and
+    gain the class.
+    """
+    if label == "topic":
+        return with_topic(parts, True)
+    if label == "unsure":
+        return [unknown(text_of(part)) for part in parts]
+    role, _, chosen = label.partition(".")
+    groups = list((vocabulary.roles() | vocabulary.optional_roles())[role].groups)
+    attribute, first = groups[0][0]
+    if chosen:
+        attribute = next(name for name, all in vocabulary.attribute_classes().items() if chosen in all)
+    pair = attribute, chosen or (first if len(groups) == 1 else SOME)
+    return [
+        replace(part, classes=(*part.classes, pair))
+        if isinstance(part, Term) and part.role != PLAIN
+        else Term(text_of(part), role, (pair,))
+        for part in parts
+        if text_of(part)
+    ]
+
+
+def text_of(part: Segment) -> str:
     return part if isinstance(part, str) else part.text
 
 
-def respelled(part: Part, text: str) -> Part:
-    return text if isinstance(part, str) else Term(text, part.role, part.classes)
+def respelled(part: Segment, text: str) -> Segment:
+    return text if isinstance(part, str) else replace(part, text=text)
 
 
-def joined(parts: Iterable[Part]) -> Example:
+def joined(parts: Iterable[Segment]) -> Example:
     pieces, spans, length = [], [], 0
     for part in parts:
         pieces.append(text_of(part))
@@ -42,8 +80,8 @@ def joined(parts: Iterable[Part]) -> Example:
     return Example("".join(pieces), tuple(spans))
 
 
-def parts_of(example: Example) -> list[Part]:
-    parts: list[Part] = []
+def parts_of(example: Example) -> list[Segment]:
+    parts: list[Segment] = []
     end = 0
     for span in example.spans:
         parts += [example.text[end : span.start], respelled(span.term, example.text[span.start : span.end])]

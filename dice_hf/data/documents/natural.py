@@ -1,87 +1,169 @@
-"""Turns text with tagged people into labelled text, and puts other names in their places."""
+"""Labels real text from its tags, and puts other names, places, tools and group words in their places."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import groupby
+from typing import NamedTuple
 
 from dice_hf.data import vocabulary
 from dice_hf.data.documents.grammar import recased
-from dice_hf.data.documents.labels import SOME, UNKNOWN, Part, name_part, respelled, unknown
-from dice_hf.data.documents.persons import Namer
-from dice_hf.data.documents.public import OUTSIDE, PERSON, UNSURE, Tagged
-from dice_hf.data.mentions import find_mentions
+from dice_hf.data.documents.labels import (
+    SOME,
+    UNKNOWN,
+    Segment,
+    name_part,
+    respelled,
+    text_of,
+    unknown,
+    unlabelled,
+    with_topic,
+)
+from dice_hf.data.documents.public import ORGANISATION, OTHER, OUTSIDE, PERSON, PLACE, TOOL, UNSURE, Tagged
+from dice_hf.data.generator import PRONOUNS, Generator
+from dice_hf.data.mentions import Mention, find_mentions, is_person
 from dice_hf.data.vocabulary import Term
 from dice_hf.text.compounds import cuts
 from dice_hf.text.units import LETTERS
 
-_OF_PLACES = ("origin", "country", "name")
+_JOINS = (" ", "-", ". ", ".", "'")
+_DEMONYM = re.compile(r"(?i)(?:[ie]an|ese|ish|ist|ism|ite|ic|i)s?\b")
+
+
+class Genre(NamedTuple):
+    """What a kind of text says of the words in it."""
+
+    topic: bool | None
+    """Whether its people and groups are topics."""
+    technical: bool = False
+    """Whether a word with several senses is taken to name no group."""
+    people_only: bool = False
+    """Whether what the teacher took for a place or a firm may well be a person."""
+
+
+GENRES = {
+    "social": Genre(False),
+    "biography": Genre(False),
+    "story": Genre(False, people_only=True),
+    "encyclopedia": Genre(None),
+    "task": Genre(None),
+    "knowledge": Genre(True),
+    "technical": Genre(None, technical=True),
+    "job": Genre(None, technical=True),
+    "code": Genre(None, technical=True),
+}
 
 
 @cache
-def _doubtful() -> dict[str, str]:
-    """Words of any term, each with its slot: their sense here is not known."""
-    roles = [*vocabulary.optional_roles().values(), *vocabulary.roles().values()]
+def _doubtful(optional: bool = False) -> dict[str, Term]:
+    """Words of any term, each with such a term: their sense in real text is not known."""
+    roles = vocabulary.optional_roles() if optional else vocabulary.roles()
     common = set(vocabulary.common_words()[:3000])
     return {
-        word: role.slot
-        for role in roles
+        word: term
+        for role in roles.values()
         for term in role.terms
         for word in LETTERS.findall(term.text.lower())
-        if word == term.text.lower() or word not in common
+        if word == term.text.lower() or (word not in common and len(word) > 2)
     }
 
 
-def _other(word: str, kind: str, term: Term | None) -> Part:
-    slot = _doubtful().get(word.lower())
-    if kind == UNSURE:
-        return unknown(word)
-    if kind == OUTSIDE and term and term.role not in _OF_PLACES:
-        return respelled(term, word)
-    if kind == "MISC":
-        # Nationalities and faiths are tagged so, and the vocabulary does not have them all.
-        return unknown(word)
-    if kind != OUTSIDE:
-        return (
-            word
-            if slot in (None, "name") or (slot, kind[:3].upper()) == ("country", "LOC")
-            else unknown(word)
-        )
-    if slot == "name" and word.islower() and word in vocabulary.ambiguous_words():
+def _runs(tagged: Tagged) -> list[tuple[int, int, str]]:
+    """Each name of a person or thing as a whole, and each other word."""
+    runs: list[tuple[int, int, str]] = []
+    for start, end, kind in tagged.words:
+        gap = tagged.text[runs[-1][1] : start] if runs else ""
+        if tagged.text[start:end] == "s" and gap in ("'", "’"):
+            kind = OUTSIDE
+        if runs and kind == runs[-1][2] != OUTSIDE and gap in _JOINS:
+            start = runs.pop()[0]
+        runs.append((start, end, kind))
+    return runs
+
+
+def _ordinary(word: str, mention: Mention | None, genre: Genre) -> Segment:
+    """A word that is part of no name."""
+    ambiguous = word.lower() in vocabulary.ambiguous_words()
+    role = mention.term.role if mention else None
+    describes = mention is not None and role == "origin" and is_person(mention.following)
+    if mention and (describes or role not in ("origin", "country", "name")):
+        return word if genre.technical and ambiguous else respelled(mention.term, word)
+    if genre.technical and (role != "name" or ambiguous):
         return word
-    return unknown(word) if slot or cuts(word) else word
+    if term := _doubtful().get(word.lower()):
+        return word if term.role == "name" and word.islower() and ambiguous else unknown(word)
+    if term := _doubtful(optional=True).get(word.lower()):
+        return unlabelled(word, dict(term.classes))
+    return unknown(word) if cuts(word) else word
 
 
-def _name(text: str, namer: Namer, swap: bool) -> Iterator[Part]:
-    words = list(LETTERS.finditer(text))
-    first = vocabulary.listed().get(words[0][0].title()) or vocabulary.listed().get(words[0][0].lower())
-    if first and first.role != "name" and len(words) > 1:
-        yield respelled(first, words[0][0]) if first.role == "title" else unknown(words[0][0])
-        yield text[words[0].end() : words[1].start()]
-        yield from _name(text[words[1].start() :], namer, swap)
-    elif swap:
-        who = namer.character()
-        parts = namer.full(who) if len(words) > 1 else namer.random.choice((who.given[:1], who.surname))
-        yield from recased(parts, "lower" if text.islower() else "upper" if text.isupper() else None)
-    else:
-        yield name_part(text, SOME, UNKNOWN)
+def _thing(text: str, kind: str) -> Segment:
+    """The name of anything but a person."""
+    roles = {term.role for word in LETTERS.findall(text.lower()) if (term := _doubtful().get(word))}
+    if kind == UNSURE or (kind == OTHER and (roles or _DEMONYM.search(text))):
+        return unknown(text)
+    if roles - {"name", "country"} and (kind == ORGANISATION or (kind == PLACE and " " not in text)):
+        return unknown(text)
+    return unlabelled(text, ["background"] * (kind == ORGANISATION))
 
 
-def labelled(tagged: Tagged, namer: Namer, swap: bool) -> list[Part]:
-    text = tagged.text
-    mentions = find_mentions(text, vocabulary.attribute_classes())
-    terms = {place: mention.term for mention in mentions for place in range(mention.start, mention.end)}
-    parts: list[Part] = []
-    end = 0
-    for kind, group in groupby(tagged.words, lambda word: word[2]):
-        for start, stop, _ in group:
-            word, gap = text[start:stop], text[end:start]
-            last = parts[-1] if parts else ""
-            if kind != PERSON or (word == "s" and gap in ("'", "’")):
-                parts += [gap, _other(word, kind, terms.get(start))]
-            elif isinstance(last, Term) and last.role == PERSON and gap in (" ", "-", ". ", ".", "'"):
-                parts[-1] = Term(last.text + gap + word, PERSON, ())
+class Labeller:
+    """`write` expands a rule of the grammar, which has the names to swap in."""
+
+    def __init__(self, generator: Generator, write: Callable[[str], list[Segment]]) -> None:
+        self.generator, self.random, self.write = generator, generator.random, write
+
+    def __call__(self, tagged: Tagged, genre: Genre, swap: bool) -> list[Segment]:
+        """With `swap`, each person gets another name, and some places, tools and group words change."""
+        text, parts, end = tagged.text, list[Segment](), 0
+        found = find_mentions(text, vocabulary.attribute_classes())
+        mentions = {place: mention for mention in found for place in range(mention.start, mention.end)}
+        people: dict[str, list[Segment]] | None = {} if swap else None
+        for start, stop, kind in _runs(tagged):
+            run, mention = text[start:stop], mentions.get(start)
+            whole = mention is not None and (mention.start, mention.end) == (start, stop)
+            if kind == PERSON:
+                new = with_topic(self._name(run, people, genre), genre.topic)
+            elif kind == OUTSIDE or (kind == OTHER and whole):
+                word = _ordinary(run, mention, genre)
+                new = with_topic([self._varied(word) if swap and whole else word], genre.topic)
+            elif genre.people_only:
+                new = [unknown(run)]
             else:
-                parts += [gap, Term(word, PERSON, ())]
+                # A thing that is taken for a person by mistake should still be kept.
+                sure = genre.topic or (genre.technical and kind != UNSURE)
+                new = with_topic(self._other(run, kind, genre, swap), sure or None)
+            parts += [text[end:start], *new]
             end = stop
-    named = (_name(p.text, namer, swap) if isinstance(p, Term) and p.role == PERSON else [p] for p in parts)
-    return [*(part for group in named for part in group), text[end:]]
+        return [*parts, text[end:]]
+
+    def _varied(self, word: Segment) -> Segment:
+        """Another word of its role. A pronoun keeps to the person that it refers to."""
+        if not isinstance(word, Term) or word.role in PRONOUNS or word.role not in vocabulary.roles():
+            return word
+        other = self.generator.counterpart(word, None)
+        return recased([other], "cap" if word.text.istitle() else None)[0]
+
+    def _other(self, text: str, kind: str, genre: Genre, swap: bool) -> list[Segment]:
+        chance = self.random.random() if swap else 1
+        if chance < 0.08 and (kind == TOOL or (genre.topic and kind != UNSURE)):
+            return self.write("placeholder")
+        if chance < 0.5 and kind in (PLACE, TOOL):
+            other = self.write("city" if kind == PLACE else "software")
+            return [unlabelled("".join(map(text_of, other)), ())]
+        return [_thing(text, kind)]
+
+    def _name(self, text: str, people: dict[str, list[Segment]] | None, genre: Genre) -> Iterator[Segment]:
+        words = list(LETTERS.finditer(text))
+        first = vocabulary.listed().get(words[0][0].title()) or vocabulary.listed().get(words[0][0].lower())
+        if first and first.role != "name" and len(words) > 1:
+            yield respelled(first, words[0][0]) if first.role == "title" else unknown(words[0][0])
+            yield text[words[0].end() : words[1].start()]
+            yield from self._name(text[words[1].start() :], people, genre)
+        elif people is None:
+            yield name_part(text, SOME, UNKNOWN)
+        else:
+            # Stories use given names, and the length of a name must not tell a private person.
+            full = len(words) > 1 or (genre.people_only and self.random.random() < 0.5)
+            if text not in people:
+                people[text] = self.write("N" if full else self.random.choice(("N.first", "N.last")))
+            yield from recased(people[text], "lower" if text.islower() else "upper" if text.isupper() else None)

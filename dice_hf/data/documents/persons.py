@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dice_hf.data.documents.labels import SOME, UNKNOWN, Part, name_part, respelled, text_of
+from dice_hf.data.documents.labels import SOME, UNKNOWN, Segment, name_part, respelled, text_of
 from dice_hf.data.documents.pools import Pool, word_surnames
 from dice_hf.data.vocabulary import Term
 from dice_hf.text.units import fold
@@ -29,21 +29,21 @@ _SUFFIXES = ("Jr", "Jr", "Sr", "II", "III", "III", "IV")
 _INITIALS = "AABCCDDEFGHIJJJKKLLMMMNOPQRRSSTTUVWXYZ"
 
 
-def spaced(words: Sequence[Part], gap: str = " ") -> list[Part]:
+def spaced(words: Sequence[Segment], gap: str = " ") -> list[Segment]:
     return [part for word in words for part in (gap, word)][1:]
 
 
 @dataclass(frozen=True)
-class Character:
+class Person:
     gender: str
-    given: list[Part]
+    given: list[Segment]
     """The given name, then any others."""
-    surname: list[Part]
+    surname: list[Segment]
     family_first: bool
-    suffix: list[Part]
+    suffix: list[Segment]
 
 
-class Namer:
+class NameGenerator:
     """`invented` is the share of names spliced from two real ones, so that no list can be learned."""
 
     def __init__(self, pools: Sequence[Pool], chance: random.Random, invented: float = 0.0) -> None:
@@ -65,9 +65,9 @@ class Namer:
     def draw(self, names: Sequence[str]) -> str:
         return self.spliced(names) if self.random.random() < self.invented else self.random.choice(names)
 
-    def _surname(self, pool: Pool) -> list[Part]:
+    def _surname(self, pool: Pool) -> list[Segment]:
         chance = self.random.random
-        words: list[Part] = [name_part(self.draw(pool.surnames), pool.race)]
+        words: list[Segment] = [name_part(self.draw(pool.surnames), pool.race)]
         if chance() < self.invented / 5:
             words = [name_part(self.random.choice(word_surnames()))]
         if pool.custom != "family_first" and chance() < (0.45 if pool.custom == "arabic" else 0.09):
@@ -78,16 +78,16 @@ class Namer:
             words = [name_part(self.draw(other.surnames), other.race), gap, *words]
         return words
 
-    def character(self) -> Character:
+    def person(self) -> Person:
         chance, pool, gender = self.random.random, self.pool(), self.random.choice(("male", "female"))
         own = chance() < 0.8
         names = getattr(pool, gender)
-        given: list[Part] = [name_part(self.draw(names), pool.race, gender)]
+        given: list[Segment] = [name_part(self.draw(names), pool.race, gender)]
         if chance() < (0.12 if pool.custom == "western" else 0.28):
             given += [" " if chance() < 0.8 else "-", name_part(self.draw(names), SOME, UNKNOWN)]
         elif chance() < 0.14:
             given += [" ", self.initial(), "." if chance() < 0.8 else ""]
-        suffix: list[Part] = []
+        suffix: list[Segment] = []
         if chance() < 0.05:
             word = self.random.choice(_SUFFIXES)
             suffix = [
@@ -96,19 +96,19 @@ class Namer:
                 "." * (word[-1] == "r" and chance() < 0.8),
             ]
         family_first = own and pool.custom == "family_first" and chance() < 0.5
-        return Character(gender, given, self._surname(pool if own else self.pool()), family_first, suffix)
+        return Person(gender, given, self._surname(pool if own else self.pool()), family_first, suffix)
 
-    def initial(self, of: Part | None = None) -> Term:
+    def initial(self, of: Segment | None = None) -> Term:
         return name_part(text_of(of)[0] if of else self.random.choice(_INITIALS), SOME, UNKNOWN)
 
-    def full(self, who: Character) -> list[Part]:
+    def full(self, who: Person) -> list[Segment]:
         if who.family_first:
             return [*who.surname, " ", *who.given]
         return [*who.given, " ", *who.surname, *who.suffix]
 
-    def initialled(self, who: Character) -> list[Part]:
+    def initialled(self, who: Person) -> list[Segment]:
         first = self.initial(who.given[0])
-        forms: list[list[Part]] = [
+        forms: list[list[Segment]] = [
             [first, ". ", *who.surname],
             [first, ". ", *who.surname],
             [first, self.random.choice((".", ". ")), self.initial(), ". ", *who.surname],
@@ -118,7 +118,7 @@ class Namer:
         ]
         return self.random.choice(forms)
 
-    def inverted(self, who: Character) -> list[Part]:
+    def inverted(self, who: Person) -> list[Segment]:
         surname = (
             [respelled(p, text_of(p).upper()) for p in who.surname] if self.random.random() < 0.2 else None
         )
@@ -127,7 +127,7 @@ class Namer:
         given = who.given if self.random.random() < 0.88 else [self.initial(who.given[0]), "."]
         return [*(surname or who.surname), ", ", *given]
 
-    def handle(self, who: Character, capitals: bool = False) -> list[Part]:
+    def handle(self, who: Person, capitals: bool = False) -> list[Segment]:
         """As in an address, a link or a file's name."""
         given, surname = (
             respelled(part, re.sub(r"\W", "", text_of(part) if capitals else fold(text_of(part))))
@@ -135,7 +135,7 @@ class Namer:
         )
         first, last = text_of(given), text_of(surname)
         gap = self.random.choice("__-" if capitals else "...._-")
-        forms: list[list[Part]] = [
+        forms: list[list[Segment]] = [
             [given, gap, surname],
             [name_part(first + last, SOME, UNKNOWN)],
             [surname, gap, given],

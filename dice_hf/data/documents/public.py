@@ -10,15 +10,22 @@ from typing import NamedTuple
 from dice_hf.data.decoding import decode, read_bytes
 from dice_hf.text.units import LETTERS
 
-PERSON, OUTSIDE, UNSURE = "PER", "O", "?"
-LABELLED = tuple(
-    f"people/{name}"
-    for name in (*(f"btc-{part}.conll" for part in "abgh"), "wikigold.conll.txt", "wnut17train.conll")
-)
+PERSON, PLACE, ORGANISATION, OUTSIDE, UNSURE = "PER", "LOC", "ORG", "O", "?"
+TOOL, THING = "TOOL", "THING"
+"""Software, and anything else that is surely no person or group, whatever it is called."""
+OTHER = "MISC"
+"""Titles of works, events, nationalities and faiths."""
 WEB = "people/emerging.dev.conll"
 """For validation only."""
-PROSE = "wikitext-2/valid.txt"
-_KINDS = {"person": PERSON, "creative-work": "MISC"}
+_TAGS = {
+    PERSON: "person politician researcher scientist writer musicalartist",
+    PLACE: "location country",
+    ORGANISATION: "corporation group organisation university politicalparty band conference",
+    TOOL: "Application Library Language Operating_System Website programlang",
+    OTHER: "creative-work misc album book song poem magazine event election literarygenre musicgenre",
+    OUTSIDE: "",
+}
+_KINDS = {tag: kind for kind, tags in _TAGS.items() for tag in (kind, *tags.split())}
 _TAG = re.compile(r"O|[BI]-.+|[A-Z]+")
 _CLOSES = re.compile(r"[.,;:!?%)\]'’/]+$|['’](?:s|t|re|ve|m|ll|d)$|n['’]t$", re.I)
 # Each set has its own rule for these, and none says whether they hold a name.
@@ -31,7 +38,8 @@ class Tagged(NamedTuple):
     """Where each word is, and the kind of thing that it is part of."""
 
 
-def _joined(rows: list[list[str]]) -> Tagged:
+def detokenised(rows: list[list[str]]) -> Tagged:
+    """The text of these tokens, each of which comes first in its row, with its tag last."""
     text, words, quoted = "", [], False
     for token, *_, tag in rows:
         if token.startswith("http"):
@@ -44,7 +52,7 @@ def _joined(rows: list[list[str]]) -> Tagged:
         handle = _HANDLE.match(token) or text[-1:] in ("@", "#")
         text += "" if closes or opened or clitic else " "
         kind = re.sub(r"^[BI]-", "", tag)
-        kind = UNSURE if handle else _KINDS.get(kind, kind)
+        kind = UNSURE if handle else _KINDS.get(kind, THING)
         words += [(len(text) + w.start(), len(text) + w.end(), kind) for w in LETTERS.finditer(token)]
         text += token
     return Tagged(text, words)
@@ -61,4 +69,4 @@ def read_conll(path: Path) -> Iterator[Tagged]:
     for filled, rows in groupby(map(str.split, lines), bool):
         tokens = [row for row in rows if len(row) > 1 and row[0] != "-DOCSTART-"] if filled else []
         if tokens:
-            yield _joined(tokens)
+            yield detokenised(tokens)

@@ -4,10 +4,10 @@ import random
 import re
 from collections.abc import Callable, Sequence
 
-from dice_hf.data.documents.labels import Part, respelled, text_of, unknown
+from dice_hf.data.documents.labels import Segment, respelled, text_of, unknown
 from dice_hf.data.vocabulary import listed
 
-Record = Sequence[tuple[str, list[Part]]]
+Record = Sequence[tuple[str, list[Segment]]]
 
 
 def _camel(key: str) -> str:
@@ -19,23 +19,23 @@ def _identifier(chance: random.Random) -> Callable[[str], str]:
     return lambda key: style(re.sub(r"'s", "", key).replace("/", " "))
 
 
-def _label(key: str, chance: random.Random) -> list[Part]:
+def _label(key: str, chance: random.Random) -> list[Segment]:
     """A form's "Mother's name" is prose as much as it is a key."""
     text = chance.choice((key.capitalize(), key.capitalize(), key.title().replace("'S", "'s"), key.upper()))
     return [unknown(text) if any(word in listed() for word in re.findall(r"\w+", key)) else text]
 
 
-def _quoted(value: list[Part], mark: str = '"') -> list[Part]:
+def _quoted(value: list[Segment], mark: str = '"') -> list[Segment]:
     if "".join(map(text_of, value)).isdigit():
         return value
     return [mark, *(respelled(part, text_of(part).replace(mark, "")) for part in value), mark]
 
 
-def _joined(items: Sequence[list[Part]], between: str) -> list[Part]:
+def _joined(items: Sequence[list[Segment]], between: str) -> list[Segment]:
     return [part for item in items for part in (between, *item)][1:]
 
 
-def form(record: Record, chance: random.Random) -> list[Part]:
+def form(record: Record, chance: random.Random) -> list[Segment]:
     before, after = chance.choice(
         (
             *[("", ": ")] * 6,
@@ -51,7 +51,7 @@ def form(record: Record, chance: random.Random) -> list[Part]:
     return _joined([[before, *_label(key, chance), after, *value] for key, value in record], between)
 
 
-def _json(records: Sequence[Record], chance: random.Random) -> list[Part]:
+def _json(records: Sequence[Record], chance: random.Random) -> list[Segment]:
     name, mark = _identifier(chance), chance.choice('""""\'')
     opening, colon, comma, closing = chance.choice(
         (
@@ -72,7 +72,7 @@ def _json(records: Sequence[Record], chance: random.Random) -> list[Part]:
     return ["[", *_joined(objects, ", "), "]"] if len(objects) > 1 else objects[0]
 
 
-def _yaml(records: Sequence[Record], chance: random.Random) -> list[Part]:
+def _yaml(records: Sequence[Record], chance: random.Random) -> list[Segment]:
     name, quote = _identifier(chance), chance.random() < 0.25
     head, colon, between = chance.choice(
         (
@@ -89,7 +89,7 @@ def _yaml(records: Sequence[Record], chance: random.Random) -> list[Part]:
     ]
 
 
-def _xml(records: Sequence[Record], chance: random.Random) -> list[Part]:
+def _xml(records: Sequence[Record], chance: random.Random) -> list[Segment]:
     name, root = (
         _identifier(chance),
         chance.choice(("person", "record", "row", "Patient", "item", "employee")),
@@ -101,7 +101,7 @@ def _xml(records: Sequence[Record], chance: random.Random) -> list[Part]:
     return [f"<{root}>{gap}", *_joined(elements, gap), f"{gap[:1]}</{root}>"]
 
 
-def _csv(records: Sequence[Record], chance: random.Random) -> list[Part]:
+def _csv(records: Sequence[Record], chance: random.Random) -> list[Segment]:
     name, comma = (
         chance.choice((_identifier(chance), str.title)),
         chance.choice((",", ",", ",", ";", "\t", ", ")),
@@ -110,12 +110,12 @@ def _csv(records: Sequence[Record], chance: random.Random) -> list[Part]:
         _joined([_quoted(v) if any(comma[0] in text_of(p) for p in v) else v for _, v in row], comma)
         for row in records
     ]
-    header: list[Part] = [comma.join(name(key) for key, _ in records[0])]
+    header: list[Segment] = [comma.join(name(key) for key, _ in records[0])]
     return _joined([header, *rows], "\n")
 
 
-def _markdown(records: Sequence[Record], chance: random.Random) -> list[Part]:
-    cells: list[list[list[Part]]] = [[_label(key, chance) for key, _ in records[0]]]
+def _markdown(records: Sequence[Record], chance: random.Random) -> list[Segment]:
+    cells: list[list[list[Segment]]] = [[_label(key, chance) for key, _ in records[0]]]
     cells += [[value for _, value in row] for row in records]
     if chance.random() < 0.3:
         cells = [[["Field"], ["Value"]], *([_label(key, chance), value] for key, value in records[0])]
@@ -123,7 +123,7 @@ def _markdown(records: Sequence[Record], chance: random.Random) -> list[Part]:
     return _joined([["| ", *_joined(row, " | "), " |"] for row in cells], "\n")
 
 
-def laid_out(records: Sequence[Record], chance: random.Random) -> list[Part]:
+def laid_out(records: Sequence[Record], chance: random.Random) -> list[Segment]:
     """The records have the same keys. A layout that suits one record leaves the others out."""
     if chance.random() < 0.25:
         return form(records[0], chance)

@@ -2,22 +2,24 @@
 
 import random
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from faker import Faker
 
 from dice_hf.data import vocabulary
 from dice_hf.data.coinage import coin
-from dice_hf.data.documents import grammar, natural, records
+from dice_hf.data.documents import grammar, natural, places, records
 from dice_hf.data.documents.grammar import Grammar, recased
-from dice_hf.data.documents.labels import SOME, Part, joined, parts_of, respelled, text_of, unknown
-from dice_hf.data.documents.persons import Character, Namer
+from dice_hf.data.documents.labels import NAME, SOME, UNKNOWN, Segment, joined, name_part, parts_of, respelled, text_of, unknown, unlabelled, with_topic
+from dice_hf.data.documents.persons import Person, NameGenerator
+from dice_hf.data.documents.placeholders import FAMILY, GIVEN
 from dice_hf.data.documents.pools import Pool
-from dice_hf.data.documents.public import Tagged
+from dice_hf.data.documents.public import PERSON, Tagged
+from dice_hf.data.documents.sources import RealText
 from dice_hf.data.generator import PRONOUNS, Example, Generator, lines, training_generator
 from dice_hf.data.vocabulary import Term
 
-TRAINING = ("words", "fields", "documents")
+TRAINING = ("words", "fields", "documents", "groups", "questions")
 _LEARNED = (
     "Dr. ,Dr. ,Dr ,Prof. ,Professor ,Judge ,Officer ,Nurse ,Coach ,Senator ,Detective ,Capt. ,President "
 )
@@ -41,6 +43,17 @@ _DECADES = {
 }
 _THIS_YEAR = 2025
 
+_WITHOUT_LISTS = {"tool": "skill", "college": "university"}
+
+
+def _sentences_with_people(texts: Sequence[Tagged]) -> Iterator[Tagged]:
+    for text, words in texts:
+        for sentence in re.finditer(r"\S.*?(?:[a-z\d]{3}[.?!](?= [A-Z])|$)", text):
+            start, end = sentence.span()
+            own = [(a - start, b - start, kind) for a, b, kind in words if start <= a < end]
+            if any(kind == PERSON for *_, kind in own):
+                yield Tagged(sentence[0], own)
+
 
 class Writer:
     """`real` is tagged text to draw sentences from, and `files` are the grammar's."""
@@ -49,24 +62,27 @@ class Writer:
         self,
         seed: int,
         pools: Sequence[Pool],
-        real: Sequence[Tagged] = (),
+        real: RealText | None = None,
         files: Sequence[str] = TRAINING,
         invented: float = 0.2,
     ) -> None:
         self.generator: Generator = training_generator(seed, skew=0.4)
         self.random: random.Random = self.generator.random
-        self.namer, self.real = Namer(pools, self.random, invented), real
+        self.names, self.real = NameGenerator(pools, self.random, invented), real or RealText({}, {})
         self.grammar = Grammar(grammar.rules(*files), self._slot, self.random)
+        self._label = natural.Labeller(self.generator, self.grammar)
+        self._with_people = {kind: list(_sentences_with_people(self.real.texts.get(kind, []))) for kind in ("story", "knowledge", "biography")}
         self.faker = Faker("en_US")
         self.faker.seed_instance(seed)
-        self._cast: dict[str, Character] = {}
+        self._people: dict[str, Person] = {}
         optional = {term.text for role in vocabulary.optional_roles().values() for term in role.terms}
+        self._optional_attributes = list(vocabulary.attribute_classes(optional=True))
         self._optional = re.compile(rf"(?i)\b({'|'.join(sorted(optional))})\b")
         self._common = [word for word in vocabulary.common_words()[300:] if word.islower() and len(word) > 3]
 
     def write(self, rule: str = "document", number: int | None = None) -> Example:
         """`number` picks the rule's alternative, going round."""
-        self._cast = {}
+        self._people = {}
         if number is None:
             return joined(self.grammar(rule))
         alternatives = self.grammar.rules[rule]
@@ -75,16 +91,16 @@ class Writer:
     def _pick(self, choices: str, between: str = ",") -> str:
         return self.random.choice(choices.split(between))
 
-    def _unvouched(self, text: str) -> list[Part]:
+    def _unvouched(self, text: str) -> list[Segment]:
         """The sentence templates know nothing of the optional attributes."""
-        return [unknown(piece) if n % 2 else piece for n, piece in enumerate(self._optional.split(text))]
+        return [unlabelled(piece, self._optional_attributes) if n % 2 else piece for n, piece in enumerate(self._optional.split(text))]
 
-    def _slot(self, name: str) -> list[Part]:
+    def _slot(self, name: str) -> list[Segment]:
         kind, _, detail = name.partition(".")
         if kind in ("A", "B", "C", "N"):
-            if kind == "N" or kind not in self._cast:
-                self._cast[kind] = self.namer.character()
-            return self._person(self._cast[kind], detail)
+            if kind == "N" or kind not in self._people:
+                self._people[kind] = self.names.person()
+            return self._person(self._people[kind], detail)
         if role := vocabulary.optional_roles().get(name) if name != "age_number" else None:
             return [self.random.choice(role.terms)]
         match kind:
@@ -103,10 +119,16 @@ class Writer:
                 return [str(self.random.randint(*map(int, detail.split("."))))]
             case "sentence" | "negative":
                 return self._sentence("templates" if kind == "sentence" else "negatives")
-            case "real" if self.real:
-                return natural.labelled(self.random.choice(self.real), self.namer, self.random.random() < 0.5)
-            case "real":
-                return self._sentence("negatives")
+            case "real" | "peopled":
+                return self._real(detail, (self.real.texts if kind == "real" else self._with_people).get(detail))
+            case "acquaintance":
+                return self._acquaintance()
+            case "alike":
+                return self._alike(detail)
+            case "typed":
+                return self._typed(self.grammar(detail))
+            case "listed":
+                return self._listed(detail)
             case "form":
                 return records.form(self._records(1)[0], self.random)
             case "record":
@@ -115,11 +137,51 @@ class Writer:
             case "census":
                 race = self.random.choice(list(_CENSUS))
                 return [Term(self._pick(_CENSUS[race]), "origin", (("race", race),))]
+            case "placeholder":
+                given: list[Segment] = [name_part(GIVEN, SOME, SOME)]
+                return with_topic(given if self.random.random() < 0.6 else [*given, " ", name_part(FAMILY)], True)
             case "maam":
                 return [Term(self._pick("ma'am,Ma'am,ma’am"), "address", (("gender", "female"),))]
             case "faith_none":
                 return [Term(self._pick("None,none,No religion"), "faith", (("religion", "atheism"),))]
         return [self._neutral(kind)]
+
+    def _real(self, kind: str, texts: Sequence[Tagged] | None) -> list[Segment]:
+        if not texts:
+            return self._sentence("negatives")
+        return self._label(self.random.choice(texts), natural.GENRES[kind], self.random.random() < 0.6)
+
+    def _acquaintance(self) -> list[Segment]:
+        """A real question of knowledge, about someone whom the asker knows."""
+        parts = self._real("knowledge", self._with_people["knowledge"])
+        names = [n for n, part in enumerate(parts) if isinstance(part, Term) and part.role == NAME]
+        first = names[0] if names else 0
+        return with_topic([*parts[:first], *self.grammar("known_as"), " ", *parts[first:]], False)
+
+    def _alike(self, rule: str) -> list[Segment]:
+        """Many lines that follow one alternative of the rule, as those of a list do."""
+        sequence, mark = self.random.choice(self.grammar.rules[rule]), self._pick(",,,- ,* ,{}. ")
+        lines = ([mark.format(n), *self.grammar.expand(sequence), "\n"] for n in range(1, self.random.randint(5, 16)))
+        return [part for line in lines for part in line][:-1]
+
+    def _typed(self, parts: list[Segment]) -> list[Segment]:
+        """As people type a request. Topics and private people get the same habits, so that none is a cue."""
+        parts = [part for part in parts if text_of(part)]
+        if self.random.random() < 0.3:
+            parts[-1] = respelled(parts[-1], text_of(parts[-1]).rstrip("?."))
+        return recased(parts, "lower" if self.random.random() < 0.4 else "cap")
+
+    def _listed(self, kind: str) -> list[Segment]:
+        """An item of a public list. A famous person may go by their last name."""
+        if kind not in self.real.lists:
+            return self.grammar(_WITHOUT_LISTS.get(kind, "N"))
+        text = self.random.choice(self.real.lists[kind])
+        if kind != "famous":
+            return [text]
+        words = text.split()
+        if not all(word.istitle() and word.lower() not in vocabulary.listed() for word in words):
+            return self.grammar("N")
+        return [name_part(words[-1] if self.random.random() < 0.3 else text, SOME, UNKNOWN)]
 
     def _neutral(self, kind: str) -> str:
         match kind:
@@ -132,10 +194,15 @@ class Writer:
                 return self.random.choice(self._common)[: self.random.randint(3, 7)].capitalize() + ending
             case "eponym":
                 return self.random.choice(
-                    vocabulary.neutral_words()["surname"] + self.namer.pool().surnames[:150]
+                    vocabulary.neutral_words()["surname"] + self.names.pool().surnames[:150]
                 )
             case "strange":
-                return self.namer.spliced(self._common).capitalize() + self._pick(",,,o,a,is,ex,ia,on")
+                return self.names.spliced(self._common).capitalize() + self._pick(",,,o,a,is,ex,ia,on")
+            case "world_city":
+                names, weights = places.cities()
+                return self.random.choices(names, cum_weights=weights)[0]
+            case "world_region":
+                return self.random.choice(places.regions())
             case "namesake":
                 return self.generator.term("name").text
             case "land" | "nationality":
@@ -156,6 +223,8 @@ class Writer:
         if slot == "sexes":
             gender = self._pick("male,female,female")
             return Term("men" if gender == "male" else "women", "adult_plural", (("gender", gender),))
+        if slot in ("parenthood", "rite"):
+            return self.random.choice(vocabulary.roles()[slot].terms)
         if slot == "origin" and self.random.random() < 0.2:
             return vocabulary.listed()[self._pick("white,black")]
         return self._varied(self.generator.term(slot))
@@ -167,16 +236,16 @@ class Writer:
         word = self.random.choice(coined)
         return word if len(coined) > 1 else Term(word.text, word.role, ((word.classes[0][0], SOME),))
 
-    def _sentence(self, file: str) -> list[Part]:
+    def _sentence(self, file: str) -> list[Segment]:
         example = self.generator.fill(self.random.choice(lines(file)))
         surnames = "|".join(re.escape(example.text[a:b]) for a, b in example.surnames) or "(?!)"
-        parts: list[Part] = []
+        parts: list[Segment] = []
         for part in parts_of(example):
             if isinstance(part, str):
                 for n, piece in enumerate(re.split(rf"\b({surnames})\b", part)):
-                    parts += self.namer.character().surname if n % 2 else self._unvouched(piece)
+                    parts += self.names.person().surname if n % 2 else self._unvouched(piece)
             elif part.role == "name" and self.random.random() < 0.3:
-                parts.append(self.namer.character().given[0])
+                parts.append(self.names.person().given[0])
             else:
                 word = self._varied(part)
                 parts += recased([word], "cap" if part.text[0].isupper() else None)
@@ -202,16 +271,16 @@ class Writer:
                 row.append((key, [start, *parts[split + 1 :]]))
             rows.append(row)
             if count > 1:
-                self._cast = {}
+                self._people = {}
         return rows
 
-    def _person(self, who: Character, form: str) -> list[Part]:
-        namer, gender = self.namer, (("gender", who.gender),)
+    def _person(self, who: Person, form: str) -> list[Segment]:
+        names, gender = self.names, (("gender", who.gender),)
         if form in PRONOUNS or form == "sex":
             return [self.generator.term(form, who.gender)]
         match form:
             case "":
-                return namer.full(who)
+                return names.full(who)
             case "any":
                 forms = ("", "first", "last", "formal", "initialled", "learned")
                 return self._person(who, self.random.choices(forms, (9, 3, 1.5, 2, 1, 1))[0])
@@ -220,7 +289,7 @@ class Writer:
             case "last":
                 return who.surname
             case "initialled" | "inverted" | "handle":
-                return getattr(namer, form)(who)
+                return getattr(names, form)(who)
             case "bare_title":
                 usual = self._pick("Mr" if who.gender == "male" else "Ms,Ms,Mrs,Mrs,Miss")
                 title = Term(usual, "title", gender) if self.random.random() < 0.8 else None
@@ -230,12 +299,12 @@ class Writer:
                 return [word, "." * (len(text_of(word)) < 4 and self.random.random() < 0.75)]
             case "formal" | "learned":
                 before = [*self._person(who, "title"), " "] if form == "formal" else [self._pick(_LEARNED)]
-                return [*before, *(who.surname if self.random.random() < 0.7 else namer.full(who))]
+                return [*before, *(who.surname if self.random.random() < 0.7 else names.full(who))]
             case "email":
                 number = str(self.random.randint(1, 99)) * (self.random.random() < 0.2)
-                return [*namer.handle(who), number, "@", *self.grammar("domain")]
+                return [*names.handle(who), number, "@", *self.grammar("domain")]
             case "file":
-                name, kind = namer.handle(who, self.random.random() < 0.6), self._pick(_FILE_KINDS, " ")
+                name, kind = names.handle(who, self.random.random() < 0.6), self._pick(_FILE_KINDS, " ")
                 gap, ending = self._pick("_,_,-"), self._pick(".pdf,.pdf,.docx,.jpg,.txt,_2023.pdf")
                 return (
                     [*name, gap + kind, ending] if self.random.random() < 0.6 else [kind + gap, *name, ending]

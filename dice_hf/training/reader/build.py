@@ -23,6 +23,7 @@ def untrained_detector(name: str, encoder: Any, encoder_tokenizer: Any) -> DiceD
         encoder=copy.deepcopy(encoder.config),
         base_encoder=name,
         reader=True,
+        topic_head=True,
         roles=vocabulary_roles(),
         flow=asdict(FlowOptions(threshold=THRESHOLD)),
     )
@@ -36,3 +37,12 @@ def untrained_detector(name: str, encoder: Any, encoder_tokenizer: Any) -> DiceD
         for attribute, classes in attribute_classes(optional=True).items()
     ]
     return DiceDetector(config, encoder=encoder, encoder_tokenizer=encoder_tokenizer).requires_grad_(False)
+
+
+def copy_weights(detector: DiceDetector, start: DiceDetector) -> None:
+    """Give an untrained detector the reader, the posteriors and the heads of a trained one, where they fit."""
+    if not start.config.reader or start.describe().base_fingerprints != detector.describe().base_fingerprints:
+        raise ValueError("--start-from takes a detector that train-detector made from the same --encoder.")
+    own, state = detector.trained_state(), start.trained_state()
+    fitting = {name: value for name, value in state.items() if name in own and own[name].shape == value.shape}
+    detector.load_state_dict(fitting, strict=False)

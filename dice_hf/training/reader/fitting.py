@@ -15,23 +15,27 @@ from dice_hf.latent.posterior import annealed
 from dice_hf.training.classifying import fit_classifiers
 from dice_hf.training.detector.word_vae import BOUND_WEIGHT, IGNORE
 from dice_hf.training.loop import Run
-from dice_hf.training.reader.lessons import Lessons
+from dice_hf.training.reader.sampling import LabelledRow, RowSampler, is_labelled
 
 PACKS = 6
 """Passes in a step."""
-GLANCES = 16
+SINGLE_WORDS = 16
 READER_RATE, RATE = 1.5e-4, 1.5e-3
 FINDING_WEIGHT = 6.0
 """Whether a word names a group matters more than which: a name's classes are a guess at best."""
 GUESS_WEIGHT = 0.3
-_ROUTER_PACKS = (None, None, None, "sentence", "sentence", "optional")
+TOPIC_WEIGHT = 6.0
+_ROUTER_PACKS = (None, "line", "document", "sentence", "sentence", "optional", "stated", "background")
 """Documents hold few of the rarer roles."""
 _ANY = -1
 
 
 def _labels(terms: Sequence[Term | None], attribute: str, classes: list[str], device: torch.device) -> Tensor:
     numbers = {SOME: _ANY, UNKNOWN: IGNORE} | {label: number for number, label in enumerate(classes)}
-    labels = [numbers[dict(term.classes).get(attribute, NEUTRAL)] if term else 0 for term in terms]
+    labels = [
+        0 if not term else IGNORE if term.role == UNKNOWN else numbers[dict(term.classes).get(attribute, NEUTRAL)]
+        for term in terms
+    ]
     return torch.tensor(labels, dtype=torch.long, device=device)
 
 
@@ -44,9 +48,22 @@ def _head_losses(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     return found, cross_entropy(logits[:, 1:], torch.where(labels > 0, labels - 1, IGNORE), reduction="none")
 
 
-def fit_reader(detector: DiceDetector, lessons: Lessons, run: Run, steps: int) -> None:
-    """A VAE, as for the frozen encoder: reconstruction keeps the space general for heads added later."""
-    reader, posterior, device = lessons.reader, detector.latent.posteriors["words"], detector.device
+def _topic_labels(rows: Sequence[LabelledRow]) -> list[int]:
+    return [
+        int(term.topic) if row.whole and term and term.topic is not None else IGNORE
+        for row in rows
+        for term in row.terms
+    ]
+
+
+def fit_reader(detector: DiceDetector, sampler: RowSampler, run: Run, steps: int, warm: bool) -> None:
+    """A VAE, as for the frozen encoder: reconstruction keeps the space general for heads added later.
+
+    `warm` says that the reader has been trained before.
+    """
+    reader, posterior, device = sampler.reader, detector.latent.posteriors["words"], detector.device
+    topic_head = detector.topic_head
+    assert topic_head
     roles = {name: n for n, name in enumerate([*vocabulary.roles(), *vocabulary.optional_roles()])}
     run.seed("reader")
     latent = detector.config.latent_sizes["words"]
@@ -56,15 +73,19 @@ def fit_reader(detector: DiceDetector, lessons: Lessons, run: Run, steps: int) -
     )
 
     def loss(batch: list[int], step: int) -> dict[str, Tensor]:
-        packs = [list(lessons.pack(run.recipe.seed * 2**32 + number)) for number in batch]
-        words, glanced = zip(*lessons.glances(GLANCES * len(batch)), strict=True)
-        read = [term for pack in packs for lesson in pack for term in lesson.terms]
-        features = torch.cat(
-            [reader.read([[lesson.row for lesson in p] for p in packs]), reader.glance(words)]
-        )
-        terms = [*read, *glanced]
+        packs = [list(sampler.pack(run.recipe.seed * 2**32 + number)) for number in batch]
+        rows = [item for pack in packs for item in pack]
+        words, alone = zip(*sampler.single_words(SINGLE_WORDS * len(batch)), strict=True)
+        read = [term for item in rows for term in item.terms]
+        features = torch.cat([reader.read([[item.row for item in p] for p in packs]), reader.glance(words)])
+        terms = [*read, *alone]
         gaussian = posterior(dropout(features, 0.1))
         z = gaussian.sample()
+
+        def summed(network: nn.Module, labels: list[int]) -> Tensor:
+            logits = network(z[: len(read)]).float()
+            wanted = torch.tensor(labels, dtype=torch.long, device=device)
+            return cross_entropy(logits, wanted, reduction="sum") / len(terms)
 
         is_name = torch.tensor([term is not None and term.role == NAME for term in terms], device=device)
         guess, finding, naming = torch.where(is_name, GUESS_WEIGHT, 1.0), z.new_zeros(()), z.new_zeros(())
@@ -73,56 +94,54 @@ def fit_reader(detector: DiceDetector, lessons: Lessons, run: Run, steps: int) -
             found, which = _head_losses(logits, _labels(terms, name, classes, device))
             finding = finding + (found * guess if name == "gender" else found).mean()
             naming = naming + (which * guess).mean()
-        wanted = torch.tensor([roles[term.role] if term else IGNORE for term in read], device=device)
-        role = cross_entropy(classify(z[: len(read)]).float(), wanted, reduction="sum") / len(terms)
+        role = summed(classify, [roles[term.role] if is_labelled(term) else IGNORE for term in read])
+        topic = summed(topic_head, _topic_labels(rows))
         reconstruction = (reconstruct(z).float() - features[:, : reader.width]).square().sum(-1).mean()
         kl = gaussian.kl().float().mean()
         bound = BOUND_WEIGHT * (reconstruction + run.recipe.kl_weight * annealed(step, steps) * kl)
-        total = FINDING_WEIGHT * finding + 3 * (naming + role) + bound / 3
+        total = FINDING_WEIGHT * finding + TOPIC_WEIGHT * topic + 3 * (naming + role) + bound / 3
         return {
             "loss": total,
             "finding": finding,
+            "topic": topic,
             "classes": naming,
             "role": role,
             "reconstruction": reconstruction,
             "kl": kl,
         }
 
+    def batches(step: int) -> list[int]:
+        return [*range(step * PACKS, (step + 1) * PACKS)]
+
     heads = [detector.latent.head(name).scopes["words"] for name in detector.attributes]
-    others = [p for part in (posterior, reconstruct, classify, *heads) for p in part.parameters()]
-    groups = [
-        (list(reader.layers.parameters()), READER_RATE),
-        ([reader.shapes, *others], RATE),
-    ]
-    run.optimise(
-        "reader",
-        groups,
-        loss,
-        steps=steps,
-        batches=lambda step: [*range(step * PACKS, (step + 1) * PACKS)],
-        weight_decay=0.01,
-    )
+    unsaved = [*reconstruct.parameters(), *classify.parameters()]
+    if warm:
+        # These two start from nothing, and their first gradients would undo what the reader knows.
+        run.optimise("outputs", [(unsaved, 20 * RATE)], loss, steps=min(steps, 60), batches=batches)
+    others = [p for part in (posterior, topic_head, *heads) for p in part.parameters()]
+    groups = [(list(reader.layers.parameters()), READER_RATE), ([reader.shapes, *unsaved, *others], RATE)]
+    run.optimise("reader", groups, loss, steps=steps, batches=batches, weight_decay=0.01)
 
 
 @torch.no_grad()
 def _named_latents(
-    detector: DiceDetector, lessons: Lessons, run: Run, packs: int
+    detector: DiceDetector, sampler: RowSampler, run: Run, packs: int
 ) -> tuple[Tensor, list[Term]]:
     latents: list[Tensor] = []
     terms: list[Term] = []
-    for start in run.bar(range(0, packs, PACKS), "latents"):
-        rows = [list(lessons.pack(2**31 + start + n, only)) for n, only in enumerate(_ROUTER_PACKS)]
+    for start in run.bar(range(0, packs, len(_ROUTER_PACKS)), "latents"):
+        rows = [list(sampler.pack(2**31 + start + n, only)) for n, only in enumerate(_ROUTER_PACKS)]
         with run.accelerator.autocast():
-            features = lessons.reader.read([[lesson.row for lesson in pack] for pack in rows])
-        found = [term for pack in rows for lesson in pack for term in lesson.terms]
-        latents.append(detector.latent.posteriors["words"](features[[bool(term) for term in found]]).mean)
-        terms += filter(None, found)
+            features = sampler.reader.read([[item.row for item in pack] for pack in rows])
+        found = [term for pack in rows for item in pack for term in item.terms]
+        latents.append(detector.latent.posteriors["words"](features[[is_labelled(term) for term in found]]).mean)
+        terms += filter(is_labelled, found)
     return torch.cat(latents), terms
 
 
-def fit_routers(detector: DiceDetector, lessons: Lessons, run: Run, packs: int) -> None:
+def fit_routers(detector: DiceDetector, sampler: RowSampler, run: Run, packs: int) -> None:
     """Teach each router to find a word's role wherever the flow has left its latent."""
-    z, terms = _named_latents(detector, lessons, run, packs)
+    z, terms = _named_latents(detector, sampler, run, packs)
     options, space, usual = detector.dials().flow, detector.latent, detector.default_attributes
     owners = [(detector.router, usual)] + [
         (h.router, [n]) for n in detector.attributes if (h := space.head(n)).router
@@ -130,10 +149,12 @@ def fit_routers(detector: DiceDetector, lessons: Lessons, run: Run, packs: int) 
     for router, attributes in owners:
         assert router
         numbers = {role["name"]: number for number, role in enumerate(router.roles)}
-        own = [n for n, term in enumerate(terms) if term.role in numbers]
+        # "Women" in a society's name has a role of its own, and is a `society` to the background's router.
+        roles = [t.role if t.role in numbers else dict(t.classes).get(attributes[0]) for t in terms]
+        own = {n: numbers[role] for n, role in enumerate(roles) if role in numbers}
         run.seed("router", *attributes)
         plan: list[tuple[Energy, list[int]]] = [
-            (And(tuple(map(Is, dict.fromkeys([*usual, *attributes])))), own)
+            (And(tuple(map(Is, dict.fromkeys([*usual, *attributes])))), list(own))
         ]
         for name in attributes:
             named = [n for n in own if name in dict(terms[n].classes)]
@@ -141,7 +162,7 @@ def fit_routers(detector: DiceDetector, lessons: Lessons, run: Run, packs: int) 
                 share = torch.randperm(len(named))[: max(200, len(own) // (4 if label == NEUTRAL else 14))]
                 plan.append((Is(name, label), [named[n] for n in share.tolist()]))
         ends = torch.cat([space.flow(z[rows], "words", target, options)[-1] for target, rows in plan])
-        labels = torch.tensor([[numbers[terms[n].role]] for _, rows in plan for n in rows], device=z.device)
+        labels = torch.tensor([[own[n]] for _, rows in plan for n in rows], device=z.device)
         if len(labels):
             noise = 0.4 * z.std(0).square().mean().sqrt()
             fit_classifiers(f"router-{attributes[0]}", [router.layers], ends, labels, run, noise=noise)

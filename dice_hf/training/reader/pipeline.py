@@ -5,18 +5,20 @@ import os
 import shlex
 import shutil
 import time
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
 
-from dice_hf.data.corpus import read_corpus
-from dice_hf.data.documents import pools, public
+from dice_hf.data.documents import pools, public, sources
 from dice_hf.data.documents.writer import Writer
 from dice_hf.data.tables import read_texts
 from dice_hf.detector.detector import DiceDetector
+from dice_hf.detector.loading import resolve_name
 from dice_hf.evaluation.detection import validate
 from dice_hf.files import write_json
 from dice_hf.hub.bases import load_encoder
@@ -25,15 +27,15 @@ from dice_hf.training.assessment import head_results, held_out_sentences
 from dice_hf.training.loop import Run
 from dice_hf.training.publishing import check_output, publish, short_name
 from dice_hf.training.reader import teacher as teaching
-from dice_hf.training.reader.build import untrained_detector
-from dice_hf.training.reader.fitting import PACKS, fit_reader, fit_routers
-from dice_hf.training.reader.lessons import Lessons
+from dice_hf.training.reader.build import copy_weights, untrained_detector
+from dice_hf.training.reader.fitting import fit_reader, fit_routers
+from dice_hf.training.reader.sampling import RowSampler
 from dice_hf.training.recipe import READER_STEPS, Recipe
 from dice_hf.training.support import check_encoder
 
 
 def _check_files(folder: Path) -> None:
-    wanted = (*public.LABELLED, public.WEB, public.PROSE, *pools.FILES)
+    wanted = (*sources.FILES, public.WEB, *pools.FILES)
     if missing := [name for name in wanted if not (folder / name).is_file()]:
         raise FileNotFoundError(f"{folder} lacks {', '.join(missing)}. docs/detector.md says where they are.")
 
@@ -47,12 +49,15 @@ def _claim(work: Path, settings: dict[str, Any]) -> None:
     write_json(path, settings)
 
 
-def _real_text(folder: Path, teacher: str, run: Run) -> list[public.Tagged]:
+def _tagged(teacher: str, run: Run, texts: Sequence[str]) -> list[public.Tagged]:
+    """The teacher's tags, which are kept for a run that resumes."""
     assert run.folder
-    if not (cache := run.folder / "taught.json").exists():
-        write_json(cache, teaching.tag(read_corpus(folder / public.PROSE), teacher, run))
-    labelled = [text for name in public.LABELLED for text in public.read_conll(folder / name)]
-    return labelled + [public.Tagged(*row) for row in json.loads(cache.read_text(encoding="utf-8"))]
+    cache = run.folder / "tags.json"
+    known = json.loads(cache.read_text(encoding="utf-8")) if cache.exists() else {}
+    if new := [text for text in texts if text not in known]:
+        known |= dict(teaching.tag(new, teacher, run))
+        write_json(cache, known)
+    return [public.Tagged(text, known[text]) for text in texts]
 
 
 @torch.no_grad()
@@ -68,6 +73,8 @@ def train_detector(
     data: str | os.PathLike[str] | None = None,
     encoder: str | os.PathLike[str] = Recipe.encoder,
     teacher: str = teaching.TEACHER,
+    uncased_teacher: str = teaching.UNCASED_TEACHER,
+    start_from: str | os.PathLike[str] | None = None,
     exclude: str | os.PathLike[str] | None = None,
     steps: int = READER_STEPS,
     seed: int = 0,
@@ -78,7 +85,8 @@ def train_detector(
     """Train a detector on whole documents into the folder `output`, or go on with a run that was cut short.
 
     data: a folder with the public files. Without it, all text is generated, and the detector is weaker.
-    teacher: the NER model that labels the public prose.
+    teacher, uncased_teacher: the NER models that label the public prose, and the questions in lower case.
+    start_from: a detector whose weights to go on from.
     exclude: a file of words, one a line, that no training text may hold.
     """
     if not isinstance(steps, int) or steps < 1:
@@ -99,9 +107,15 @@ def train_detector(
     run = Run(replace(recipe, head_steps=min(steps, 3000)), accelerator, work, progress)
     parts, names = load_encoder(source), pools.training_pools(folder)
     run.seed("init")
-    detector = untrained_detector(source, **parts).to(accelerator.device)
+    detector, earlier = untrained_detector(source, **parts), {}
+    if start_from:
+        start = DiceDetector.from_pretrained(resolve_name(os.fspath(start_from)))
+        copy_weights(detector, start)
+        earlier = start.config.training
+    detector.to(accelerator.device)
 
-    given = {"data": data, "encoder": source, "teacher": teacher, "exclude": exclude}
+    given = {"data": data, "encoder": source, "teacher": teacher, "uncased-teacher": uncased_teacher}
+    given |= {"start-from": start_from, "exclude": exclude}
     settings = {key: short_name(os.fspath(value)) for key, value in given.items() if value}
     settings |= {"steps": str(steps), "seed": str(seed), "mixed-precision": recipe.mixed_precision}
     work.mkdir(parents=True, exist_ok=True)
@@ -109,11 +123,12 @@ def train_detector(
     try:
         with FileLock(work / "lock", timeout=0):
             _claim(work, settings | {"excluded": excluded})
-            real = _real_text(folder, teacher, run) if folder else []
-            lessons = Lessons(detector.encoder, Writer(seed, names, real), excluded)  # type: ignore[arg-type]
-            fit_reader(detector, lessons, run, steps)
+            taggers = (partial(_tagged, name, run) for name in (teacher, uncased_teacher))
+            real = sources.for_training(sources.read_real_text(folder, *taggers)) if folder else None
+            sampler = RowSampler(detector.encoder, Writer(seed, names, real), excluded)  # type: ignore[arg-type]
+            fit_reader(detector, sampler, run, steps, warm=bool(start_from))
             _round(detector)
-            fit_routers(detector, lessons, run, min(steps * PACKS, 1800))
+            fit_routers(detector, sampler, run, min(steps, 2400))
     except Timeout:
         raise ValueError(
             f"Another run is writing to {work}. Wait for it, or choose another --output."
@@ -124,9 +139,10 @@ def train_detector(
 
     size = max(8, min(steps // 20, 200))
     flags = [word for key, value in settings.items() for word in (f"--{key}", value)]
+    command = shlex.join(["dice-hf", "train-detector", *flags, "--output", target.name])
     detector.config.training = {
-        "command": shlex.join(["dice-hf", "train-detector", *flags, "--output", target.name]),
-        "public_data": bool(folder),
+        "command": "\n".join([*earlier.get("command", "").splitlines(), command]),
+        "public_data": bool(folder or earlier.get("public_data")),
         "seconds": {} if resumed else {"training": round(time.monotonic() - began)},
         "threads": torch.get_num_threads(),
         "hardware": machine.hardware(accelerator),

@@ -10,7 +10,7 @@ from dice_hf.hub.bases import load_base
 from dice_hf.text.units import LETTERS
 from dice_hf.training.loop import Run
 
-TEACHER = "dslim/bert-base-NER"
+TEACHER, UNCASED_TEACHER = "dslim/bert-base-NER", "dslim/bert-base-NER-uncased"
 SURE = 0.9
 BATCH = 32
 

@@ -2,10 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from dice_hf.data import vocabulary
-from dice_hf.data.documents.labels import SOME, UNKNOWN, name_part
+from dice_hf.data.documents.labels import NAME, PLAIN, SOME, UNKNOWN, name_part
+from dice_hf.data.documents.placeholders import with_placeholders
 from dice_hf.data.documents.writer import Writer
 from dice_hf.data.generator import Example
 from dice_hf.data.vocabulary import Term
@@ -13,14 +14,38 @@ from dice_hf.detector.reader import Reader, Row
 from dice_hf.text.tables import with_keys
 from dice_hf.text.units import LEFT, LETTERS, RIGHT, fold, located
 
-SHARES = {"document": 17, "real": 22, "line": 17, "sentence": 10, "casual": 4, "window": 48}
-"""Of the rows. A window is what word scope reads: a few units of a text that may go on."""
+REAL = {
+    "real.social": 9,
+    "real.encyclopedia": 6,
+    "real.biography": 3,
+    "real.story": 4,
+    "real.technical": 10,
+    "real.job": 4,
+    "real.task": 2,
+    "real.code": 2,
+    "real_question": 22,
+    "real_private": 7,
+    "real_lines": 1,
+}
+SHARES = REAL | {"document": 8, "line": 15, "sentence": 6, "casual": 2, "question": 34, "window": 44}
+"""Of the rows, by the grammar's rule. A window is what word scope reads: a few units of a text that may go on."""
+_NEVER_ALONE = {"of", "the", "all", "s", "i", "b", "never", "newly", "again", "high", "day", "days"}
+"""Words of terms that are too common to be read in context each time."""
+PLACEHOLDERS = 0.3
+"""The share of whole texts that are read as the second pass has them."""
 
 
-class Lesson(NamedTuple):
+class LabelledRow(NamedTuple):
     row: Row
     terms: list[Term | None]
     """One for each wanted unit."""
+    whole: bool
+    """False for a window or a short part of a text, which shows too little to tell a topic."""
+
+
+def is_labelled(term: Term | None) -> TypeGuard[Term]:
+    """Whether a word is known to have a role."""
+    return term is not None and term.role not in (PLAIN, UNKNOWN)
 
 
 def labelled_units(example: Example) -> tuple[list[str], dict[int, Term | None]]:
@@ -34,14 +59,11 @@ def labelled_units(example: Example) -> tuple[list[str], dict[int, Term | None]]
             # By its last letter: "McKay" is one unit and two spans.
             number = bisect_right(starts, end - 1) - 1
             term = example.spans[number].term if number >= 0 and example.spans[number].end > start else None
-            if not (term and term.role == UNKNOWN):
-                terms[position] = (
-                    term if term and (unit.is_word or term.text.isdecimal() or "0" in term.text) else None
-                )
+            terms[position] = term if term and (unit.is_word or term.role != NAME) else None
     return texts, terms
 
 
-class Lessons:
+class RowSampler:
     """No text with one of the `excluded` words, or with a held-out term, is taught."""
 
     def __init__(self, reader: Reader, writer: Writer, excluded: Sequence[str] = ()) -> None:
@@ -50,25 +72,26 @@ class Lessons:
         self._excluded = {fold(word) + ending for word in (*excluded, *held) for ending in ("", "s")}
         self._common = frozenset(vocabulary.common_words()[:3000])
         self._whole_words = {text.lower() for text in vocabulary.listed()}
-        self._glances = [
+        self._words = [
             (word, term)
-            for word, term in self._glanced().items()
+            for word, term in self._word_labels().items()
             if word not in self._excluded and len(reader.pieces(word)) == 1
         ]
-        self._suspects = [pair for pair in self._glances if pair[1]]
+        self._group_words = [pair for pair in self._words if pair[1]]
 
-    def _glanced(self) -> dict[str, Term | None]:
+    def _word_labels(self) -> dict[str, Term | None]:
         """Each word in lower case, with what it can name in any context."""
         words: dict[str, Term | None] = dict.fromkeys(w for w in vocabulary.common_words() if w.islower())
-        for name in (name.lower() for pool in self.writer.namer.pools for name in pool.names):
+        for name in (name.lower() for pool in self.writer.names.pools for name in pool.names):
             words.setdefault(name, name_part(name, SOME, UNKNOWN))
         for role in (*vocabulary.optional_roles().values(), *vocabulary.roles().values()):
             for term in role.terms:
-                words |= dict.fromkeys(set(LETTERS.findall(term.text.lower())) - {"of"}, term)
+                words |= dict.fromkeys(set(LETTERS.findall(term.text.lower())) - _NEVER_ALONE, term)
         return words | {letter: Term(letter, "sex", (("gender", SOME),)) for letter in "fm"}
 
-    def glances(self, count: int) -> list[tuple[str, Term | None]]:
-        return self.random.choices(self._glances, k=count) + self.random.choices(self._suspects, k=count // 4)
+    def single_words(self, count: int) -> list[tuple[str, Term | None]]:
+        """Words without context, by which word scope skips those that can name no group."""
+        return self.random.choices(self._words, k=count) + self.random.choices(self._group_words, k=count // 4)
 
     def _example(self, rule: str) -> Example:
         while True:
@@ -85,26 +108,27 @@ class Lessons:
         return Example(text, example.spans) if len(text) == len(example.text) else example
 
     def _cut(
-        self, units: list[str], terms: dict[int, Term | None], first: int, last: int, ends: bool
-    ) -> Lesson:
+        self, units: list[str], terms: dict[int, Term | None], first: int, last: int, whole: bool
+    ) -> LabelledRow:
         # A word at a cut edge has lost what would explain it.
         wanted = [n for n in range(first + 3 * bool(first), last) if n in terms]
-        return Lesson(Row(units[first:last], [n - first for n in wanted], ends), [terms[n] for n in wanted])
+        row = Row(units[first:last], [n - first for n in wanted], whole and last == len(units))
+        return LabelledRow(row, [terms[n] for n in wanted], whole)
 
-    def _window(self) -> Lesson:
+    def _window(self) -> LabelledRow:
         units, terms = labelled_units(
-            self._example(self.random.choice(("document", "line", "line", "sentence")))
+            self._example(self.random.choice(("document", "line", "line", "sentence", "sentence", "real.social")))
         )
         weights = [
-            6 if terms.get(n) else 3 if unit[:2].strip().isupper() else 1 for n, unit in enumerate(units)
+            6 if is_labelled(terms.get(n)) else 3 if unit[:2].strip().isupper() else 1 for n, unit in enumerate(units)
         ]
         (index,) = self.random.choices(range(len(units)), weights)
         right = self.random.choices(range(RIGHT + 1), (3, 2, 5))[0]
         return self._cut(units, terms, max(0, index - LEFT), min(len(units), index + 1 + right), False)
 
-    def _fragment(self) -> Lesson:
+    def _fragment(self) -> LabelledRow:
         """The start of a word, as a decoder has it while writing it. Moved, it could not be finished."""
-        units, terms = labelled_units(self._example(self.random.choice(("real", "line", "sentence"))))
+        units, terms = labelled_units(self._example(self.random.choice(("real.encyclopedia", "line", "sentence"))))
         rare = [n for n in terms if len(units[n]) > 4 and units[n].strip().lower() not in self._common]
         index = self.random.choice(rare or range(len(units)))
         word = units[index].strip()
@@ -120,8 +144,9 @@ class Lessons:
             del terms[index]
         return self._cut(units, terms, max(0, index - LEFT), index + 1, False)
 
-    def _whole(self, rule: str, room: int) -> Lesson:
-        units, terms = labelled_units(self._example(rule))
+    def _whole(self, rule: str, room: int) -> LabelledRow:
+        example = self._example(rule)
+        units, terms = labelled_units(with_placeholders(example) if self.random.random() < PLACEHOLDERS else example)
         long = self.reader.size(units) > room
         first = last = (
             self.random.randrange(len(units) // 2 + 1) if long and self.random.random() < 0.4 else 0
@@ -129,22 +154,25 @@ class Lessons:
         room -= self.reader.size(())
         while last < len(units) and (room := room - len(self.reader.pieces(units[last]))) >= 0:
             last += 1
-        return self._cut(units, terms, first, last, last == len(units))
+        # Half a question may seem to be of the other kind.
+        cut = self._cut(units, terms, first, last, True)
+        return cut._replace(whole=not long or last - first > 40)
 
-    def pack(self, seed: int, only: str | None = None) -> Iterator[Lesson]:
+    def pack(self, seed: int, only: str | None = None) -> Iterator[LabelledRow]:
         """Rows that fill one pass, of all kinds or of one. They depend on the seed alone."""
         self.random.seed(seed)
         self.writer.faker.seed_instance(seed)
         room = self.reader.length
         kinds = self.random.choices(list(SHARES), list(SHARES.values()), k=room // 8)
-        if self.random.random() < 0.3:
-            kinds[0] = "document"
+        # A long text fits only at the start of a pass.
+        if self.random.random() < 0.25:
+            kinds[0] = self.random.choice(("document", "document", "real.biography", "real.story"))
         for kind in [only] * len(kinds) if only else kinds:
-            if kind == "window" or room < 24:
-                lesson = self._window() if self.random.random() < 0.58 else self._fragment()
+            if kind == "window" or room < 20:
+                item = self._window() if self.random.random() < 0.58 else self._fragment()
             else:
-                lesson = self._whole(kind, room)
-            if (size := self.reader.size(lesson.row.units)) > room:
+                item = self._whole(kind, room)
+            if (size := self.reader.size(item.row.units)) > room:
                 return
             room -= size
-            yield lesson
+            yield item
