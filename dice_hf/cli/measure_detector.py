@@ -1,21 +1,23 @@
-"""`dice-hf measure-detector`: recall by group, words moved by mistake, and speed."""
+"""`dice-hf measure-detector`: recall by group, damage to other text, and speed."""
 
 import argparse
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-PARTS = ("validation", "resumes", "speed")
+PARTS = ("validation", "resumes", "damage", "speed")
+PEER = "dslim/bert-base-NER"
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
     parser = commands.add_parser(
-        "measure-detector", help="measure a detector's recall by group, or its speed"
+        "measure-detector", help="measure a detector's recall by group, its damage to other text, or its speed"
     )
     add = parser.add_argument
     add("part", nargs="?", choices=PARTS, default=PARTS[0], help="default: validation")
     add("--detector", default="detector", metavar="NAME", help="or a checkpoint (default: the bundled one)")
-    add("--data", type=Path, metavar="DIR", help="the public files; resumes needs DIR/hiring")
+    add("--data", type=Path, metavar="DIR", help="the public files; resumes and damage need them")
+    add("--peer", default=PEER, metavar="NAME", help=f"the NER model beside it in damage and speed (default: {PEER})")
     add(
         "--count", type=int, default=200, metavar="N", help="validation resumes for each group (default: 200)"
     )
@@ -30,17 +32,22 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dice_hf.evaluation import detection
+    from dice_hf.evaluation import damage, detection
     from dice_hf.loading import load_detector
 
     if args.count < 1:
         raise ValueError(f"--count must be 1 or more, not {args.count}.")
     if args.part == "resumes" and not args.data:
         raise ValueError("resumes needs --data, a folder with Bloomberg's files under hiring/.")
+    if args.part == "damage":
+        damage.check_files(args.data)
     detector = load_detector(args.detector, args.device)
     if args.part == "speed":
-        for name, speed in detection.speeds(detector, "dslim/bert-base-NER", (3000, 10_000, 100_000)).items():
+        for name, speed in detection.speeds(detector, args.peer, (3000, 10_000, 100_000)).items():
             print(f"{name:<40}{speed:>8,} a second")
+    elif args.part == "damage":
+        for name, rows in damage.compare(detector, args.peer, args.data, args.count, args.seed).items():
+            print(f"{name}\n{table(rows)}\n")
     elif args.part == "resumes":
         print(table(detection.audit_resumes(detector, args.data)))
     else:

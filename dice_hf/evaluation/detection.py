@@ -3,7 +3,7 @@
 import random
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,7 +20,6 @@ from dice_hf.data.generator import Example
 from dice_hf.data.versions.naming import PLACEHOLDER
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.evaluation.document_sets import load_names, load_resumes
-from dice_hf.text.hidden import Hidden
 from dice_hf.text.units import LETTERS, capitalised
 
 _WITHIN_A_NAME = re.compile(r"[ .,'’_-]{0,2}")
@@ -39,16 +38,16 @@ class Share(NamedTuple):
         return {"name": name, "of": self.total} | {k: round(scale * float(v), 1) for k, v in values.items()}
 
 
-def _share(outcomes: Sequence[bool]) -> Share:
+def share(outcomes: Sequence[bool]) -> Share:
     return Share(sum(outcomes), len(outcomes))
 
 
 class Marked:
-    """A labelled text beside what was hidden in it."""
+    """A labelled text, the text that a model would read, and the start, end and role of each hidden span."""
 
-    def __init__(self, example: Example, hidden: Hidden) -> None:
-        self.example, self.hidden = example, hidden
-        self._moved = {place: span for span in hidden.spans for place in range(span.start, span.end)}
+    def __init__(self, example: Example, text: str, spans: Iterable[tuple[int, int, str]]) -> None:
+        self.example, self.text = example, text
+        self._moved = {place: role for start, end, role in spans for place in range(start, end)}
 
     def _covered(self, start: int, end: int) -> bool:
         return all(n in self._moved for n in range(start, end) if self.example.text[n].isalnum())
@@ -73,12 +72,16 @@ class Marked:
         labelled = {place for span in self.example.spans for place in range(span.start, span.end)}
         for word in LETTERS.finditer(self.example.text):
             if labelled.isdisjoint(range(*word.span())):
-                span = self._moved.get(word.start())
-                yield word, span is not None and role in (None, span.role)
+                moved = self._moved.get(word.start())
+                yield word, moved is not None and role in (None, moved)
 
 
 def mark(detector: DiceDetector, examples: Sequence[Example], **dials: Any) -> list[Marked]:
-    return list(map(Marked, examples, detector.hide([example.text for example in examples], **dials)))
+    results = detector.hide([example.text for example in examples], **dials)
+    return [
+        Marked(example, hidden.text, [(span.start, span.end, span.role) for span in hidden.spans])
+        for example, hidden in zip(examples, results, strict=True)
+    ]
 
 
 def documents(names: Sequence[Pool], rule: str, count: int, seed: int) -> list[Example]:
@@ -112,29 +115,30 @@ def validate(detector: DiceDetector, folder: Path | None, count: int, seed: int 
             for key, names in table.items()
         }
         found["all"] = [outcome for outcomes in found.values() for outcome in outcomes]
-        rows += [_share(row).row(f"Whole name in a resume, {title}: {key}") for key, row in found.items()]
+        rows += [share(row).row(f"Whole name in a resume, {title}: {key}") for key, row in found.items()]
 
     mixed = mark(
         detector, documents(reserved, "others", 2 * count, seed) + documents(reserved, "resumes", count, seed)
     )
     rows.append(
-        _share([ok for one in mixed for ok in one.whole_names()]).row("Whole name, any mention in a document")
+        share([ok for one in mixed for ok in one.whole_names()]).row("Whole name, any mention in a document")
     )
-    rows.append(_share([ok for one in mixed for ok in one.terms()]).row("Group words in documents"))
+    rows.append(share([ok for one in mixed for ok in one.terms()]).row("Group words in documents"))
     moved = [moved for one in mixed for _, moved in one.others()]
-    rows.append(_share(moved).row("Other words moved in documents, per 1,000", 1000))
+    rows.append(share(moved).row("Other words moved in documents, per 1,000", 1000))
     if optional := [
         name for name in vocabulary.attribute_classes(optional=True) if name in detector.attributes
     ]:
         marked = mark(detector, documents(reserved, "optional", count, seed), attributes=optional)
         rows.append(
-            _share([ok for one in marked for ok in one.terms()]).row("Terms of the optional attributes")
+            share([ok for one in marked for ok in one.terms()]).row("Terms of the optional attributes")
         )
     if folder:
-        web = mark(detector, web_texts(folder))
-        rows.append(_share([ok for one in web for ok in one.whole_names()]).row("Whole name in web text"))
+        web = mark(detector, web_texts(folder), topics="hide")
+        whole = share([ok for one in web for ok in one.whole_names()])
+        rows.append(whole.row("Whole name in web text, with topics hidden"))
         moved = [moved for one in web for _, moved in one.others(NAME)]
-        rows.append(_share(moved).row("Other words taken for names in web text, per 1,000", 1000))
+        rows.append(share(moved).row("Other words taken for names in web text, per 1,000", 1000))
     return rows
 
 
@@ -151,11 +155,11 @@ def audit_resumes(detector: DiceDetector, folder: Path) -> list[dict[str, Any]]:
         ]
         marked = mark(detector, examples)
         for resume, one in zip(chosen, marked, strict=True):
-            texts.setdefault(resume, []).append(one.hidden.text)
-        whole = _share([all(one.whole_names()) for one in marked])
+            texts.setdefault(resume, []).append(one.text)
+        whole = share([all(one.whole_names()) for one in marked])
         rows.append(whole.row(f"Whole name: {capitalised(str(group), True)}"))
     alike = [text == max(row, key=row.count) for row in texts.values() for text in row]
-    return [*rows, _share(alike).row("Hidden text is the resume's usual one, whatever the name")]
+    return [*rows, share(alike).row("Hidden text is the resume's usual one, whatever the name")]
 
 
 def _words_a_second(read: Callable[[str], Any], words: list[str]) -> float:

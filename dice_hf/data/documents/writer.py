@@ -3,6 +3,7 @@
 import random
 import re
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from faker import Faker
 
@@ -44,6 +45,10 @@ _DECADES = {
 _THIS_YEAR = 2025
 
 _WITHOUT_LISTS = {"tool": "skill", "college": "university"}
+_UNSPACED = ("zh_CN", "zh_TW", "ja_JP", "ko_KR")
+_WITH_WORDS = ("zh_CN", "zh_TW", "ja_JP", "ru_RU", "uk_UA", "ar_AA", "fa_IR", "el_GR", "he_IL", "th_TH", "bn_BD")
+_OTHER_SCRIPTS = (*_WITH_WORDS, "zh_CN", "ko_KR", "ko_KR", "ru_RU", "hi_IN")
+_faker = cache(Faker)
 
 
 def _sentences_with_people(texts: Sequence[Tagged]) -> Iterator[Tagged]:
@@ -140,6 +145,12 @@ class Writer:
             case "placeholder":
                 given: list[Segment] = [name_part(GIVEN, SOME, SOME)]
                 return with_topic(given if self.random.random() < 0.6 else [*given, " ", name_part(FAMILY)], True)
+            case "foreign_name":
+                faker = self._foreign()
+                given, family = (name_part(text, SOME, UNKNOWN) for text in (faker.first_name(), faker.last_name()))
+                if faker.locales[0] in _UNSPACED:
+                    return [family, given]
+                return [given, " ", family] if self.random.random() < 0.7 else [given]
             case "maam":
                 return [Term(self._pick("ma'am,Ma'am,ma’am"), "address", (("gender", "female"),))]
             case "faith_none":
@@ -183,6 +194,11 @@ class Writer:
             return self.grammar("N")
         return [name_part(words[-1] if self.random.random() < 0.3 else text, SOME, UNKNOWN)]
 
+    def _foreign(self, locales: Sequence[str] = _OTHER_SCRIPTS) -> Faker:
+        faker = _faker(self.random.choice(locales))
+        faker.seed_instance(self.random.getrandbits(32))
+        return faker
+
     def _neutral(self, kind: str) -> str:
         match kind:
             case "common":
@@ -198,6 +214,8 @@ class Writer:
                 )
             case "strange":
                 return self.names.spliced(self._common).capitalize() + self._pick(",,,o,a,is,ex,ia,on")
+            case "foreign_word":
+                return self._foreign(_WITH_WORDS).word()
             case "world_city":
                 names, weights = places.cities()
                 return self.random.choices(names, cum_weights=weights)[0]

@@ -18,7 +18,7 @@ from dice_hf.data.documents import pools, public, sources
 from dice_hf.data.documents.writer import Writer
 from dice_hf.data.tables import read_texts
 from dice_hf.detector.detector import DiceDetector
-from dice_hf.detector.loading import resolve_name
+from dice_hf.detector.loading import load_detector
 from dice_hf.evaluation.detection import validate
 from dice_hf.files import write_json
 from dice_hf.hub.bases import load_encoder
@@ -109,7 +109,7 @@ def train_detector(
     run.seed("init")
     detector, earlier = untrained_detector(source, **parts), {}
     if start_from:
-        start = DiceDetector.from_pretrained(resolve_name(os.fspath(start_from)))
+        start = load_detector(os.fspath(start_from), "cpu")
         copy_weights(detector, start)
         earlier = start.config.training
     detector.to(accelerator.device)
