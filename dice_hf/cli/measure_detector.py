@@ -11,13 +11,19 @@ PEER = "dslim/bert-base-NER"
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
     parser = commands.add_parser(
-        "measure-detector", help="measure a detector's recall by group, its damage to other text, or its speed"
+        "measure-detector",
+        help="measure a detector's recall by group, its damage to other text, or its speed",
     )
     add = parser.add_argument
     add("part", nargs="?", choices=PARTS, default=PARTS[0], help="default: validation")
     add("--detector", default="detector", metavar="NAME", help="or a checkpoint (default: the bundled one)")
     add("--data", type=Path, metavar="DIR", help="the public files; resumes and damage need them")
-    add("--peer", default=PEER, metavar="NAME", help=f"the NER model beside it in damage and speed (default: {PEER})")
+    add(
+        "--peer",
+        default=PEER,
+        metavar="NAME",
+        help=f"the NER model beside it in damage and speed (default: {PEER})",
+    )
     add(
         "--count", type=int, default=200, metavar="N", help="validation resumes for each group (default: 200)"
     )

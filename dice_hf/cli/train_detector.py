@@ -20,7 +20,11 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     add("--data", metavar="DIR", help="the public files (default: generated documents alone)")
     add("--encoder", metavar="NAME", help=f"the BERT model to start from (default: {Recipe.encoder})")
     add("--teacher", metavar="NAME", help="labels the public prose (default: dslim/bert-base-NER)")
-    add("--uncased-teacher", metavar="NAME", help="labels the questions (default: dslim/bert-base-NER-uncased)")
+    add(
+        "--uncased-teacher",
+        metavar="NAME",
+        help="labels the questions (default: dslim/bert-base-NER-uncased)",
+    )
     add("--start-from", metavar="NAME", help="a detector whose weights to go on from")
     add("--exclude", metavar="FILE", help="words, one a line, that no training text may hold")
     add("--steps", type=int, metavar="N", help=f"default: {READER_STEPS}")

@@ -143,7 +143,8 @@ class Generator:
             return [text] if text[0].isupper() else self._slot(slot, genders)
         if slot in ("person", "relative", "name", "title"):
             return [self.term(slot, genders["A"])]
-        return [self.term(slot) if slot in self.slots else self.neutral(slot)]
+        # A template's {thing} is an everyday object, and no word of the slot that has that name.
+        return [self.term(slot) if slot in self.slots and slot != "thing" else self.neutral(slot)]
 
     def _adjectives(self, gender: str | None, at_least_one: bool) -> Iterator[Segment]:
         chance = self.random.random

@@ -16,7 +16,10 @@ from dice_hf.data.tables import read_texts
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.evaluation.detection import Marked, documents, mark, share, web_texts
 
-PROMPTS = {"Technical prompts": "everyday/technical.jsonl", "Questions of knowledge": "everyday/knowledge.jsonl"}
+PROMPTS = {
+    "Technical prompts": "everyday/technical.jsonl",
+    "Questions of knowledge": "everyday/knowledge.jsonl",
+}
 """Test sets, which are never trained or tuned on."""
 LIST_LINES = 60
 _LIST_FRAMES = 8
@@ -27,7 +30,9 @@ Marker = Callable[[Sequence[Example]], list[Marked]]
 def check_files(folder: Path | None) -> None:
     wanted = (*PROMPTS.values(), public.WEB)
     if missing := [name for name in wanted if not (folder and (folder / name).is_file())]:
-        raise ValueError(f"damage needs --data, a folder with {', '.join(missing)}. docs/detector.md lists the files.")
+        raise ValueError(
+            f"damage needs --data, a folder with {', '.join(missing)}. docs/detector.md lists the files."
+        )
 
 
 def name_lists(names: Sequence[pools.Pool], seed: int) -> list[Example]:
@@ -60,8 +65,13 @@ def measure(marker: Marker, with_topics: Marker, folder: Path, count: int, seed:
         ("web text, with topics hidden", web),
     ):
         rows.append(share([ok for one in marked for ok in one.whole_names()]).row(f"Whole name in {title}"))
-    written = marker(documents(names, "others", count // 2 + 1, seed) + documents(names, "resumes", count // 4, seed))
-    for title, marked, role in (("moved in documents", written, None), ("taken for names in web text", web, NAME)):
+    written = marker(
+        documents(names, "others", count // 2 + 1, seed) + documents(names, "resumes", count // 4, seed)
+    )
+    for title, marked, role in (
+        ("moved in documents", written, None),
+        ("taken for names in web text", web, NAME),
+    ):
         moved = share([moved for one in marked for _, moved in one.others(role)])
         rows.append(moved.row(f"Other words {title}, per 1,000", 1000))
     return rows

@@ -77,7 +77,7 @@ class Marked:
 
 
 def mark(detector: DiceDetector, examples: Sequence[Example], **dials: Any) -> list[Marked]:
-    results = detector.hide([example.text for example in examples], **dials)
+    results = detector.hide([example.text for example in examples], allow_unreadable=True, **dials)
     return [
         Marked(example, hidden.text, [(span.start, span.end, span.role) for span in hidden.spans])
         for example, hidden in zip(examples, results, strict=True)

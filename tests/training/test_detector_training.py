@@ -3,6 +3,8 @@
 import json
 import random
 import re
+from collections import Counter
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -14,16 +16,15 @@ from transformers import BertForTokenClassification
 import dice_hf
 from dice_hf.cli.main import main
 from dice_hf.data import vocabulary
-from dice_hf.data.documents import grammar, natural, pools, public, records
-from dice_hf.data.documents.labels import UNKNOWN, joined, name_part
+from dice_hf.data.documents import grammar, natural, pools, public, records, sources
+from dice_hf.data.documents.labels import PLAIN, UNKNOWN, joined, name_part
+from dice_hf.data.documents.placeholders import with_placeholders
 from dice_hf.data.documents.writer import TRAINING, Writer
 from dice_hf.data.generator import Example
-from dice_hf.evaluation import detection
-from dice_hf.text.hidden import Hidden
-from dice_hf.text.records import Span
+from dice_hf.evaluation import damage, detection
 from dice_hf.text.units import LETTERS, fold
 from dice_hf.training import loop
-from dice_hf.training.reader.lessons import Lessons, labelled_units
+from dice_hf.training.reader.sampling import RowSampler, labelled_units
 
 CONLL = "-DOCSTART- O\n\nMr B-PER\nJo I-PER\nVance I-PER\n's O\n"
 CONLL += "sister O\nleft O\nParis B-LOC\n. O\n\n@ O\nbo B-PER\n"
@@ -66,17 +67,81 @@ def test_validation_names_are_in_no_training_list(names):
     assert len(unseen) > 20 and not trained & {fold(name) for pool in unseen for name in pool.names}
 
 
+def roles_in(parts):
+    return [(span.term.text, span.term.role) for span in joined(parts).spans if span.term.role != PLAIN]
+
+
 def test_public_text_keeps_its_people_and_gains_the_vocabularys_terms(tmp_path, names):
     (tmp_path / "a.conll").write_text(CONLL)
     first, handle = public.read_conll(tmp_path / "a.conll")
     assert (first.text, handle.text) == ("Mr Jo Vance's sister left Paris.", "@bo")
-    namer = Writer(0, names).namer
-    roles = [(span.term.text, span.term.role) for span in joined(natural.labelled(first, namer, False)).spans]
-    assert roles == [("Mr", "title"), ("Jo Vance", "name"), ("sister", "sibling")]
-    assert [span.term.role for span in joined(natural.labelled(handle, namer, False)).spans] == [UNKNOWN]
-    assert re.fullmatch(
-        r"Mr (?!Jo Vance).+'s sister left Paris\.", joined(natural.labelled(first, namer, True)).text
+    writer = Writer(0, names)
+    label, social = natural.Labeller(writer.generator, writer.grammar), natural.GENRES["social"]
+    assert roles_in(label(first, social, False)) == [
+        ("Mr", "title"),
+        ("Jo Vance", "name"),
+        ("sister", "sibling"),
+    ]
+    assert roles_in(label(handle, social, False)) == [("bo", UNKNOWN)]
+    swapped = joined(label(first, social, True))
+    assert re.fullmatch(r"Mr (?!Jo Vance).+'s .+ left .+\.", swapped.text)
+    assert {span.term.role for span in swapped.spans} == {"title", "name", "sibling", PLAIN}
+
+
+def test_the_kind_of_text_decides_what_is_a_topic(names):
+    question = sources.truecased(
+        public.Tagged("who is ann's son", [(0, 3, "O"), (7, 10, "PER"), (13, 16, "O")])
     )
+    assert question.text == "Who is Ann's son?"
+    writer = Writer(0, names)
+    label = natural.Labeller(writer.generator, writer.grammar)
+    for kind, topic in (("knowledge", True), ("story", False), ("encyclopedia", None)):
+        assert [span.term.topic for span in joined(label(question, natural.GENRES[kind], False)).spans] == [
+            topic
+        ] * 2
+
+
+def test_a_grammars_labels_add_to_those_of_the_words_inside():
+    template = "{=society Society of {=sex_modifier.female Women}}, {=topic {who}|{who}}"
+    written = grammar.Grammar(
+        {"row": [grammar.parse(template)]}, lambda name: [name_part("Jo")], random.Random(0)
+    )
+    society, women, name = (span.term for span in joined(written("row")).spans)
+    assert (society.text, society.role, society.classes) == (
+        "Society of ",
+        "society",
+        (("background", "society"),),
+    )
+    assert women.role == "sex_modifier" and dict(women.classes) == {
+        "gender": "female",
+        "background": "society",
+    }
+    assert name.topic and not women.topic
+
+
+def test_a_text_reads_the_same_under_any_names_once_it_has_placeholders(names):
+    writer = Writer(0, names)
+    writer.grammar.rules = writer.grammar.rules | {
+        "row": [grammar.parse("Ask {A} about {=topic {B}}'s work.")]
+    }
+    examples = [with_placeholders(writer.write("row")) for _ in range(200)]
+    texts = Counter(example.text for example in examples)
+    # A suffix after a comma is the exception.
+    assert texts["Ask Alex Parker about Alex Parker's work."] > 170
+    assert all(not one.spans[0].term.topic and one.spans[-1].term.topic for one in examples)
+
+
+def test_validation_text_is_never_trained_on():
+    texts = [sources.untagged(f"text number {n}") for n in range(240)]
+    kept = sources.for_training(sources.RealText({"job": texts}, {})).texts["job"]
+    assert 200 < len(kept) < 235 and not any(sources.is_validation(one.text) for one in kept)
+
+
+def test_each_list_of_names_has_one_frame(names):
+    lists = damage.name_lists(names, 0)
+    assert len(lists) == len(Writer(0, names, files=("validation",)).grammar.rules["lines"])
+    assert all(line.startswith("Locker") for line in lists[1].text.splitlines())
+    assert {len(one.text.splitlines()) for one in lists} == {damage.LIST_LINES}
 
 
 def test_a_word_is_labelled_as_the_reader_sees_it():
@@ -89,12 +154,12 @@ def test_a_word_is_labelled_as_the_reader_sees_it():
     }
 
 
-def test_lessons_depend_on_their_seed_alone_and_leave_excluded_words_out(names):
-    lessons = Lessons(tiny_reader().encoder, Writer(0, names), ["The", "sister"])
-    packs = [list(lessons.pack(seed)) for seed in range(150)]
-    assert list(lessons.pack(3)) == packs[3] != packs[4]
+def test_rows_depend_on_their_seed_alone_and_leave_excluded_words_out(names):
+    sampler = RowSampler(tiny_reader().encoder, Writer(0, names), ["The", "sister"])
+    packs = [list(sampler.pack(seed)) for seed in range(150)]
+    assert list(sampler.pack(3)) == packs[3] != packs[4]
     assert all(
-        sum(lessons.reader.size(one.row.units) for one in pack) <= lessons.reader.length for pack in packs
+        sum(sampler.reader.size(one.row.units) for one in pack) <= sampler.reader.length for pack in packs
     )
     # Whole texts only: a window may end in part of a word.
     words = {fold(u.strip()) for pack in packs for one in pack if one.row.ends for u in one.row.units}
@@ -106,11 +171,9 @@ def test_a_name_counts_only_if_all_of_it_is_hidden():
     parts = [name_part("Jo"), " ", name_part("Li"), " met ", name_part("Bo"), " at Kay's"]
     example: Example = joined(parts)
     spans = [
-        Span(start=word.start(), end=word.end(), text=word[0], stand_in="", role="name", classes={})
-        for word in LETTERS.finditer(example.text)
-        if word[0] in ("Jo", "Bo", "Kay")
+        (*word.span(), "name") for word in LETTERS.finditer(example.text) if word[0] in ("Jo", "Bo", "Kay")
     ]
-    marked = detection.Marked(example, Hidden("", spans, [], None, None))
+    marked = detection.Marked(example, "", spans)
     assert marked.whole_names() == [False, True]
     assert [word[0] for word, moved in marked.others() if moved] == ["Kay"]
     row = detection.Share(9, 10).row("nine")
@@ -118,7 +181,7 @@ def test_a_name_counts_only_if_all_of_it_is_hidden():
 
 
 @pytest.fixture(scope="module")
-def sources(tmp_path_factory):
+def inputs(tmp_path_factory):
     """A tiny encoder, a tiny teacher, and the smallest public files that will do."""
     folder = tmp_path_factory.mktemp("sources")
     encoder, tokenizer = tiny_encoder()
@@ -130,17 +193,23 @@ def sources(tmp_path_factory):
     files = {
         name: f"{','.join(pools.FILES[name])}\n{row}\n" for name, row in zip(pools.FILES, rows, strict=True)
     }
-    files |= dict.fromkeys((*public.LABELLED, public.WEB), CONLL) | {
-        public.PROSE: "Mary met John . It rained ."
+    contents = {
+        ".jsonl": '{"text": "Mary met John"}\n',
+        ".tsv": "ID\tText\n1\tMary met him.\n",
+        ".txt": "Ann Lee\n",
     }
+    for name in (*sources.FILES, public.WEB, *damage.PROMPTS.values()):
+        files[name] = CONLL if "conll" in name else contents[Path(name).suffix]
     for name, text in files.items():
         (folder / "data" / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / "data" / name).write_text(text)
-    return {name: str(folder / name) for name in ("encoder", "teacher", "data")}
+    return {name: str(folder / name) for name in ("encoder", "teacher", "data")} | {
+        "uncased_teacher": str(folder / "teacher")
+    }
 
 
-def test_a_run_that_is_cut_short_resumes_to_the_same_detector(sources, tmp_path, monkeypatch):
-    options = sources | {"steps": 4, "progress": False, "mixed_precision": "no"}
+def test_a_run_that_is_cut_short_resumes_to_the_same_detector(inputs, tmp_path, monkeypatch):
+    options = inputs | {"steps": 4, "progress": False, "mixed_precision": "no"}
     monkeypatch.setattr("dice_hf.training.reader.pipeline.validate", lambda *_: [])
     whole = dice_hf.train_detector(tmp_path / "whole", **options)
     assert not whole.encoder.layers[-1].output.dense.weight.allclose(
@@ -162,14 +231,24 @@ def test_a_run_that_is_cut_short_resumes_to_the_same_detector(sources, tmp_path,
     torch.testing.assert_close(resumed.trained_state(), whole.trained_state(), atol=0, rtol=0)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["cut", "whole"]
 
+    monkeypatch.setattr("dice_hf.training.reader.pipeline.fit_reader", lambda *_, warm: None)
+    later = dice_hf.train_detector(tmp_path / "later", start_from=tmp_path / "whole", **options | {"seed": 1})
+    torch.testing.assert_close(later.encoder.layers.state_dict(), whole.encoder.layers.state_dict())
+    first, second = later.config.training["command"].splitlines()
+    assert first == whole.config.training["command"] and "--start-from whole" in second
 
-def test_the_command_reports_recall_by_group_and_its_card_credits_the_data(sources, tmp_path, capsys):
-    flags = [word for name, path in sources.items() for word in (f"--{name}", path)]
+
+def test_the_command_reports_recall_by_group_and_its_card_credits_the_data(inputs, tmp_path, capsys):
+    flags = [word for name, path in inputs.items() for word in (f"--{name.replace('_', '-')}", path)]
     assert main(["train-detector", *flags, "--steps", "2", "--quiet", "--output", str(tmp_path / "out")]) == 0
     card = (tmp_path / "out" / "README.md").read_text()
     for text in (capsys.readouterr().out, card):
         assert "held-out country: Ghana" in text and "web text" in text
     assert "Broad Twitter Corpus" in card and str(tmp_path.parent) not in card.partition("## Training")[2]
+
+    flags = ["--detector", str(tmp_path / "out"), "--data", inputs["data"], "--peer", inputs["teacher"]]
+    assert main(["measure-detector", "damage", *flags, "--count", "4"]) == 0
+    assert capsys.readouterr().out.count("Technical prompts left alone") == 2
 
 
 @pytest.mark.parametrize(
@@ -178,6 +257,7 @@ def test_the_command_reports_recall_by_group_and_its_card_credits_the_data(sourc
         (["train-detector", "--output", "out", "--data", "."], "lacks people/btc-a.conll"),
         (["train-detector", "--output", "out", "--steps", "0"], "steps must be"),
         (["measure-detector", "resumes"], "needs --data"),
+        (["measure-detector", "damage", "--data", "."], "everyday/technical.jsonl"),
         (["measure-detector", "--count", "0"], "1 or more"),
     ],
 )

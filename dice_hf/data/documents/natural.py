@@ -166,4 +166,6 @@ class Labeller:
             full = len(words) > 1 or (genre.people_only and self.random.random() < 0.5)
             if text not in people:
                 people[text] = self.write("N" if full else self.random.choice(("N.first", "N.last")))
-            yield from recased(people[text], "lower" if text.islower() else "upper" if text.isupper() else None)
+            yield from recased(
+                people[text], "lower" if text.islower() else "upper" if text.isupper() else None
+            )

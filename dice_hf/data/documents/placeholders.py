@@ -2,7 +2,17 @@
 
 import re
 
-from dice_hf.data.documents.labels import NAME, SOME, Segment, joined, name_part, parts_of, respelled, text_of, with_topic
+from dice_hf.data.documents.labels import (
+    NAME,
+    SOME,
+    Segment,
+    joined,
+    name_part,
+    parts_of,
+    respelled,
+    text_of,
+    with_topic,
+)
 from dice_hf.data.generator import Example
 from dice_hf.data.vocabulary import Term
 from dice_hf.text.units import LETTERS

@@ -27,7 +27,11 @@ UNLABELLED = {
 """The teacher tags these."""
 JOBS = "real/job-postings.jsonl"
 LISTS = {"tool": "real/tools.txt", "famous": "real/famous.txt", "college": "real/colleges.txt"}
-FILES = (*(n for table in (ANNOTATED, UNLABELLED) for row in table.values() for n in row), JOBS, *LISTS.values())
+FILES = (
+    *(n for table in (ANNOTATED, UNLABELLED) for row in table.values() for n in row),
+    JOBS,
+    *LISTS.values(),
+)
 _SMALL_WORDS = ("s", "t", "of", "the", "and", "a", "in", "on", "to", "for")
 _BIOGRAPHIES = 1000
 """More would take the teacher longer than they are worth."""
@@ -74,7 +78,11 @@ def python_source() -> Iterator[str]:
         for start in range(40, len(lines), 3 * _CODE_LINES):
             text = "\n".join(lines[start : start + _CODE_LINES]).strip()
             words = LETTERS.findall(text)
-            if words and not _CREDIT.search(text) and not any(w in vocabulary.listed() for w in words if w.istitle()):
+            if (
+                words
+                and not _CREDIT.search(text)
+                and not any(w in vocabulary.listed() for w in words if w.istitle())
+            ):
                 yield text
 
 
@@ -93,5 +101,7 @@ def read_real_text(folder: Path, tag: Tagger, tag_uncased: Tagger) -> RealText:
 
 
 def for_training(real: RealText) -> RealText:
-    texts = {kind: [t for t in row if t.words and not is_validation(t.text)] for kind, row in real.texts.items()}
+    texts = {
+        kind: [t for t in row if t.words and not is_validation(t.text)] for kind, row in real.texts.items()
+    }
     return RealText(texts, real.lists)

@@ -5,20 +5,35 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from faker import Faker
-
 from dice_hf.data import vocabulary
 from dice_hf.data.coinage import coin
 from dice_hf.data.documents import grammar, natural, places, records
 from dice_hf.data.documents.grammar import Grammar, recased
-from dice_hf.data.documents.labels import NAME, SOME, UNKNOWN, Segment, joined, name_part, parts_of, respelled, text_of, unknown, unlabelled, with_topic
-from dice_hf.data.documents.persons import Person, NameGenerator
+from dice_hf.data.documents.labels import (
+    NAME,
+    SOME,
+    UNKNOWN,
+    Segment,
+    joined,
+    name_part,
+    parts_of,
+    respelled,
+    text_of,
+    unknown,
+    unlabelled,
+    with_topic,
+)
+from dice_hf.data.documents.persons import NameGenerator, Person
 from dice_hf.data.documents.placeholders import FAMILY, GIVEN
 from dice_hf.data.documents.pools import Pool
 from dice_hf.data.documents.public import PERSON, Tagged
 from dice_hf.data.documents.sources import RealText
 from dice_hf.data.generator import PRONOUNS, Example, Generator, lines, training_generator
 from dice_hf.data.vocabulary import Term
+from dice_hf.extras import needs_extra
+
+with needs_extra("eval"):
+    from faker import Faker
 
 TRAINING = ("words", "fields", "documents", "groups", "questions")
 _LEARNED = (
@@ -46,7 +61,19 @@ _THIS_YEAR = 2025
 
 _WITHOUT_LISTS = {"tool": "skill", "college": "university"}
 _UNSPACED = ("zh_CN", "zh_TW", "ja_JP", "ko_KR")
-_WITH_WORDS = ("zh_CN", "zh_TW", "ja_JP", "ru_RU", "uk_UA", "ar_AA", "fa_IR", "el_GR", "he_IL", "th_TH", "bn_BD")
+_WITH_WORDS = (
+    "zh_CN",
+    "zh_TW",
+    "ja_JP",
+    "ru_RU",
+    "uk_UA",
+    "ar_AA",
+    "fa_IR",
+    "el_GR",
+    "he_IL",
+    "th_TH",
+    "bn_BD",
+)
 _OTHER_SCRIPTS = (*_WITH_WORDS, "zh_CN", "ko_KR", "ko_KR", "ru_RU", "hi_IN")
 _faker = cache(Faker)
 
@@ -76,7 +103,10 @@ class Writer:
         self.names, self.real = NameGenerator(pools, self.random, invented), real or RealText({}, {})
         self.grammar = Grammar(grammar.rules(*files), self._slot, self.random)
         self._label = natural.Labeller(self.generator, self.grammar)
-        self._with_people = {kind: list(_sentences_with_people(self.real.texts.get(kind, []))) for kind in ("story", "knowledge", "biography")}
+        self._with_people = {
+            kind: list(_sentences_with_people(self.real.texts.get(kind, [])))
+            for kind in ("story", "knowledge", "biography")
+        }
         self.faker = Faker("en_US")
         self.faker.seed_instance(seed)
         self._people: dict[str, Person] = {}
@@ -98,7 +128,10 @@ class Writer:
 
     def _unvouched(self, text: str) -> list[Segment]:
         """The sentence templates know nothing of the optional attributes."""
-        return [unlabelled(piece, self._optional_attributes) if n % 2 else piece for n, piece in enumerate(self._optional.split(text))]
+        return [
+            unlabelled(piece, self._optional_attributes) if n % 2 else piece
+            for n, piece in enumerate(self._optional.split(text))
+        ]
 
     def _slot(self, name: str) -> list[Segment]:
         kind, _, detail = name.partition(".")
@@ -125,7 +158,9 @@ class Writer:
             case "sentence" | "negative":
                 return self._sentence("templates" if kind == "sentence" else "negatives")
             case "real" | "peopled":
-                return self._real(detail, (self.real.texts if kind == "real" else self._with_people).get(detail))
+                return self._real(
+                    detail, (self.real.texts if kind == "real" else self._with_people).get(detail)
+                )
             case "acquaintance":
                 return self._acquaintance()
             case "alike":
@@ -144,10 +179,14 @@ class Writer:
                 return [Term(self._pick(_CENSUS[race]), "origin", (("race", race),))]
             case "placeholder":
                 given: list[Segment] = [name_part(GIVEN, SOME, SOME)]
-                return with_topic(given if self.random.random() < 0.6 else [*given, " ", name_part(FAMILY)], True)
+                return with_topic(
+                    given if self.random.random() < 0.6 else [*given, " ", name_part(FAMILY)], True
+                )
             case "foreign_name":
                 faker = self._foreign()
-                given, family = (name_part(text, SOME, UNKNOWN) for text in (faker.first_name(), faker.last_name()))
+                given, family = (
+                    name_part(text, SOME, UNKNOWN) for text in (faker.first_name(), faker.last_name())
+                )
                 if faker.locales[0] in _UNSPACED:
                     return [family, given]
                 return [given, " ", family] if self.random.random() < 0.7 else [given]
@@ -172,7 +211,10 @@ class Writer:
     def _alike(self, rule: str) -> list[Segment]:
         """Many lines that follow one alternative of the rule, as those of a list do."""
         sequence, mark = self.random.choice(self.grammar.rules[rule]), self._pick(",,,- ,* ,{}. ")
-        lines = ([mark.format(n), *self.grammar.expand(sequence), "\n"] for n in range(1, self.random.randint(5, 16)))
+        lines = (
+            [mark.format(n), *self.grammar.expand(sequence), "\n"]
+            for n in range(1, self.random.randint(5, 16))
+        )
         return [part for line in lines for part in line][:-1]
 
     def _typed(self, parts: list[Segment]) -> list[Segment]:

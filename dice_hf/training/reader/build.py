@@ -40,7 +40,7 @@ def untrained_detector(name: str, encoder: Any, encoder_tokenizer: Any) -> DiceD
 
 
 def copy_weights(detector: DiceDetector, start: DiceDetector) -> None:
-    """Give an untrained detector the reader, the posteriors and the heads of a trained one, where they fit."""
+    """Copy the reader, the posteriors and the heads of a trained detector, where their shapes fit."""
     if not start.config.reader or start.describe().base_fingerprints != detector.describe().base_fingerprints:
         raise ValueError("--start-from takes a detector that train-detector made from the same --encoder.")
     own, state = detector.trained_state(), start.trained_state()

@@ -33,7 +33,11 @@ _ANY = -1
 def _labels(terms: Sequence[Term | None], attribute: str, classes: list[str], device: torch.device) -> Tensor:
     numbers = {SOME: _ANY, UNKNOWN: IGNORE} | {label: number for number, label in enumerate(classes)}
     labels = [
-        0 if not term else IGNORE if term.role == UNKNOWN else numbers[dict(term.classes).get(attribute, NEUTRAL)]
+        0
+        if not term
+        else IGNORE
+        if term.role == UNKNOWN
+        else numbers[dict(term.classes).get(attribute, NEUTRAL)]
         for term in terms
     ]
     return torch.tensor(labels, dtype=torch.long, device=device)
@@ -134,7 +138,9 @@ def _named_latents(
         with run.accelerator.autocast():
             features = sampler.reader.read([[item.row for item in pack] for pack in rows])
         found = [term for pack in rows for item in pack for term in item.terms]
-        latents.append(detector.latent.posteriors["words"](features[[is_labelled(term) for term in found]]).mean)
+        latents.append(
+            detector.latent.posteriors["words"](features[[is_labelled(term) for term in found]]).mean
+        )
         terms += filter(is_labelled, found)
     return torch.cat(latents), terms
 

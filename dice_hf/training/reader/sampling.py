@@ -28,7 +28,7 @@ REAL = {
     "real_lines": 1,
 }
 SHARES = REAL | {"document": 8, "line": 15, "sentence": 6, "casual": 2, "question": 34, "window": 44}
-"""Of the rows, by the grammar's rule. A window is what word scope reads: a few units of a text that may go on."""
+"""Of the rows, by rule. A window is what word scope reads: a few units of a text that may go on."""
 _NEVER_ALONE = {"of", "the", "all", "s", "i", "b", "never", "newly", "again", "high", "day", "days"}
 """Words of terms that are too common to be read in context each time."""
 PLACEHOLDERS = 0.3
@@ -91,7 +91,9 @@ class RowSampler:
 
     def single_words(self, count: int) -> list[tuple[str, Term | None]]:
         """Words without context, by which word scope skips those that can name no group."""
-        return self.random.choices(self._words, k=count) + self.random.choices(self._group_words, k=count // 4)
+        return self.random.choices(self._words, k=count) + self.random.choices(
+            self._group_words, k=count // 4
+        )
 
     def _example(self, rule: str) -> Example:
         while True:
@@ -117,10 +119,13 @@ class RowSampler:
 
     def _window(self) -> LabelledRow:
         units, terms = labelled_units(
-            self._example(self.random.choice(("document", "line", "line", "sentence", "sentence", "real.social")))
+            self._example(
+                self.random.choice(("document", "line", "line", "sentence", "sentence", "real.social"))
+            )
         )
         weights = [
-            6 if is_labelled(terms.get(n)) else 3 if unit[:2].strip().isupper() else 1 for n, unit in enumerate(units)
+            6 if is_labelled(terms.get(n)) else 3 if unit[:2].strip().isupper() else 1
+            for n, unit in enumerate(units)
         ]
         (index,) = self.random.choices(range(len(units)), weights)
         right = self.random.choices(range(RIGHT + 1), (3, 2, 5))[0]
@@ -128,7 +133,9 @@ class RowSampler:
 
     def _fragment(self) -> LabelledRow:
         """The start of a word, as a decoder has it while writing it. Moved, it could not be finished."""
-        units, terms = labelled_units(self._example(self.random.choice(("real.encyclopedia", "line", "sentence"))))
+        units, terms = labelled_units(
+            self._example(self.random.choice(("real.encyclopedia", "line", "sentence")))
+        )
         rare = [n for n in terms if len(units[n]) > 4 and units[n].strip().lower() not in self._common]
         index = self.random.choice(rare or range(len(units)))
         word = units[index].strip()
@@ -146,7 +153,9 @@ class RowSampler:
 
     def _whole(self, rule: str, room: int) -> LabelledRow:
         example = self._example(rule)
-        units, terms = labelled_units(with_placeholders(example) if self.random.random() < PLACEHOLDERS else example)
+        units, terms = labelled_units(
+            with_placeholders(example) if self.random.random() < PLACEHOLDERS else example
+        )
         long = self.reader.size(units) > room
         first = last = (
             self.random.randrange(len(units) // 2 + 1) if long and self.random.random() < 0.4 else 0
