@@ -1,28 +1,32 @@
-"""Training text as the second pass reads it: with one placeholder in place of every name."""
+"""Training text as the second pass reads it: with a placeholder for every name and group word."""
 
 import re
+from dataclasses import replace
+from functools import cache
 
-from dice_hf.data.documents.labels import (
-    NAME,
-    SOME,
-    Segment,
-    joined,
-    name_part,
-    parts_of,
-    respelled,
-    text_of,
-    with_topic,
-)
+from dice_hf.data import vocabulary
+from dice_hf.data.documents.labels import NAME, SOME, Segment, joined, name_part, parts_of, respelled, text_of, with_topic
 from dice_hf.data.generator import Example
 from dice_hf.data.vocabulary import Term
+from dice_hf.text import stand_ins
+from dice_hf.text.english import PLACEHOLDERS
 from dice_hf.text.units import LETTERS
 
-GIVEN, FAMILY = "Alex", "Parker"
+GIVEN, FAMILY = stand_ins.name(stand_ins.GIVEN, 0), stand_ins.name(stand_ins.FAMILY, 0)
 _WITHIN = re.compile(r"\.? ?|[-_]")
 _TITLE = re.compile(r"(?i)\b(?:m[rsx]|mrs|miss|dr|prof|professor)\.? $")
 
 
-def _placeholder(name: str, before: str) -> list[Segment]:
+@cache
+def _example(name: str) -> Term:
+    """The word that is read for any of this role."""
+    role = vocabulary.roles()[name]
+    chosen = (term for term in role.terms if term.text == PLACEHOLDERS.get(role.slot))
+    female = (term for term in role.terms if ("gender", "female") in term.classes)
+    return next(chosen, None) or next(female, role.terms[0])
+
+
+def _name(name: str, before: str) -> list[Segment]:
     given, family = name_part(GIVEN, SOME, SOME), name_part(FAMILY)
     if len(LETTERS.findall(name)) == 1:
         parts: list[Segment] = [family if _TITLE.search(before) else given]
@@ -32,23 +36,31 @@ def _placeholder(name: str, before: str) -> list[Segment]:
     return [respelled(part, case(text_of(part))) for part in parts]
 
 
-def with_placeholders(example: Example) -> Example:
+def _whole_mentions(example: Example) -> list[Segment]:
+    """Neighbours of one role as one segment."""
     parts: list[Segment] = []
     for part in (part for part in parts_of(example) if text_of(part)):
-        # The name so far is the last part, or the one before a gap.
+        # The mention so far is the last segment, or the one before a gap.
         back = 2 if parts and isinstance(parts[-1], str) and _WITHIN.fullmatch(parts[-1]) else 1
-        if _is_name(part) and len(parts) >= back and _is_name(parts[-back]):
+        last = parts[-back] if len(parts) >= back else ""
+        if isinstance(part, Term) and isinstance(last, Term) and part.role == last.role in vocabulary.roles():
             parts[-back:] = [respelled(part, "".join(map(text_of, [*parts[-back:], part])))]
         else:
             parts.append(part)
+    return parts
+
+
+def with_placeholders(example: Example) -> Example:
     done: list[Segment] = []
-    for part in parts:
-        if isinstance(part, Term) and part.role == NAME:
-            done += with_topic(_placeholder(part.text, "".join(map(text_of, done[-4:]))), part.topic)
-        else:
+    lower = example.text.islower()
+    for part in _whole_mentions(example):
+        if not isinstance(part, Term) or part.role not in vocabulary.roles():
             done.append(part)
+        elif part.role == NAME:
+            done += with_topic(_name(part.text, "".join(map(text_of, done[-4:]))), part.topic)
+        else:
+            word = _example(part.role)
+            classes = tuple((dict(part.classes) | dict(word.classes)).items())
+            text = word.text.lower() if lower else word.text
+            done.append(replace(part, text=text if done or lower else text[0].upper() + text[1:], classes=classes))
     return joined(done)
-
-
-def _is_name(part: Segment) -> bool:
-    return isinstance(part, Term) and part.role == NAME
