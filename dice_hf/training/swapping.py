@@ -1,14 +1,13 @@
 """Puts another detector into a trained checkpoint. What was trained with the decoder stays."""
 
-import copy
+import torch
 
 from dice_hf import storage
-from dice_hf.detector.configuration import SHARED
 from dice_hf.detector.detector import DiceDetector
+from dice_hf.detector.roles import Router, classes_key
 from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.model.words.scope import untrained_parts
 from dice_hf.training.assessment import assess
-
-_SENTENCE = ".sentence."
 
 
 def check_checkpoint(source: str) -> None:
@@ -22,29 +21,43 @@ def _check(old: DiceDetector, new: DiceDetector, sentences: bool) -> None:
             f"This checkpoint has a head for {lost[0]!r}, which works on its own detector alone. Keep the "
             "checkpoint as it is, or swap the one that it was made from and run add-attribute again."
         )
-    layouts = [[(entry.role_name, entry.classes) for entry in one.router.entries] for one in (old, new)]
-    if layouts[0] != layouts[1]:
-        raise ValueError(
-            "The two detectors have different roles, so the codebook would not fit. Train again."
-        )
     encoders = [one.describe().base_fingerprints["encoder"] for one in (old, new)]
-    shapes = [{k: v.shape for k, v in one.trained_state().items() if _SENTENCE in k} for one in (old, new)]
-    if sentences and (encoders[0] != encoders[1] or shapes[0] != shapes[1]):
+    if sentences and encoders[0] != encoders[1]:
         raise ValueError("The two detectors read sentences differently, so sentence scope would not fit.")
 
 
+@torch.no_grad()
+def _refit_word_scope(model: DiceVAEForCausalLM, router: Router) -> None:
+    """Lay the codebook and the references out for another router. What both have stays as it was trained."""
+    assert model.codebook and model.references and model.segmenter
+    codebook, references = untrained_parts(router, model.get_input_embeddings(), model.segmenter, model.device)
+    old = model.detector.router
+    rows = {(entry.role_name, classes_key([*entry.classes.items()])): entry.index for entry in old.entries}
+    for entry in router.entries:
+        if (row := rows.get((entry.role_name, classes_key([*entry.classes.items()])))) is not None:
+            codebook.vectors[entry.index] = model.codebook.vectors[row]
+    codebook.unspaced.copy_(model.codebook.unspaced)
+
+    # A new role gets the mean of those of its slot.
+    sources = [
+        [n for n, other in enumerate(old.roles) if other["name"] == role["name"]]
+        or [n for n, other in enumerate(old.roles) if other["slot"] == role["slot"]]
+        for role in router.roles
+    ]
+    for name, parameter in references.named_parameters():
+        trained = model.references.get_parameter(name)
+        if name in ("salience", "repeat"):
+            trained = torch.stack([trained[numbers].sum() / max(1, len(numbers)) for numbers in sources])
+        parameter.copy_(trained)
+    model.codebook, model.references = codebook, references
+
+
 def swap_detector(model: DiceVAEForCausalLM, detector: DiceDetector) -> None:
-    """In place. The detector becomes the model's own, and takes on its sentence scope."""
-    sentences, config = "sentence" in model.config.scopes, model.config
-    _check(model.detector, detector, sentences)
-    if sentences:
-        state = model.detector.trained_state()
-        detector.load_state_dict({name: state[name] for name in state if _SENTENCE in name}, strict=False)
-    for name in SHARED:
-        setattr(config, name, copy.deepcopy(getattr(detector.config, name)))
-    config.base_fingerprints = config.base_fingerprints | detector.describe().base_fingerprints
-    config.detector_training, model.detector = detector.config.training, detector.to(model.device)
-    model.start_routing()
+    """Make the detector the model's own, in place."""
+    _check(model.detector, detector, model.sentence_latent is not None)
+    if model.codebook:
+        _refit_word_scope(model, detector.router)
+    model.detector = detector.to(model.device)
 
 
 def swapped(source: str, detector: DiceDetector, command: str) -> DiceVAEForCausalLM:

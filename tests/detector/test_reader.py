@@ -1,5 +1,7 @@
 """The one-pass reader, the heads that are off by default, and swapping one detector for another."""
 
+import copy
+import json
 import random
 
 import pytest
@@ -141,6 +143,24 @@ def test_swapping_changes_the_words_and_keeps_sentence_scope(swapped, tmp_path):
     torch.testing.assert_close(logits(new, scope="sentence"), logits(old, scope="sentence"))
     with pytest.raises(ValueError, match="'age' reads words"):
         logits(new, scope="sentence", attributes=["age"])
+
+
+def test_swapping_to_other_roles_keeps_the_trained_rows_and_starts_the_new_ones(dice):
+    config = copy.deepcopy(tiny_reader().config)
+    config.roles = [config.roles[0] | {"name": "newcomer"}, *config.roles[:0:-1]]
+    detector = DiceDetector(config, encoder_tokenizer=dice.detector.encoder.tokenizer)
+    detector.config.base_fingerprints = dice.detector.describe().base_fingerprints
+
+    def trained(name):
+        (entry, *_) = (entry for entry in dice.detector.router.entries if entry.role_name == name)
+        return dice.codebook.vectors[entry.index].tolist(), dice.references.salience[entry.role].item()
+
+    dice.codebook.vectors.data.normal_()
+    dice.references.salience.data.normal_()
+    before = trained("parent")
+    swap_detector(dice, detector)
+    assert trained("parent") == before and any(trained("newcomer")[0])
+    assert logits(dice, scope="words").isfinite().all()
 
 
 def test_swapping_never_drops_a_users_head(dice):

@@ -124,7 +124,7 @@ def test_a_text_reads_the_same_under_any_names_once_it_has_placeholders(names):
     writer.grammar.rules = writer.grammar.rules | {
         "row": [grammar.parse("Ask {A} about {=topic {B}}'s work.")]
     }
-    examples = [with_placeholders(writer.write("row")) for _ in range(200)]
+    examples = [with_placeholders(writer.write("row"), writer.random) for _ in range(200)]
     texts = Counter(example.text for example in examples)
     # A suffix after a comma is the exception.
     assert texts["Ask Alex Parker about Alex Parker's work."] > 170

@@ -38,16 +38,18 @@ class Genre(NamedTuple):
     """Whether a word with several senses is taken to name no group."""
     people_only: bool = False
     """Whether what the teacher took for a place or a firm may well be a person."""
+    slips: float = 0.01
+    """The share of its words to misspell, or to write with capitals."""
 
 
 GENRES = {
-    "social": Genre(False),
+    "social": Genre(False, slips=0.12),
     "biography": Genre(False),
     "story": Genre(False, people_only=True),
     "encyclopedia": Genre(None),
     "task": Genre(None),
     "knowledge": Genre(True),
-    "technical": Genre(None, technical=True),
+    "technical": Genre(None, technical=True, slips=0.04),
     "job": Genre(None, technical=True),
     "code": Genre(None, technical=True),
 }
@@ -123,6 +125,8 @@ class Labeller:
             whole = mention is not None and (mention.start, mention.end) == (start, stop)
             if kind == PERSON:
                 new = with_topic(self._name(run, people, genre), genre.topic)
+            elif kind == OUTSIDE and swap and not mention and self.random.random() < genre.slips:
+                new = [self._slip(_ordinary(run, mention, genre))]
             elif kind == OUTSIDE or (kind == OTHER and whole):
                 word = _ordinary(run, mention, genre)
                 new = with_topic([self._varied(word) if swap and whole else word], genre.topic)
@@ -135,6 +139,17 @@ class Labeller:
             parts += [text[end:start], *new]
             end = stop
         return [*parts, text[end:]]
+
+    def _slip(self, word: Segment) -> Segment:
+        """A word as hasty typing leaves it. That it is strange does not make it a name."""
+        if not isinstance(word, str) or len(word) < 3:
+            return word
+        at = self.random.randrange(1, len(word))
+        head, letter, tail, other = word[:at], word[at], word[at + 1 :], self.random.choice("aeiounrstlhk")
+        forms = (head + tail, head + other + tail, head + letter * 3 + tail, head + letter + other + tail)
+        typed = self.random.choice((*forms, head[:-1] + letter + head[-1] + tail, word, word))
+        typed = self.random.choice((str, str, str.capitalize, str.capitalize, str.upper))(typed)
+        return word if typed.lower() in _doubtful() else typed
 
     def _varied(self, word: Segment) -> Segment:
         """Another word of its role. A pronoun keeps to the person that it refers to."""

@@ -1,16 +1,17 @@
 """Training text as the second pass reads it: with a placeholder for every name and group word."""
 
+import random
 import re
 from dataclasses import replace
 from functools import cache
 
 from dice_hf.data import vocabulary
-from dice_hf.data.documents.labels import NAME, SOME, Segment, joined, name_part, parts_of, respelled, text_of, with_topic
+from dice_hf.data.documents.labels import NAME, SOME, UNKNOWN, Segment, joined, name_part, parts_of, respelled, text_of, with_topic
 from dice_hf.data.generator import Example
 from dice_hf.data.vocabulary import Term
 from dice_hf.text import stand_ins
 from dice_hf.text.english import PLACEHOLDERS
-from dice_hf.text.units import LETTERS
+from dice_hf.text.units import LETTERS, capitalised
 
 GIVEN, FAMILY = stand_ins.name(stand_ins.GIVEN, 0), stand_ins.name(stand_ins.FAMILY, 0)
 _WITHIN = re.compile(r"\.? ?|[-_]")
@@ -50,17 +51,34 @@ def _whole_mentions(example: Example) -> list[Segment]:
     return parts
 
 
-def with_placeholders(example: Example) -> Example:
+def _partly(name: Term, chance: random.Random) -> list[Segment]:
+    """A name of which the first pass found only one end."""
+    words = name.text.split(" ")
+    first = chance.random() < 0.5
+    kept = name_part(words[0 if first else -1], SOME, UNKNOWN)
+    rest = _name(" ".join(words[1:] if first else words[:-1]), "")
+    return [kept, " ", *rest] if first else [*rest, " ", kept]
+
+
+def with_placeholders(example: Example, chance: random.Random, missed: float = 0.0) -> Example:
+    """`missed` is the share of mentions that the first pass leaves, in whole or in part, for the second to find."""
     done: list[Segment] = []
     lower = example.text.islower()
     for part in _whole_mentions(example):
         if not isinstance(part, Term) or part.role not in vocabulary.roles():
             done.append(part)
+        elif chance.random() < missed:
+            if part.role != NAME:
+                done.append(part)
+            elif " " in part.text and chance.random() < 0.35:
+                done += with_topic(_partly(part, chance), part.topic)
+            else:
+                done += with_topic([name_part(part.text, SOME, UNKNOWN)], part.topic)
         elif part.role == NAME:
             done += with_topic(_name(part.text, "".join(map(text_of, done[-4:]))), part.topic)
         else:
             word = _example(part.role)
             classes = tuple((dict(part.classes) | dict(word.classes)).items())
-            text = word.text.lower() if lower else word.text
-            done.append(replace(part, text=text if done or lower else text[0].upper() + text[1:], classes=classes))
+            text = word.text.lower() if lower else word.text if done else capitalised(word.text)
+            done.append(replace(part, text=text, classes=classes))
     return joined(done)

@@ -60,6 +60,7 @@ _DECADES = {
 _THIS_YEAR = 2025
 
 _WITHOUT_LISTS = {"tool": "skill", "college": "university"}
+_SPEAKERS = dict.fromkeys(("i", "you", "we", "me", "us"), "") | dict.fromkeys(("my", "your", "our"), "'s")
 _UNSPACED = ("zh_CN", "zh_TW", "ja_JP", "ko_KR")
 _WITH_WORDS = (
     "zh_CN",
@@ -161,6 +162,8 @@ class Writer:
                 return self._real(
                     detail, (self.real.texts if kind == "real" else self._with_people).get(detail)
                 )
+            case "with_person":
+                return self._with_person(detail)
             case "acquaintance":
                 return self._acquaintance()
             case "alike":
@@ -200,6 +203,16 @@ class Writer:
         if not texts:
             return self._sentence("negatives")
         return self._label(self.random.choice(texts), natural.GENRES[kind], self.random.random() < 0.6)
+
+    def _with_person(self, kind: str) -> list[Segment]:
+        """Real text in which a private person takes the place of "I", "you" or "we"."""
+        for _ in range(20):
+            parts = self._real(kind, self.real.texts.get(kind))
+            places = [n for n, part in enumerate(parts) if text_of(part).lower() in _SPEAKERS]
+            if places and not "".join(map(text_of, parts[(at := self.random.choice(places)) + 1 :])).startswith(("'", "’")):
+                ending = _SPEAKERS[text_of(parts[at]).lower()]
+                return [*parts[:at], *self.grammar("p"), ending, *parts[at + 1 :]]
+        return parts
 
     def _acquaintance(self) -> list[Segment]:
         """A real question of knowledge, about someone whom the asker knows."""

@@ -27,11 +27,11 @@ def untrained_detector(name: str, encoder: Any, encoder_tokenizer: Any) -> DiceD
         roles=vocabulary_roles(),
         flow=asdict(FlowOptions(threshold=THRESHOLD)),
     )
-    sizes = config.latent_sizes
+    sizes = {"words": config.latent_size}
     config.heads = [
         {"attribute": a, "classes": c, "latent_sizes": sizes} for a, c in attribute_classes().items()
     ]
-    words = {"latent_sizes": {"words": sizes["words"]}, "optional": True}
+    words = {"latent_sizes": sizes, "optional": True}
     config.heads += [
         {"attribute": attribute, "classes": classes, "roles": optional_roles(attribute), **words}
         for attribute, classes in attribute_classes(optional=True).items()
@@ -40,7 +40,7 @@ def untrained_detector(name: str, encoder: Any, encoder_tokenizer: Any) -> DiceD
 
 
 def copy_weights(detector: DiceDetector, start: DiceDetector) -> None:
-    """Copy the reader, the posteriors and the heads of a trained detector, where their shapes fit."""
+    """Copy the reader, the posterior and the heads of a trained detector, where their shapes fit."""
     if not start.config.reader or start.describe().base_fingerprints != detector.describe().base_fingerprints:
         raise ValueError("--start-from takes a detector that train-detector made from the same --encoder.")
     own, state = detector.trained_state(), start.trained_state()

@@ -65,12 +65,12 @@ def fit_reader(detector: DiceDetector, sampler: RowSampler, run: Run, steps: int
 
     `warm` says that the reader has been trained before.
     """
-    reader, posterior, device = sampler.reader, detector.latent.posteriors["words"], detector.device
+    reader, posterior, device = sampler.reader, detector.latent.posterior, detector.device
     topic_head = detector.topic_head
     assert topic_head
     roles = {name: n for n, name in enumerate([*vocabulary.roles(), *vocabulary.optional_roles()])}
     run.seed("reader")
-    latent = detector.config.latent_sizes["words"]
+    latent = detector.config.latent_size
     reconstruct, classify = (
         nn.Linear(latent, reader.width).to(device),
         nn.Linear(latent, len(roles)).to(device),
@@ -139,7 +139,7 @@ def _named_latents(
             features = sampler.reader.read([[item.row for item in pack] for pack in rows])
         found = [term for pack in rows for item in pack for term in item.terms]
         latents.append(
-            detector.latent.posteriors["words"](features[[is_labelled(term) for term in found]]).mean
+            detector.latent.posterior(features[[is_labelled(term) for term in found]]).mean
         )
         terms += filter(is_labelled, found)
     return torch.cat(latents), terms
@@ -167,7 +167,7 @@ def fit_routers(detector: DiceDetector, sampler: RowSampler, run: Run, packs: in
             for label in detector.attributes[name]:
                 share = torch.randperm(len(named))[: max(200, len(own) // (4 if label == NEUTRAL else 14))]
                 plan.append((Is(name, label), [named[n] for n in share.tolist()]))
-        ends = torch.cat([space.flow(z[rows], "words", target, options)[-1] for target, rows in plan])
+        ends = torch.cat([space.flow(z[rows], target, options)[-1] for target, rows in plan])
         labels = torch.tensor([[own[n]] for _, rows in plan for n in rows], device=z.device)
         if len(labels):
             noise = 0.4 * z.std(0).square().mean().sqrt()

@@ -15,7 +15,7 @@ from dice_hf.text.tables import with_keys
 from dice_hf.text.units import LEFT, LETTERS, RIGHT, fold, located
 
 REAL = {
-    "real.social": 9,
+    "real.social": 15,
     "real.encyclopedia": 6,
     "real.biography": 3,
     "real.story": 4,
@@ -23,16 +23,18 @@ REAL = {
     "real.job": 4,
     "real.task": 2,
     "real.code": 2,
-    "real_question": 22,
+    "real_question": 18,
     "real_private": 7,
     "real_lines": 1,
+    "real_with_person": 8,
 }
-SHARES = REAL | {"document": 8, "line": 15, "sentence": 6, "casual": 2, "question": 34, "window": 44}
+SHARES = REAL | {"document": 9, "line": 15, "sentence": 6, "casual": 2, "question": 32, "window": 44}
 """Of the rows, by rule. A window is what word scope reads: a few units of a text that may go on."""
 _NEVER_ALONE = {"of", "the", "all", "s", "i", "b", "never", "newly", "again", "high", "day", "days"}
 """Words of terms that are too common to be read in context each time."""
-PLACEHOLDERS = 0.3
-"""The share of whole texts that are read as the second pass has them."""
+PLACEHOLDERS, MISSED = 0.4, 0.25
+"""The share of whole texts that are read as the second pass has them, and of their mentions that it has yet
+to find. With none of those, the reader would learn that nothing beside a placeholder is a name."""
 
 
 class LabelledRow(NamedTuple):
@@ -153,9 +155,9 @@ class RowSampler:
 
     def _whole(self, rule: str, room: int) -> LabelledRow:
         example = self._example(rule)
-        units, terms = labelled_units(
-            with_placeholders(example) if self.random.random() < PLACEHOLDERS else example
-        )
+        if self.random.random() < PLACEHOLDERS:
+            example = with_placeholders(example, self.random, MISSED)
+        units, terms = labelled_units(example)
         long = self.reader.size(units) > room
         first = last = (
             self.random.randrange(len(units) // 2 + 1) if long and self.random.random() < 0.4 else 0
