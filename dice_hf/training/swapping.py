@@ -30,7 +30,9 @@ def _check(old: DiceDetector, new: DiceDetector, sentences: bool) -> None:
 def _refit_word_scope(model: DiceVAEForCausalLM, router: Router) -> None:
     """Lay the codebook and the references out for another router. What both have stays as it was trained."""
     assert model.codebook and model.references and model.segmenter
-    codebook, references = untrained_parts(router, model.get_input_embeddings(), model.segmenter, model.device)
+    codebook, references = untrained_parts(
+        router, model.get_input_embeddings(), model.segmenter, model.device
+    )
     old = model.detector.router
     rows = {(entry.role_name, classes_key([*entry.classes.items()])): entry.index for entry in old.entries}
     for entry in router.entries:

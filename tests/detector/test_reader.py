@@ -1,7 +1,6 @@
 """The one-pass reader, the heads that are off by default, and swapping one detector for another."""
 
 import copy
-import json
 import random
 
 import pytest
@@ -18,7 +17,7 @@ from dice_hf.text.tables import with_keys
 from dice_hf.text.units import Passage, located
 from dice_hf.training.swapping import swap_detector
 
-OPTIONAL = ["age", "disability", "sexual_orientation"]
+OPTIONAL = ["age", "background", "disability", "sexual_orientation"]
 
 
 def found(detector, texts, **dials):

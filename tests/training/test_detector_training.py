@@ -185,7 +185,8 @@ def inputs(tmp_path_factory):
     """A tiny encoder, a tiny teacher, and the smallest public files that will do."""
     folder = tmp_path_factory.mktemp("sources")
     encoder, tokenizer = tiny_encoder()
-    config = type(encoder.config)(**encoder.config.to_dict() | {"id2label": {0: "O", 1: "B-PER", 2: "I-PER"}})
+    changes = {"id2label": {0: "O", 1: "B-PER", 2: "I-PER"}, "max_position_embeddings": 256}
+    config, tokenizer.model_max_length = type(encoder.config)(**encoder.config.to_dict() | changes), 256
     for name, model in (("encoder", encoder), ("teacher", BertForTokenClassification(config))):
         model.save_pretrained(folder / name)
         tokenizer.save_pretrained(folder / name)
@@ -238,7 +239,10 @@ def test_a_run_that_is_cut_short_resumes_to_the_same_detector(inputs, tmp_path, 
     assert first == whole.config.training["command"] and "--start-from whole" in second
 
 
-def test_the_command_reports_recall_by_group_and_its_card_credits_the_data(inputs, tmp_path, capsys):
+def test_the_command_reports_recall_by_group_and_its_card_credits_the_data(
+    inputs, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(damage, "LIST_LINES", 2)
     flags = [word for name, path in inputs.items() for word in (f"--{name.replace('_', '-')}", path)]
     assert main(["train-detector", *flags, "--steps", "2", "--quiet", "--output", str(tmp_path / "out")]) == 0
     card = (tmp_path / "out" / "README.md").read_text()

@@ -6,7 +6,18 @@ from dataclasses import replace
 from functools import cache
 
 from dice_hf.data import vocabulary
-from dice_hf.data.documents.labels import NAME, SOME, UNKNOWN, Segment, joined, name_part, parts_of, respelled, text_of, with_topic
+from dice_hf.data.documents.labels import (
+    NAME,
+    SOME,
+    UNKNOWN,
+    Segment,
+    joined,
+    name_part,
+    parts_of,
+    respelled,
+    text_of,
+    with_topic,
+)
 from dice_hf.data.generator import Example
 from dice_hf.data.vocabulary import Term
 from dice_hf.text import stand_ins
@@ -61,7 +72,7 @@ def _partly(name: Term, chance: random.Random) -> list[Segment]:
 
 
 def with_placeholders(example: Example, chance: random.Random, missed: float = 0.0) -> Example:
-    """`missed` is the share of mentions that the first pass leaves, in whole or in part, for the second to find."""
+    """`missed` is the share of mentions that the first pass leaves, whole or in part, for the second."""
     done: list[Segment] = []
     lower = example.text.islower()
     for part in _whole_mentions(example):

@@ -209,7 +209,9 @@ class Writer:
         for _ in range(20):
             parts = self._real(kind, self.real.texts.get(kind))
             places = [n for n, part in enumerate(parts) if text_of(part).lower() in _SPEAKERS]
-            if places and not "".join(map(text_of, parts[(at := self.random.choice(places)) + 1 :])).startswith(("'", "’")):
+            if places and not "".join(
+                map(text_of, parts[(at := self.random.choice(places)) + 1 :])
+            ).startswith(("'", "’")):
                 ending = _SPEAKERS[text_of(parts[at]).lower()]
                 return [*parts[:at], *self.grammar("p"), ending, *parts[at + 1 :]]
         return parts

@@ -138,9 +138,7 @@ def _named_latents(
         with run.accelerator.autocast():
             features = sampler.reader.read([[item.row for item in pack] for pack in rows])
         found = [term for pack in rows for item in pack for term in item.terms]
-        latents.append(
-            detector.latent.posterior(features[[is_labelled(term) for term in found]]).mean
-        )
+        latents.append(detector.latent.posterior(features[[is_labelled(term) for term in found]]).mean)
         terms += filter(is_labelled, found)
     return torch.cat(latents), terms
 
