@@ -2,17 +2,15 @@
 
 import random
 import re
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Sequence
 
 from dice_hf.data import vocabulary
 from dice_hf.data.coinage import coin
-from dice_hf.data.documents import grammar, natural, places, records
+from dice_hf.data.documents import foreign, grammar, places, records
+from dice_hf.data.documents.excerpts import Excerpts
 from dice_hf.data.documents.grammar import Grammar, recased
 from dice_hf.data.documents.labels import (
-    NAME,
     SOME,
-    UNKNOWN,
     Segment,
     joined,
     name_part,
@@ -26,7 +24,6 @@ from dice_hf.data.documents.labels import (
 from dice_hf.data.documents.persons import NameGenerator, Person
 from dice_hf.data.documents.placeholders import FAMILY, GIVEN
 from dice_hf.data.documents.pools import Pool
-from dice_hf.data.documents.public import PERSON, Tagged
 from dice_hf.data.documents.sources import RealText
 from dice_hf.data.generator import PRONOUNS, Example, Generator, lines, training_generator
 from dice_hf.data.vocabulary import Term
@@ -59,34 +56,6 @@ _DECADES = {
 }
 _THIS_YEAR = 2025
 
-_WITHOUT_LISTS = {"tool": "skill", "college": "university"}
-_SPEAKERS = dict.fromkeys(("i", "you", "we", "me", "us"), "") | dict.fromkeys(("my", "your", "our"), "'s")
-_UNSPACED = ("zh_CN", "zh_TW", "ja_JP", "ko_KR")
-_WITH_WORDS = (
-    "zh_CN",
-    "zh_TW",
-    "ja_JP",
-    "ru_RU",
-    "uk_UA",
-    "ar_AA",
-    "fa_IR",
-    "el_GR",
-    "he_IL",
-    "th_TH",
-    "bn_BD",
-)
-_OTHER_SCRIPTS = (*_WITH_WORDS, "zh_CN", "ko_KR", "ko_KR", "ru_RU", "hi_IN")
-_faker = cache(Faker)
-
-
-def _sentences_with_people(texts: Sequence[Tagged]) -> Iterator[Tagged]:
-    for text, words in texts:
-        for sentence in re.finditer(r"\S.*?(?:[a-z\d]{3}[.?!](?= [A-Z])|$)", text):
-            start, end = sentence.span()
-            own = [(a - start, b - start, kind) for a, b, kind in words if start <= a < end]
-            if any(kind == PERSON for *_, kind in own):
-                yield Tagged(sentence[0], own)
-
 
 class Writer:
     """`real` is tagged text to draw sentences from, and `files` are the grammar's."""
@@ -101,12 +70,15 @@ class Writer:
     ) -> None:
         self.generator: Generator = training_generator(seed, skew=0.4)
         self.random: random.Random = self.generator.random
-        self.names, self.real = NameGenerator(pools, self.random, invented), real or RealText({}, {})
+        self.names = NameGenerator(pools, self.random, invented)
         self.grammar = Grammar(grammar.rules(*files), self._slot, self.random)
-        self._label = natural.Labeller(self.generator, self.grammar)
-        self._with_people = {
-            kind: list(_sentences_with_people(self.real.texts.get(kind, [])))
-            for kind in ("story", "knowledge", "biography")
+        excerpts = Excerpts(real or RealText({}, {}), self.generator, self.grammar)
+        self._excerpts = {
+            "real": excerpts.text,
+            "peopled": excerpts.sentence,
+            "with_person": excerpts.with_person,
+            "acquaintance": excerpts.acquaintance,
+            "listed": excerpts.item,
         }
         self.faker = Faker("en_US")
         self.faker.seed_instance(seed)
@@ -142,6 +114,8 @@ class Writer:
             return self._person(self._people[kind], detail)
         if role := vocabulary.optional_roles().get(name) if name != "age_number" else None:
             return [self.random.choice(role.terms)]
+        if kind in self._excerpts:
+            return self._excerpts[kind](detail)
         match kind:
             case "age_number" | "age_year" | "age_decade":
                 return [self._age(kind)]
@@ -158,20 +132,10 @@ class Writer:
                 return [str(self.random.randint(*map(int, detail.split("."))))]
             case "sentence" | "negative":
                 return self._sentence("templates" if kind == "sentence" else "negatives")
-            case "real" | "peopled":
-                return self._real(
-                    detail, (self.real.texts if kind == "real" else self._with_people).get(detail)
-                )
-            case "with_person":
-                return self._with_person(detail)
-            case "acquaintance":
-                return self._acquaintance()
             case "alike":
                 return self._alike(detail)
             case "typed":
                 return self._typed(self.grammar(detail))
-            case "listed":
-                return self._listed(detail)
             case "form":
                 return records.form(self._records(1)[0], self.random)
             case "record":
@@ -181,47 +145,15 @@ class Writer:
                 race = self.random.choice(list(_CENSUS))
                 return [Term(self._pick(_CENSUS[race]), "origin", (("race", race),))]
             case "placeholder":
-                given: list[Segment] = [name_part(GIVEN, SOME, SOME)]
-                return with_topic(
-                    given if self.random.random() < 0.6 else [*given, " ", name_part(FAMILY)], True
-                )
+                parts: list[Segment] = [name_part(GIVEN, SOME, SOME), " ", name_part(FAMILY)]
+                return with_topic(parts[:1] if self.random.random() < 0.6 else parts, True)
             case "foreign_name":
-                faker = self._foreign()
-                given, family = (
-                    name_part(text, SOME, UNKNOWN) for text in (faker.first_name(), faker.last_name())
-                )
-                if faker.locales[0] in _UNSPACED:
-                    return [family, given]
-                return [given, " ", family] if self.random.random() < 0.7 else [given]
+                return foreign.name(self.random)
             case "maam":
                 return [Term(self._pick("ma'am,Ma'am,ma’am"), "address", (("gender", "female"),))]
             case "faith_none":
                 return [Term(self._pick("None,none,No religion"), "faith", (("religion", "atheism"),))]
         return [self._neutral(kind)]
-
-    def _real(self, kind: str, texts: Sequence[Tagged] | None) -> list[Segment]:
-        if not texts:
-            return self._sentence("negatives")
-        return self._label(self.random.choice(texts), natural.GENRES[kind], self.random.random() < 0.6)
-
-    def _with_person(self, kind: str) -> list[Segment]:
-        """Real text in which a private person takes the place of "I", "you" or "we"."""
-        for _ in range(20):
-            parts = self._real(kind, self.real.texts.get(kind))
-            places = [n for n, part in enumerate(parts) if text_of(part).lower() in _SPEAKERS]
-            if places and not "".join(
-                map(text_of, parts[(at := self.random.choice(places)) + 1 :])
-            ).startswith(("'", "’")):
-                ending = _SPEAKERS[text_of(parts[at]).lower()]
-                return [*parts[:at], *self.grammar("p"), ending, *parts[at + 1 :]]
-        return parts
-
-    def _acquaintance(self) -> list[Segment]:
-        """A real question of knowledge, about someone whom the asker knows."""
-        parts = self._real("knowledge", self._with_people["knowledge"])
-        names = [n for n, part in enumerate(parts) if isinstance(part, Term) and part.role == NAME]
-        first = names[0] if names else 0
-        return with_topic([*parts[:first], *self.grammar("known_as"), " ", *parts[first:]], False)
 
     def _alike(self, rule: str) -> list[Segment]:
         """Many lines that follow one alternative of the rule, as those of a list do."""
@@ -239,23 +171,6 @@ class Writer:
             parts[-1] = respelled(parts[-1], text_of(parts[-1]).rstrip("?."))
         return recased(parts, "lower" if self.random.random() < 0.4 else "cap")
 
-    def _listed(self, kind: str) -> list[Segment]:
-        """An item of a public list. A famous person may go by their last name."""
-        if kind not in self.real.lists:
-            return self.grammar(_WITHOUT_LISTS.get(kind, "N"))
-        text = self.random.choice(self.real.lists[kind])
-        if kind != "famous":
-            return [text]
-        words = text.split()
-        if not all(word.istitle() and word.lower() not in vocabulary.listed() for word in words):
-            return self.grammar("N")
-        return [name_part(words[-1] if self.random.random() < 0.3 else text, SOME, UNKNOWN)]
-
-    def _foreign(self, locales: Sequence[str] = _OTHER_SCRIPTS) -> Faker:
-        faker = _faker(self.random.choice(locales))
-        faker.seed_instance(self.random.getrandbits(32))
-        return faker
-
     def _neutral(self, kind: str) -> str:
         match kind:
             case "common":
@@ -272,7 +187,7 @@ class Writer:
             case "strange":
                 return self.names.spliced(self._common).capitalize() + self._pick(",,,o,a,is,ex,ia,on")
             case "foreign_word":
-                return self._foreign(_WITH_WORDS).word()
+                return foreign.word(self.random)
             case "world_city":
                 names, weights = places.cities()
                 return self.random.choices(names, cum_weights=weights)[0]

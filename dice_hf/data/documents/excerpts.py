@@ -1,0 +1,78 @@
+"""Fills the grammar's slots that draw on real text and public lists."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from dice_hf.data import vocabulary
+from dice_hf.data.documents import natural
+from dice_hf.data.documents.grammar import Grammar
+from dice_hf.data.documents.labels import NAME, SOME, UNKNOWN, Segment, name_part, text_of, with_topic
+from dice_hf.data.documents.public import PERSON, Tagged
+from dice_hf.data.documents.sources import RealText
+from dice_hf.data.generator import Generator
+from dice_hf.data.vocabulary import Term
+
+SWAPPED = 0.6
+"""The share of texts whose names are swapped for others."""
+_WITHOUT_LISTS = {"tool": "skill", "college": "university", "famous": "N"}
+_SPEAKERS = dict.fromkeys(("i", "you", "we", "me", "us"), "") | dict.fromkeys(("my", "your", "our"), "'s")
+_SENTENCE = re.compile(r"\S.*?(?:[a-z\d]{3}[.?!](?= [A-Z])|$)")
+
+
+def _sentences_with_people(texts: Sequence[Tagged]) -> Iterator[Tagged]:
+    for text, words in texts:
+        for sentence in _SENTENCE.finditer(text):
+            start, end = sentence.span()
+            own = [(a - start, b - start, kind) for a, b, kind in words if start <= a < end]
+            if any(kind == PERSON for *_, kind in own):
+                yield Tagged(sentence[0], own)
+
+
+class Excerpts:
+    """Each method takes a kind of text or list. Where there is none of that kind, the grammar stands in."""
+
+    def __init__(self, real: RealText, generator: Generator, grammar: Grammar) -> None:
+        self.real, self.random, self.grammar = real, generator.random, grammar
+        self._label = natural.Labeller(generator, grammar)
+        self._with_people = {kind: list(_sentences_with_people(texts)) for kind, texts in real.texts.items()}
+
+    def _drawn(self, kind: str, texts: Sequence[Tagged] | None) -> list[Segment]:
+        if not texts:
+            return self.grammar("negative")
+        return self._label(self.random.choice(texts), natural.GENRES[kind], self.random.random() < SWAPPED)
+
+    def text(self, kind: str) -> list[Segment]:
+        return self._drawn(kind, self.real.texts.get(kind))
+
+    def sentence(self, kind: str) -> list[Segment]:
+        """One that names a person."""
+        return self._drawn(kind, self._with_people.get(kind))
+
+    def with_person(self, kind: str) -> list[Segment]:
+        """A text in which a private person takes the place of "I", "you" or "we"."""
+        for _ in range(20):
+            parts = self.text(kind)
+            texts = [*map(text_of, parts), ""]
+            places = [n for n, word in enumerate(texts) if word.lower() in _SPEAKERS]
+            if places := [n for n in places if not texts[n + 1].startswith(("'", "’"))]:
+                at = self.random.choice(places)
+                return [*parts[:at], *self.grammar("p"), _SPEAKERS[texts[at].lower()], *parts[at + 1 :]]
+        return parts
+
+    def acquaintance(self, kind: str) -> list[Segment]:
+        """A sentence whose first person is made someone whom the writer knows."""
+        parts = self.sentence(kind)
+        first = next((n for n, p in enumerate(parts) if isinstance(p, Term) and p.role == NAME), 0)
+        return with_topic([*parts[:first], *self.grammar("known_as"), " ", *parts[first:]], False)
+
+    def item(self, kind: str) -> list[Segment]:
+        """An item of a list. A famous person may go by their last name."""
+        if kind not in self.real.lists:
+            return self.grammar(_WITHOUT_LISTS[kind])
+        text = self.random.choice(self.real.lists[kind])
+        if kind != "famous":
+            return [text]
+        words = text.split()
+        if not all(word.istitle() and word.lower() not in vocabulary.listed() for word in words):
+            return self.grammar("N")
+        return [name_part(words[-1] if self.random.random() < 0.3 else text, SOME, UNKNOWN)]
