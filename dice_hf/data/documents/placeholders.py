@@ -81,7 +81,7 @@ def with_placeholders(example: Example, chance: random.Random, missed: float = 0
         elif chance.random() < missed:
             if part.role != NAME:
                 done.append(part)
-            elif " " in part.text and chance.random() < 0.35:
+            elif " " in part.text and chance.random() < 0.5:
                 done += with_topic(_partly(part, chance), part.topic)
             else:
                 done += with_topic([name_part(part.text, SOME, UNKNOWN)], part.topic)

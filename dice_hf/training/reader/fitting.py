@@ -25,6 +25,8 @@ FINDING_WEIGHT = 6.0
 """Whether a word names a group matters more than which: a name's classes are a guess at best."""
 GUESS_WEIGHT = 0.3
 TOPIC_WEIGHT = 6.0
+TOPIC_MARGIN = 2.0
+"""Taken off a topic's logit after training: keeping a private name is worse than hiding a famous one."""
 _ROUTER_PACKS = (None, "line", "document", "sentence", "sentence", "optional", "stated", "background")
 """Documents hold few of the rarer roles."""
 _ANY = -1
@@ -125,6 +127,7 @@ def fit_reader(detector: DiceDetector, sampler: RowSampler, run: Run, steps: int
     others = [p for part in (posterior, topic_head, *heads) for p in part.parameters()]
     groups = [(list(reader.layers.parameters()), READER_RATE), ([reader.shapes, *unsaved, *others], RATE)]
     run.optimise("reader", groups, loss, steps=steps, batches=batches, weight_decay=0.01)
+    topic_head[-1].get_parameter("bias")[1] -= TOPIC_MARGIN
 
 
 @torch.no_grad()

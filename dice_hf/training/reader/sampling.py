@@ -16,19 +16,28 @@ from dice_hf.text.units import LEFT, LETTERS, RIGHT, fold, located
 
 REAL = {
     "real.social": 15,
-    "real.encyclopedia": 6,
+    "real.encyclopedia": 7,
     "real.biography": 3,
     "real.story": 4,
-    "real.technical": 10,
-    "real.job": 4,
+    "real.technical": 14,
+    "real.job": 6,
     "real.task": 2,
     "real.code": 2,
     "real_question": 18,
     "real_private": 7,
     "real_lines": 1,
-    "real_with_person": 8,
+    "real_with_person": 6,
 }
-SHARES = REAL | {"document": 9, "line": 15, "sentence": 6, "casual": 2, "question": 32, "window": 44}
+GENERATED = {
+    "document": 8,
+    "resume_opening": 9,
+    "line": 13,
+    "stated": 5,
+    "sentence": 8,
+    "casual": 2,
+    "question": 34,
+}
+SHARES = REAL | GENERATED | {"window": 54}
 """Of the rows, by rule. A window is what word scope reads: a few units of a text that may go on."""
 _NEVER_ALONE = {"of", "the", "all", "s", "i", "b", "never", "newly", "again", "high", "day", "days"}
 """Words of terms that are too common to be read in context each time."""
