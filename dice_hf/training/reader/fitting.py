@@ -27,7 +27,18 @@ GUESS_WEIGHT = 0.3
 TOPIC_WEIGHT = 6.0
 TOPIC_MARGIN = 2.0
 """Taken off a topic's logit after training: keeping a private name is worse than hiding a famous one."""
-_ROUTER_PACKS = (None, "line", "document", "sentence", "sentence", "optional", "stated", "background")
+_ROUTER_PACKS = (
+    None,
+    "line",
+    "document",
+    "sentence",
+    "sentence",
+    "stacked",
+    "window",
+    "optional",
+    "stated",
+    "background",
+)
 """Documents hold few of the rarer roles."""
 _ANY = -1
 

@@ -39,6 +39,7 @@ GENERATED = {
 }
 SHARES = REAL | GENERATED | {"window": 54}
 """Of the rows, by rule. A window is what word scope reads: a few units of a text that may go on."""
+_WINDOWED = ("document", "line", "line", "sentence", "sentence", "stacked", "real.social")
 _NEVER_ALONE = {"of", "the", "all", "s", "i", "b", "never", "newly", "again", "high", "day", "days"}
 """Words of terms that are too common to be read in context each time."""
 PLACEHOLDERS, MISSED = 0.4, 0.25
@@ -129,11 +130,7 @@ class RowSampler:
         return LabelledRow(row, [terms[n] for n in wanted], whole)
 
     def _window(self) -> LabelledRow:
-        units, terms = labelled_units(
-            self._example(
-                self.random.choice(("document", "line", "line", "sentence", "sentence", "real.social"))
-            )
-        )
+        units, terms = labelled_units(self._example(self.random.choice(_WINDOWED)))
         weights = [
             6 if is_labelled(terms.get(n)) else 3 if unit[:2].strip().isupper() else 1
             for n, unit in enumerate(units)
