@@ -47,7 +47,7 @@ def _refit_word_scope(model: DiceVAEForCausalLM, router: Router) -> None:
         for role in router.roles
     ]
     for name, parameter in references.named_parameters():
-        trained = model.references.get_parameter(name)
+        trained = model.references.get_parameter(name).data
         if name in ("salience", "repeat"):
             trained = torch.stack([trained[numbers].sum() / max(1, len(numbers)) for numbers in sources])
         parameter.copy_(trained)

@@ -44,6 +44,7 @@ def form(record: Record, chance: random.Random) -> list[Segment]:
             ("**", "**: "),
             ("", ":\t"),
             ("", " - "),
+            ("", " "),
             ("", ":\n"),
         )
     )
