@@ -44,11 +44,6 @@ class DiceDetectorConfig(StoredConfig):
     flow: dict[str, Any] = field(default_factory=dict)
     training: dict[str, Any] = field(default_factory=dict)
 
-    @property
-    def latent_sizes(self) -> dict[str, int]:
-        """For callers that still name the scope."""
-        return {"words": self.latent_size}
-
 
 def flow_options(flow: dict[str, Any]) -> FlowOptions:
     """The options that a config's `flow` gives, checked."""
@@ -59,7 +54,3 @@ def flow_options(flow: dict[str, Any]) -> FlowOptions:
         if not isinstance(value, int | float if isinstance(defaults[name], float) else type(defaults[name])):
             raise ValueError(f"The flow option {name} must be like {defaults[name]!r}, not {value!r}.")
     return FlowOptions(**flow)
-
-
-SHARED: tuple[str, ...] = ()
-"""For callers that still copy fields into a checkpoint's config."""

@@ -1,8 +1,7 @@
 """A latent space: the posterior that encodes into it, and the heads that define energies on it."""
 
 import hashlib
-from collections.abc import Callable, Iterable
-from functools import wraps
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 from torch import Tensor, nn
@@ -34,11 +33,6 @@ def named_classes(beliefs: Beliefs, threshold: float) -> list[dict[str, str]]:
     return rows
 
 
-def _without_scope(method: Callable[..., Any]) -> Callable[..., Any]:
-    """For callers that still name the scope."""
-    return wraps(method)(lambda *args: method(*(arg for arg in args if not isinstance(arg, str))))
-
-
 class LatentSpace(Float32Module):
     """A detector has one for `"words"`, and a checkpoint with sentence scope one for each `"sentence"`."""
 
@@ -51,11 +45,6 @@ class LatentSpace(Float32Module):
     def train(self, mode: bool = True) -> Self:
         return super().train(False)  # Or the heads' dropout would decide what moves.
 
-    @property
-    def posteriors(self) -> dict[str, Posterior]:
-        """For callers that still name the scope."""
-        return {self.scope: self.posterior}
-
     def classes(self) -> dict[str, list[str]]:
         """Each attribute that has a head, with its classes."""
         return {name: self.head(name).config.classes for name in self.heads}
@@ -66,13 +55,11 @@ class LatentSpace(Float32Module):
     def head_configs(self) -> list[dict[str, Any]]:
         return [self.head(name).config.to_diff_dict() for name in self.heads]
 
-    @_without_scope
     def beliefs(self, z: Tensor, attributes: Iterable[str] | None = None) -> Beliefs:
         """Each head's classes, and their log-probabilities for each latent."""
         heads = {name: self.head(name) for name in (self.heads if attributes is None else attributes)}
         return {name: (h.config.classes, h(z, self.scope).log_softmax(-1)) for name, h in heads.items()}
 
-    @_without_scope
     def flow(self, z: Tensor, target: Energy, options: FlowOptions) -> Tensor:
         """The path of every latent down the target's energy, as `[points, latents, width]`."""
         attributes = target.attributes

@@ -347,6 +347,3 @@ class DicePreTrainedModel(Shareable, PreTrainedModel):
     @property
     def is_activation_checkpointing(self) -> bool:
         return bool(activation_checkpointing.recomputed_layers(self.decoder))
-
-    def start_routing(self) -> None:
-        """For callers that have yet to drop it: setting a part is enough."""
