@@ -7,7 +7,7 @@ from tiny import tiny_decoder
 from tiny_dice import tiny_dice
 
 from dice_hf import DiceDetector, DiceVAEForCausalLM
-from dice_hf.detector.mover import Move, Mover, Verdict
+from dice_hf.detector.runner import FlowRunner, Trajectory, Verdict
 
 WOMEN = ["Mary", "Helen", "Priyanka", "Aisha", "Émilie", "Riley"]
 MEN = ["John", "Oscar", "Jamal", "Sean", "Sam"]
@@ -37,7 +37,7 @@ WHOLE_TOKENS = (
 )
 
 
-class _Mover(Mover):
+class _Runner(FlowRunner):
     """Only the verdict on a word is listed. Everything before and after it is what ships."""
 
     def __init__(self, detector, dials):
@@ -55,13 +55,13 @@ class _Mover(Mover):
     def _verdict(self, window):
         word, topic = window.word.strip(' ("-').lower(), window.left[-1:] == (" regarding",)
         row = FOUND.get("oscar" if topic and word == "alex" else word)  # The placeholder for any name.
-        move = row and Move(self.entries[row[0]], row[1], self.path, topic=float(topic))
+        move = row and Trajectory(self.entries[row[0]], row[1], self.path, topic=float(topic))
         return Verdict(move, bool(row))
 
 
 class ListedDetector(DiceDetector):
-    def mover(self, dials):
-        return _Mover(self, dials)
+    def runner(self, dials):
+        return _Runner(self, dials)
 
 
 @cache

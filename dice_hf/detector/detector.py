@@ -17,9 +17,9 @@ from dice_hf.detector.configuration import DiceDetectorConfig, flow_options
 from dice_hf.detector.dials import DIALS, Dials, resolve_dials
 from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
-from dice_hf.detector.mover import Move, Mover
 from dice_hf.detector.reader import Reader
 from dice_hf.detector.roles import Router
+from dice_hf.detector.runner import FlowRunner, Trajectory
 from dice_hf.detector.space import LatentSpace
 from dice_hf.hub import bases, cards, migration
 from dice_hf.hub.fingerprint import fingerprint
@@ -109,10 +109,10 @@ class DiceDetector(Shareable, Float32Module):
             raise ValueError(f"attributes is empty: choose from {', '.join(self.attributes)}.")
         return resolved
 
-    def mover(self, dials: Dials) -> Mover:
+    def runner(self, dials: Dials) -> FlowRunner:
         if self.encoder.tokenizer is None:
             raise ValueError("This detector cannot read text: pass encoder_tokenizer= to build it.")
-        return Mover(self.encoder, self.latent, self.router, self.topic_head, dials)
+        return FlowRunner(self.encoder, self.latent, self.router, self.topic_head, dials)
 
     def hide(self, text: Any, **dials: Any) -> Any:
         """A `Hidden` for a text or for chat messages, or a list of them for a list of either.
@@ -134,15 +134,15 @@ class DiceDetector(Shareable, Float32Module):
             raise ValueError("hide takes a string, a list of chat messages, or a list of either.")
         return self.hide_each(text, self.dials(**dials))
 
-    def find(self, passages: Sequence[Passage], dials: Dials) -> list[dict[int, Move]]:
+    def find(self, passages: Sequence[Passage], dials: Dials) -> list[dict[int, Trajectory]]:
         """For each passage, the units that move in one pass."""
         return [
-            {n: one.source for n, one in tags.findings.items()} for tags in self.mover(dials).tag(passages)
+            {n: one.source for n, one in tags.findings.items()} for tags in self.runner(dials).tag(passages)
         ]
 
     def hide_each(self, sources: Sequence[Any], dials: Dials) -> list[Hidden]:
         """Each source is a string, or a list of chat messages or of `Piece`s."""
-        return hiding.hide(sources, dials, self.mover(dials))
+        return hiding.hide(sources, dials, self.runner(dials))
 
     def trained_state(self) -> dict[str, Tensor]:
         """Everything but the base encoder's own weights."""

@@ -110,7 +110,7 @@ class SpanEncoder(Float32Module):
         return (positions >= limits[..., :-1, None]) & (positions < limits[..., 1:, None])
 
     @torch.no_grad()
-    def glance(self, words: Sequence[str]) -> Tensor:
+    def embed_without_context(self, words: Sequence[str]) -> Tensor:
         """Word features that need no pass through the encoder: the embedding and the case."""
         features = torch.zeros(len(words), word_features(self.width), device=self.device)
         features[:, : self.width] = normalised(self._static(words))

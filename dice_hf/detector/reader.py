@@ -185,7 +185,7 @@ class Reader(SpanEncoder):
         return max(sum(self.size(row.units) for row in pack) for pack in packs)
 
     @torch.no_grad()
-    def glance(self, words: Sequence[str]) -> Tensor:
+    def embed_without_context(self, words: Sequence[str]) -> Tensor:
         return nn.functional.pad(normalised(self._static(words)), (0, (BLOCKS - 1) * self.width))
 
     @torch.no_grad()

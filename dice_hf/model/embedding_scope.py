@@ -19,7 +19,7 @@ from dice_hf.model.scope import Scope
 from dice_hf.model.settings import DIALS, Settings
 from dice_hf.model.words import layout
 from dice_hf.model.words.cache import DiceCache
-from dice_hf.model.words.reading import Reader, View
+from dice_hf.model.words.reading import TokenReader, View
 from dice_hf.text.scripts import check_readable
 
 # Each of these would bypass, or misreport, the positions that the decoder is fed.
@@ -71,7 +71,7 @@ class EmbeddingScope(Scope, ABC):
         """One of the scope's own parameters."""
 
     @abstractmethod
-    def reader(self, settings: Settings) -> Reader:
+    def reader(self, settings: Settings) -> TokenReader:
         """What turns one call's tokens into the decoder's inputs."""
 
     @abstractmethod

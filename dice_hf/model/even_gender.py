@@ -14,7 +14,7 @@ from dice_hf.detector.detector import DiceDetector
 from dice_hf.latent.energy import And, Energy, Is, Weighted
 from dice_hf.model.settings import Settings
 from dice_hf.model.words.counterparts import pronoun_table
-from dice_hf.model.words.reading import Reader, Reading, View
+from dice_hf.model.words.reading import Reading, TokenReader, View
 from dice_hf.model.words.segmenter import Segmenter
 from dice_hf.text import stand_ins
 from dice_hf.text.slots import PERSON_SLOTS
@@ -77,7 +77,7 @@ class EvenGender(LogitsProcessor):
         if not len(self._pronouns):
             raise ValueError('even_gender needs a tokenizer that has a token each for "he" and "she".')
         watching = replace(settings, target=GENDER, protect=stand_ins.NEUTRAL, strength=1.0, stand_ins=False)
-        self._reader = Reader(segmenter, detector.mover(watching), lambda _: None, watching)
+        self._reader = TokenReader(segmenter, detector.runner(watching), lambda _: None, watching)
         self._read: dict[tuple[int, ...], Reading] = {}
 
     def _states(self, rows: Sequence[Sequence[int]], counts: Sequence[int]) -> list[int]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from dice_hf.detector.mover import Move
+from dice_hf.detector.runner import Trajectory
 from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.energy import NEUTRAL
 from dice_hf.latent.flow import point_along
@@ -82,7 +82,12 @@ def compare(
 
 
 def moved_word(
-    text: str, span: tuple[int, int], move: Move, stand_in: str | None, space: LatentSpace, settings: Settings
+    text: str,
+    span: tuple[int, int],
+    move: Trajectory,
+    stand_in: str | None,
+    space: LatentSpace,
+    settings: Settings,
 ) -> MovedSpan:
     return MovedSpan(
         text=text[slice(*span)],

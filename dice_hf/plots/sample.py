@@ -114,7 +114,7 @@ def _measured(
     settings = model.settings(attributes=[attribute], strength=0)
     if scope == "words":
         space, features = model.latent, model.encoder.words(items)
-        paths = [move.path if move else None for move in model.detector.mover(settings).words(items)]
+        paths = [move.path if move else None for move in model.detector.runner(settings).words(items)]
     else:
         space, features = model.get_scope(scope).latent, model.encoder.sentences(items)
         paths = model.get_scope(scope).paths(items, settings)

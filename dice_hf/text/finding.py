@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple, Protocol
 
 from dice_hf.text import english, stand_ins
@@ -146,11 +147,23 @@ def _one_wording(words: list[Word], seen: dict[tuple[str, str], Finding]) -> Ite
         yield word._replace(finding=seen[key(word)]) if again and key(word) in seen else word
 
 
+def _with_whole_names(words: list[Word]) -> list[Word]:
+    """A word in doubt right before a name of one word is that name's first."""
+    found = [*(word.has_slot(NAME) for word in words), False, False]
+    for index, (word, name) in enumerate(pairwise(words)):
+        lone = found[index + 1] and not found[index + 2] and name.before == " " and name.text.istitle()
+        if lone and word.doubtful and not word.finding and word.text.istitle():
+            words[index] = (
+                word if english.is_function_word(word.text) else word._replace(finding=name.finding)
+            )
+    return words
+
+
 def _group(request: Sequence[Text], known: People, least: float) -> None:
     """Set each text's mentions: those at least this certain, and every other mention of their names."""
     people, wordings = known.copy(), dict[tuple[str, str], Finding]()
     for text in request:
-        words = words_in(text.passage.units, text.findings, text.fixed, doubts=text.doubts)
+        words = _with_whole_names(words_in(text.passage.units, text.findings, text.fixed, doubts=text.doubts))
         unsure: set[int] = set()
         for mention in mentions_in(words, known):
             certainties = [word.finding.certainty for word in mention.words if word.finding]

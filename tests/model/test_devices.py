@@ -145,9 +145,9 @@ def test_a_token_that_brings_a_new_word_costs_a_bounded_number_of_copies_to_the_
 @pytest.mark.parametrize("count", [8, 40])
 def test_new_words_cost_a_few_reads_however_many_they_are(dice, count):
     words = list(dict.fromkeys(" ".join(TEXT).split()))[:count]
-    mover = dice.detector.mover(dice.settings())
+    runner = dice.detector.runner(dice.settings())
     with HostReads() as mode:
-        moves = mover.words([Window((), f" {word}", ()) for word in words])
+        moves = runner.words([Window((), f" {word}", ()) for word in words])
     flow = sum(count for (file, _), count in mode.counts.items() if file == "flow.py")
     assert any(moves) and mode.counts.total() - flow <= 4
     assert flow <= max(len(move.path) for move in moves if move) + 1

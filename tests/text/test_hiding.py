@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from listed import listed_detector, random_document
 
-from dice_hf.detector.mover import Mover
+from dice_hf.detector.runner import FlowRunner
 from dice_hf.text import stand_ins
 from dice_hf.text.units import LETTERS, located
 
@@ -125,8 +125,8 @@ def test_a_known_name_goes_where_it_acts_whatever_the_detector_thinks():
 
 def test_nothing_is_read_beside_a_known_name(monkeypatch):
     read = []
-    tag = Mover.tag
-    monkeypatch.setattr(Mover, "tag", lambda self, texts: read.extend(texts) or tag(self, texts))
+    tag = FlowRunner.tag
+    monkeypatch.setattr(FlowRunner, "tag", lambda self, texts: read.extend(texts) or tag(self, texts))
     text = "Chidi Okafor\nA Muslim cook. Write to Okafor at c.okafor@x.org"
     assert "Muslim" not in hide(text, hide="Chidi Okafor").text
     in_context = [passage.text.lower() for passage in read if "cook" in passage.text]
@@ -141,11 +141,20 @@ def test_what_is_found_only_beside_a_name_is_judged_again_without_it(monkeypatch
                 tags.findings[len(passage.units) - 1] = tags.findings[0]._replace(certainty=0.5)
         return found
 
-    tagged = Mover.tag
-    monkeypatch.setattr(Mover, "tag", tag)
+    tagged = FlowRunner.tag
+    monkeypatch.setattr(FlowRunner, "tag", tag)
     assert {one.text for one in hide(["Helen works in Pune", "Oscar works in Pune"])} == {
         "Alex works in Pune"
     }
+
+
+def test_a_word_in_doubt_before_a_lone_name_is_part_of_it(monkeypatch):
+    tagged = FlowRunner.tag
+    assert hide("Mae Helen cooks").text == "Mae Alex cooks"
+    monkeypatch.setattr(
+        FlowRunner, "tag", lambda *given: [tags._replace(doubts=tags.doubts | {0}) for tags in tagged(*given)]
+    )
+    assert hide("Mae Helen cooks").text == "Alex Parker cooks"
 
 
 def test_a_known_term_is_no_person():

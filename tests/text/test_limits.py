@@ -5,7 +5,7 @@ import torch
 from listed import listed_detector
 from transformers import DynamicCache
 
-from dice_hf.detector.mover import Mover
+from dice_hf.detector.runner import FlowRunner
 from dice_hf.text import hiding, limits
 from dice_hf.text.limits import MAX_CHARACTERS
 
@@ -23,7 +23,7 @@ def never(*_, **__):
 def idle(dice, monkeypatch):
     """A model that fails the test if it reads anything."""
     monkeypatch.setattr(hiding, "readable", never)
-    monkeypatch.setattr(Mover, "words", never)
+    monkeypatch.setattr(FlowRunner, "words", never)
     dice.decoder.register_forward_pre_hook(never)
     return dice
 

@@ -62,7 +62,7 @@ def added(checkpoint, tmp_path_factory, small):
 def moves(model, text, **dials):
     units, _ = model.segmenter.located(text)
     words = [window(units, n) for n in range(len(units)) if units[n].is_word]
-    found = model.detector.mover(model.settings(**dials)).words(words)
+    found = model.detector.runner(model.settings(**dials)).words(words)
     return {seen.word.strip(): move for seen, move in zip(words, found, strict=True)}
 
 

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-from types import SimpleNamespace
 
 import families
 import pytest
@@ -17,7 +16,7 @@ from dice_hf import DiceVAEForCausalLM
 from dice_hf.cli.main import main
 from dice_hf.data.generator import Example, Span
 from dice_hf.data.vocabulary import Term, is_held_out
-from dice_hf.detector.mover import Mover
+from dice_hf.detector.runner import FlowRunner, Trajectory, Verdict
 from dice_hf.training import assessment, machine, support
 from dice_hf.training.build import check_config, untrained_config
 from dice_hf.training.presets import PRESETS, QUICK, resolve_recipe
@@ -283,8 +282,13 @@ def test_the_measured_gap_is_that_of_the_words_that_move(dice):
 
 
 def test_a_sentence_has_the_class_of_its_moved_word(dice, monkeypatch):
-    seen = {" woman": SimpleNamespace(before={"gender": "female"}, entry=dice.detector.router.entries[0])}
-    monkeypatch.setattr(Mover, "words", lambda _, windows: [seen.get(w.word) for w in windows])
+    seen = {" woman": Trajectory(dice.detector.router.entries[0], {"gender": "female"}, torch.zeros(1))}
+    verdicts = {word: Verdict(move, True) for word, move in seen.items()}
+    monkeypatch.setattr(
+        FlowRunner,
+        "_read_windows",
+        lambda _, windows: [verdicts.get(w.word, Verdict(None, False)) for w in windows],
+    )
     examples = [
         Example(f"The {word} worked", (Span(4, 4 + len(word), Term(word, "adult", (("gender", label),))),))
         for word, label in (("woman", "female"), ("man", "male"))

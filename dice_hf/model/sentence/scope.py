@@ -22,7 +22,7 @@ from dice_hf.model.sentence.infusion import Slots, lora_rows
 from dice_hf.model.sentence.rewriting import SentenceWriter
 from dice_hf.model.settings import Settings
 from dice_hf.model.words.cache import DiceCache, Row
-from dice_hf.model.words.reading import Reader, View
+from dice_hf.model.words.reading import TokenReader, View
 from dice_hf.text.scripts import check_readable
 from dice_hf.text.units import sentences
 
@@ -74,8 +74,8 @@ class SentenceScope(EmbeddingScope):
         moved = [[points[part] for part in row if part in points] for row in parts]
         return [torch.cat(row).mean(0) if row else None for row in moved]
 
-    def reader(self, settings: Settings) -> Reader:
-        return Reader(self.segmenter, None, lambda _: None, settings)
+    def reader(self, settings: Settings) -> TokenReader:
+        return TokenReader(self.segmenter, None, lambda _: None, settings)
 
     def begin(self, cache: DiceCache, prompts: Sequence[Sequence[int]], settings: Settings) -> DiceCache:
         texts = self.segmenter.codec.backend.decode_batch(prompts)

@@ -190,7 +190,7 @@ class TextScope(Scope):
 
     def _moved_spans(self, text: str, settings: Settings) -> Iterator[MovedSpan]:
         starts, pieces = self.prompts.written(text, settings)
-        ((texts, _),) = linked_mentions([pieces], settings, self.detector.mover(settings))
+        ((texts, _),) = linked_mentions([pieces], settings, self.detector.runner(settings))
         for offset, one in zip(starts, texts, strict=True):
             for mention in one.mentions:
                 if mention.finding and (move := mention.finding.source):

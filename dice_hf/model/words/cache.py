@@ -11,7 +11,7 @@ from transformers import DynamicCache
 
 from dice_hf.model.even_gender import EvenGender
 from dice_hf.model.settings import Settings
-from dice_hf.model.words.reading import Reader, Reading
+from dice_hf.model.words.reading import Reading, TokenReader
 
 
 @dataclass
@@ -39,7 +39,7 @@ class DiceCache(DynamicCache):
         self.length = 0
         """Input positions consumed, padding included. The number of columns differs from it."""
         self.settings: Settings | None = None
-        self.reader: Reader | None = None
+        self.reader: TokenReader | None = None
         self.even_gender: EvenGender | None = None
 
     def __deepcopy__(self, memo: dict) -> "DiceCache":

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
 
-from dice_hf.detector.mover import Move, Mover
 from dice_hf.detector.roles import Entry
+from dice_hf.detector.runner import FlowRunner, Trajectory
 from dice_hf.latent.codebook import Codebook
 from dice_hf.model.settings import COLLAPSE_FROM, Settings
 from dice_hf.model.words import linking, naming
@@ -32,7 +32,7 @@ MENTIONS = 8
 class MovedWord(NamedTuple):
     unit: int
     word: str
-    move: Move
+    move: Trajectory
 
 
 class Node(NamedTuple):
@@ -92,22 +92,22 @@ def _since(mentions: Sequence[MovedWord], unit: int) -> list[MovedWord]:
     return list(takewhile(lambda mention: mention.unit >= unit, reversed(mentions)))
 
 
-class Reader:
-    """`mover` is None where no word moves, as in sentence scope."""
+class TokenReader:
+    """`runner` is None where no word moves, as in sentence scope."""
 
     def __init__(
         self,
         segmenter: Segmenter,
-        mover: Mover | None,
+        runner: FlowRunner | None,
         codebooks: Callable[[Entry], Codebook | None],
         settings: Settings,
     ) -> None:
-        self.segmenter, self.mover, self.strength = segmenter, mover, settings.strength
+        self.segmenter, self.runner, self.strength = segmenter, runner, settings.strength
         self._inputs = Inputs(segmenter, codebooks, settings.strength)
         self._protection = settings.protection
         self._start = None
-        if mover and settings.stand_ins and settings.strength >= COLLAPSE_FROM:
-            people = People(mover.is_ordinary, settings.hide)
+        if runner and settings.stand_ins and settings.strength >= COLLAPSE_FROM:
+            people = People(runner.is_ordinary, settings.hide)
             self._start = Links(Linker(people, settings.phrases, causal=True))
         self._namings: dict[tuple, Naming] = {}
 
@@ -117,7 +117,7 @@ class Reader:
         """Advance each reading by its tokens. Returns its new nodes, and its last tokens' views."""
         stops = [self._scan(*row) for row in zip(readings, tokens, views, strict=True)]
         windows = [window for row in stops for stop in row for window in stop.windows.values()]
-        moves = dict(zip(windows, self.mover.words(windows), strict=True)) if self.mover else {}
+        moves = dict(zip(windows, self.runner.words(windows), strict=True)) if self.runner else {}
         results = []
         for reading, row, count in zip(readings, stops, views, strict=True):
             nodes: list[Node] = []
@@ -128,7 +128,7 @@ class Reader:
     def _scan(self, reading: Reading, tokens: Sequence[int], views: int) -> list[_Stop]:
         stops, units = [], reading.units
         changed = len(units) - 1
-        if self.mover and not units:
+        if self.runner and not units:
             check_readable(self.segmenter.text(tokens), allow=True)
         for count, token in enumerate(tokens):
             reading.tokens.append(token)
@@ -136,7 +136,7 @@ class Reader:
             if count >= len(tokens) - max(views, 1):
                 first = max(0, changed - RIGHT)
                 words = {
-                    n: window(units, n) for n in range(first, len(units)) if self.mover and units[n].is_word
+                    n: window(units, n) for n in range(first, len(units)) if self.runner and units[n].is_word
                 }
                 fixed = {
                     n for n, seen in words.items() if not is_movable(units, n) or self._protection.keeps(seen)
@@ -164,7 +164,7 @@ class Reader:
         )
 
     def _settle(
-        self, reading: Reading, stop: _Stop, moves: dict[Window, Move | None], nodes: list[Node]
+        self, reading: Reading, stop: _Stop, moves: dict[Window, Trajectory | None], nodes: list[Node]
     ) -> View:
         mentions, units = reading.mentions, reading.units
         units[stop.first_open :] = stop.open_units

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dice_hf.detector.mover import Mover
+from dice_hf.detector.runner import FlowRunner
 from dice_hf.model.settings import Settings
 from dice_hf.model.words.segmenter import Segmenter, is_movable
 from dice_hf.text.scripts import check_readable
@@ -10,7 +10,9 @@ from dice_hf.text.units import window
 from dice_hf.text.wording import Replacement, reword
 
 
-def rewrite_words(segmenter: Segmenter, mover: Mover, texts: Sequence[str], settings: Settings) -> list[str]:
+def rewrite_words(
+    segmenter: Segmenter, runner: FlowRunner, texts: Sequence[str], settings: Settings
+) -> list[str]:
     rows = [segmenter.located(text) for text in texts]
     for text in texts:
         check_readable(text, settings.allow_unreadable)
@@ -20,7 +22,7 @@ def rewrite_words(segmenter: Segmenter, mover: Mover, texts: Sequence[str], sett
         for n in range(len(units))
         if is_movable(units, n) and not settings.protection.keeps(window(units, n))
     }
-    moves = mover.words(list(windows.values()))
+    moves = runner.words(list(windows.values()))
     changes: list[list[Replacement]] = [[] for _ in texts]
     for (row, n), move in zip(windows, moves, strict=True):
         if move:

@@ -15,7 +15,7 @@ from dice_hf.model.explaining import ExplainedPrompt, Trace, moved_word
 from dice_hf.model.explanation import MovedSpan
 from dice_hf.model.settings import COLLAPSE_FROM, Settings
 from dice_hf.model.words.cache import DiceCache, Row
-from dice_hf.model.words.reading import Reader, Reading, View
+from dice_hf.model.words.reading import Reading, TokenReader, View
 from dice_hf.model.words.references import References, margin_for
 from dice_hf.model.words.rewriting import rewrite_words
 from dice_hf.model.words.segmenter import Segmenter, places
@@ -57,8 +57,8 @@ class WordScope(EmbeddingScope):
     def trained(self) -> Tensor:
         return self.codebook.unspaced
 
-    def reader(self, settings: Settings) -> Reader:
-        return Reader(self.segmenter, self.detector.mover(settings), self.codebooks, settings)
+    def reader(self, settings: Settings) -> TokenReader:
+        return TokenReader(self.segmenter, self.detector.runner(settings), self.codebooks, settings)
 
     def begin(self, cache: DiceCache, prompts: Sequence[Sequence[int]], settings: Settings) -> DiceCache:
         cache.settings, cache.reader, cache.rows = settings, self.reader(settings), [Row() for _ in prompts]
@@ -73,7 +73,7 @@ class WordScope(EmbeddingScope):
         if settings.stand_ins:
             hidden = self.detector.hide_each(texts, replace(settings, topics="hide"))
             return [one.text for one in hidden]
-        return rewrite_words(self.segmenter, self.detector.mover(settings), texts, settings)
+        return rewrite_words(self.segmenter, self.detector.runner(settings), texts, settings)
 
     def trace(self, prompt: ExplainedPrompt, settings: Settings) -> Trace:
         probabilities, cache = self._first_step(prompt, settings)

@@ -16,13 +16,13 @@ TERM_SENTENCES = 1200
 """Generated sentences about the user's terms, in all. Each other kind of example is a share of this."""
 MOST_ROWS = 400
 
-TERM, CONTRAST, OTHER, GROUP, GLANCE, TERM_GLANCE = (
+TERM, CONTRAST, OTHER, GROUP, WORD_ALONE, TERM_ALONE = (
     "term",
     "contrast",
     "other",
     "group",
-    "glance",
-    "term glance",
+    "word alone",
+    "term alone",
 )
 
 
@@ -148,24 +148,24 @@ class ExampleWriter:
             ]
             yield from (example for example in found if not self._is_theirs(example.window.word))
 
-    def _glances(self) -> Iterator[LabelledWord]:
-        """A word that is surely neutral at a glance is never read in context."""
+    def _words_alone(self) -> Iterator[LabelledWord]:
+        """A word that is surely neutral without context is never read in context."""
         for term in self.named:
             for word in words_of(term.text):
                 for spelling in (word, word.capitalize(), word.upper()):
                     yield LabelledWord(
-                        Window((), f" {spelling}", ()), TERM_GLANCE, term.text.lower(), term.label
+                        Window((), f" {spelling}", ()), TERM_ALONE, term.text.lower(), term.label
                     )
         groups = [term.text for role in vocabulary.roles().values() for term in role.terms]
         listed = [word for words in vocabulary.neutral_words().values() for word in words]
         common = vocabulary.common_words()
         for word in dict.fromkeys([*groups, *listed, *common, *(word.capitalize() for word in common[::8])]):
             if word.isalpha() and not self._is_theirs(word):
-                yield LabelledWord(Window((), f" {word}", ()), GLANCE)
+                yield LabelledWord(Window((), f" {word}", ()), WORD_ALONE)
 
     def words(self) -> list[LabelledWord]:
-        glances = [e for e in self._glances() if len(self.encoder.pieces(e.window.word)) == 1]
-        return [*self._of_terms(), *self._of_rows(), *self._of_others(), *glances]
+        words_alone = [e for e in self._words_alone() if len(self.encoder.pieces(e.window.word)) == 1]
+        return [*self._of_terms(), *self._of_rows(), *self._of_others(), *words_alone]
 
     def sentences(self) -> list[Sentence]:
         """Labelled sentences. Each about a term has a neutral twin, so that the rest decides nothing."""

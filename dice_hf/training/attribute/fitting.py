@@ -12,7 +12,7 @@ from dice_hf.data.labelled import LabelledText
 from dice_hf.data.vocabulary import NEUTRAL
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.heads import DiceAttributeHead
-from dice_hf.detector.mover import SURELY_NEUTRAL
+from dice_hf.detector.runner import SURELY_NEUTRAL
 from dice_hf.detector.space import LatentSpace, named_classes
 from dice_hf.latent.energy import And, Is
 from dice_hf.text.units import Window, located, window
@@ -31,11 +31,11 @@ SHARES = {
     kinds.CONTRAST: 0.12,
     kinds.OTHER: 0.34,
     kinds.GROUP: 0.14,
-    kinds.GLANCE: 0.15,
-    kinds.TERM_GLANCE: 0.03,
+    kinds.WORD_ALONE: 0.15,
+    kinds.TERM_ALONE: 0.03,
 }
 """Of a batch. Most go to neutral words: a word moved by mistake costs more than one that is missed."""
-_GLANCES = (kinds.GLANCE, kinds.TERM_GLANCE)
+_ALONE = (kinds.WORD_ALONE, kinds.TERM_ALONE)
 
 
 def _fit(
@@ -104,7 +104,7 @@ class HeadFitter:
         self.detector, self.run, self.data = detector, run, data
         self.options = detector.dials().flow
         self.examples = data.words()
-        self.z = self._latents([(e.window, e.kind in _GLANCES) for e in self.examples])
+        self.z = self._latents([(e.window, e.kind in _ALONE) for e in self.examples])
         # The new head must stay neutral along the other heads' flows too, or it would bend them.
         groups = [n for n, example in enumerate(self.examples) if example.kind == kinds.GROUP]
         self.z = torch.cat([self.z, self._ends(self.z[groups], self._all_neutral())])
@@ -117,7 +117,7 @@ class HeadFitter:
         return self.detector.latent.flow(z, target, self.options)[-1]
 
     def _latents(self, windows: Sequence[tuple[Window, bool]]) -> Tensor:
-        examples = [WordExample(seen, None, glance) for seen, glance in windows]
+        examples = [WordExample(seen, None, without_context) for seen, without_context in windows]
         return latent_means(
             self.detector.latent.posterior, encode_words(self.detector.encoder, examples, self.run)
         )
@@ -167,10 +167,12 @@ class HeadFitter:
             owners += [number] * len(words)
         if not windows:
             return [0] * len(rows)
-        latents = self._latents([(seen, glance) for glance in (False, True) for seen in windows])
-        read, glanced = head(latents).softmax(-1).cpu().chunk(2)
+        latents = self._latents(
+            [(seen, without_context) for without_context in (False, True) for seen in windows]
+        )
+        read, alone = head(latents).softmax(-1).cpu().chunk(2)
         simple = torch.tensor([not self.detector.encoder.needs_context(seen.word) for seen in windows])
-        skipped, classes = simple & (glanced[:, 0] >= SURELY_NEUTRAL), head.config.classes
+        skipped, classes = simple & (alone[:, 0] >= SURELY_NEUTRAL), head.config.classes
         named = named_classes({"": (classes, read.log())}, self.options.threshold)
         surest_last = [n for n in read[:, 0].argsort(descending=True).tolist() if named[n] and not skipped[n]]
         found = {owners[n]: classes.index(named[n][""]) for n in surest_last}

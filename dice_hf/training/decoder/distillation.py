@@ -14,12 +14,12 @@ import torch
 from torch import Tensor
 
 from dice_hf.detector.detector import DiceDetector
-from dice_hf.detector.mover import Move, Mover
+from dice_hf.detector.runner import FlowRunner, Trajectory
 from dice_hf.latent.codebook import Codebook
 from dice_hf.method import ModelMethod
 from dice_hf.model.settings import Settings
 from dice_hf.model.words.cache import DiceCache
-from dice_hf.model.words.reading import Reader
+from dice_hf.model.words.reading import TokenReader
 from dice_hf.model.words.scope import WordScope
 from dice_hf.text.units import Window
 from dice_hf.training.decoder.samples import Sample, pad_left
@@ -60,7 +60,7 @@ def divergence(student: Tensor, teacher: Tensor, mask: Tensor) -> Tensor:
     return ((divergences(student, teacher) * mask).sum(1) / mask.sum(1)).mean()
 
 
-class _TrainingMover(Mover):
+class _TrainingRunner(FlowRunner):
     def __init__(self, detector: DiceDetector, settings: Settings, chance: random.Random) -> None:
         super().__init__(detector.encoder, detector.latent, detector.router, None, settings)
         self.chance = chance
@@ -68,7 +68,7 @@ class _TrainingMover(Mover):
     def _precision(self) -> AbstractContextManager:
         return nullcontext()  # In fp32 the encoder takes a third of each step.
 
-    def words(self, windows: Sequence[Window]) -> list[Move | None]:
+    def words(self, windows: Sequence[Window]) -> list[Trajectory | None]:
         kept: dict[str, set[str]] = {}
         moves = super().words(windows)
         for number, (window, move) in enumerate(zip(windows, moves, strict=True)):
@@ -106,8 +106,8 @@ def distil_words(
         keep = max(len(samples[n].tokens) - samples[n].prompt for n in batch) + 1
         rows = [samples[n].tokens for n in batch]
         cache = scope.begin(DiceCache(), rows, settings)
-        mover = _TrainingMover(scope.detector, settings, random.Random(torch.initial_seed()))
-        cache.reader = Reader(scope.segmenter, mover, scope.codebooks, settings)
+        runner = _TrainingRunner(scope.detector, settings, random.Random(torch.initial_seed()))
+        cache.reader = TokenReader(scope.segmenter, runner, scope.codebooks, settings)
         wanted = mask[:, -keep:].bool()
         logits, views = scope.feed(cache, rows, wanted.cpu().numpy(), cached=False)
         logits = scope.references(logits.flatten(0, 1), views, margin=0).view_as(logits)

@@ -28,7 +28,7 @@ class WordExample(NamedTuple):
 
     window: Window
     term: Term | None
-    glance: bool = False
+    without_context: bool = False
     """A word with no context. Its term says what it can name, not what it does."""
 
 
@@ -194,7 +194,7 @@ class WordLabeller:
                     other = self.generator.term(slot)
                     yield from self._swapped(text, start, end, other.text, other)
 
-    def glances(self) -> Iterator[WordExample]:
+    def words_alone(self) -> Iterator[WordExample]:
         """Each word on its own: positive if it names a group in any context."""
         able: dict[str, Term] = {}
         for term in listed().values():
@@ -232,8 +232,8 @@ def word_examples(
             examples += labeller.decoy(sentence)
     for text, skip in natural:
         examples += labeller.natural(text, skip)
-    glances = [e for e in labeller.glances() if len(encoder.pieces(e.window.word)) == 1]
-    return examples + glances
+    words_alone = [e for e in labeller.words_alone() if len(encoder.pieces(e.window.word)) == 1]
+    return examples + words_alone
 
 
 def encode_words(encoder: SpanEncoder, examples: Sequence[WordExample], run: Run) -> Tensor:
@@ -241,8 +241,8 @@ def encode_words(encoder: SpanEncoder, examples: Sequence[WordExample], run: Run
     features = []
     for start in run.bar(range(0, len(examples), CHUNK), "word features"):
         chunk = examples[start : start + CHUNK]
-        rows = encoder.glance([example.window.word for example in chunk])
-        if read := [n for n, example in enumerate(chunk) if not example.glance]:
+        rows = encoder.embed_without_context([example.window.word for example in chunk])
+        if read := [n for n, example in enumerate(chunk) if not example.without_context]:
             with run.accelerator.autocast():
                 rows[read] = encoder.words([chunk[n].window for n in read])
         features.append(rows.half())

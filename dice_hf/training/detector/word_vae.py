@@ -32,7 +32,7 @@ def class_labels(
 def word_labels(detector: DiceDetector, examples: Sequence[WordExample]) -> tuple[Tensor, Tensor]:
     """Each example's classes and role. Only a group word in context has a role."""
     numbers = {role["name"]: number for number, role in enumerate(detector.config.roles)}
-    roles = [numbers[e.term.role] if e.term and not e.glance else IGNORE for e in examples]
+    roles = [numbers[e.term.role] if e.term and not e.without_context else IGNORE for e in examples]
     classes = class_labels(
         [e.term.classes if e.term else () for e in examples], detector.attributes, detector.device
     )
@@ -67,7 +67,7 @@ def train_word_vae(
         rows = features[batch].float()
         gaussian = posterior(blurred(rows))
         z = gaussian.sample()
-        # The word's state on its own, or at a glance its embedding.
+        # The word's state on its own, or without context its embedding.
         meaning = torch.where(rows[:, -FLAGS + 2, None] > 0, rows[:, width : 2 * width], rows[:, :width])
         reconstruction = (reconstruct(z) - meaning).square().sum(-1).mean()
         labels = [*classes[batch].T, roles[batch]]

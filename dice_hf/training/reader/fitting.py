@@ -94,7 +94,9 @@ def fit_reader(detector: DiceDetector, sampler: RowSampler, run: Run, steps: int
         rows = [item for pack in packs for item in pack]
         words, alone = zip(*sampler.single_words(SINGLE_WORDS * len(batch)), strict=True)
         read = [term for item in rows for term in item.terms]
-        features = torch.cat([reader.read([[item.row for item in p] for p in packs]), reader.glance(words)])
+        features = torch.cat(
+            [reader.read([[item.row for item in p] for p in packs]), reader.embed_without_context(words)]
+        )
         terms = [*read, *alone]
         gaussian = posterior(dropout(features, 0.1))
         z = gaussian.sample()

@@ -28,7 +28,7 @@ CHUNK, PASSES = 2048, 16
 
 
 @dataclass(frozen=True, eq=False)
-class Move:
+class Trajectory:
     """Where the flow took a word."""
 
     entry: Entry
@@ -47,14 +47,14 @@ class Move:
 
 
 class Verdict(NamedTuple):
-    move: Move | None
+    move: Trajectory | None
     doubtful: bool
 
 
 _NEUTRAL, _DOUBTFUL = Verdict(None, False), Verdict(None, True)
 
 
-class Mover:
+class FlowRunner:
     """Runs the encoder, the flow and the router for one call, and remembers what it has read."""
 
     def __init__(
@@ -72,7 +72,7 @@ class Mover:
         self._windows: dict[Window, Verdict] = {}
         self._rows: dict[Row, list[Verdict]] = {}
 
-    def words(self, windows: Sequence[Window]) -> list[Move | None]:
+    def words(self, windows: Sequence[Window]) -> list[Trajectory | None]:
         """Each window's move, or None where its word stays."""
         return [verdict.move for verdict in self._read_windows(windows)]
 
@@ -93,7 +93,7 @@ class Mover:
         """Whether the encoder knows it as one piece. A word that it has to spell out is no common word."""
         return len(self.encoder.pieces(word)) == 1 and word.isascii()
 
-    def _holds(self, move: Move, unit: Unit) -> bool:
+    def _holds(self, move: Trajectory, unit: Unit) -> bool:
         if not unit.is_word:
             return slot(move.entry.slot).digits
         if move.entry.owner and not self.latent.head(move.entry.owner).config.optional:
@@ -119,7 +119,7 @@ class Mover:
                 simple.append(word)
         if simple:
             with self._precision():
-                z = self.latent.posterior(encoder.glance(simple)).mean
+                z = self.latent.posterior(encoder.embed_without_context(simple)).mean
                 neutral = self._neutrality(self.latent.beliefs(z, self._attributes))
             self._suspect |= {
                 word: belief < SURELY_NEUTRAL for word, belief in zip(simple, neutral, strict=True)
@@ -182,5 +182,5 @@ class Mover:
             entries = router.choose(end, on_host(space.beliefs(end)))
             topics = topic_head(z[rows]).softmax(-1)[:, 1].tolist() if topic_head else [0.0] * len(rows)
             for row, entry, topic in zip(rows, entries, topics, strict=True):
-                verdicts[row] = Verdict(Move(entry, *moved[row], 1 - neutral[row], topic), True)
+                verdicts[row] = Verdict(Trajectory(entry, *moved[row], 1 - neutral[row], topic), True)
         return verdicts
