@@ -138,7 +138,11 @@ def fit_reader(detector: DiceDetector, sampler: RowSampler, run: Run, steps: int
         # These two start from nothing, and their first gradients would undo what the reader knows.
         run.optimise("outputs", [(unsaved, 20 * RATE)], loss, steps=min(steps, 60), batches=batches)
     others = [p for part in (posterior, topic_head, *heads) for p in part.parameters()]
-    groups = [(list(reader.layers.parameters()), READER_RATE), ([reader.shapes, *unsaved, *others], RATE)]
+    scale = 0.5 if warm else 1.0
+    groups = [
+        (list(reader.layers.parameters()), scale * READER_RATE),
+        ([reader.shapes, *unsaved, *others], scale * RATE),
+    ]
     run.optimise("reader", groups, loss, steps=steps, batches=batches, weight_decay=0.01)
     topic_head[-1].get_parameter("bias")[1] -= TOPIC_MARGIN
 

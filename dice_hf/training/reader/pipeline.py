@@ -104,7 +104,7 @@ def train_detector(
     accelerator = machine.start_accelerator(recipe.mixed_precision, (), "")
     if accelerator.num_processes > 1:
         raise ValueError("train-detector takes one process. Run it without `accelerate launch`.")
-    run = Run(replace(recipe, head_steps=min(steps, 3000)), accelerator, work, progress)
+    run = Run(replace(recipe, head_steps=min(4 * steps, 3000)), accelerator, work, progress)
     parts, names = load_encoder(source), pools.training_pools(folder)
     run.seed("init")
     detector, earlier = untrained_detector(source, **parts), {}
@@ -128,7 +128,7 @@ def train_detector(
             sampler = RowSampler(detector.encoder, Writer(seed, names, real), excluded)  # type: ignore[arg-type]
             fit_reader(detector, sampler, run, steps, warm=bool(start_from))
             _round(detector)
-            fit_routers(detector, sampler, run, min(steps, 2400))
+            fit_routers(detector, sampler, run, min(3 * steps, 2000))
     except Timeout:
         raise ValueError(
             f"Another run is writing to {work}. Wait for it, or choose another --output."
@@ -137,7 +137,7 @@ def train_detector(
     for name in detector.attributes:
         detector.latent.head(name).config.latent_space = detector.latent.digest()
 
-    size = max(8, min(steps // 20, 200))
+    size = max(8, min(steps // 3, 200))
     flags = [word for key, value in settings.items() for word in (f"--{key}", value)]
     command = shlex.join(["dice-hf", "train-detector", *flags, "--output", target.name])
     detector.config.training = {

@@ -15,8 +15,8 @@ from dice_hf.text.tables import with_keys
 from dice_hf.text.units import LEFT, LETTERS, RIGHT, fold, located
 
 REAL = {
-    "real.social": 15,
-    "real.encyclopedia": 7,
+    "real.social": 18,
+    "real.encyclopedia": 9,
     "real.biography": 3,
     "real.story": 4,
     "real.technical": 14,
@@ -32,7 +32,10 @@ GENERATED = {
     "document": 8,
     "resume_opening": 9,
     "line": 13,
-    "stated": 5,
+    "stated": 4,
+    "background": 3,
+    "form": 2,
+    "everyday": 2,
     "sentence": 8,
     "casual": 2,
     "question": 34,
