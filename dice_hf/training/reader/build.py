@@ -12,6 +12,8 @@ from dice_hf.training.detector.roles import optional_roles, vocabulary_roles
 
 THRESHOLD = 0.2
 """A word moves once a head is 18% sure: a miss leaks, and a reader is surer of itself than it should be."""
+GAIN, STEPS = 8.0, 32
+"""Twice the usual way, in steps of the usual size: on a gentle slope a latent would stop short of neutral."""
 
 
 def untrained_detector(name: str, encoder: Any, encoder_tokenizer: Any) -> DiceDetector:
@@ -25,7 +27,7 @@ def untrained_detector(name: str, encoder: Any, encoder_tokenizer: Any) -> DiceD
         reader=True,
         topic_head=True,
         roles=vocabulary_roles(),
-        flow=asdict(FlowOptions(threshold=THRESHOLD)),
+        flow=asdict(FlowOptions(threshold=THRESHOLD, gain=GAIN, steps=STEPS)),
     )
     sizes = {"words": config.latent_size}
     config.heads = [
