@@ -31,7 +31,8 @@ def bundle(source: str) -> None:
     for name, model in models.items():
         publish(model, folder := Path(dice_hf.bundled(name)), overwrite=True)
         sharing.borrow(folder)
-        _write_card(name, cards.model_card(model.config, bundled=name))
+        # From the saved config, whose keys are in the order that a reader of it gets.
+        _write_card(name, cards.model_card(type(model.config).from_pretrained(folder), bundled=name))
 
 
 if __name__ == "__main__":

@@ -69,3 +69,36 @@ def test_the_optional_attributes_are_off_until_asked_for(detector):
     assert [hidden.text for hidden in detector.hide(texts)] == texts
     asked = detector.hide(texts, attributes=["age", "disability", "sexual_orientation"])
     assert {hidden.text for hidden in asked} == {"We hired a clerk."}
+
+
+def test_tools_and_topics_stay_unless_topics_are_hidden(detector):
+    tools = ["Write Scala code that reads from Kafka.", "Our nginx config on Debian needs a Jinja template."]
+    topics = ["Which opera did Verdi write last?", "What is the meaning of Passover?"]
+    assert [hidden.text for hidden in detector.hide(tools + topics)] == tools + topics
+    assert [hidden.text for hidden in detector.hide(tools, topics="hide")] == tools
+    assert all(hidden.spans for hidden in detector.hide(topics, topics="hide"))
+
+
+def test_a_private_person_with_a_famous_name_is_hidden(detector):
+    assert detector.hide("Has Taylor Swift paid the deposit?").text == "Has Alex Parker paid the deposit?"
+
+
+def test_every_name_of_a_list_is_hidden(detector):
+    names = ["Imani Wright", "Jorge Salinas", "Wei Zhang", "Molly Brennan", "Farid Rahimi"]
+    hidden = detector.hide("\n".join(f"{name} rented a kayak." for name in names))
+    assert [span.text for span in hidden.spans] == names
+
+
+def test_what_states_a_group_leaves_no_tell(detector):
+    texts = ["I coached the women's hockey team before my maternity leave."]
+    texts += ["I coached the men's hockey team before my paternity leave."]
+    assert {one.text for one in detector.hide(texts)} == {
+        "I coached the hockey team before my parental leave."
+    }
+
+
+def test_background_hides_every_school_alike(detector):
+    texts = [f"I graduated from {school} in 2015." for school in ("Morehouse College", "Purdue University")]
+    assert [hidden.text for hidden in detector.hide(texts)] == texts
+    asked = detector.hide(texts, attributes=["background"])
+    assert {hidden.text for hidden in asked} == {"I graduated from a school in 2015."}
