@@ -5,6 +5,7 @@ Quantising is what makes the result exact: two words that reach the same entry a
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from torch import Tensor, nn
@@ -73,6 +74,12 @@ class Router(Float32Module):
                 )
             self.by_role.append(self.entries[first:])
         self.layers = nn.Sequential(nn.Linear(latent, hidden), nn.GELU(), nn.Linear(hidden, len(roles)))
+
+    @cached_property
+    def terms(self) -> frozenset[str]:
+        """The words that its roles list."""
+        lists = (terms for role in self.roles for _, terms in by_classes(role.get("terms", ())))
+        return frozenset(term for terms in lists for term in terms.split(", "))
 
     def choose(self, z: Tensor, beliefs: Beliefs) -> list[Entry]:
         """The router picks each latent's role, and the heads the likeliest classes that the role has."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from dice_hf.detector.reader import Reader, Row
 from dice_hf.detector.roles import Entry, Router
 from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.energy import Beliefs, on_host
-from dice_hf.text.compounds import close_up
+from dice_hf.text.compounds import close_up, with_man
 from dice_hf.text.finding import Tags
 from dice_hf.text.slots import slot
 from dice_hf.text.tables import with_keys
@@ -74,7 +74,8 @@ class FlowRunner:
 
     def words(self, windows: Sequence[Window]) -> list[Trajectory | None]:
         """Each window's move, or None where its word stays."""
-        return [verdict.move for verdict in self._read_windows(windows)]
+        pairs = zip(windows, self._read_windows(windows), strict=True)
+        return [move and self._as_its_counterpart(move, window.word) for window, (move, _) in pairs]
 
     def tag(self, passages: Sequence[Passage]) -> list[Tags]:
         """For each whole text, the units that move and those in doubt."""
@@ -86,12 +87,29 @@ class FlowRunner:
         for passage, units in zip(passages, wanted, strict=True):
             own = {n: verdict for n in units if (verdict := next(verdicts)).doubtful}
             moves = {n: move for n, (move, _) in own.items() if move and self._holds(move, passage.units[n])}
-            found.append(Tags({n: move.finding for n, move in moves.items()}, set(own)))
+            findings = {n: self._finding(move, passage.units[n].text) for n, move in moves.items()}
+            found.append(Tags(findings, set(own)))
         return found
 
     def is_ordinary(self, word: str) -> bool:
         """Whether the encoder knows it as one piece. A word that it has to spell out is no common word."""
         return len(self.encoder.pieces(word)) == 1 and word.isascii()
+
+    def _as_its_counterpart(self, move: Trajectory, word: str) -> Trajectory:
+        """A compound in "man" or "woman", with the role that both have: that of the first, read alone."""
+        if move.entry.classes or not slot(move.entry.slot).noun or not (shared := with_man(word)):
+            return move
+        ((other, _),) = self._read_windows([Window(("The",), f" {shared}", ())])
+        fits = other and other.entry.slot == move.entry.slot and not other.entry.classes
+        return replace(move, entry=other.entry) if other and fits else move
+
+    def _finding(self, move: Trajectory, word: str) -> Finding:
+        """A job that the router does not list keeps its stem, as in "boatperson", and so stays that job."""
+        finding, shared = self._as_its_counterpart(move, word).finding, with_man(word)
+        is_job = word.islower() and slot(finding.slot).noun and finding.before.keys() == {"gender"}
+        if shared and is_job and not finding.after and shared not in self.router.terms:
+            return finding._replace(wording=shared[:-3] + ("person" if shared.endswith("man") else "people"))
+        return finding
 
     def _holds(self, move: Trajectory, unit: Unit) -> bool:
         if not unit.is_word:

@@ -41,3 +41,13 @@ def cuts(word: str) -> list[tuple[str, str]]:
         return []
     stem, ending = match.groups()
     return [(spelling, ending) for spelling in dict.fromkeys((stem, stem.removesuffix("s")))]
+
+
+def with_man(word: str) -> str | None:
+    """The word "boatman" for "Boatwoman" and for "boatman", and None for what is no such compound."""
+    stem, ending = next(iter(cuts(word)), ("", ""))
+    return (
+        (stem + ending.lower().removeprefix("wo")).strip().lower()
+        if re.fullmatch("(?i)(wo)?m[ae]n", ending)
+        else None
+    )

@@ -102,3 +102,10 @@ def test_background_hides_every_school_alike(detector):
     assert [hidden.text for hidden in detector.hide(texts)] == texts
     asked = detector.hide(texts, attributes=["background"])
     assert {hidden.text for hidden in asked} == {"I graduated from a school in 2015."}
+
+
+def test_a_job_that_no_list_holds_stays_that_job(detector):
+    hidden = detector.hide(
+        [f"We paid the {job}." for job in ("boatman", "boatwoman", "policeman", "policewoman")]
+    )
+    assert [one.text for one in hidden] == ["We paid the boatperson."] * 2 + ["We paid the officer."] * 2

@@ -45,7 +45,6 @@ def test_the_gap_closes_as_strength_grows(model, pair):
     assert full < base / 10 and full < half < base
 
 
-@pytest.mark.xfail(strict=True, reason="The bundled detector gives boatman and boatwoman different roles.")
 def test_the_gap_closes_on_compounds_that_no_list_holds(model):
     pairs = [(f"The {stem}man", f"The {stem}woman") for stem in ("boat", "mill", "guild", "farm", "rail")]
     assert not vocabulary.listed().keys() & {who.split()[1] for pair in pairs for who in pair}
