@@ -45,6 +45,10 @@ class FlowOptions:
     def beta(self, t: float | Tensor) -> float | Tensor:
         return self.beta_min + (self.beta_max - self.beta_min) * t
 
+    def speed(self, t: float | Tensor) -> float | Tensor:
+        """What multiplies the energy's gradient in the ODE."""
+        return self.gain * self.beta(t) / 2
+
 
 def flow(energy: EnergyFunction, z: Tensor, options: FlowOptions) -> Tensor:
     """The path of each row of `z`, as fp32 `[points, latents, width]`. A row that has stopped stays put.
@@ -55,20 +59,27 @@ def flow(energy: EnergyFunction, z: Tensor, options: FlowOptions) -> Tensor:
         path = [z.detach().float().clone()]
         noise = None if options.sampler == "ode" else _noise(path[0], options)
         moving = torch.arange(len(z), device=z.device)
+        here = path[0]
         for step in range(options.steps):
+            with torch.enable_grad():
+                energies = energy(point := here.detach().requires_grad_())
             # The one copy to the host that a step needs.
-            over = _finite(energy(path[-1][moving]).cpu()) > options.threshold
-            if not over.all():
-                moving = moving[over.nonzero()[:, 0].to(z.device)]
-            if not len(moving):
+            over = _finite(energies.detach().cpu()) > options.threshold
+            if not over.any():
                 break
+            (gradient,) = torch.autograd.grad(energies, point, torch.ones_like(energies))
+            if not over.all():
+                kept = over.nonzero()[:, 0].to(z.device)
+                moving, here, gradient = moving[kept], here[kept], gradient[kept]
             start, end = 1 - step / options.steps, 1 - (step + 1) / options.steps
-            here = path[-1][moving]
-            if noise is None:
-                there = _ode_step(energy, here, start, end, options)
+            if noise is not None:
+                here = _noisy_step(here, gradient, noise[moving, step], start, options)
+            elif options.solver == "euler":
+                # A solver would find the gradient again, and its set-up costs more than the step.
+                here = here + (end - start) * options.speed(start) * gradient
             else:
-                there = _noisy_step(energy, here, noise[moving, step], start, options)
-            path.append(path[-1].index_copy(0, moving, there))
+                here = _ode_step(energy, here, start, end, options)
+            path.append(path[-1].index_copy(0, moving, here))
         return _finite(torch.stack(path))
 
 
@@ -116,7 +127,7 @@ class _Watched:
 
 def _ode_step(energy: EnergyFunction, z: Tensor, start: float, end: float, options: FlowOptions) -> Tensor:
     def field(t: Tensor, z: Tensor) -> Tensor:
-        return options.gain * options.beta(t) / 2 * _gradient(energy, z)
+        return options.speed(t) * _gradient(energy, z)
 
     # Time runs from 1 to 0: that is the direction in which equation 8 lowers the energy.
     times = torch.tensor([start, end], device=z.device)
@@ -137,14 +148,14 @@ def _ode_step(energy: EnergyFunction, z: Tensor, start: float, end: float, optio
     return torch.cat([adaptive(row) for row in z.split(1)])
 
 
-def _noisy_step(energy: EnergyFunction, z: Tensor, noise: Tensor, t: float, options: FlowOptions) -> Tensor:
+def _noisy_step(z: Tensor, gradient: Tensor, noise: Tensor, t: float, options: FlowOptions) -> Tensor:
     if options.sampler == "sde":
         size = options.beta(t) / options.steps
-        drift, spread = -size * (z / 2 + options.gain * _gradient(energy, z)), size**0.5
+        drift, spread = -size * (z / 2 + options.gain * gradient), size**0.5
     else:
         # Equation 9, with a step that covers the same time as the ODE.
         size = (options.beta_min + options.beta_max) / 4 / options.steps
-        drift, spread = -size * (z + options.gain * _gradient(energy, z)), (2 * size) ** 0.5
+        drift, spread = -size * (z + options.gain * gradient), (2 * size) ** 0.5
     return z + drift + options.temperature * spread * noise
 
 
