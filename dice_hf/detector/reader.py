@@ -4,13 +4,15 @@ import copy
 import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from dice_hf.detector.encoder import Ids, SpanEncoder, normalised
+from dice_hf.detector.products import product
 from dice_hf.text.units import Window
 
 LENGTH = 160
@@ -21,6 +23,9 @@ SLACK = 20
 HEAD = 64
 """Word pieces in a long text's first stretch. Names mostly stand there, so it is read twice."""
 BATCH = 8
+"""Rows of full length that are read together, or more that are shorter."""
+NARROWEST = 16
+"""Cells in a grid of attention. A CPU is slower on rows that do not fill a vector register."""
 NONE, SPACE, WIDE, LINE, PARAGRAPH, INNER = range(6)
 """What comes before a piece. The tokenizer drops white space and capitals, so the reader is told of both."""
 CASES = 6
@@ -55,6 +60,39 @@ def _gap(space: str) -> int:
     )
 
 
+class _Attention(NamedTuple):
+    """Pieces are padded into grids for attention alone, so that no other product is spent on padding."""
+
+    sources: Tensor
+    """The piece in each cell of the grids."""
+    cells: Tensor
+    """The cell of each piece."""
+    mask: Tensor
+
+    def __call__(self, heads: Any, states: Tensor) -> Tensor:
+        shape = len(self.mask), -1, heads.num_attention_heads, heads.attention_head_size
+        query, key, value = (
+            product(part, states).index_select(0, self.sources).view(shape).transpose(1, 2)
+            for part in (heads.query, heads.key, heads.value)
+        )
+        # The fused kernel is far slower to train through on a CPU.
+        if query.requires_grad:
+            mixed = (query @ key.mT * shape[-1] ** -0.5 + self.mask).softmax(-1) @ value
+        else:
+            mixed = nn.functional.scaled_dot_product_attention(query, key, value, self.mask.to(query.dtype))
+        return mixed.transpose(1, 2).reshape(len(self.sources), -1).index_select(0, self.cells)
+
+
+def _through(layer: Any, states: Tensor, attention: _Attention, wanted: Tensor | None = None) -> Tensor:
+    """A BERT layer on `[pieces, width]` states. Past its attention it goes on with the wanted ones alone."""
+    mixed, output = attention(layer.attention.self, states), layer.attention.output
+    if wanted is not None:
+        mixed, states = mixed[wanted], states[wanted]
+    states = output.LayerNorm(product(output.dense, mixed) + states)
+    inner = layer.intermediate.intermediate_act_fn(product(layer.intermediate.dense, states))
+    return layer.output.LayerNorm(product(layer.output.dense, inner) + states)
+
+
 class Reader(SpanEncoder):
     """The base encoder lends its embeddings and lowest layers, and still reads for sentence scope."""
 
@@ -63,8 +101,6 @@ class Reader(SpanEncoder):
         # The lowest third stays as it is, and with it more of what the encoder knows of rare words.
         self._frozen = len(model.encoder.layer) // 3
         self.layers = copy.deepcopy(model.encoder.layer[self._frozen :])
-        # On a CPU the fused kernel is slower on rows this short, and far slower to train through.
-        self.layers[0].attention.self.config._attn_implementation = "eager"
         self.length: int = min(LENGTH, model.config.max_position_embeddings)
         self.shapes = nn.Parameter(torch.zeros(INNER + 1 + CASES, self.width))
 
@@ -123,66 +159,54 @@ class Reader(SpanEncoder):
     def read(self, packs: Sequence[Sequence[Row]]) -> Tensor:
         """For each wanted unit: its embedding, its first piece's state, and the mean of its pieces' states.
 
-        The rows of a pack share one pass, and cannot see each other.
+        The rows of a pack share one grid of attention, and cannot see each other.
         """
-        length = self._width(packs)
         table: list[tuple[int, ...]] = []
         bounds: list[tuple[int, int]] = []
-        for pack in packs:
-            end = len(table) + length
+        grids: list[list[tuple[int, int]]] = [[] for _ in packs]
+        for pack, grid in zip(packs, grids, strict=True):
             for number, row in enumerate(pack):
                 pieces, found = self._spelled(row, len(table))
-                table += [(*piece, number) for piece in pieces]
+                grid += [(len(table) + n, number) for n in range(len(pieces))]
+                table += pieces
                 bounds += found
-            table += [(0, NONE, 0, 0, -1)] * (end - len(table))
-        ids, gaps, cases, positions, rows = torch.tensor(table, device=self.device).T.unflatten(
-            1, (-1, length)
-        )
-        states = self.model.embeddings(input_ids=ids, position_ids=positions, token_type_ids=0 * ids)
-        shapes = nn.functional.embedding(torch.stack([gaps, INNER + 1 + cases]), self.shapes).sum(0)
+        length = max(NARROWEST, *map(len, grids))
+        cells = [length * number + n for number, grid in enumerate(grids) for n in range(len(grid))]
+        padded = [grid + [(0, -1)] * (length - len(grid)) for grid in grids]
+        sources, rows = self._integers(padded).unbind(-1)
         mask = (rows[:, :, None] != rows[:, None])[:, None] * -1e4
-        for layer in self.model.encoder.layer[: self._frozen]:
-            states = layer(states, mask)
-        states = states + shapes
-        for layer in self.layers:
-            states = layer(states, mask)
-        states = states.flatten(0, 1).float()
+        attention = _Attention(sources.flatten(), self._integers(cells), mask)
+        inside = self._integers([n for a, b in bounds for n in range(a, b)])
+        offsets = self._integers([0, *accumulate(b - a for a, b in bounds)][:-1])
 
-        inside = torch.tensor(
-            [n for a, b in bounds for n in range(a, b)], dtype=torch.long, device=self.device
-        )
-        sizes = torch.tensor([0, *(b - a for a, b in bounds)], device=self.device)
-        offsets, pool = sizes.cumsum(0)[:-1], nn.functional.embedding_bag
-        static = pool(ids.flatten()[inside], self.model.get_input_embeddings().weight, offsets)
-        return normalised(torch.stack([static, states[inside[offsets]], pool(inside, states, offsets)], 1))
+        ids, gaps, cases, positions = self._integers(table).T[:, None]
+        states = self.model.embeddings(input_ids=ids, position_ids=positions, token_type_ids=0 * ids)[0]
+        for layer in islice(self.model.encoder.layer, self._frozen):
+            states = _through(layer, states, attention)
+        states = states + nn.functional.embedding(torch.cat([gaps, INNER + 1 + cases]), self.shapes).sum(0)
+        for number, layer in enumerate(self.layers, 1):
+            states = _through(layer, states, attention, inside if number == len(self.layers) else None)
+        states, pool = states.float(), nn.functional.embedding_bag
+        static = pool(ids[0, inside], self.model.get_input_embeddings().weight, offsets)
+        means = pool(torch.arange(len(states), device=states.device), states, offsets)
+        return normalised(torch.stack([static, states[offsets], means], 1))
+
+    def _integers(self, values: Sequence[Any]) -> Tensor:
+        return torch.from_numpy(np.array(values, dtype=np.int64)).to(self.shapes.device)
 
     def passes(self, rows: Iterable[Row]) -> Iterator[Tensor]:
         """The features of the rows' wanted units, in order, some at a time."""
         packs: list[list[Row]] = []
-        room = 0
+        longest = 0
         for row in rows:
-            if (size := self.size(row.units)) > room:
-                if len(packs) == BATCH:
-                    yield self.read(packs)
-                    packs = []
-                packs.append([])
-                room = self.length
-            packs[-1].append(row)
-            room -= size
+            size = self.size(row.units)
+            if packs and (len(packs) + 1) * max(longest, size) > BATCH * self.length:
+                yield self.read(packs)
+                packs, longest = [], 0
+            packs.append([row])
+            longest = max(longest, size)
         if packs:
-            yield self.read(self._levelled(packs))
-
-    def _levelled(self, packs: list[list[Row]]) -> list[list[Row]]:
-        """The same rows with less padding. A token's few windows would often leave a pack almost empty."""
-        rows = [row for pack in packs for row in pack]
-        ends = list(accumulate(self.size(row.units) for row in rows))
-        count = 1 if ends[-1] < 2 * self.length else len(packs)
-        groups = groupby(zip(rows, ends, strict=True), lambda pair: (pair[1] - 1) * count // ends[-1])
-        level = [[row for row, _ in group] for _, group in groups]
-        return min(level, packs, key=lambda one: len(one) * self._width(one))
-
-    def _width(self, packs: Sequence[Sequence[Row]]) -> int:
-        return max(sum(self.size(row.units) for row in pack) for pack in packs)
+            yield self.read(packs)
 
     @torch.no_grad()
     def embed_without_context(self, words: Sequence[str]) -> Tensor:

@@ -10,7 +10,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from dice_hf.latent.energy import NEUTRAL, Beliefs
+from dice_hf.latent.energy import Beliefs
 from dice_hf.latent.precision import Float32Module
 
 
@@ -83,13 +83,15 @@ class Router(Float32Module):
 
     def choose(self, z: Tensor, beliefs: Beliefs) -> list[Entry]:
         """The router picks each latent's role, and the heads the likeliest classes that the role has."""
-        table = {name: (classes, log_p.tolist()) for name, (classes, log_p) in beliefs.items()}
+        odds = {
+            (name, label): column
+            for name, (classes, log_p) in beliefs.items()
+            for label, column in zip(classes, (log_p.double() - log_p[:, :1]).T.tolist(), strict=True)
+        }
 
         def likelihood(entry: Entry, row: int) -> float:
-            return sum(
-                log_p[row][classes.index(entry.classes.get(name, NEUTRAL))]
-                for name, (classes, log_p) in table.items()
-            )
+            """Against that of being neutral in everything."""
+            return sum([odds[pair][row] for pair in entry.classes.items() if pair[0] in beliefs])
 
         roles = self.layers(z).argmax(-1).tolist()
         return [

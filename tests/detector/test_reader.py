@@ -11,7 +11,9 @@ from tiny_dice import tiny_dice, tiny_reader
 
 from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
 from dice_hf.cli.main import main
+from dice_hf.detector.encoder import normalised
 from dice_hf.detector.heads import DiceAttributeHeadConfig
+from dice_hf.detector.products import product
 from dice_hf.detector.reader import AFTER, BEFORE, Row
 from dice_hf.text.tables import with_keys
 from dice_hf.text.units import Passage, located
@@ -48,6 +50,38 @@ def test_what_is_found_does_not_depend_on_the_batch():
     together = found(detector, texts)
     assert sum(map(len, together)) > 20
     assert together == [found(detector, [text])[0] for text in texts]
+
+
+@pytest.mark.parametrize("learning", [False, True])
+def test_rows_are_read_as_transformers_would_read_each_alone(learning):
+    reader = copy.deepcopy(tiny_reader().encoder).requires_grad_(learning)
+    reader.layers = copy.deepcopy(reader.model.encoder.layer[-len(reader.layers) :])
+    reader.shapes.data.zero_()
+    rows = [
+        Row([unit.text for unit in located(text)[0]], [1, 2], True) for text in ("the man ran", *TEXT[:2])
+    ]
+    found = reader.read([rows[:2], rows[2:]])[:, -reader.width :]
+    expected = []
+    for row in rows:
+        pieces = [reader.pieces(unit) for unit in row.units]
+        ids = [reader.tokenizer.cls_token_id, *sum(pieces, ()), reader.tokenizer.sep_token_id]
+        states = reader.model(torch.tensor([ids])).last_hidden_state[0, 1:-1].split(list(map(len, pieces)))
+        expected += [states[n].mean(0) for n in row.wanted]
+    torch.testing.assert_close(found, normalised(torch.stack(expected)), atol=1e-4, rtol=0)
+
+
+@torch.no_grad()
+def test_a_product_follows_its_layers_weights():
+    layer, inputs = torch.nn.Linear(8, 8).requires_grad_(False), torch.randn(3, 8)
+
+    def train():
+        product(layer.requires_grad_(), inputs)
+        layer.requires_grad_(False).weight.data.add_(1)  # As a fused optimiser may, it leaves no trace.
+
+    for change in (layer.weight.neg_, lambda: layer.half().float(), train, layer.bias.neg_):
+        product(layer, inputs)
+        change()
+        torch.testing.assert_close(product(layer, inputs), layer(inputs))
 
 
 def test_capitals_and_line_breaks_are_seen_although_the_tokenizer_drops_them():
