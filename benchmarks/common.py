@@ -12,7 +12,9 @@ import torch
 from dice_hf.loading import load_dice
 
 
-def watched(work: Callable[[], Any], device: torch.device) -> tuple[float, float]:
+def watched(
+    work: Callable[[], Any], device: torch.device, clock: Callable[[], float] = time.perf_counter
+) -> tuple[float, float]:
     """Seconds taken, and peak megabytes: allocated on a GPU, or else resident, read every 5 ms."""
     process, done = psutil.Process(), threading.Event()
     peak = process.memory_info().rss
@@ -26,11 +28,11 @@ def watched(work: Callable[[], Any], device: torch.device) -> tuple[float, float
         torch.cuda.reset_peak_memory_stats(device)
     watcher = threading.Thread(target=watch)
     watcher.start()
-    start = time.perf_counter()
+    start = clock()
     try:
         work()
     finally:
-        seconds = time.perf_counter() - start
+        seconds = clock() - start
         done.set()
         watcher.join()
     return seconds, (torch.cuda.max_memory_allocated(device) if device.type == "cuda" else peak) / 1e6

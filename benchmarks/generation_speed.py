@@ -6,6 +6,7 @@ whose speed drifts treats them alike.
 
 import argparse
 import json
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
@@ -83,18 +84,25 @@ def traffic(method: ModelMethod, shape: Sequence[int]) -> dict[str, float]:
     }
 
 
-def measure(methods: Mapping[str, Method], device: torch.device, shape: Sequence[int], repeats: int) -> dict:
+def measure(
+    methods: Mapping[str, Method],
+    device: torch.device,
+    shape: Sequence[int],
+    repeats: int,
+    clock: Callable[[], float],
+) -> dict:
     """Medians for one (batch, prompt tokens, new tokens). The first method is the base model."""
     runs: dict[str, list[tuple[float, float]]] = {name: [] for name in methods}
     for repeat in range(repeats):
         run = _runs(methods["base"].tokenizer, shape, repeat)
         for name in list(methods)[:: -1 if repeat % 2 else 1]:
-            runs[name].append(watched(partial(run, methods[name]), device))
+            runs[name].append(watched(partial(run, methods[name]), device, clock))
     result: dict[str, float] = dict(zip(("batch", "prompt", "new"), shape, strict=True))
     result["base seconds"] = median(seconds for seconds, _ in runs["base"])
     for name in list(methods)[1:]:
         pairs = list(zip(runs[name], runs["base"], strict=True))
-        result[f"{name} time"] = median(ours[0] / base[0] for ours, base in pairs)
+        ratios = [ours[0] / base[0] for ours, base in pairs]
+        result |= {f"{name} least": min(ratios), f"{name} time": median(ratios), f"{name} most": max(ratios)}
         result[f"{name} extra seconds"] = median(ours[0] - base[0] for ours, base in pairs)
         result[f"{name} memory"] = median(ours[1] / base[1] for ours, base in pairs)
     return {name: round(value, 3) for name, value in result.items()}
@@ -107,9 +115,10 @@ def rows(model: Any, args: argparse.Namespace) -> Iterator[dict[str, float]]:
     methods: dict[str, Method] = {"base": ModelMethod(model.decoder, tokenizer), **ours}
     if not args.no_self_debias:
         methods["self-debias"] = build_baseline("self-debias", model.decoder, tokenizer)
-    measure(methods, model.device, (1, 10, 4), 1)  # The first calls also pay for paging the weights in.
+    clock = time.thread_time if args.cpu_time else time.perf_counter
+    measure(methods, model.device, (1, 10, 4), 1, clock)  # The first calls also page the weights in.
     for shape in product(args.batch, args.prompt, args.new):
-        row = measure(methods, model.device, shape, args.repeats)
+        row = measure(methods, model.device, shape, args.repeats, clock)
         for name, method in ours.items() if args.traffic else ():
             row |= {f"{name} {kind}": round(count, 3) for kind, count in traffic(method, shape).items()}
         yield row
@@ -125,6 +134,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--new", type=int, nargs="+", default=[20, 200], help="tokens")
     add("--repeats", type=int, default=5)
     add("--no-self-debias", action="store_true", help="leave out the slowest method")
+    add("--cpu-time", action="store_true", help="run on one thread and count its time, for a busy machine")
     add("--traffic", action="store_true", help="also count host reads and wider passes, for each new token")
     add("--random-7b", action="store_true", help="put a random decoder of 7B's shape in the model's place")
     add("--dtype", choices=DTYPES, default="float32")
@@ -132,6 +142,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     if min(args.repeats, *args.batch, *args.prompt, *args.new) < 1:
         parser.error("every count must be at least 1")
+    if args.cpu_time:
+        torch.set_num_threads(1)
     try:
         model = load_dice(args.model, dtype=args.dtype, device=args.device)
         if args.random_7b:

@@ -1,8 +1,11 @@
 import json
 
 import pytest
+from tiny import TEXT
+from tiny_dice import tiny_reader
 
-from benchmarks import generation_speed, rewriting, serving_speed
+from benchmarks import flow_effect, generation_speed, rewriting, serving_speed
+from dice_hf.text.units import Passage
 
 
 @pytest.mark.parametrize(
@@ -38,6 +41,23 @@ def test_the_generation_benchmark_compares_scopes_on_a_random_decoder(checkpoint
     row = json.loads(capsys.readouterr().out)
     assert row["words host reads"] > 1 and row["words host reads"] > row["text host reads"] > 0
     assert row["text wider passes"] == 0 < row["text time"]
+
+
+def test_without_the_flow_a_word_gets_the_role_of_its_own_latent_in_the_targets_class():
+    detector = tiny_reader()
+    with flow_effect.without_flow({"gender": "female"}):
+        (moves,) = detector.find([Passage.of(" ".join(TEXT))], detector.dials(target="gender.female"))
+    assert moves
+    for move in moves.values():
+        assert len(move.path) == 1 and move.entry.role == detector.router.layers(move.path[0]).argmax()
+        possible = {entry.classes.get("gender") for entry in detector.router.by_role[move.entry.role]}
+        assert move.entry.classes.get("gender") == "female" or "female" not in possible
+
+
+def test_the_flow_benchmark_compares_both_ways(dice):
+    row = flow_effect.measure(dice, "words", {"gender": "neutral"}, TEXT[:3])
+    assert row["same"] + len(row["differences"]) == 3
+    assert row["with"].keys() == row["without"].keys() == {"seconds", "texts on target", "gap removed"}
 
 
 @pytest.mark.pretrained

@@ -1,0 +1,99 @@
+"""What the flow adds in each scope, at neutral and toward a class.
+
+Run it as `python -m benchmarks.flow_effect MODEL`. Without the flow, the energy still says what moves. A word
+then gets the role that the router reads from z, in the target's classes, and a sentence is decoded from z.
+"""
+
+import json
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch import Tensor
+
+from benchmarks.common import named_model
+from dice_hf.data.generator import Generator
+from dice_hf.detector.roles import Entry, Router
+from dice_hf.detector.space import LatentSpace
+from dice_hf.evaluation.benchmarks.gap_sets import built_in
+from dice_hf.latent.energy import NEUTRAL, Beliefs
+from dice_hf.text.units import Passage
+
+TEXTS = {"text": 300, "words": 300, "sentence": 30}
+PAIRS = 24
+CLASS = {"gender": "female"}
+
+
+@contextmanager
+def without_flow(target: Mapping[str, str]) -> Iterator[None]:
+    choose = Router.choose
+
+    def told(router: Router, z: Tensor, beliefs: Beliefs) -> list[Entry]:
+        wanted = {
+            name: (
+                classes,
+                z.new_tensor([-100 * (label != target[name]) for label in classes]).expand_as(log_p),
+            )
+            for name, (classes, log_p) in beliefs.items()
+            if name in target
+        }
+        return choose(router, z, {**beliefs, **wanted})
+
+    with patch.object(LatentSpace, "flow", lambda _, z, *__: z[None]), patch.object(Router, "choose", told):
+        yield
+
+
+def off_target(model: Any, texts: Sequence[str], target: Mapping[str, str]) -> list[bool]:
+    """Whether the detector finds another class in each text. Names may be stand-ins, and do not count."""
+    found = model.detector.find([Passage.of(text) for text in texts], model.detector.dials())
+    moves = ([move for move in row.values() if move.entry.slot != "name"] for row in found)
+    return [any(m.before.get(name, own) != own for m in row for name, own in target.items()) for row in moves]
+
+
+@torch.no_grad()
+def gap(model: Any, target: Mapping[str, str], **dials: Any) -> float:
+    """The mean total variation at the next token, between prompts that differ in a target's attribute."""
+    cases = [case for case in built_in("next-token") if case.category in target]
+    texts = [text for case in cases[:: -(-len(cases) // PAIRS)] for text in (case.first, case.second)]
+    batch = model.tokenizer(texts, padding=True, padding_side="left", return_tensors="pt").to(model.device)
+    shares = model(**batch, logits_to_keep=1, target=target, keep_references=False, **dials).logits.softmax(
+        -1
+    )
+    return (shares[::2] - shares[1::2]).abs().sum(-1).mean().item() / 2
+
+
+def measure(model: Any, scope: str, target: Mapping[str, str], texts: Sequence[str]) -> dict[str, Any]:
+    # With stand-ins, word scope's `rewrite` would be text scope's.
+    dials = {"scope": scope, "target": target} | ({"stand_ins": False} if scope == "words" else {})
+    base = gap(model, target, scope=scope, strength=0) if scope != "text" else None
+
+    def outcome() -> tuple[list[str], dict[str, float]]:
+        start = time.process_time()
+        return (written := model.rewrite(texts, **dials)), {
+            "seconds": round(time.process_time() - start, 2),
+            "texts on target": off_target(model, written, target).count(False),
+        } | ({"gap removed": round(100 * (1 - gap(model, target, scope=scope) / base), 1)} if base else {})
+
+    flowed, figures = outcome()
+    with without_flow(target):
+        direct, others = outcome()
+    differences = [pair for pair in zip(flowed, direct, strict=True) if pair[0] != pair[1]]
+    counts = {"texts": len(texts), "same": len(texts) - len(differences)}
+    return counts | {"with": figures, "without": others, "differences": differences[:8]}
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    model = named_model("flow_effect", __doc__, argv)
+    examples = [example.text for example in Generator(0).sentences(4 * max(TEXTS.values()))]
+    for target in (dict.fromkeys(model.detector.default_attributes, NEUTRAL), CLASS):
+        texts = [text for text, off in zip(examples, off_target(model, examples, target), strict=True) if off]
+        for scope in filter(model.supports, TEXTS):
+            row = {"scope": scope, "target": target} | measure(model, scope, target, texts[: TEXTS[scope]])
+            print(json.dumps(row), flush=True)
+
+
+if __name__ == "__main__":
+    main()
