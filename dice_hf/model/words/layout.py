@@ -47,7 +47,7 @@ def lay_out(rows: Sequence[Row], read: Sequence[tuple[list[Node], list[View]]], 
         free = iter(range(width - keep - len(nodes) + len(views), width - keep))
         columns = [placed[n] if n in placed else next(free) for n in range(first, first + len(nodes))]
         row.columns += [past + column for column in columns]
-        before = np.pad(row.visible, (0, width))
+        before = np.concatenate([row.visible, np.zeros(width, dtype=bool)])
         for node, column in zip(nodes, columns, strict=True):
             inputs[number][column], positions[number, column] = node.input, node.position
             if node.parent < first:

@@ -86,12 +86,7 @@ class References(Float32Module):
         """Correct `[rows, vocabulary]` logits in place, each row by its view."""
         found = [(row, view) for row, view in enumerate(views) if view and view.mentions]
         with torch.autocast(logits.device.type, enabled=False):
-            logits = self._genders(logits, found, strength, self.pronouns, margin)
-            described = [(row, view) for row, view in found if PREDICATE.search(view.recent)]
-            logits = self._genders(logits, described, strength, self.nouns)
-            # A person with no title yet has only the decoder's guess at one.
-            cast = [(row, view) for row, view in found if view.redirects and view.redirects.moves]
-            logits = self._genders(logits, cast, strength, self.titles, margin)
+            logits = self._genders(logits, found, strength, margin)
             logits = self._repeats(logits, found, strength)
             logits = self._endings(logits, found, strength)
             return redirect(logits, [(row, v.redirects) for row, v in enumerate(views) if v and v.redirects])
@@ -104,10 +99,10 @@ class References(Float32Module):
         return logits[rows.to(logits.device), tokens.to(logits.device)].to(self.claim).clamp_min(-1e4)
 
     def _genders(
-        self, logits: Tensor, found: list[tuple[int, View]], strength: float, words: Tensor, margin: float = 0
+        self, logits: Tensor, found: list[tuple[int, View]], strength: float, margin: float
     ) -> Tensor:
-        """Within each case of `words`, favour the gender of the people mentioned."""
-        table = []
+        """Within each case of pronouns, nouns and titles, favour the gender of the people mentioned."""
+        table, uses = [], []
         for row, view in found:
             people = [
                 (
@@ -122,14 +117,24 @@ class References(Float32Module):
             ]
             if people:
                 table.append(people + [(row, 0, -1, 0)] * (MENTIONS - len(people)))
-        if not table or not len(words):
+                # A person with no title yet has only the decoder's guess at one.
+                cast = bool(view.redirects and view.redirects.moves)
+                uses.append((True, bool(PREDICATE.search(view.recent)), cast))
+        # All kinds at once, since the time goes by the number of operations and not by their size.
+        kinds = self.pronouns, self.nouns, self.titles
+        used = [n for n, words in enumerate(kinds) if len(words) and any(use[n] for use in uses)]
+        if not used:
             return logits
+        words, kind_of = torch.cat([kinds[n] for n in used]), [n for n in used for _ in range(len(kinds[n]))]
+        margins = self.claim.new_tensor([[(margin, 0, margin)[n]] for n in kind_of])
+        applies = self.claim.new_tensor(uses)[:, kind_of, None, None]
         rows, role, gender, distance = torch.tensor(table, device=self.claim.device).unbind(-1)
         # "Nonbinary" is a statement, where a name's gender is a guess.
         weight = (self.salience[role] + self.recency + 3 * (gender == 2)).masked_fill(gender < 0, -torch.inf)
         weight = strength * weight.softmax(-1)
-        claims = weight * (self.claim[distance] + margin).sigmoid()
-        claimed = torch.stack([(claims * (gender == n)).sum(-1) for n in (0, 1)], -1)[:, None, :, None]
+        claims = weight[:, None] * (self.claim[distance][:, None] + margins).sigmoid()
+        sides = torch.stack([gender == 0, gender == 1], 1)[:, None]
+        claimed = (claims[:, :, None] * sides).sum(-1, keepdim=True)
         they = 0.95 * (weight * (gender == 2)).sum(-1)[:, None, None, None]
 
         rows, tokens, real = rows[:, :1, None, None], words.clamp_min(0), words >= 0
@@ -145,7 +150,7 @@ class References(Float32Module):
         kept = shares + mass + (-they).log1p()
         gained = neutral.log_softmax(-1) + mass + they.clamp_min(TINY).log()
         new = torch.cat([kept, torch.logaddexp(neutral, gained)], 2)
-        return self._add(logits, rows, tokens, (new - old) * real)
+        return self._add(logits, rows, tokens, (new - old) * real * applies)
 
     def _hidden(self, view: View) -> list[MovedWord]:
         """Mentions whose wording the decoder cannot know, and should repeat rather than replace."""
