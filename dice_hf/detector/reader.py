@@ -1,6 +1,7 @@
 """Features of every word of a text in one pass, from layers that were fine-tuned on whole documents."""
 
 import copy
+import re
 import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,6 +32,11 @@ NONE, SPACE, WIDE, LINE, PARAGRAPH, INNER = range(6)
 CASES = 6
 BLOCKS = 3
 _BLANK = "\N{ZERO WIDTH SPACE}"
+# Unlike "An", "My" and "Will", these are nobody's name.
+_OPENER = re.compile(
+    r" ?(?:The|This|That|These|Those|There|Then|They|Their|It|Its|I|We|Our|Your|What|When|Where|Which|Who|"
+    r"Why|If|For|From|With|And|But|Because|While|Although|Since|After|Before|During)"
+)
 
 
 class Row(NamedTuple):
@@ -113,8 +119,8 @@ class Reader(SpanEncoder):
         return super().pieces(text) or (self.tokenizer.unk_token_id,) * bool(text.strip(_BLANK).strip())
 
     def needs_context(self, word: str) -> bool:
-        """Any word with a capital may be a surname."""
-        return super().needs_context(word) or not word.islower()
+        """Almost any word with a capital may be a surname."""
+        return super().needs_context(word) or not (word.islower() or _OPENER.fullmatch(word))
 
     def size(self, units: Iterable[str]) -> int:
         """The places that a row of these units takes in a pass."""
@@ -210,7 +216,11 @@ class Reader(SpanEncoder):
 
     @torch.no_grad()
     def embed_without_context(self, words: Sequence[str]) -> Tensor:
-        return nn.functional.pad(normalised(self._static(words)), (0, (BLOCKS - 1) * self.width))
+        return self.without_context(self._static(words))
+
+    def without_context(self, embeddings: Tensor) -> Tensor:
+        """The features of words of which only the embeddings are known."""
+        return nn.functional.pad(normalised(embeddings), (0, (BLOCKS - 1) * self.width))
 
     @torch.no_grad()
     def words(self, windows: Sequence[Window], alone: dict[str, Tensor] | None = None) -> Tensor:

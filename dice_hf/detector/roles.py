@@ -81,6 +81,11 @@ class Router(Float32Module):
         lists = (terms for role in self.roles for _, terms in by_classes(role.get("terms", ())))
         return frozenset(term for terms in lists for term in terms.split(", "))
 
+    @cached_property
+    def attributes(self) -> frozenset[str]:
+        """Those whose classes tell its entries apart."""
+        return frozenset(name for entry in self.entries for name in entry.classes)
+
     def choose(self, z: Tensor, beliefs: Beliefs) -> list[Entry]:
         """The router picks each latent's role, and the heads the likeliest classes that the role has."""
         odds = {

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -13,6 +15,7 @@ from dice_hf.detector.dials import Dials
 from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.reader import Reader, Row
 from dice_hf.detector.roles import Entry, Router
+from dice_hf.detector.screening import neutral_pieces
 from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.energy import Beliefs, on_host
 from dice_hf.text.compounds import close_up, with_man
@@ -135,13 +138,21 @@ class FlowRunner:
             self._suspect[word] = encoder.needs_context(word)
             if encoder.pieces(word) and not self._suspect[word]:
                 simple.append(word)
-        if simple:
+        if not simple:
+            return
+        if isinstance(encoder, Reader):
+            neutral = [self._by_piece[encoder.pieces(word)[0]] for word in simple]
+        else:
             with self._precision():
                 z = self.latent.posterior(encoder.embed_without_context(simple)).mean
                 neutral = self._neutrality(self.latent.beliefs(z, self._attributes))
-            self._suspect |= {
-                word: belief < SURELY_NEUTRAL for word, belief in zip(simple, neutral, strict=True)
-            }
+        self._suspect |= {word: belief < SURELY_NEUTRAL for word, belief in zip(simple, neutral, strict=True)}
+
+    @cached_property
+    def _by_piece(self) -> np.ndarray:
+        assert isinstance(self.encoder, Reader)
+        with self._precision():
+            return neutral_pieces(self.encoder, self.latent, self._attributes)
 
     @torch.no_grad()
     def _read_windows(self, windows: Sequence[Window]) -> list[Verdict]:
@@ -197,7 +208,8 @@ class FlowRunner:
             by_router.setdefault(space.head(owner).router or self.router, []).append(row)
         for router, rows in by_router.items():
             end = torch.stack([moved[row].path[-1] for row in rows])
-            entries = router.choose(end, on_host(space.beliefs(end)))
+            heads = [name for name in beliefs if name in router.attributes or name in self._attributes]
+            entries = router.choose(end, on_host(space.beliefs(end, heads)))
             topics = topic_head(z[rows]).softmax(-1)[:, 1].tolist() if topic_head else [0.0] * len(rows)
             for row, entry, topic in zip(rows, entries, topics, strict=True):
                 verdicts[row] = Verdict(Trajectory(entry, *moved[row], 1 - neutral[row], topic), True)

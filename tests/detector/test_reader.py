@@ -15,6 +15,7 @@ from dice_hf.detector.encoder import normalised
 from dice_hf.detector.heads import DiceAttributeHeadConfig
 from dice_hf.detector.products import product
 from dice_hf.detector.reader import AFTER, BEFORE, Row
+from dice_hf.detector.screening import neutral_pieces
 from dice_hf.text.tables import with_keys
 from dice_hf.text.units import Passage, located
 from dice_hf.training.swapping import swap_detector
@@ -74,14 +75,30 @@ def test_rows_are_read_as_transformers_would_read_each_alone(learning):
 def test_a_product_follows_its_layers_weights():
     layer, inputs = torch.nn.Linear(8, 8).requires_grad_(False), torch.randn(3, 8)
 
-    def train():
-        product(layer.requires_grad_(), inputs)
-        layer.requires_grad_(False).weight.data.add_(1)  # As a fused optimiser may, it leaves no trace.
-
-    for change in (layer.weight.neg_, lambda: layer.half().float(), train, layer.bias.neg_):
+    changes = layer.weight[-1].neg_, layer.weight.data.neg_, lambda: layer.half().float(), layer.bias.neg_
+    for change in changes:
         product(layer, inputs)
         change()
         torch.testing.assert_close(product(layer, inputs), layer(inputs))
+
+
+def test_words_are_screened_as_their_embeddings_are_judged_also_after_a_change():
+    detector = copy.deepcopy(tiny_reader())
+    reader, words = detector.encoder, [" the", " woman", " street"]
+    for _ in range(2):
+        z = detector.latent.posterior(reader.embed_without_context(words)).mean
+        expected = torch.stack(
+            [log_p[:, 0] for _, log_p in detector.latent.beliefs(z, ["race", "age"]).values()]
+        )
+        table = neutral_pieces(reader, detector.latent, ["race", "age"])
+        found = torch.from_numpy(table[[reader.pieces(word)[0] for word in words]])
+        torch.testing.assert_close(found, expected.amin(0).exp())
+        detector.latent.head("race").scopes["words"][-1].bias.data[0] -= 3
+
+
+def test_a_capital_is_read_in_context_unless_the_word_is_nobodys_name():
+    reader = tiny_reader().encoder
+    assert [reader.needs_context(word) for word in (" the", " The", " THE", " Woman")] == [0, 0, 1, 1]
 
 
 def test_capitals_and_line_breaks_are_seen_although_the_tokenizer_drops_them():
