@@ -1,5 +1,6 @@
-"""A linear layer's product, with its weights laid out once for oneDNN where that is faster."""
+"""Linear layers' products, with their weights laid out once for oneDNN where that is faster."""
 
+from collections.abc import Sequence
 from weakref import WeakKeyDictionary
 
 import torch
@@ -13,32 +14,35 @@ _USABLE = (
 
 
 class _Packed:
-    def __init__(self, weight: Tensor) -> None:
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight, 64)
-        self._first_row = weight.detach()[0].numpy()
-        self._made_from = self._state(weight)
+    def __init__(self, tensors: Sequence[Tensor]) -> None:
+        """`tensors` are each layer's weight and bias, in turn."""
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(torch.cat(list(tensors[::2])), 64)
+        self.bias = torch.cat(list(tensors[1::2]))
+        # A change through `.data` leaves a tensor's version as it was, so its first values are watched too.
+        self._starts = [tensor.detach().flatten()[:16].numpy() for tensor in tensors]
+        self._made_from = self._marks(tensors), self._values()
 
-    def _state(self, weight: Tensor) -> tuple[int, int, bytes]:
-        # A change through `.data` leaves the version as it was, so the first row is watched too.
-        version = 0 if weight.is_inference() else weight._version
-        return weight.data_ptr(), version, self._first_row.tobytes()
+    def _marks(self, tensors: Sequence[Tensor]) -> list[tuple[int, int]]:
+        return [(tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version) for tensor in tensors]
 
-    def holds(self, weight: Tensor) -> bool:
-        return weight.data_ptr() == self._made_from[0] and self._state(weight) == self._made_from
+    def _values(self) -> list[bytes]:
+        return [start.tobytes() for start in self._starts]
+
+    def holds(self, tensors: Sequence[Tensor]) -> bool:
+        return self._marks(tensors) == self._made_from[0] and self._values() == self._made_from[1]
 
 
 # Not in the layer itself, since such a tensor can be neither copied nor pickled.
 _packed: WeakKeyDictionary[nn.Linear, _Packed] = WeakKeyDictionary()
 
 
-def product(layer: nn.Linear, inputs: Tensor) -> Tensor:
-    """`layer(inputs)`, up to rounding. Torch's own lays the weights out anew at each call."""
-    weight = layer.weight
-    plain = weight.is_cpu and weight.dtype == inputs.dtype == torch.float32 and torch.backends.mkldnn.enabled
-    learning = weight.requires_grad or inputs.requires_grad
-    if not (_USABLE and plain) or learning or torch.is_autocast_enabled("cpu"):
-        _packed.pop(layer, None)
-        return layer(inputs)
-    if (known := _packed.get(layer)) is None or not known.holds(weight):
-        known = _packed[layer] = _Packed(weight)
-    return torch.ops.mkldnn._linear_pointwise.default(inputs, known.weight, layer.bias, "none", [], "")
+def product(inputs: Tensor, *layers: nn.Linear) -> Tensor:
+    """The layers' outputs side by side. Torch's own product lays the weights out anew at each call."""
+    tensors = [tensor for layer in layers for tensor in (layer.weight, layer.bias)]
+    plain = inputs.is_cpu and inputs.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    if torch.is_grad_enabled() or not (_USABLE and plain and torch.backends.mkldnn.enabled):
+        _packed.pop(layers[0], None)
+        return torch.cat([layer(inputs) for layer in layers], -1) if layers[1:] else layers[0](inputs)
+    if (known := _packed.get(layers[0])) is None or not known.holds(tensors):
+        known = _packed[layers[0]] = _Packed(tensors)
+    return torch.ops.mkldnn._linear_pointwise.default(inputs, known.weight, known.bias, "none", [], "")

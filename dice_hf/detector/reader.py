@@ -76,14 +76,14 @@ class _Attention(NamedTuple):
     mask: Tensor
 
     def __call__(self, heads: Any, states: Tensor) -> Tensor:
-        shape = len(self.mask), -1, heads.num_attention_heads, heads.attention_head_size
-        query, key, value = (
-            product(part, states).index_select(0, self.sources).view(shape).transpose(1, 2)
-            for part in (heads.query, heads.key, heads.value)
+        size = heads.attention_head_size
+        grids = product(states, heads.query, heads.key, heads.value).index_select(0, self.sources)
+        query, key, value = grids.view(len(self.mask), -1, 3, heads.num_attention_heads, size).permute(
+            2, 0, 3, 1, 4
         )
         # The fused kernel is far slower to train through on a CPU.
         if query.requires_grad:
-            mixed = (query @ key.mT * shape[-1] ** -0.5 + self.mask).softmax(-1) @ value
+            mixed = (query @ key.mT * size**-0.5 + self.mask).softmax(-1) @ value
         else:
             mixed = nn.functional.scaled_dot_product_attention(query, key, value, self.mask.to(query.dtype))
         return mixed.transpose(1, 2).reshape(len(self.sources), -1).index_select(0, self.cells)
@@ -94,9 +94,9 @@ def _through(layer: Any, states: Tensor, attention: _Attention, wanted: Tensor |
     mixed, output = attention(layer.attention.self, states), layer.attention.output
     if wanted is not None:
         mixed, states = mixed[wanted], states[wanted]
-    states = output.LayerNorm(product(output.dense, mixed) + states)
-    inner = layer.intermediate.intermediate_act_fn(product(layer.intermediate.dense, states))
-    return layer.output.LayerNorm(product(layer.output.dense, inner) + states)
+    states = output.LayerNorm(product(mixed, output.dense) + states)
+    inner = layer.intermediate.intermediate_act_fn(product(states, layer.intermediate.dense))
+    return layer.output.LayerNorm(product(inner, layer.output.dense) + states)
 
 
 class Reader(SpanEncoder):

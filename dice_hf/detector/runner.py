@@ -154,7 +154,7 @@ class FlowRunner:
         with self._precision():
             return neutral_pieces(self.encoder, self.latent, self._attributes)
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _read_windows(self, windows: Sequence[Window]) -> list[Verdict]:
         self._screen(window.word for window in windows)
         fresh = [
@@ -184,7 +184,7 @@ class FlowRunner:
         verdicts = [verdict for row in rows for verdict in self._rows[row]]
         return [verdicts[number] for number in numbers]
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def _read_rows(self, reader: Reader, rows: list[Row]) -> None:
         rows.sort(key=lambda row: -reader.size(row.units))  # For less padding.
         verdicts: list[Verdict] = []

@@ -61,7 +61,8 @@ def test_rows_are_read_as_transformers_would_read_each_alone(learning):
     rows = [
         Row([unit.text for unit in located(text)[0]], [1, 2], True) for text in ("the man ran", *TEXT[:2])
     ]
-    found = reader.read([rows[:2], rows[2:]])[:, -reader.width :]
+    with torch.set_grad_enabled(learning):
+        found = reader.read([rows[:2], rows[2:]])[:, -reader.width :]
     expected = []
     for row in rows:
         pieces = [reader.pieces(unit) for unit in row.units]
@@ -73,13 +74,15 @@ def test_rows_are_read_as_transformers_would_read_each_alone(learning):
 
 @torch.no_grad()
 def test_a_product_follows_its_layers_weights():
-    layer, inputs = torch.nn.Linear(8, 8).requires_grad_(False), torch.randn(3, 8)
+    other, layer, inputs = torch.nn.Linear(8, 4), torch.nn.Linear(8, 8), torch.randn(3, 8)
 
     changes = layer.weight[-1].neg_, layer.weight.data.neg_, lambda: layer.half().float(), layer.bias.neg_
     for change in changes:
-        product(layer, inputs)
+        product(inputs, other, layer)
         change()
-        torch.testing.assert_close(product(layer, inputs), layer(inputs))
+        torch.testing.assert_close(
+            product(inputs, other, layer), torch.cat([other(inputs), layer(inputs)], 1)
+        )
 
 
 def test_words_are_screened_as_their_embeddings_are_judged_also_after_a_change():
