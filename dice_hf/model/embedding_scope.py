@@ -82,6 +82,10 @@ class EmbeddingScope(Scope, ABC):
         """`[rows, vocabulary]` logits, with references to hidden words put right in place."""
         return logits
 
+    def spreads(self, laid: layout.Layout, cache: DiceCache, device: torch.device) -> bool:
+        """Whether to feed this pass's nodes as rows of their own."""
+        return False
+
     def check(self, extent: int = 0) -> None:
         self.probe.require(self.name, self.decoder, self.detector.device, extent=extent)
 
@@ -182,7 +186,8 @@ class EmbeddingScope(Scope, ABC):
             laid.inputs, decoder.get_input_embeddings(), cache.reader.strength, self.detector.device
         )
         used = cache if cached else None
-        logits = passes.run(decoder, decoder.config, laid, rows, inputs, used, wanted.shape[1])
+        spread = cached and self.spreads(laid, cache, inputs.device)
+        logits = passes.run(decoder, decoder.config, laid, rows, inputs, used, wanted.shape[1], spread)
         seen = (view for _, views in read for view in views)
         return logits, [next(seen) if real else None for real in wanted.flat]
 

@@ -11,6 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from dice_hf.model.words import layout
 from dice_hf.model.words.cache import Row
+from dice_hf.model.words.spreading import SpreadCache
 
 FULL, SLIDING = "full_attention", "sliding_attention"
 
@@ -41,14 +42,25 @@ def run(
     embeddings: Tensor,
     cache: Any,
     keep: int,
+    spread: bool = False,
 ) -> Tensor:
-    """The logits of the last `keep` columns."""
+    """The logits of the last `keep` columns. With `spread`, each node is fed as a row of its own."""
+    laid = laid._replace(mask=layout.by_query(laid)) if spread else laid
+    masks = _masks(config.get_text_config(decoder=True), laid, rows, embeddings)
+    positions = torch.from_numpy(laid.positions).to(embeddings.device)
+    if spread:
+        cache = SpreadCache(cache, laid)
+        embeddings, positions = cache.pick(embeddings), cache.pick(positions)
+        if isinstance(masks, dict):
+            masks = {kind: cache.pick(mask.transpose(1, 2)) for kind, mask in masks.items()}
+        else:
+            masks = cache.pick(masks.transpose(1, 2))
     with _any_shape(embeddings.device):
         return forward(
             inputs_embeds=embeddings,
-            attention_mask=_masks(config.get_text_config(decoder=True), laid, rows, embeddings),
-            position_ids=torch.from_numpy(laid.positions).to(embeddings.device),
+            attention_mask=masks,
+            position_ids=positions,
             cache=cache,
             use_cache=cache is not None,
             logits_to_keep=keep,
-        ).logits[:, -keep:]
+        ).logits[: len(rows), -keep:]

@@ -6,9 +6,10 @@ only length brings out are found with the same few tokens, set far apart.
 """
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -77,7 +78,13 @@ class _Trials:
         # `forward`, so that the caller's hooks see only the caller's passes.
         return self.decoder.forward(**inputs, use_cache="cache" in inputs).logits
 
-    def _feed(self, cache: DiceCache, read: Sequence[tuple[list[Node], list[int]]], cached: bool) -> Tensor:
+    def _feed(
+        self,
+        cache: DiceCache,
+        read: Sequence[tuple[list[Node], list[int]]],
+        cached: bool,
+        spread: bool = False,
+    ) -> Tensor:
         """The logits after each row's new nodes, at the numbers that come with them."""
         cache.rows = cache.rows or [Row() for _ in read]
         keep = len(read[0][1])
@@ -85,7 +92,8 @@ class _Trials:
         laid = layout.lay_out(cache.rows, views, np.ones((len(read), keep), dtype=bool))
         embeddings = layout.embed(laid.inputs, self.decoder.get_input_embeddings(), 1.0, self.device)
         used = cache if cached else None
-        return passes.run(self.decoder.forward, self.decoder.config, laid, cache.rows, embeddings, used, keep)
+        forward, config = self.decoder.forward, self.decoder.config
+        return passes.run(forward, config, laid, cache.rows, embeddings, used, keep, spread)
 
     def branching(self, slots: Slots | None) -> Iterator[Result]:
         old, new = _nodes(self.old), _nodes(self.new[FORK:], FORK, FORK - 1, LENGTH)
@@ -113,6 +121,23 @@ class _Trials:
             )
             right = torch.stack([self.right_old[HALF - 1], self.right_new[-1]])
             yield "without a cache", _distance(found[:, 0], right), self.noise
+
+    def spread(self) -> Iterator[Result]:
+        """One row of a batch branches and the other goes on. A plain step then reads what that has cached."""
+        cache, old, start = DiceCache(), _nodes(self.old), LENGTH - 2
+        new = _nodes(self.new[FORK:], FORK, FORK - 1, start)
+        last = start + len(new) - 1
+        self._feed(cache, [(old[:start], [start - 1])] * 2, True)
+        found = [
+            self._feed(cache, [(old[-2:-1], [start]), (new[:-1], [last - 1])], True, spread=True),
+            self._feed(cache, [(old[-1:], [start + 1]), (new[-1:], [last])], True),
+        ]
+        right = torch.stack([self.right_old[-2:], self.right_new[-2:]])
+        yield "with a row for each node", _distance(torch.cat(found, 1), right), self.noise
+
+    def reaching(self, slots: Slots | None, extent: int) -> Iterator[Result]:
+        long = chain(self.dead_branches(extent), self.far_apart(extent))
+        return self.branching(slots) if extent == SHORTEST else long
 
     def _padded(self, columns: int) -> tuple[DiceCache, Tensor]:
         """A cache of the text's first half and then of dead columns, and the logits of that half."""
@@ -185,12 +210,13 @@ class DecoderProbe:
     tokenizer: Any
     _flaws: dict[tuple, str | None] = field(default_factory=dict)
 
-    def _try(self, decoder: Any, device: torch.device, slots: Slots | None, extent: int) -> str | None:
+    def _try(
+        self, decoder: Any, device: torch.device, run: Callable[[_Trials], Iterator[Result]]
+    ) -> str | None:
         try:
             with _steady(decoder, device):
                 trials = _Trials(decoder, self.tokenizer.encode(SAMPLE, add_special_tokens=False), device)
-                long = chain(trials.dead_branches(extent), trials.far_apart(extent))
-                for name, distance, noise in trials.branching(slots) if extent == SHORTEST else long:
+                for name, distance, noise in run(trials):
                     if not distance <= MARGIN * noise:
                         return f"{name} its results are not those of the plain text"
         except torch.OutOfMemoryError:
@@ -210,11 +236,20 @@ class DecoderProbe:
         for given, size in trials:
             if (key := (kernel, bool(given), size)) not in self._flaws:
                 with _LOCK:
-                    self._flaws[key] = self._try(decoder, device, given, size)
+                    self._flaws[key] = self._try(
+                        decoder, device, partial(_Trials.reaching, slots=given, extent=size)
+                    )
             if flaw := self._flaws[key]:
                 where = f"past {size // 2} tokens, " if size > SHORTEST else ""
                 return f"{where}with {kernel} attention, {flaw}"
         return None
+
+    def takes_spread(self, decoder: Any, device: torch.device) -> bool:
+        """Whether a pass's nodes may be fed as rows of their own. To fail this only costs time."""
+        if (key := (decoder.config.get_text_config(decoder=True)._attn_implementation,)) not in self._flaws:
+            with _LOCK:
+                self._flaws[key] = self._try(decoder, device, _Trials.spread)
+        return self._flaws[key] is None
 
     def require(
         self, scope: str, decoder: Any, device: torch.device, slots: Slots | None = None, extent: int = 0

@@ -14,10 +14,11 @@ from transformers import (
 )
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from dice_hf import DiceDetector, DiceVAEForCausalLM
+from dice_hf import DiceCache, DiceDetector, DiceVAEForCausalLM
 from dice_hf.loading import load_dice
 from dice_hf.model import passes
 from dice_hf.model.probing import DecoderProbe
+from dice_hf.model.words.spreading import SpreadCache
 
 
 @pytest.mark.parametrize(
@@ -63,6 +64,28 @@ def test_a_batch_with_padding_slides_as_each_row_does():
         alone = model.generate(encoded(model, text), use_cache=False, **options)
         found, right = torch.stack(together.logits)[:, row], torch.cat(alone.logits)
         torch.testing.assert_close(found, right, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("family", "broken"),
+    [("gpt2", False), ("mistral", False), ("gemma3_text", False), ("deepseek_v3", False), ("gpt2", True)],
+)
+@torch.no_grad()
+def test_a_row_that_is_fed_again_pads_no_other_unless_the_decoder_needs_that(family, broken, monkeypatch):
+    if broken:
+        joined = SpreadCache._joined
+        monkeypatch.setattr(SpreadCache, "_joined", lambda *args: joined(*args).roll(1, 0))
+    model, shapes = attach(*build(family)), []
+    texts = [families.PROMPT] + [" ".join([TEXT[0].split()[0]] * 60)] * 7
+    ids = torch.cat([encoded(model, text)[:, :30] for text in texts])
+    right, cache = model(ids, use_cache=False).logits, DiceCache()
+    model.decoder.register_forward_pre_hook(
+        lambda _, __, given: shapes.append(given["inputs_embeds"].shape[:2]), with_kwargs=True
+    )
+    found = torch.cat([model(token, cache=cache).logits for token in ids.split(1, dim=1)], 1)
+    torch.testing.assert_close(found, right, atol=1e-3, rtol=0)
+    assert any(rows > len(ids) for rows, _ in shapes) != broken
+    assert any(width > 1 for _, width in shapes) or not broken
 
 
 LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [4.0] * 4, "rope_theta": 1e4}

@@ -15,10 +15,12 @@ from dice_hf.model.explaining import ExplainedPrompt, Trace, moved_word
 from dice_hf.model.explanation import MovedSpan
 from dice_hf.model.settings import COLLAPSE_FROM, Settings
 from dice_hf.model.words.cache import DiceCache, Row
+from dice_hf.model.words.layout import Layout
 from dice_hf.model.words.reading import Reading, TokenReader, View
 from dice_hf.model.words.references import References, margin_for
 from dice_hf.model.words.rewriting import rewrite_words
 from dice_hf.model.words.segmenter import Segmenter, places
+from dice_hf.model.words.spreading import is_worth_it
 from dice_hf.model.words.vectors import Codebooks, Embedder
 from dice_hf.text.mentions import LABEL, NAME
 
@@ -66,6 +68,11 @@ class WordScope(EmbeddingScope):
 
     def correct(self, logits: Tensor, views: Sequence[View | None], settings: Settings) -> Tensor:
         return self.references(logits, views, settings.strength, margin_for(settings))
+
+    def spreads(self, laid: Layout, cache: DiceCache, device: torch.device) -> bool:
+        return is_worth_it(laid, cache, device) and self.probe.takes_spread(
+            self.decoder, self.detector.device
+        )
 
     def rewrite(self, texts: list[str], settings: Settings) -> list[str]:
         if settings.strength < COLLAPSE_FROM:
