@@ -1,6 +1,7 @@
 """Features of every word of a text in one pass, from layers that were fine-tuned on whole documents."""
 
 import copy
+import math
 import re
 import zlib
 from bisect import bisect_left, bisect_right
@@ -25,8 +26,8 @@ HEAD = 64
 """Word pieces in a long text's first stretch. Names mostly stand there, so it is read twice."""
 BATCH = 8
 """Rows of full length that are read together, or more that are shorter."""
-NARROWEST = 16
-"""Cells in a grid of attention. A CPU is slower on rows that do not fill a vector register."""
+STEP, SHARED = 16, 32
+"""Cells: a grid of attention grows by what fills a CPU's registers, and short rows share one."""
 NONE, SPACE, WIDE, LINE, PARAGRAPH, INNER = range(6)
 """What comes before a piece. The tokenizer drops white space and capitals, so the reader is told of both."""
 CASES = 6
@@ -176,7 +177,7 @@ class Reader(SpanEncoder):
                 grid += [(len(table) + n, number) for n in range(len(pieces))]
                 table += pieces
                 bounds += found
-        length = max(NARROWEST, *map(len, grids))
+        length = STEP * math.ceil(max(map(len, grids)) / STEP)
         cells = [length * number + n for number, grid in enumerate(grids) for n in range(len(grid))]
         padded = [grid + [(0, -1)] * (length - len(grid)) for grid in grids]
         sources, rows = self._integers(padded).unbind(-1)
@@ -203,14 +204,18 @@ class Reader(SpanEncoder):
     def passes(self, rows: Iterable[Row]) -> Iterator[Tensor]:
         """The features of the rows' wanted units, in order, some at a time."""
         packs: list[list[Row]] = []
-        longest = 0
+        longest = filled = 0
         for row in rows:
-            size = self.size(row.units)
-            if packs and (len(packs) + 1) * max(longest, size) > BATCH * self.length:
-                yield self.read(packs)
-                packs, longest = [], 0
-            packs.append([row])
-            longest = max(longest, size)
+            size = self.size(row.units) - (not row.ends)
+            if not packs or filled + size > SHARED:
+                if packs and (len(packs) + 1) * max(longest, size) > BATCH * self.length:
+                    yield self.read(packs)
+                    packs, longest = [], 0
+                packs.append([])
+                filled = 0
+            packs[-1].append(row)
+            filled += size
+            longest = max(longest, filled)
         if packs:
             yield self.read(packs)
 
