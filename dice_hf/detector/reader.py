@@ -2,7 +2,6 @@
 
 import copy
 import math
-import re
 import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
@@ -33,11 +32,6 @@ NONE, SPACE, WIDE, LINE, PARAGRAPH, INNER = range(6)
 CASES = 6
 BLOCKS = 3
 _BLANK = "\N{ZERO WIDTH SPACE}"
-# Unlike "An", "My" and "Will", these are nobody's name.
-_OPENER = re.compile(
-    r" ?(?:The|This|That|These|Those|There|Then|They|Their|It|Its|I|We|Our|Your|What|When|Where|Which|Who|"
-    r"Why|If|For|From|With|And|But|Because|While|Although|Since|After|Before|During)"
-)
 
 
 class Row(NamedTuple):
@@ -120,8 +114,8 @@ class Reader(SpanEncoder):
         return super().pieces(text) or (self.tokenizer.unk_token_id,) * bool(text.strip(_BLANK).strip())
 
     def needs_context(self, word: str) -> bool:
-        """Almost any word with a capital may be a surname."""
-        return super().needs_context(word) or not (word.islower() or _OPENER.fullmatch(word))
+        """Any word with a capital may be a surname."""
+        return super().needs_context(word) or not word.islower()
 
     def size(self, units: Iterable[str]) -> int:
         """The places that a row of these units takes in a pass."""

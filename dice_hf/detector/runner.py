@@ -7,7 +7,6 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,7 +14,7 @@ from dice_hf.detector.dials import Dials
 from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.reader import Reader, Row
 from dice_hf.detector.roles import Entry, Router
-from dice_hf.detector.screening import neutral_pieces
+from dice_hf.detector.screening import SURELY_NEUTRAL, Screen
 from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.energy import Beliefs, on_host
 from dice_hf.text.compounds import close_up, with_man
@@ -24,8 +23,6 @@ from dice_hf.text.slots import slot
 from dice_hf.text.tables import with_keys
 from dice_hf.text.units import Finding, Passage, Unit, Window, window
 
-SURELY_NEUTRAL = 0.98
-"""A word that every head finds at least this neutral is in no doubt. Most words are."""
 CHUNK, PASSES = 2048, 16
 """How many windows, and how many of the reader's passes, are decided together."""
 
@@ -133,26 +130,24 @@ class FlowRunner:
     @torch.no_grad()
     def _screen(self, words: Iterable[str]) -> None:
         """Note which words are worth reading in context, going by their embeddings alone."""
-        encoder, simple = self.encoder, []
-        for word in sorted(set(words) - self._suspect.keys()):
-            self._suspect[word] = encoder.needs_context(word)
-            if encoder.pieces(word) and not self._suspect[word]:
-                simple.append(word)
-        if not simple:
-            return
+        encoder, fresh = self.encoder, sorted(set(words) - self._suspect.keys())
         if isinstance(encoder, Reader):
-            neutral = [self._by_piece[encoder.pieces(word)[0]] for word in simple]
-        else:
+            self._suspect |= {word: self._tabled.suspects(word) for word in fresh}
+            return
+        self._suspect |= {word: encoder.needs_context(word) for word in fresh}
+        if simple := [word for word in fresh if encoder.pieces(word) and not self._suspect[word]]:
             with self._precision():
                 z = self.latent.posterior(encoder.embed_without_context(simple)).mean
                 neutral = self._neutrality(self.latent.beliefs(z, self._attributes))
-        self._suspect |= {word: belief < SURELY_NEUTRAL for word, belief in zip(simple, neutral, strict=True)}
+            self._suspect |= {
+                word: belief < SURELY_NEUTRAL for word, belief in zip(simple, neutral, strict=True)
+            }
 
     @cached_property
-    def _by_piece(self) -> np.ndarray:
+    def _tabled(self) -> Screen:
         assert isinstance(self.encoder, Reader)
         with self._precision():
-            return neutral_pieces(self.encoder, self.latent, self._attributes)
+            return Screen(self.encoder, self.latent, self._attributes)
 
     @torch.inference_mode()
     def _read_windows(self, windows: Sequence[Window]) -> list[Verdict]:

@@ -15,7 +15,7 @@ from dice_hf.detector.encoder import normalised
 from dice_hf.detector.heads import DiceAttributeHeadConfig
 from dice_hf.detector.products import product
 from dice_hf.detector.reader import AFTER, BEFORE, Row
-from dice_hf.detector.screening import neutral_pieces
+from dice_hf.detector.screening import SURELY_NEUTRAL, Screen
 from dice_hf.text.tables import with_keys
 from dice_hf.text.units import Passage, located
 from dice_hf.training.swapping import swap_detector
@@ -85,23 +85,21 @@ def test_a_product_follows_its_layers_weights():
         )
 
 
+@torch.no_grad()
 def test_words_are_screened_as_their_embeddings_are_judged_also_after_a_change():
-    detector = copy.deepcopy(tiny_reader())
-    reader, words = detector.encoder, [" the", " woman", " street"]
-    for _ in range(2):
-        z = detector.latent.posterior(reader.embed_without_context(words)).mean
-        expected = torch.stack(
-            [log_p[:, 0] for _, log_p in detector.latent.beliefs(z, ["race", "age"]).values()]
-        )
-        table = neutral_pieces(reader, detector.latent, ["race", "age"])
-        found = torch.from_numpy(table[[reader.pieces(word)[0] for word in words]])
-        torch.testing.assert_close(found, expected.amin(0).exp())
-        detector.latent.head("race").scopes["words"][-1].bias.data[0] -= 3
-
-
-def test_a_capital_is_read_in_context_unless_the_word_is_nobodys_name():
-    reader = tiny_reader().encoder
-    assert [reader.needs_context(word) for word in (" the", " The", " THE", " Woman")] == [0, 0, 1, 1]
+    detector, attributes, seen = tiny_reader(), ["race", "age"], set()
+    reader, latent = detector.encoder, detector.latent
+    words = [word for word in " ".join(TEXT).split() if not reader.needs_context(word)]
+    for change in (0, -100, 200):
+        for name in attributes:
+            latent.head(name).scopes["words"][-1].bias.data[0] += change
+        beliefs = latent.beliefs(latent.posterior(reader.embed_without_context(words)).mean, attributes)
+        neutral = torch.stack([log_p[:, 0] for _, log_p in beliefs.values()]).amin(0).exp()
+        screen = Screen(reader, latent, attributes)
+        assert list(map(screen.suspects, words)) == (neutral < SURELY_NEUTRAL).tolist()
+        seen.add(screen.suspects(" The"))
+    assert seen == {True, False}
+    assert screen.suspects(" THE") and screen.suspects(" Woman"), "these may be names, whatever the heads say"
 
 
 def test_capitals_and_line_breaks_are_seen_although_the_tokenizer_drops_them():

@@ -12,7 +12,7 @@ from dice_hf.data.labelled import LabelledText
 from dice_hf.data.vocabulary import NEUTRAL
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.heads import DiceAttributeHead
-from dice_hf.detector.runner import SURELY_NEUTRAL
+from dice_hf.detector.screening import SURELY_NEUTRAL
 from dice_hf.detector.space import LatentSpace, named_classes
 from dice_hf.latent.energy import And, Is
 from dice_hf.text.units import Window, located, window
