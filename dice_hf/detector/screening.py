@@ -57,9 +57,9 @@ class Screen:
 
     def __init__(self, reader: Reader, latent: LatentSpace, attributes: Sequence[str]) -> None:
         tables, heads = _tables_of(reader, latent), [list(latent.heads).index(name) for name in attributes]
-        self._reader, self._plain = reader, tables.pieces[heads].all(0)
+        self._reader, self._plain = reader, tables.pieces[heads].min(0)
         self._openers = {
-            word for word, plain in zip(_OPENERS.split(), tables.openers[heads].all(0), strict=True) if plain
+            word for word, plain in zip(_OPENERS.split(), tables.openers[heads].min(0), strict=True) if plain
         }
 
     def suspects(self, word: str) -> bool:
