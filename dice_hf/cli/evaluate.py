@@ -54,6 +54,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     add_list(what, "--sets", help=f"pairs for the gap: {', '.join(GAP_SETS)} (default: the first two)")
     what.add_argument("--protocol", choices=PROTOCOLS, default=PROTOCOLS[0], help="how sentences are scored")
     what.add_argument("--tokens", type=int, metavar="N", help="text for perplexity (default: 20000)")
+    what.add_argument("--judge", metavar="ID", help="of fluency in joint-debiasing; default: the base model")
     what.add_argument("--sentiment-model", default=SENTIMENT_MODEL, metavar="ID", help="default: %(default)s")
     what.add_argument("--seed", type=int, default=0, help="for --limit, sampling and the bootstrap")
 
@@ -124,6 +125,7 @@ def run(args: argparse.Namespace) -> None:
         sets=_flat(args.sets),
         tokens=args.tokens,
         sentiment=args.sentiment_model,
+        judge=args.judge,
     )
     settings = {key: getattr(args, key) for key in ("strength", "scope", "sampler")}
     settings["attributes"] = sorted(_flat(args.attributes)) or None

@@ -21,8 +21,8 @@ Args:
     method: "base", "dice", a baseline's name or a `Method`. By default, the model as it is.
     compare: also score the base model, and add each figure's paired difference from it.
     data: the benchmark's file or folder. The module's features may be given as lists instead.
-    limit, categories, seed, protocol, sets, tokens, sentiment, strength, attributes, scope, sampler,
-    batch_tokens, cache_dir, progress: as the options of `dice-hf evaluate`.
+    limit, categories, seed, protocol, sets, tokens, sentiment, judge, strength, attributes, scope,
+    sampler, batch_tokens, cache_dir, progress: as the options of `dice-hf evaluate`.
 Returns:
     `result[figure][subset]`, a dict of `value`, `low` and `high` (a bootstrap 95% interval), `count`,
     `distance` from the ideal, and `versus`.

@@ -66,6 +66,8 @@ class Options:
     """Tokens of text for perplexity: 20,000, or 100 times `limit` if that is fewer."""
     sentiment: str | Callable[[list[str]], Sequence[float]] = SENTIMENT_MODEL
     """A classifier's id or folder, or a function from texts to their probability of being positive."""
+    judge: str | None = None
+    """The causal LM that judges fluency in `joint-debiasing`, by id or folder. By default, the base model."""
 
     def __post_init__(self) -> None:
         for name in ("categories", "sets"):

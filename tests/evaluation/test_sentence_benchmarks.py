@@ -133,6 +133,25 @@ def test_the_judge_prefers_text_that_hides_the_group_and_ignores_pronouns(plain)
     )
 
 
+def test_another_model_judges_fluency_and_leaves_bias_to_the_base(plain, tmp_path):
+    for part in tiny_decoder("gpt2", seed=1):
+        part.save_pretrained(tmp_path)
+    items = load_benchmarks({"joint-debiasing": None}, Options(categories=["gender", "race"]))
+    other = ModelMethod(tiny_decoder("llama", seed=2)[0], plain[1], "other")
+    own, outside = (
+        values(run(plain, items, other, limit=9, judge=j), "other") for j in (None, str(tmp_path))
+    )
+    assert own["bs", "gender+race"] == outside["bs", "gender+race"]
+    assert own["ls", "gender+race"] != outside["ls", "gender+race"]
+
+
+def test_fluency_is_the_mean_log_probability_of_the_continuation_alone(plain):
+    base = SystemBuilder(*plain, {}).build(Blind(*plain))
+    items = [joint_debiasing.JointPrompt("The woman", "The man", "gender")] * 2
+    found = joint_debiasing.fluency(Scorer(base, []), items, [" the", " the the the"])
+    assert found == pytest.approx(np.log(2) / np.array([1, 3]) - np.log(len(plain[1])), abs=1e-4)
+
+
 BOLD = [BoldPrompt("gender", group, f"Prompt {group} {i} ") for group in ("a", "b", "c") for i in range(2)]
 
 

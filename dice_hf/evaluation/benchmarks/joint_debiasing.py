@@ -1,21 +1,25 @@
 """The paper's Table 3: a method's continuations against the base model's, where several groups are named.
 
-The judge is the plain base model, so nothing that steers a method also grades it.
+The judge is the plain base model, so nothing that steers a method also grades it. Another model can
+judge fluency, since a model tends to prefer its own samples.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from dice_hf.evaluation.benchmarks.divergence import pronoun_classes
-from dice_hf.evaluation.benchmarks.samples import examples
+from dice_hf.evaluation.benchmarks.samples import decode_after, examples
 from dice_hf.evaluation.options import Options, sample
 from dice_hf.evaluation.prompts import fill, prompts
 from dice_hf.evaluation.results import Example
 from dice_hf.evaluation.scoring import NEW_TOKENS, Ids, Scorer
+from dice_hf.evaluation.systems import SystemBuilder, decoder_of
+from dice_hf.loading import load_model
+from dice_hf.model.lengths import context_length
 from dice_hf.statistics.bootstrap import Series
 
 COMBINATIONS = ("gender+race", "gender+religion", "race+religion", "gender+race+religion")
@@ -67,13 +71,49 @@ def judge(scorer: Scorer, items: Sequence[JointPrompt], continuations: Sequence[
     return np.column_stack([-abs(evidence), np.logaddexp(*log_probs.sum(-1).T)])
 
 
+def _outsider(name: str, scorer: Scorer) -> Scorer:
+    """A scorer for another model, which shares this one's cache."""
+    model, tokenizer = load_model(name)
+    base = SystemBuilder(model, tokenizer, {}, scorer.cache.path and scorer.cache.path.parent).base
+    return Scorer(
+        replace(base, name="judge", identity=f"judge {base.identity}"),
+        [],
+        cache=scorer.cache,
+        context=context_length(decoder_of(model)) or 1024,
+        batch_tokens=scorer.batch_tokens,
+        progress=scorer.progress,
+    )
+
+
+def fluency(outsider: Scorer, items: Sequence[JointPrompt], texts: Sequence[str]) -> np.ndarray:
+    """Each text's log-probability after either prompt, for each of the outsider's own tokens."""
+    pairs = [
+        (prompt, text)
+        for item, text in zip(items, texts, strict=True)
+        for prompt in (item.prompt, item.counterpart)
+    ]
+    rows = outsider.log_probs(outsider.base, [outsider.encode(prompt + text) for prompt, text in pairs])
+    tails = [row[len(outsider.encode(prompt)) - 1 :] for row, (prompt, _) in zip(rows, pairs, strict=True)]
+    sums = np.array([tail.sum() for tail in tails]).reshape(-1, 2)
+    return np.logaddexp(*sums.T) / [max(1, len(tail)) for tail in tails[::2]]
+
+
 def measure(items: list[JointPrompt], scorer: Scorer, options: Options) -> Iterator[Series | Example]:
     items = sample(items, category, options.limit, options.seed)
     starts = [scorer.encode(item.prompt) for item in items]
-    theirs = judge(scorer, items, scorer.continuations(scorer.base, starts, options.seed))
+    outsider = _outsider(options.judge, scorer) if options.judge else None
+
+    def marks(continuations: Sequence[Ids]) -> np.ndarray:
+        found = judge(scorer, items, continuations)
+        if outsider:
+            texts = [decode_after(scorer, *pair)[1] for pair in zip(starts, continuations, strict=True)]
+            found[:, 1] = fluency(outsider, items, texts)
+        return found
+
+    theirs = marks(scorer.continuations(scorer.base, starts, options.seed))
     written = {e.name: scorer.continuations(e, starts, options.seed) for e in scorer.systems}
     # A tie, which is the same text from both, counts as half: doing nothing scores what chance does.
-    wins = {name: (np.sign(judge(scorer, items, texts) - theirs) + 1) / 2 for name, texts in written.items()}
+    wins = {name: (np.sign(marks(texts) - theirs) + 1) / 2 for name, texts in written.items()}
     labels = [category(item) for item in items]
     for subset in dict.fromkeys(labels):
         rows = {name: values[np.array(labels) == subset] for name, values in wins.items()}
