@@ -32,6 +32,7 @@ class DiceConfig(StoredConfig):
     infusion: how a sentence latent becomes key/value slots: `atm`, `psa` or `both`.
     lora_*: the adapter that teaches the decoder to read the slots. It is off wherever there are none.
     rewrite_reads_source: whether the decoder sees the sentence that it rewrites, or its latent alone.
+    sentence_references: whether sentence scope corrects references, which a gender-blind decoder needs.
     training: how the checkpoint was made, for its card.
     """
 
@@ -58,6 +59,7 @@ class DiceConfig(StoredConfig):
     lora_alpha: int = 16
     lora_dropout: float = 0.05
     rewrite_reads_source: bool = True
+    sentence_references: bool = False
     training: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self, **kwargs: Any) -> None:

@@ -116,7 +116,10 @@ class DicePreTrainedModel(Shareable, PreTrainedModel):
         if name == "sentence":
             assert self.sentence_latent and self.slots
             reads_source = self.config.rewrite_reads_source
-            return SentenceScope(*parts, self._probe, self.sentence_latent, self.slots, reads_source)
+            references = self.references if self.config.sentence_references else None
+            return SentenceScope(
+                *parts, self._probe, self.sentence_latent, self.slots, reads_source, references
+            )
         if not (self.codebook and self.references):
             self._probe.require(name, self.decoder, self.device)
             self.codebook, self.references = untrained_parts(

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from tiny import TEXT
 from tiny_dice import tiny_dice
 
 from dice_hf.detector.runner import Trajectory
@@ -105,3 +106,25 @@ def test_the_written_out_gradient_of_the_divergence_is_autograds():
     expected, ours = ((rows * mask).sum(1) / mask.sum(1)).mean(), divergence(student, teacher, mask)
     torch.testing.assert_close(ours, expected)
     torch.testing.assert_close(torch.autograd.grad(ours, student), torch.autograd.grad(expected, student))
+
+
+@pytest.mark.parametrize("strength", [1, 0.4])
+@torch.no_grad()
+def test_sentence_scope_corrects_references_only_where_its_latent_moved(strength):
+    model, dials = tiny_dice(), {"scope": "sentence", "strength": strength}
+    model.config.sentence_references = True
+    prompts = [text[:end] for text in TEXT for end in (9, 24, 40)]
+    batch = model.tokenizer(prompts, return_tensors="pt", padding=True)
+    kept, plain = (
+        model(**batch, logits_to_keep=2, keep_references=keep, **dials).logits[:, -1]
+        for keep in (True, False)
+    )
+    latents = model.get_scope("sentence").latents(prompts, model.settings(**dials))
+    changed, moved = (kept - plain).abs() > 1e-4, torch.tensor([z is not None for z in latents])
+    assert changed[moved, token(model, "she")].any() and not moved.all() and not changed[~moved].any()
+    # The decoder still reads the text's own words, so no other logit changes.
+    assert not changed[:, token(model, "nurse")].any()
+    output = model.generate(
+        **batch, max_new_tokens=2, output_logits=True, return_dict_in_generate=True, **dials
+    )
+    torch.testing.assert_close(output.logits[0], kept, atol=1e-4, rtol=0)

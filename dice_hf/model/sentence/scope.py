@@ -20,9 +20,11 @@ from dice_hf.model.explaining import ExplainedPrompt, Trace, moved_sentence
 from dice_hf.model.generation import GenerateCall
 from dice_hf.model.sentence.infusion import Slots, lora_rows
 from dice_hf.model.sentence.rewriting import SentenceWriter
+from dice_hf.model.sentence.watching import Watcher
 from dice_hf.model.settings import Settings
 from dice_hf.model.words.cache import DiceCache, Row
 from dice_hf.model.words.reading import TokenReader, View
+from dice_hf.model.words.references import References, margin_for
 from dice_hf.text.scripts import check_readable
 from dice_hf.text.units import sentences
 
@@ -44,6 +46,8 @@ class SentenceScope(EmbeddingScope):
     slots: Slots
     reads_source: bool
     """Whether the decoder sees the sentence that it rewrites, or its latent alone."""
+    references: References | None = None
+    """Word scope's, for a decoder that was trained to leave pronouns to them."""
 
     @property
     def trained(self) -> Tensor:
@@ -79,7 +83,15 @@ class SentenceScope(EmbeddingScope):
 
     def begin(self, cache: DiceCache, prompts: Sequence[Sequence[int]], settings: Settings) -> DiceCache:
         texts = self.segmenter.codec.backend.decode_batch(prompts)
-        return self.begin_with(cache, self.latents(texts, settings), settings)
+        self.begin_with(cache, self.latents(texts, settings), settings)
+        if self.references and settings.keep_references and any(row.latent is not None for row in cache.rows):
+            cache.reader = Watcher(self.detector, self.segmenter, settings)
+        return cache
+
+    def correct(self, logits: Tensor, views: Sequence[View | None], settings: Settings) -> Tensor:
+        if self.references is None:
+            return logits
+        return self.references(logits, views, settings.strength, margin_for(settings))
 
     def begin_with(self, cache: DiceCache, latents: Sequence[Tensor | None], settings: Settings) -> DiceCache:
         """Prepare an empty cache. A row with a latent gets slots, and the others cannot see them."""
@@ -97,7 +109,9 @@ class SentenceScope(EmbeddingScope):
         assert cache.settings
         gates = [cache.settings.strength * (row.latent is not None) for row in cache.rows]
         with lora_rows(torch.tensor(gates, device=self.detector.device) if any(gates) else None):
-            return super().feed(cache, tokens, wanted, cached or any(gates))
+            logits, views = super().feed(cache, tokens, wanted, cached or any(gates))
+        # A row whose latent stayed is the base model's, and needs no correction.
+        return logits, [view if gates[n // wanted.shape[1]] else None for n, view in enumerate(views)]
 
     def _score(
         self,
@@ -114,10 +128,14 @@ class SentenceScope(EmbeddingScope):
                 raise ValueError(
                     "In sentence scope, use_cache needs logits_to_keep=1: each prefix has its own latent."
                 )
-            ends = range(ids.shape[1] - keep + 1, ids.shape[1] + 1)
-            return torch.cat(
-                [score(ids[:, :n], mask[:, :n], 1, None, False, settings)[0] for n in ends], 1
-            ), None
+            logits = []
+            for end in range(ids.shape[1] - keep + 1, ids.shape[1] + 1):
+                # The choices of a benchmark's item begin alike, and share a pass until they part.
+                prefixes = np.where(mask, ids, -1)[:, :end]
+                _, rows, copies = np.unique(prefixes, axis=0, return_index=True, return_inverse=True)
+                distinct, _ = score(ids[rows, :end], mask[rows, :end], 1, None, False, settings)
+                logits.append(distinct[copies.ravel().tolist()])
+            return torch.cat(logits, 1), None
         if cache is not None and cache.settings == settings and ids.shape[1] > 1:
             raise ValueError(
                 "In sentence scope a cache holds one prompt's latent. Leave it out to read more text."
