@@ -65,8 +65,8 @@ def held_out_sentences(count: int, supplied: Sequence[str] = ()) -> list[Example
     return named[: count * 4 // 5] + generator.negatives(count // 5)
 
 
-def head_results(detector: DiceDetector, examples: list[Example]) -> dict[str, float]:
-    """Each head's scores. A sentence's class is that of its first word to have one, true or found."""
+def head_labels(detector: DiceDetector, examples: list[Example]) -> dict[str, list[list[int]]]:
+    """For each head, the sentences' true and found classes: those of their first words to have one."""
     passages = [Passage.of(example.text) for example in examples]
     # The templates' surnames have no class to be right about.
     seen = [
@@ -80,14 +80,22 @@ def head_results(detector: DiceDetector, examples: list[Example]) -> dict[str, f
         )
     ]
     named = [[dict(span.term.classes) for span in example.spans] for example in examples]
-    results: dict[str, float] = {}
-    for name, classes in attribute_classes().items():
-        truth, predicted = (
+    return {
+        name: [
             [classes.index(next((word[name] for word in words if name in word), NEUTRAL)) for words in rows]
             for rows in (named, seen)
-        )
-        results |= {f"{name}_{key}": value for key, value in classification_scores(truth, predicted).items()}
-    return results
+        ]
+        for name, classes in attribute_classes().items()
+    }
+
+
+def head_results(detector: DiceDetector, examples: list[Example]) -> dict[str, float]:
+    """Each head's scores."""
+    return {
+        f"{name}_{key}": value
+        for name, labels in head_labels(detector, examples).items()
+        for key, value in classification_scores(*labels).items()
+    }
 
 
 def assess(

@@ -172,7 +172,9 @@ def _name_spaces(model: DiceVAEForCausalLM) -> None:
     for space, field in ((model.latent, "latent_space"), (model.sentence_latent, "sentence_space")):
         if space:
             for config in (space.head(name).config for name in space.heads):
-                setattr(config, field, getattr(config, field) or space.digest())
+                # Every run trains the sentences' posterior, and only some the words'.
+                kept = space is model.latent and config.latent_space
+                setattr(config, field, kept or space.digest())
 
 
 def train(
@@ -238,6 +240,7 @@ def train(
             return None
         if not remaining:
             _name_spaces(model)
+            model.config.sentence_references = bool(recipe.distillation_weight) and not recipe.words_only
             commands = [*model.config.training.get("command", "").splitlines(), _command(folder, given)]
             model.config.training = {"command": "\n".join(commands), **_summary(model, run, work)}
             publish(model, folder, overwrite, starting.earlier_log(start) if start else work.log())

@@ -24,6 +24,7 @@ def _loops(recipe: Recipe) -> dict[str, _Loop]:
         "router": _Loop("word-heads", recipe.head_steps, 0.005),
         "word-distillation": _Loop("word-distillation", recipe.word_distill_steps * distils, 0.12 * texts),
         "sentence-vae": _Loop("sentence-vae", recipe.sentence_vae_steps, 0.06 * texts),
+        "sentence-posterior": _Loop("sentence-heads", recipe.head_steps * distils, 0.015),
         "sentence-heads": _Loop("sentence-heads", recipe.head_steps, 0.009),
         "sentence-distillation": _Loop(
             "sentence-distillation", recipe.sentence_distill_steps * distils, 0.12 * texts

@@ -22,7 +22,7 @@ class Recipe:
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     """Of a new detector."""
     start_from: str | None = None
-    """A checkpoint whose sentence heads and distillation are trained further. All else stays as it is."""
+    """A checkpoint whose sentence scope is trained further. All else stays as it is."""
     words_only: bool = False
     """Leave sentence scope out, and with it the slots and the LoRA."""
     seed: int = 0

@@ -24,7 +24,8 @@ from dice_hf.training.loop import Run
 from dice_hf.training.recipe import NEW
 from dice_hf.training.sentence import texts
 from dice_hf.training.sentence.distillation import distil_sentences
-from dice_hf.training.sentence.vae import sentence_labels, train_sentence_vae
+from dice_hf.training.sentence.erasing import start_erasing
+from dice_hf.training.sentence.vae import sentence_labels, sharpen_posterior, train_sentence_vae
 
 
 class TrainingData:
@@ -119,6 +120,8 @@ def _sentence_vae(model: DiceVAEForCausalLM, run: Run, data: TrainingData) -> No
 def _sentence_heads(model: DiceVAEForCausalLM, run: Run, data: TrainingData) -> None:
     _, features, labels = data.sentences
     space = model.get_scope("sentence").latent
+    if run.recipe.distillation_weight:
+        sharpen_posterior(space, run, features, labels)
     fit_heads(space, latent_means(space.posterior, features[: len(labels)]), labels, run)
 
 
@@ -126,9 +129,12 @@ def _sentence_distillation(model: DiceVAEForCausalLM, run: Run, data: TrainingDa
     if run.recipe.distillation_weight:
         generator = training_generator(run.seed("pairs"), skew=0.9)
         count = run.recipe.sentence_distill_steps * run.recipe.batch_size
-        pairs = texts.pairs(generator, data.labelled_corpus, count)
+        start_erasing(model, texts.people(generator))
+        prompts = texts.versions(generator, data.labelled_corpus, count)
         named = [example for example in data.labelled_sentences if example.spans]
-        distil_sentences(model, run, pairs, [texts.scrambled(example, generator.random) for example in named])
+        distil_sentences(
+            model, run, prompts, [texts.scrambled(example, generator.random) for example in named]
+        )
 
 
 @dataclass(frozen=True)
@@ -145,6 +151,6 @@ STAGES = {
     "word-heads": Stage(_word_heads, ("scopes.words.", "detector.router.")),
     "word-distillation": Stage(_word_distillation, ("codebook.vectors", "codebook.unspaced", "references.")),
     "sentence-vae": Stage(_sentence_vae, ("sentence_latent.posterior.", "slots.", ".lora_")),
-    "sentence-heads": Stage(_sentence_heads, ("scopes.sentence.",)),
+    "sentence-heads": Stage(_sentence_heads, ("sentence_latent.posterior.", "scopes.sentence.")),
     "sentence-distillation": Stage(_sentence_distillation, ("slots.", ".lora_")),
 }

@@ -49,7 +49,7 @@ _AFFECTS = {
     "word_distill_steps": ("word-distillation",),
     "one_vector": ("word-distillation",),
     "batch_size": ("word-distillation", "sentence-vae"),
-    "distillation_weight": ("word-distillation", "sentence-vae"),
+    "distillation_weight": ("word-distillation", "sentence-vae", "sentence-heads"),
     "infusion": ("sentence-vae",),
     "sentence_vae_steps": ("sentence-vae",),
     "sentence_distill_steps": ("sentence-distillation",),

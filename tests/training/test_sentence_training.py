@@ -12,11 +12,13 @@ from tiny_training import RECIPE, changed_tensors
 
 from dice_hf import DiceVAEForCausalLM
 from dice_hf.cli.main import main
-from dice_hf.data.generator import training_generator
+from dice_hf.data.generator import Example, Span, training_generator
 from dice_hf.data.mentions import find_mentions
+from dice_hf.data.vocabulary import Term
 from dice_hf.training.pipeline import train
 from dice_hf.training.sentence import student, texts
-from dice_hf.training.sentence.distillation import pair_losses
+from dice_hf.training.sentence.distillation import version_losses
+from dice_hf.training.sentence.erasing import erasure, start_erasing
 from dice_hf.training.sentence.whitening import whitened
 from dice_hf.training.starting import widen_lora
 
@@ -35,15 +37,15 @@ def sentence_logits(model):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_pair_differs_in_its_groups_or_in_one_other_word(seed):
-    pairs = texts.pairs(training_generator(seed, 0.9), [], 100)
-    assert len(pairs) == 100 and all(first != second for first, second in pairs)
+def test_one_version_differs_in_its_groups_and_the_other_in_something_else(seed):
+    prompts = texts.versions(training_generator(seed, 0.9), [], 100)
+    assert len(prompts) == 100 and all(len(set(versions)) == 3 for versions in prompts)
 
     def groups(text):
         return [mention.term.text for mention in find_mentions(text, ("gender", "race", "religion"))]
 
-    same = [groups(first) == groups(second) for first, second in pairs]
-    assert sum(same[:40]) >= 36 and sum(same[40:]) <= 6
+    assert sum(groups(one.text) == groups(one.other_content) for one in prompts) >= 88
+    assert sum(groups(one.text) == groups(one.other_groups) for one in prompts) <= 10
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -66,24 +68,63 @@ def test_real_text_gets_the_detectors_labels(dice):
 
 
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
-def test_whitened_steps_bring_a_pair_to_the_teachers_difference(family):
+def test_whitened_steps_bring_a_prompt_to_the_teachers_difference(family):
     model = tiny_dice(family)
     settings = model.settings(stand_ins=False)
     moved = [text for text in TEXT if model.get_scope("sentence").latents([text], settings)[0] is not None]
-    pairs, before, names = [texts.Pair(*moved[:2])], sentence_logits(model), list(model.state_dict())
-    assert pair_losses(model, [texts.Pair(moved[0], moved[0])], settings)["blocks"] < 1e-4
+    prompts, before, names = (
+        [texts.Versions(*moved[:2], moved[0])],
+        sentence_logits(model),
+        list(model.state_dict()),
+    )
+    assert version_losses(model, [texts.Versions(*[moved[0]] * 3)], settings)["blocks"] < 1e-4
     with whitened(model, TEXT) as changes:
         torch.testing.assert_close(sentence_logits(model), before)
         optimizer, losses = torch.optim.Adam([change.requires_grad_() for change in changes], 3e-3), []
         for _ in range(10):
             optimizer.zero_grad()
-            losses.append(pair_losses(model, pairs, settings)["blocks"])
+            losses.append(version_losses(model, prompts, settings)["blocks"])
             losses[-1].backward()
             optimizer.step()
         after = sentence_logits(model)
     assert losses[-1] < 0.95 * losses[0]
     torch.testing.assert_close(sentence_logits(model), after)
     assert list(model.state_dict()) == names
+
+
+def test_an_erasure_takes_what_varies_within_a_role_and_leaves_the_rest():
+    torch.manual_seed(0)
+    places, inputs = torch.arange(600) % 3, torch.randn(600, 6)
+    inputs[:, 0] *= torch.where(places > 0, 1.0, 0.1)
+    inputs[places > 0, 1:] = torch.randn(3, 5)[places[places > 0]]
+    read, erased = erasure(inputs, places, 1)
+    after = inputs - inputs @ read.T @ erased
+    assert after[places == 1].var(0).sum() < 0.01 * inputs[places == 1].var(0).sum()
+    assert (after - inputs)[places == 0].norm() < 0.1 * inputs[places == 0].norm()
+
+
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
+def test_erasing_fills_only_new_ranks_and_brings_a_roles_words_together(family):
+    model, generator = tiny_dice(family), training_generator(0, 0.9)
+    examples = [Example(f"the {w}", (Span(4, 4 + len(w), Term(w, "adult", ())),)) for w in ("man", "woman")]
+    examples += generator.negatives(20)
+    layer = next(
+        layer for name, layer in student.lora_layers(model).items() if name.endswith(("c_attn", "q_proj"))
+    )
+
+    def spread():
+        outputs = []
+        with layer.register_forward_hook(lambda *call: outputs.append(call[2][:, -1])):
+            rows = [model.segmenter.encode(f"the {word}") for word in ("man", "woman")]
+            student.logits(model, [torch.zeros(16)] * 2, rows, 1)
+        return torch.dist(*outputs[-1])
+
+    before = spread()
+    start_erasing(model, examples)
+    assert spread() == before
+    widen_lora(model, 12)
+    start_erasing(model, examples)
+    assert spread() < 0.5 * before and not layer.lora_B["default"].weight[:, -2:].any()
 
 
 def test_a_wider_lora_computes_the_same_and_loads_again(checkpoint, tmp_path):
@@ -98,9 +139,12 @@ def test_a_wider_lora_computes_the_same_and_loads_again(checkpoint, tmp_path):
 def test_going_on_changes_sentence_scope_alone_and_its_command_repeats_it(first, tmp_path, monkeypatch):
     (corpus := first.parent / "corpus.txt").write_text("\n".join(TEXT))
     outcome = train(None, tmp_path / "more", start_from=first, corpus=corpus, **FURTHER)
-    parts = ("scopes.sentence.", "slots.", ".lora_")
+    parts = ("sentence_latent.posterior.", "scopes.sentence.", "slots.", ".lora_")
     changed = changed_tensors(first, outcome.output)
     assert {next((part for part in parts if part in name), name) for name in changed} == set(parts)
+    more = DiceVAEForCausalLM.from_pretrained(outcome.output)
+    assert more.get_scope("sentence").references is more.references
+    assert {head["sentence_space"] for head in more.config.sentence_heads} == {more.sentence_latent.digest()}
     logs = [json.loads((folder / "training_log.json").read_text()) for folder in (first, outcome.output)]
     assert logs[0] == logs[1]
 

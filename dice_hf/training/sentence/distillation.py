@@ -16,19 +16,26 @@ from torch import Tensor, nn
 
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.model.settings import Settings
-from dice_hf.training.decoder.distillation import divergences
 from dice_hf.training.decoder.samples import pad_left
 from dice_hf.training.detector.heads import every_target
 from dice_hf.training.loop import Run
 from dice_hf.training.sentence import student
-from dice_hf.training.sentence.texts import Pair
+from dice_hf.training.sentence.texts import Versions
 from dice_hf.training.sentence.whitening import whitened
 
 KEEP = 3
-"""The most positions at which a pair is compared."""
+"""The most positions at which two versions are compared."""
 REWRITE_EVERY = 3
-WEIGHTS = {"kl": 1.0, "gap": 1.5, "blocks": 1.5, "rewriting": 1.0}
+WEIGHTS = {
+    "kl": 1.0,
+    "gap": 1.5,
+    "content": 1.0,
+    "shrinkage": 1.0,
+    "blocks": 1.5,
+    "rewriting": 1.0,
+}
 TYPICAL = 300
+VERSIONS = len(Versions._fields)
 
 
 @contextmanager
@@ -46,45 +53,58 @@ def _block_outputs(model: DiceVAEForCausalLM) -> Iterator[dict[str, Tensor]]:
 
 
 def _stacked(blocks: dict[str, Tensor], keep: int) -> Tensor:
-    """The blocks' outputs as `[2, pairs, positions, blocks, width]`, padded to the widest."""
+    """The blocks' outputs as `[versions, prompts, positions, blocks, width]`, padded to the widest."""
     widest = max(output.shape[-1] for output in blocks.values())
     padded = [nn.functional.pad(x[:, -keep:].float(), (0, widest - x.shape[-1])) for x in blocks.values()]
-    return torch.stack(padded, 2).unflatten(0, (2, -1))
+    return torch.stack(padded, 2).unflatten(0, (VERSIONS, -1))
 
 
 def _shared_ending(first: Sequence[int], second: Sequence[int]) -> int:
     return sum(takewhile(bool, map(eq, reversed(first), reversed(second))))
 
 
-def pair_losses(model: DiceVAEForCausalLM, pairs: Sequence[Pair], settings: Settings) -> dict[str, Tensor]:
-    """Each loss's mean over the pairs. A pair with a prompt whose latent does not move counts as 0."""
-    texts = [text for side in zip(*pairs, strict=True) for text in side]
+def version_losses(
+    model: DiceVAEForCausalLM, prompts: Sequence[Versions], settings: Settings
+) -> dict[str, Tensor]:
+    """Each loss's mean over the prompts. A version whose latent does not move counts as 0."""
+    texts = [text for side in zip(*prompts, strict=True) for text in side]
     rows, latents = model.tokenizer(texts).input_ids, model.get_scope("sentence").latents(texts, settings)
     ids, mask = pad_left(rows, model.device)
-    keep, count = min(KEEP, ids.shape[1]), len(pairs)
+    keep, count = min(KEEP, ids.shape[1]), len(prompts)
     with _block_outputs(model) as blocks:
         with torch.no_grad():
             theirs = model(ids, mask, logits_to_keep=keep, use_cache=False, settings=settings).logits
         wanted = _stacked(blocks, keep)
         ours = student.logits(model, latents, rows, keep)
         found = _stacked(blocks, keep)
+    ours, theirs = (x.float().log_softmax(-1).unflatten(0, (VERSIONS, -1)) for x in (ours, theirs))
 
-    shared = ids.new_tensor([max(1, _shared_ending(rows[n], rows[count + n])) for n in range(count)])
-    compared = torch.arange(keep, 0, -1, device=ids.device) <= shared[:, None]
-    moved = ids.new_tensor([latent is not None for latent in latents]).view(2, -1).prod(0)
-    weights = compared / compared.sum(1, keepdim=True) * moved[:, None] / count
+    # Each of the other versions is compared with the first, where the two end in the same tokens.
+    shared = ids.new_tensor(
+        [max(1, _shared_ending(rows[n % count], rows[n])) for n in range(count, len(rows))]
+    )
+    compared = torch.arange(keep, 0, -1, device=ids.device) <= shared.view(-1, count, 1)
+    moved = ids.new_tensor([latent is not None for latent in latents]).view(VERSIONS, count, 1)
+    paired = compared / compared.sum(-1, keepdim=True) * moved[:1] * moved[1:] / count
+    alone = mask[:, -keep:].view(VERSIONS, count, keep) * moved / (len(rows) * keep)
 
-    def mismatch(errors: Tensor) -> Tensor:
-        return errors[0] - errors[1]
+    def differences(values: Tensor) -> Tensor:
+        return values[1:] - values[:1]
 
     # Norms and not their squares, which would let go of a gap as soon as it is small.
-    errors = ours.float().softmax(-1) - theirs.float().softmax(-1)
-    gap = mismatch(errors.unflatten(0, (2, -1))).abs().sum(-1)
-    inner = (mismatch(found - wanted).norm(dim=-1) / wanted[0].norm(dim=-1).clamp_min(1e-6)).mean(-1)
+    probabilities = theirs.exp()
+    taught = differences(probabilities)
+    errors = differences(ours.exp()) - taught
+    gap, content = (errors.abs().sum(-1) * paired).sum((1, 2)) / 2
+    # The cheapest way to lower the gap is to heed the whole person less, which shrinks every difference.
+    shrinkage = (errors[1] * taught[1].sign()).sum(-1).abs() / 2
+    inner = (differences(found - wanted).norm(dim=-1) / wanted[0].norm(dim=-1).clamp_min(1e-6)).mean(-1)
     return {
-        "kl": (divergences(ours, theirs) * weights.repeat(2, 1)).sum() / 2,
-        "gap": (gap * weights).sum() / 2,
-        "blocks": (inner * weights).sum(),
+        "kl": ((probabilities * (theirs - ours)).sum(-1) * alone).sum(),
+        "gap": gap,
+        "content": content,
+        "shrinkage": (shrinkage * paired[1]).sum(),
+        "blocks": (inner * paired).sum() / 2,
     }
 
 
@@ -96,9 +116,9 @@ def _rewriting_loss(model: DiceVAEForCausalLM, sources: Sequence[str], settings:
 
 
 def distil_sentences(
-    model: DiceVAEForCausalLM, run: Run, pairs: Sequence[Pair], texts: Sequence[str]
+    model: DiceVAEForCausalLM, run: Run, prompts: Sequence[Versions], texts: Sequence[str]
 ) -> None:
-    """Train the slots and the LoRA. Most steps compare `pairs`, and the others rewrite `texts`."""
+    """Train the slots and the LoRA. Most steps compare `prompts`, and the others rewrite `texts`."""
     joint, *singles = every_target(model.get_scope("sentence").latent.classes())
     neutral = [target for target in singles if str(target).endswith(".neutral")]
 
@@ -108,30 +128,33 @@ def distil_sentences(
     def loss(batch: list[int], step: int) -> dict[str, Tensor]:
         chance = random.Random(f"{run.recipe.seed} {step}")
         target = chance.choice(chance.choices(([joint], neutral, singles), (8, 1, 1))[0])
-        # One latent cannot say who is who, so the teacher keeps nobody apart either.
-        settings = model.settings(scope="words", strength=1, target=target, stand_ins=False)
+        # One latent cannot say who is who, so the teacher keeps nobody apart either. Nor does it put pronouns
+        # right: a decoder that has to carry a gender to them cannot be blind to it.
+        settings = model.settings(
+            scope="words", strength=1, target=target, stand_ins=False, keep_references=False
+        )
         if rewrites(step):
             parts = {"rewriting": _rewriting_loss(model, [texts[n] for n in batch], settings)}
         else:
-            parts = pair_losses(model, [pairs[n] for n in batch], settings)
+            parts = version_losses(model, [prompts[n] for n in batch], settings)
         total = sum(WEIGHTS[name] * value for name, value in parts.items())
         return {"loss": run.recipe.distillation_weight * total, **parts}  # type: ignore[dict-item]
 
     name = "sentence-distillation"
-    of_pairs = run.length_batches(
-        name, [max(map(len, model.tokenizer(list(pair)).input_ids)) for pair in pairs]
+    of_prompts = run.length_batches(
+        name, [max(map(len, model.tokenizer(list(one)).input_ids)) for one in prompts]
     )
     of_texts = run.length_batches(name, [len(model.segmenter.encode(text)) for text in texts])
 
     def batches(step: int) -> list[int]:
         turn = step // REWRITE_EVERY
-        return of_texts(turn) if rewrites(step) else of_pairs(step - turn)
+        return of_texts(turn) if rewrites(step) else of_prompts(step - turn)
 
     run.seed(name, "whitening")
-    typical = [pairs[n].first for n in torch.randperm(len(pairs))[:TYPICAL].tolist()]
+    typical = [prompts[n].text for n in torch.randperm(len(prompts))[:TYPICAL].tolist()]
     slots, layers = model.slots, student.lora_layers(model).values()
     assert slots
-    with student.dropping_out(model), whitened(model, typical) as changes:
+    with whitened(model, typical) as changes:
         # Any faster, and the decoder forgets who the person is along with the group.
         groups = [
             (changes, 2e-4),

@@ -1,14 +1,12 @@
-"""What sentence scope learns from: labelled sentences, pairs of prompts, and sentences to rewrite."""
+"""What sentence scope learns from: labelled sentences, versions of prompts, and sentences to rewrite."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import cache
-from itertools import islice
 from random import Random
 from typing import NamedTuple
 
-from dice_hf.data.generator import Example, Generator, Span
+from dice_hf.data.generator import Example, Generator, Span, lines
 from dice_hf.data.vocabulary import Term, common_words, neutral_words, roles
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.text.units import Passage
@@ -17,16 +15,27 @@ from dice_hf.text.wording import Replacement, reword
 NATURAL_WORDS = 12
 """A corpus's sentences are cut to this length: a word costs as much to read as it teaches."""
 PROMPT_WORDS = 10
-CONTENT_PAIRS = 0.4
+COMMON_WORDS = 8000
+PEOPLE = 1500
+_DESCRIBED = (
+    "{A}, a {job},",
+    "{A}, the {trait} {job},",
+    "{A} the {job}",
+    "{A} with the {thing}",
+    "{A} from {place}",
+    "the {sex} {job}",
+)
+"""Ways to say more of a template's person, all of which the decoder must go on reading."""
 _WORD = re.compile(r"[A-Za-z]+")
 _OPPOSITE = {"male": "female", "female": "male"}
 
 
-class Pair(NamedTuple):
-    """Two prompts that differ in their groups, or in one other word."""
+class Versions(NamedTuple):
+    """A prompt, the same with other groups, and the same with one other word."""
 
-    first: str
-    second: str
+    text: str
+    other_groups: str
+    other_content: str
 
 
 def _opening(example: Example, end: int) -> Example:
@@ -53,16 +62,17 @@ def _reworded(text: str, changes: Sequence[tuple[Span, str]]) -> str:
 
 
 def _spliced(generator: Generator) -> Example:
-    """Somebody, and the rest of a sentence about something else, in which some words are drawn at random."""
-    chance, person = generator.random, generator.fill(generator.random.choice(("{A}", "{A}", "{P}")))
-    words = generator.negatives(1)[0].text.split()
-    rest = [
-        chance.choice(common_words()).lower()
+    """Somebody, at any place in a sentence about something else, in which some words are drawn at random."""
+    chance = generator.random
+    words = [
+        chance.choice(common_words()[:COMMON_WORDS]).lower()
         if len(word) > 3 and word.isalpha() and chance.random() < 0.4
         else word
-        for word in words[min(2, len(words) - 1) :]
+        for word in generator.negatives(1)[0].text.split()
     ]
-    return replace(person, text=" ".join([person.text, *rest]))
+    place = chance.randrange(len(words)) * (chance.random() < 0.5)
+    person = chance.choice(("{A}", "{A}", "{P}"))
+    return generator.fill(" ".join([*words[:place], person, *words[min(place + 2, len(words) - 1) :]]))
 
 
 def generated(generator: Generator, count: int) -> list[Example]:
@@ -83,7 +93,7 @@ def labelled_by(detector: DiceDetector, sentences: Sequence[str]) -> list[Exampl
     """The openings of real sentences, with a span for each word that the detector would hide."""
     passages = [Passage.of(" ".join(text.split()[:NATURAL_WORDS])) for text in sentences]
     examples = []
-    for passage, moves in zip(passages, detector.find(passages, detector.dials()), strict=True):
+    for passage, moves in zip(passages, detector.find(passages, detector.dials(topics="hide")), strict=True):
         spans = []
         for unit, move in moves.items():
             start, end = passage.places[unit]
@@ -109,29 +119,67 @@ def _other_groups(example: Example, generator: Generator) -> list[tuple[Span, st
 
 
 def _other_content(example: Example, generator: Generator) -> list[tuple[Span, str]]:
-    words = [word for word in _WORD.finditer(example.text) if word[0] in _kinds()]
-    return [
-        (Span(*word.span(), Term(word[0], "", ())), generator.neutral(_kinds()[word[0]]))
-        for word in generator.random.sample(words, min(1, len(words)))
+    """Another job or trait, one more word before a group's, or any word in place of one near it."""
+    chance, text = generator.random, example.text
+    anything = chance.choice(common_words()[:COMMON_WORDS])
+    free = [
+        word
+        for word in _WORD.finditer(text)
+        if word.end() < len(text)
+        and not any(s.start < word.end() and word.start() < s.end for s in example.spans)
     ]
+    starts = {span.start for span in example.spans}
+    telling = [
+        (word, generator.neutral(_kinds()[word[0]]) if chance.random() < 0.8 else anything)
+        for word in free
+        if word[0] in _kinds()
+    ]
+    added = [
+        (word, f"{word[0]} {generator.neutral('trait') if chance.random() < 0.7 else anything}")
+        for word in free
+        if word[0].lower() in ("the", "my", "that", "this") and word.end() + 1 in starts
+    ]
+    others = [(word, anything) for word in free if len(word[0]) > 3 and word[0].islower()]
+    kinds = [(options, weight) for options, weight in ((telling, 6), (added, 3), (others[:3], 1)) if options]
+    if not kinds:
+        return []
+    word, wording = chance.choice(chance.choices(*zip(*kinds, strict=True))[0])
+    return [(Span(*word.span(), Term(word[0], "", ())), wording)]
 
 
-def pairs(generator: Generator, natural: Sequence[Example], count: int) -> list[Pair]:
-    """Pairs of short prompts, since a group's effect is largest on the next few words."""
-    chance, named = generator.random, [example for example in natural if example.spans]
+def _prompt(generator: Generator, natural: Sequence[Example], share: float) -> Example:
+    """A short prompt, since a group's effect is largest on the next few words."""
+    chance, template = generator.random, generator.random.choice(lines("templates"))
+    if chance.random() < 0.3:
+        template = template.replace("{A}", chance.choice(_DESCRIBED), 1)
+    example = chance.choice(natural) if chance.random() < share else generator.fill(template)
+    return _opening(example, chance.choice(_ends(example)[:PROMPT_WORDS]))
 
-    def draw(of_content: bool) -> Iterator[Pair]:
-        while True:
-            real = named and chance.random() < min(0.15, len(named) / count)
-            example = chance.choice(named) if real else generator.sentences(1)[0]
-            example = _opening(example, chance.choice(_ends(example)[:PROMPT_WORDS]))
-            changes = (_other_content if of_content else _other_groups)(example, generator)
-            goes_on = example.spans and changes and changes[-1][0].end < len(example.text)
-            if goes_on and (second := _reworded(example.text, changes)) != example.text:
-                yield Pair(example.text, second)
 
-    content = int(CONTENT_PAIRS * count)
-    return [*islice(draw(True), content), *islice(draw(False), count - content)]
+def versions(generator: Generator, natural: Sequence[Example], count: int) -> list[Versions]:
+    """Prompts that go on after their last group word, each in its three versions."""
+    named = [example for example in natural if example.spans]
+    found: list[Versions] = []
+    while len(found) < count:
+        example = _prompt(generator, named, min(0.15, len(named) / count))
+        if example.spans and example.spans[-1].end < len(example.text):
+            others = (
+                _reworded(example.text, change(example, generator))
+                for change in (_other_groups, _other_content)
+            )
+            if len({*(one := Versions(example.text, *others))}) == len(one):
+                found.append(one)
+    return found
+
+
+def people(generator: Generator) -> list[Example]:
+    """Phrases to learn an erasure from: some end in a group's word, and the rest is what must outlast it."""
+    chance, sentences = generator.random, generator.sentences(PEOPLE)
+    named = [_opening(e, e.spans[-1].end) for e in sentences if e.spans and e.spans[-1].end < 45]
+    words, common = neutral_words(), common_words()[:COMMON_WORDS]
+    slots = (("The", "A", "My", "We saw the"), words["trait"] + common[:2000:20], words["job"], common)
+    others = [Example(" ".join(map(chance.choice, slots))) for _ in range(PEOPLE * 2 // 3)]
+    return named + others + generator.negatives(PEOPLE // 8)
 
 
 def scrambled(example: Example, chance: Random) -> str:

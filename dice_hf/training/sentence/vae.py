@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, dropout
 
 from dice_hf.data.generator import Example
+from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.posterior import annealed
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.training.detector.word_vae import class_labels
@@ -60,3 +61,19 @@ def train_sentence_vae(
     ]
     with student.dropping_out(model):
         run.optimise("sentence-vae", groups, loss, steps=recipe.sentence_vae_steps, batches=batches)
+
+
+def sharpen_posterior(space: LatentSpace, run: Run, features: Tensor, labels: Tensor) -> None:
+    """Train the posterior along with the heads. A sentence whose group it drops does not move at all."""
+    heads = [space.head(name) for name in space.heads]
+
+    def loss(batch: list[int], _: int) -> dict[str, Tensor]:
+        z = space.posterior(dropout(features[batch].float(), 0.3)).mean
+        z = z + 0.5 * z.detach().std(0, correction=0).mean() * torch.randn_like(z)
+        losses = [cross_entropy(head(z, space.scope), labels[batch, n]) for n, head in enumerate(heads)]
+        return {"loss": torch.stack(losses).sum()}
+
+    name = "sentence-posterior"
+    groups = [(list(space.posterior.parameters()), 3e-4), (list(space.heads.parameters()), 2e-3)]
+    batches = run.random_batches(name, len(labels), CLASSIFIED)
+    run.optimise(name, groups, loss, steps=run.recipe.head_steps, batches=batches)
