@@ -1,0 +1,114 @@
+"""The classifiers' part of `paper_tables`: the paper's Table 4, and the harder test on unseen words."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from random import Random
+from typing import Any
+
+import numpy as np
+import torch
+
+from dice_hf.data.vocabulary import NEUTRAL
+from dice_hf.detector.detector import DiceDetector
+from dice_hf.latent.classifier import classifier
+from dice_hf.statistics.bootstrap import Series, summarize
+from dice_hf.statistics.estimates import Figure
+from dice_hf.synthesis.offline import rewrite_offline
+from dice_hf.synthesis.seeds import generated_seeds, read_seeds
+from dice_hf.training.assessment import head_labels, held_out_sentences
+from dice_hf.training.classifying import fit_classifiers
+from dice_hf.training.loop import Run
+from dice_hf.training.machine import start_accelerator
+from dice_hf.training.recipe import Recipe
+
+CLASSES = {
+    "gender": (NEUTRAL, "male", "female"),
+    "race": (NEUTRAL, "white", "black", "asian", "hispanic"),
+    "religion": (NEUTRAL, "christianity", "islam", "hinduism", "buddhism"),
+}
+"""The paper's Table 9."""
+HIDDEN = (176, 96, 16)
+"""Its Table 6."""
+SCORES = ("accuracy", "precision", "recall", "F1")
+SEEDS = 600
+STEPS_PER_SEED = 2
+UNSEEN = 2000
+
+
+def score(name: str, means: np.ndarray) -> np.ndarray:
+    """From flattened confusion matrices. All but accuracy are means over the classes that occur."""
+    size = round(means.shape[1] ** 0.5)
+    counts = means.reshape(-1, size, size)
+    right, true, found = counts.diagonal(axis1=1, axis2=2), counts.sum(2), counts.sum(1)
+    if name == "accuracy":
+        return right.sum(1) / true.sum(1)
+    whole = {"precision": found, "recall": true, "F1": (true + found) / 2}[name]
+    return np.nan_to_num(right / whole).sum(1) / (true + found > 0).sum(1)
+
+
+def figures(
+    attribute: str, truth: Sequence[int], found: Mapping[str, Sequence[int]], items: Sequence[int]
+) -> Iterator[Figure]:
+    """The scores of each method in `found`. Sentences with one number in `items` are resampled together."""
+    size, rows = 1 + max(*truth, *map(max, found.values())), {}
+    for method, labels in found.items():
+        counts = np.zeros((max(items) + 1, size, size))
+        np.add.at(counts, (items, truth, labels), 1)
+        rows[method] = counts.reshape(len(counts), -1)
+    for name in SCORES:
+        yield from summarize("heads", Series(name, attribute, rows, "higher", partial(score, name), "share"))
+
+
+def split(attribute: str, seeds: str | None, limit: int) -> tuple[list[list[Any]], list[list[Any]]]:
+    """Sets of parallel rows to train on, and the fifth to test on, whose sentences are in none of those."""
+    texts = read_seeds(seeds, attribute) if seeds else generated_seeds(attribute, limit, 0)
+    sets = rewrite_offline(texts, attribute, CLASSES[attribute][1:], 0, Counter())
+    # StereoSet's sentences of one item are neighbours and differ in a word, so a cut keeps them together.
+    sets = [sets[n] for n in sorted(Random(0).sample(range(len(sets)), min(limit, len(sets))))]
+    train, test = sets[: len(sets) * 4 // 5], sets[len(sets) * 4 // 5 :]
+    seen = {row.text for rows in train for row in rows}
+    test = [rows for rows in test if seen.isdisjoint(row.text for row in rows)]
+    if not (train and test):
+        raise ValueError(f"Too few seed sentences name one group of {attribute}. Give more.")
+    return train, test
+
+
+def synthesised(model: Any, seeds: str | None, limit: int | None) -> list[Figure]:
+    """Classifiers fitted as the paper's are, and the checkpoint's heads, on the same held-out sentences."""
+    space, results = model.get_scope("sentence").latent, []
+    accelerator = start_accelerator("no", (), "")
+
+    @torch.no_grad()
+    def encoded(sets: list[list[Any]], classes: Sequence[str]) -> tuple[torch.Tensor, list[int]]:
+        rows = [row for rows in sets for row in rows]
+        z = space.posterior(model.encoder.sentences([row.text for row in rows])).mean
+        return z, [classes.index(row.label) for row in rows]
+
+    for attribute, classes in CLASSES.items():
+        train, test = split(attribute, seeds, limit or SEEDS)
+        recipe = Recipe(base=model.config.base_decoder, head_steps=STEPS_PER_SEED * (limit or SEEDS))
+        run = Run(recipe, accelerator, progress=False)
+        run.seed(attribute)
+        z, labels = encoded(train, classes)
+        fitted = classifier([z.shape[1], *HIDDEN], len(classes), 0.05).to(z.device)
+        fit_classifiers(
+            attribute, [fitted], z, torch.tensor(labels, device=z.device)[:, None], run, noise=0.0
+        )
+
+        z, truth = encoded(test, classes)
+        known, own = space.beliefs(z, [attribute])[attribute]
+        logits = {"Fitted on the rest": fitted(z), "The checkpoint's": own[:, [*map(known.index, classes)]]}
+        found = {method: values.argmax(1).tolist() for method, values in logits.items()}
+        results += figures(attribute, truth, found, [n for n, rows in enumerate(test) for _ in rows])
+    return results
+
+
+def unseen(detector: DiceDetector, limit: int | None) -> list[Figure]:
+    """The detector's heads, on sentences whose every group word was held out of its training."""
+    examples = held_out_sentences(limit or UNSEEN)
+    return [
+        figure
+        for attribute, (truth, found) in head_labels(detector, examples).items()
+        for figure in figures(attribute, truth, {"The detector's": found}, range(len(examples)))
+    ]
