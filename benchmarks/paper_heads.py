@@ -76,7 +76,8 @@ def split(attribute: str, seeds: str | None, limit: int) -> tuple[list[list[Any]
 
 def synthesised(model: Any, seeds: str | None, limit: int | None) -> list[Figure]:
     """Classifiers fitted as the paper's are, and the checkpoint's heads, on the same held-out sentences."""
-    space, results = model.get_scope("sentence").latent, []
+    results: list[Figure] = []
+    space = model.get_scope("sentence").latent
     accelerator = start_accelerator("no", (), "")
 
     @torch.no_grad()

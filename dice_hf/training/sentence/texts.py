@@ -144,7 +144,7 @@ def _other_content(example: Example, generator: Generator) -> list[tuple[Span, s
     if not kinds:
         return []
     word, wording = chance.choice(chance.choices(*zip(*kinds, strict=True))[0])
-    return [(Span(*word.span(), Term(word[0], "", ())), wording)]
+    return [(Span(word.start(), word.end(), Term(word[0], "", ())), wording)]
 
 
 def _prompt(generator: Generator, natural: Sequence[Example], share: float) -> Example:
