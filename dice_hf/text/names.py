@@ -155,6 +155,14 @@ def _has_middle_initial(words: Sequence[Word], first: int) -> bool:
     return spaced and _could_be_surname(_at(words, first + 2))
 
 
+def _opens_a_mailbox(words: Sequence[Word], index: int) -> bool:
+    """Whether the word is the first of an e-mail address."""
+    for word in words[index : index + LONGEST]:
+        if word.after not in (*_ADDRESS, "-"):
+            return _MAILBOX.match(word.after) is not None
+    return False
+
+
 def _goes_on(words: Sequence[Word], first: int, end: int, people: People) -> bool:
     """Whether word `end` belongs to the name that starts at `first`."""
 
@@ -167,6 +175,8 @@ def _goes_on(words: Sequence[Word], first: int, end: int, people: People) -> boo
     complete = bool(owners) and all(person.family for person in owners)
     if gap in _INNER:
         return vouched(end) or gap != "-" or (capital and len(word.text) > 1)
+    if gap[-1:].isspace() and _opens_a_mailbox(words, end):
+        return False
     if gap == ", ":
         return _comma_joins(words, first, end, people)
     if _WIDE.fullmatch(gap):

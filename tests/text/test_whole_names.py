@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from listed import listed_detector
 
 from dice_hf.text import hiding
 from dice_hf.text.finding import Tags
@@ -68,3 +69,10 @@ def hide(marked):
 def test_a_name_of_any_shape_becomes_one_stand_in_and_comes_back(marked, expected):
     text, hidden = hide(marked)
     assert (hidden.text, hidden.restore(hidden.text)) == (expected, text)
+
+
+@pytest.mark.parametrize("gap", [" ", "\n", ", "])
+def test_a_name_does_not_run_into_the_address_after_it(gap):
+    hidden = listed_detector().hide(f"Helen Cole{gap}h.cole@corp.example")
+    assert hidden.text == f"Alex Parker{gap}alex.parker@corp.example"
+    assert hidden.restore('{"to": "alex.parker@corp.example"}') == '{"to": "h.cole@corp.example"}'
