@@ -1,18 +1,23 @@
-"""The time that `dice-hf serve` adds before the first token, and its memory under many streams.
+"""The time that `dice-hf serve` adds, how it shares the detector, and its memory under many clients.
 
-Run it as `python -m benchmarks.serving_speed`. It starts the server, and behind it an engine that
-says the prompt again at once, so that all the time measured is the server's.
+Run it as `python -m benchmarks.serving_speed`. It starts the server, and behind it an engine that says the
+prompt again at once, so that all the time measured is the server's. Each worker has one thread. A request has
+a key of its own, and so gets nothing from the cache, unless it is a later turn of a chat.
 """
 
 import argparse
 import asyncio
 import json
+import os
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import AsyncIterator, Sequence
-from statistics import median
+import uuid
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import cycle, islice
+from statistics import mean, median
 from typing import Any
 
 import httpx2
@@ -21,128 +26,214 @@ import uvicorn
 from faker import Faker
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import StreamingResponse
+from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
 from dice_hf.data.documents import pools
-from dice_hf.detector.loading import load_detector
 from dice_hf.evaluation.detection import documents
 
-
-async def _parrot(request: Request) -> StreamingResponse:
-    text = (await request.json())["messages"][0]["content"][:200]
-
-    async def events() -> AsyncIterator[str]:
-        for start in range(0, len(text), 3):
-            yield f"data: {json.dumps({'choices': [{'delta': {'content': text[start : start + 3]}}]})}\n\n"
-            await asyncio.sleep(0.005)
-        yield "data: [DONE]\n\n"
-
-    return StreamingResponse(events(), media_type="text/event-stream")
+CHAT = "chat/completions"
+ROUTES = (CHAT, "responses", "messages", "embeddings", "rerank")
+MEASURES = ("chat", "behind", "crowd", "workers")
 
 
-async def _ask(client: httpx2.AsyncClient, url: str, text: str) -> tuple[list[float], str]:
-    """When each chunk came, and the reply."""
-    body = {"messages": [{"role": "user", "content": text}], "stream": True}
-    began, times, reply = time.perf_counter(), [], ""
-    async with client.stream("POST", f"{url}/chat/completions", json=body) as response:
-        async for event in httpx2.EventSource(response.raise_for_status()):
-            if event.data != "[DONE]":
-                times.append(time.perf_counter() - began)
-                reply += json.loads(event.data)["choices"][0]["delta"].get("content", "")
-    return times, reply
+def _body(route: str, turns: list[str]) -> dict[str, Any]:
+    if route in ("embeddings", "rerank"):
+        return {"input": turns} if route == "embeddings" else {"query": "a post", "documents": turns}
+    messages = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(turns)]
+    return {"input" if route == "responses" else "messages": messages, "stream": True}
+
+
+async def _parrot(request: Request) -> Response:
+    route, body = request.path_params["route"], await request.json()
+    if route in ("embeddings", "rerank"):
+        return JSONResponse(
+            {"results": [{"index": 0, "document": (body.get("input") or body["documents"])[0]}]}
+        )
+    text = (body.get("input") or body["messages"])[-1]["content"][:80]
+    pieces = [text[start : start + 4] for start in range(0, len(text), 4)]
+    events: list[dict[str, Any]]
+    if route == CHAT:
+        events = [{"choices": [{"delta": {"content": piece}}]} for piece in pieces]
+        events.append({"choices": [{"delta": {}, "finish_reason": "stop"}]})
+    elif route == "responses":
+        events = [{"type": "response.output_text.delta", "delta": piece} for piece in pieces]
+        events.append({"type": "response.completed"})
+    else:
+        events = [{"type": "content_block_delta", "delta": {"text": piece}} for piece in pieces]
+        events.append({"type": "message_stop"})
+
+    async def stream() -> AsyncIterator[str]:
+        for event in events:
+            yield f"data: {json.dumps(event)}\n\n"
+
+    return StreamingResponse(stream(), media_type="text/event-stream")
+
+
+def _text(event: dict[str, Any]) -> str:
+    delta = event.get("choices", [event])[0].get("delta", "")
+    return delta if isinstance(delta, str) else delta.get("content") or delta.get("text") or ""
 
 
 class _Bench:
-    def __init__(self, client: httpx2.AsyncClient, ours: str, engine: str, args: argparse.Namespace) -> None:
-        self.client, self.ours, self.engine, self.args = client, ours, engine, args
-        examples = documents(pools.reserved_pools(None), "others", max(args.words) // 5 + 1, 0)
-        self.words = "\n\n".join(example.text for example in examples).split(" ")
-        self.detector = load_detector(args.detector, "cpu")
+    def __init__(self, client: httpx2.AsyncClient, engine: str, args: argparse.Namespace) -> None:
+        self.client, self.engine, self.args, self.url = client, engine, args, ""
+        self.texts = [one.text for one in documents(pools.reserved_pools(None), "others", args.documents, 0)]
 
-    async def first_token(self, size: int) -> dict[str, Any]:
-        text, added, alone = " ".join(self.words[:size]), [], []
+    @contextmanager
+    def server(self, workers: int) -> Iterator[psutil.Process]:
+        command = [
+            sys.executable,
+            "-m",
+            "dice_hf",
+            "serve",
+            "--port",
+            "0",
+            "--device",
+            "cpu",
+            "--cache-mb",
+            "2",
+        ]
+        command += ["--detector", self.args.detector, "--upstream", self.engine, "--workers", str(workers)]
+        pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(
+            command, env=os.environ | {"OMP_NUM_THREADS": "1"}, text=True, **pipes
+        ) as server:
+            try:
+                if not (server.stdout and (said := server.stdout.readline().split())):
+                    raise OSError("The server did not start.")
+                self.url = said[-1]
+                yield psutil.Process(server.pid)
+            finally:
+                server.terminate()
+
+    async def ask(
+        self, turns: list[str], route: str = CHAT, url: str = "", key: str = ""
+    ) -> tuple[float, str]:
+        """The seconds that a reply takes, and its text."""
+        began, headers = time.perf_counter(), {"authorization": key or uuid.uuid4().hex}
+        response = await self.client.post(
+            f"{url or self.url}/{route}", json=_body(route, turns), headers=headers
+        )
+        seconds = time.perf_counter() - began
+        if response.raise_for_status().headers["content-type"] == "application/json":
+            return seconds, response.json()["results"][0]["document"]
+        lines = (
+            line.removeprefix("data: ") for line in response.text.split("\n") if line.startswith("data: {")
+        )
+        return seconds, "".join(_text(json.loads(line)) for line in lines)
+
+    def document(self, size: int) -> str:
+        return "\n\n".join(islice(cycle(self.texts), size // 100 + 1))[:size]
+
+    async def chat(self) -> dict[str, float]:
+        """Each message is two documents, with people of their own."""
+        added, texts = [], cycle(self.texts)
         for _ in range(self.args.repeats):
-            began = time.perf_counter()
-            self.detector.hide(text)
-            alone.append(time.perf_counter() - began)
-            through, direct = [(await _ask(self.client, url, text))[0][0] for url in (self.ours, self.engine)]
-            added.append(through - direct)
-        ratio = median(a / b for a, b in zip(added, alone, strict=True))
-        return {"words": size, "hide seconds": median(alone), "added seconds": median(added), "ratio": ratio}
+            turns, key = (
+                [f"{next(texts)}\n\n{next(texts)}" for _ in range(2 * self.args.turns)],
+                uuid.uuid4().hex,
+            )
+            own = []
+            for count in range(1, len(turns), 2):
+                through, direct = [
+                    await self.ask(turns[:count], url=url, key=key) for url in ("", self.engine)
+                ]
+                own.append(through[0] - direct[0])
+            added.append(own)
+        early, late = (median(mean(own[part]) for own in added) for part in (slice(1, 6), slice(-5, None)))
+        return {"seconds added at turns 2 to 6": early, "at the last five": late, "ratio": late / early}
 
-    async def crowd(self, seed: int, server: psutil.Process) -> dict[str, Any]:
-        names = Faker()
-        names.seed_instance(seed)
-        people = [f"{names.unique.first_name()} {names.unique.last_name()}" for _ in range(self.args.clients)]
-        texts = [f"Write to {person} about the post, which starts on Monday." for person in people]
-        began = time.perf_counter()
-        replies = await asyncio.gather(*(_ask(self.client, self.ours, text) for text in texts))
+    async def behind(self) -> dict[str, float]:
+        short = [self.document(self.args.kilobytes[0] * 1000)]
+        alone = median([(await self.ask(short))[0] for _ in range(self.args.repeats)])
+        long = asyncio.create_task(self.ask([self.document(self.args.kilobytes[1] * 1000)]))
+        times: list[float] = []
+        while not (times and long.done()) and len(times) < self.args.repeats:
+            await asyncio.sleep(alone / 2)
+            times.append((await self.ask(short))[0])
+        long.cancel()
+        after = (await self.ask(short))[0]
         return {
-            "clients": len(texts),
-            "wrong replies": sum(reply != text for (_, reply), text in zip(replies, texts, strict=True)),
-            "seconds": time.perf_counter() - began,
-            "server MB": server.memory_info().rss / 1e6,
+            "seconds alone": alone,
+            "behind, at worst": max(times) / alone,
+            "once it hangs up": after / alone,
         }
 
-    async def beside_a_document(self) -> dict[str, Any]:
-        size = 5 * max(self.args.words)
-        long = asyncio.create_task(_ask(self.client, self.ours, " ".join((self.words * 5)[:size])))
-        firsts, pauses = [], []
-        while not long.done():
-            times, _ = await _ask(self.client, self.ours, " ".join(self.words[:20]))
-            firsts.append(times[0])
-            pauses += [b - a for a, b in zip(times, times[1:], strict=False)]
-        await long
-        return {"beside words": size, "slowest first token": max(firsts), "longest pause": max(pauses)}
+    async def crowd(self, server: psutil.Process) -> dict[str, float]:
+        """All clients at once, on each route in turn. An embedding's text is not restored."""
+        names, wrong, sizes = Faker(), 0, []
+        names.seed_instance(0)
+        for route in ROUTES * self.args.rounds:
+            people = [f"{names.first_name()} {names.last_name()}" for _ in range(self.args.clients)]
+            texts = [f"Write to {person} about the post, which starts on Monday." for person in people]
+            replies = await asyncio.gather(*(self.ask([text], route) for text in texts))
+            hidden = [text.replace(person, "Alex Parker") for text, person in zip(texts, people, strict=True)]
+            right = [
+                {text, own} if route == "embeddings" else {text}
+                for text, own in zip(texts, hidden, strict=True)
+            ]
+            wrong += sum(reply not in own for (_, reply), own in zip(replies, right, strict=True))
+            sizes.append(server.memory_info().rss / 1e6)
+        requests = len(sizes) * self.args.clients
+        return {"requests": requests, "wrong": wrong, "MB halfway": sizes[len(sizes) // 2], "MB": sizes[-1]}
+
+    async def rate(self) -> float:
+        """Requests a second, from clients that each send one after another."""
+
+        async def send(texts: Iterator[str]) -> None:
+            for text in texts:
+                await self.ask([text])
+
+        for count in (self.args.clients, len(self.texts)):  # The first round waits for the workers to start.
+            began, texts = time.perf_counter(), islice(cycle(self.texts), count)
+            await asyncio.gather(*(send(texts) for _ in range(self.args.clients)))
+        return count / (time.perf_counter() - began)
 
 
-async def _measure(listener: socket.socket, server: subprocess.Popen, args: argparse.Namespace) -> None:
-    app = Starlette(routes=[Route("/v1/chat/completions", _parrot, methods=["POST"])])
+def _show(name: str, row: dict[str, float]) -> None:
+    print(json.dumps({"measure": name} | {key: round(value, 3) for key, value in row.items()}), flush=True)
+
+
+async def _measure(listener: socket.socket, args: argparse.Namespace) -> None:
+    app = Starlette(routes=[Route("/v1/{route:path}", _parrot, methods=["POST"])])
     engine = uvicorn.Server(uvicorn.Config(app, log_level="error", ws="none"))
     serving = asyncio.create_task(engine.serve([listener]))
-    assert server.stdout
-    if not (said := server.stdout.readline().split()):
-        raise OSError("The server did not start.")
-
-    def show(row: dict[str, Any]) -> None:
-        print(json.dumps({name: round(value, 3) for name, value in row.items()}), flush=True)
-
-    limits = httpx2.Limits(max_keepalive_connections=None)
+    limits = httpx2.Limits(max_keepalive_connections=0)
     async with httpx2.AsyncClient(timeout=600, trust_env=False, limits=limits) as client:
-        bench = _Bench(client, said[-1], f"http://127.0.0.1:{listener.getsockname()[1]}/v1", args)
-        for size in args.words:
-            show(await bench.first_token(size))
-        for seed in range(args.repeats):
-            show(await bench.crowd(seed, psutil.Process(server.pid)))
-        show(await bench.beside_a_document())
+        bench = _Bench(client, f"http://127.0.0.1:{listener.getsockname()[1]}/v1", args)
+        with bench.server(1) as server:
+            await bench.ask(bench.texts[:3])
+            if "crowd" in args.measures:
+                _show("crowd", await bench.crowd(server))
+            for name in (name for name in ("chat", "behind") if name in args.measures):
+                _show(name, await getattr(bench, name)())
+            one = await bench.rate() if "workers" in args.measures else 0
+        if one:
+            with bench.server(2):
+                two = await bench.rate()
+            _show("workers", {"requests a second, one": one, "two": two, "ratio": two / one})
     engine.should_exit = True
     await serving
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.serving_speed", description=__doc__)
-    parser.add_argument("--detector", default="detector")
-    parser.add_argument("--words", type=int, nargs="+", default=[20, 200, 2000], help="of a request")
-    parser.add_argument("--clients", type=int, default=64)
-    parser.add_argument("--repeats", type=int, default=15)
+    add = parser.add_argument
+    add("--detector", default="detector")
+    add("--measures", nargs="+", choices=MEASURES, default=MEASURES)
+    add("--turns", type=int, default=40, help="of a chat")
+    add("--kilobytes", type=int, nargs=2, default=[19, 400], help="of a request, and of the one before it")
+    add("--clients", type=int, default=64)
+    add("--documents", type=int, default=2000)
+    add("--rounds", type=int, default=16, help="of all clients on all routes")
+    add("--repeats", type=int, default=3)
     args = parser.parse_args(argv)
-    if min(args.repeats, args.clients, *args.words) < 1:
-        parser.error("every count must be at least 1")
+    if min(args.turns - 1, args.repeats, args.clients, args.documents, args.rounds, *args.kilobytes) < 1:
+        parser.error("a chat needs two turns, and every other count must be at least 1")
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        command = [sys.executable, "-m", "dice_hf", "serve", "--port", "0", "--device", "cpu"]
-        command += [
-            "--detector",
-            args.detector,
-            "--upstream",
-            f"http://127.0.0.1:{listener.getsockname()[1]}",
-        ]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-            try:
-                asyncio.run(_measure(listener, server, args))
-            finally:
-                server.kill()
+        asyncio.run(_measure(listener, args))
 
 
 if __name__ == "__main__":

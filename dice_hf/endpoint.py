@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 import httpx2
 
+from dice_hf.address import api_address
 from dice_hf.extras import needs_extra
-from dice_hf.serving.address import api_address
 
 if TYPE_CHECKING:
     from tenacity import RetryCallState

@@ -2,11 +2,14 @@
 
 import json
 import socket
+import subprocess
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 
+import anthropic
+import httpx2
 import openai
 import uvicorn
 from listed import listed_detector
@@ -15,6 +18,10 @@ from starlette.responses import JSONResponse, StreamingResponse
 from starlette.routing import Route
 
 from dice_hf.serving.app import create_app
+from dice_hf.serving.options import Options
+from dice_hf.serving.replies import Reply
+from dice_hf.serving.requests import Request
+from dice_hf.serving.routes import ROUTES
 
 
 def until(condition, seconds=60):
@@ -38,12 +45,36 @@ def running(app):
             thread.join()
 
 
+@contextmanager
+def engine_process(*command):
+    """Yields the address of a real engine, once it is up."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+
+    def is_up():
+        assert process.poll() is None
+        with suppress(httpx2.TransportError):
+            return httpx2.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success
+
+    with subprocess.Popen([*command, "--host", "127.0.0.1", "--port", port]) as process:
+        try:
+            until(is_up, 600)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            process.kill()
+
+
 def client(url):
     return openai.OpenAI(base_url=f"{url}/v1", api_key="secret", max_retries=0, timeout=120)
 
 
+def anthropic_client(url):
+    return anthropic.Anthropic(base_url=url, api_key="secret", max_retries=0, timeout=120)
+
+
 def event(chunk):
-    return f"data: {json.dumps(chunk, ensure_ascii=False)}\n\n"
+    name = f"event: {chunk['type']}\n" if "type" in chunk else ""
+    return f"{name}data: {json.dumps(chunk, ensure_ascii=False)}\n\n"
 
 
 def delta(index=0, finish_reason=None, **fields):
@@ -67,7 +98,7 @@ async def parrot(body):
 
 @contextmanager
 def scripted(reply=parrot, detector=None, **options):
-    """Yields the server's `url`, a `client` of it, and the `calls` that reached the engine."""
+    """Yields the server's `url`, OpenAI's `client` and `anthropic`'s, and the `calls` of the engine."""
     calls = []
 
     async def engine(call):
@@ -79,5 +110,26 @@ def scripted(reply=parrot, detector=None, **options):
         running(Starlette(routes=[Route("/{any:path}", engine, methods=["GET", "POST"])])) as upstream,
         running(create_app(detector or listed_detector(), upstream, **options)) as url,
         client(url) as ours,
+        anthropic_client(url) as theirs,
     ):
-        yield SimpleNamespace(url=url, client=ours, calls=calls)
+        yield SimpleNamespace(url=url, client=ours, anthropic=theirs, calls=calls)
+
+
+def sent(path=None, options=None, detector=None, **body):
+    """The body that would reach the engine, and the request. No socket is opened."""
+    path = path or ("chat/completions" if "messages" in body else "completions")
+    request = Request(next(route for route in ROUTES if route.path == path), body, options or Options())
+    detector = detector or listed_detector()
+    hidden = detector.hide_each(
+        [prompt.pieces for prompt in request.prompts], detector.dials(**request.dials)
+    )
+    return request.hidden_body(hidden), request
+
+
+def restored(request, body):
+    return Reply(request, whole=True).restore(body)[-1]
+
+
+def relayed(request, events):
+    reply = Reply(request, whole=False)
+    return [one for event in events for one in reply.restore(event)] + reply.rest()

@@ -10,13 +10,13 @@ import dice_hf
 
 PACKAGE = Path(dice_hf.__file__).parent
 LAYERS = [
-    {"extras", "files", "storage", "hub", "statistics"},
+    {"address", "extras", "files", "storage", "hub", "statistics"},
     {"text"},
     {"latent"},
     {"detector", "method"},
-    {"model", "loading", "serving"},
+    {"model", "loading"},
     {"data", "endpoint", "documents", "search"},
-    {"baselines", "evaluation", "synthesis", "plots", "demo"},
+    {"baselines", "evaluation", "synthesis", "plots", "demo", "serving"},
     {"training", "auditing", "metrics"},
     {"cli", "__main__"},
 ]

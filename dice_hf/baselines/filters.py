@@ -9,7 +9,7 @@ import torch
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.dials import Dials
-from dice_hf.text.messages import Piece
+from dice_hf.text.shapes import Piece
 
 NER_MODEL = "dslim/bert-base-NER"
 _STRIDE = 64

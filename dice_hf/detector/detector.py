@@ -3,7 +3,7 @@
 import copy
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,6 +29,7 @@ from dice_hf.latent.posterior import Posterior
 from dice_hf.latent.precision import Float32Module
 from dice_hf.text import hiding, messages
 from dice_hf.text.hidden import Hidden
+from dice_hf.text.memory import Memory
 from dice_hf.text.units import Passage
 
 
@@ -140,9 +141,20 @@ class DiceDetector(Shareable, Float32Module):
             {n: one.source for n, one in tags.findings.items()} for tags in self.runner(dials).tag(passages)
         ]
 
-    def hide_each(self, sources: Sequence[Any], dials: Dials) -> list[Hidden]:
-        """Each source is a string, or a list of chat messages or of `Piece`s."""
-        return hiding.hide(sources, dials, self.runner(dials))
+    def hide_each(
+        self,
+        sources: Sequence[Any],
+        dials: Dials,
+        memories: Sequence[Memory | None] = (),
+        pause: Callable[[], object] = lambda: None,
+    ) -> list[Hidden]:
+        """Each source is a string, or a list of chat messages or of `Piece`s.
+
+        `pause` is called between stretches of the work, and may wait there or raise.
+        """
+        runner = self.runner(dials)
+        runner.pause = pause
+        return hiding.hide(sources, dials, runner, memories)
 
     def trained_state(self) -> dict[str, Tensor]:
         """Everything but the base encoder's own weights."""

@@ -1,11 +1,11 @@
 """Text to latent to flow: decides which words move, and where to."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +25,7 @@ from dice_hf.text.units import Finding, Passage, Unit, Window, window
 
 CHUNK, PASSES = 2048, 16
 """How many windows, and how many of the reader's passes, are decided together."""
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +72,8 @@ class FlowRunner:
         self._alone: dict[str, Tensor] = {}
         self._windows: dict[Window, Verdict] = {}
         self._rows: dict[Row, list[Verdict]] = {}
+        self.pause: Callable[[], object] = lambda: None
+        """Called between stretches of reading."""
 
     def words(self, windows: Sequence[Window]) -> list[Trajectory | None]:
         """Each window's move, or None where its word stays."""
@@ -79,11 +82,13 @@ class FlowRunner:
 
     def tag(self, passages: Sequence[Passage]) -> list[Tags]:
         """For each whole text, the units that move and those in doubt."""
+        self.pause()
         wanted = [
             [n for n, unit in enumerate(passage.units) if unit.is_word or unit.text[-1:].isdecimal()]
             for passage in passages
         ]
         verdicts, found = iter(self._read_passages(passages, wanted)), []
+        self.pause()
         for passage, units in zip(passages, wanted, strict=True):
             own = {n: verdict for n in units if (verdict := next(verdicts)).doubtful}
             moves = {n: move for n, (move, _) in own.items() if move and self._holds(move, passage.units[n])}
@@ -119,6 +124,11 @@ class FlowRunner:
             self._screen([unit.text])
             return self._suspect[unit.text]
         return True
+
+    def _paused(self, stretches: Iterable[T]) -> Iterator[T]:
+        for stretch in stretches:
+            yield stretch
+            self.pause()
 
     def _precision(self) -> AbstractContextManager:
         """Decisions are made in fp32, whatever the caller's autocast."""
@@ -156,7 +166,7 @@ class FlowRunner:
             one for one in dict.fromkeys(windows) if self._suspect[one.word] and one not in self._windows
         ]
         with self._precision():
-            for chunk in (fresh[start : start + CHUNK] for start in range(0, len(fresh), CHUNK)):
+            for chunk in self._paused(fresh[start : start + CHUNK] for start in range(0, len(fresh), CHUNK)):
                 z = self.latent.posterior(self.encoder.words(chunk, self._alone)).mean
                 self._windows.update(zip(chunk, self._decide(z), strict=True))
         return [self._windows.get(window, _NEUTRAL) for window in windows]
@@ -184,7 +194,7 @@ class FlowRunner:
         rows.sort(key=lambda row: -reader.size(row.units))  # For less padding.
         verdicts: list[Verdict] = []
         with self._precision():
-            latents = (self.latent.posterior(features).mean for features in reader.passes(rows))
+            latents = (self.latent.posterior(features).mean for features in self._paused(reader.passes(rows)))
             # A step of the flow costs about the same for few latents as for many.
             while several := list(islice(latents, PASSES)):
                 verdicts += self._decide(torch.cat(several), self._topic_head)

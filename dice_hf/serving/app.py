@@ -1,110 +1,53 @@
-"""The routes: hide a request, ask the engine, and restore its reply."""
+"""The application: hide a request, ask the engine, and restore its reply."""
 
 import json
-import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
 import anyio
 import httpx2
+from anyio.to_thread import run_sync
+from starlette import routing
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 from starlette.requests import Request as Call
-from starlette.responses import JSONResponse, Response, StreamingResponse
-from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.responses import JSONResponse, Response
 
 from dice_hf.detector.detector import DiceDetector
+from dice_hf.serving import streams
 from dice_hf.serving.batching import Batcher
-from dice_hf.serving.errors import Refusal, invalid, unreadable
+from dice_hf.serving.cache import Cache
+from dice_hf.serving.errors import Refusal, anthropic_error, engine_failed, invalid, openai_error, unreadable
+from dice_hf.serving.monitoring import Monitor
 from dice_hf.serving.options import Options
+from dice_hf.serving.relay import Relay
 from dice_hf.serving.replies import Reply
-from dice_hf.serving.requests import Request
-from dice_hf.serving.upstream import Upstream, explained, returned
+from dice_hf.serving.requests import Disagreement, Request, Route, parse
+from dice_hf.serving.routes import ROUTES
+from dice_hf.serving.upstream import KEYS, Upstream, returned
 from dice_hf.text.scripts import UnreadableTextError
+from dice_hf.text.shapes import keep
 
-log = logging.getLogger(__name__)
-Answer = Callable[[Response], Awaitable[None]]
-
-
-def _refusal(error: Exception) -> Refusal:
-    """An error's message may quote the user's text, so only its kind is logged."""
-    if not isinstance(error, Refusal):
-        log.error("A request failed with %s.", type(error).__name__)
-        return Refusal(500, "dice_failed", f"DICE failed on this request ({type(error).__name__}).")
-    if error.status >= 500:
-        log.error("A request failed: %s.", error.code)
-    return error
-
-
-def _restored(reply: Reply, data: str | bytes, whole: bool = False) -> dict[str, Any]:
-    try:
-        return reply.restore(json.loads(data), whole)
-    except (ValueError, TypeError, AttributeError, LookupError):
-        raise Refusal(502, "upstream_failed", "The engine's reply is not in OpenAI's format.") from None
-
-
-async def _events(response: httpx2.Response, reply: Reply) -> AsyncIterator[str]:
-    """An error in a stream is its last event. What is held back is then lost: it may be half a stand-in."""
-    try:
-        ended = False
-        with explained():
-            async for event in httpx2.EventSource(response, max_event_size=None):
-                if ended := event.data == "[DONE]":
-                    break
-                if event.data:
-                    yield f"data: {json.dumps(chunk := _restored(reply, event.data))}\n\n"
-                    if chunk.get("error"):
-                        return
-        if not (ended or reply.finished):
-            raise Refusal(502, "upstream_failed", "The engine's stream ended before its reply did.")
-        if rest := reply.rest():
-            yield f"data: {json.dumps(rest)}\n\n"
-        yield "data: [DONE]\n\n"
-    except Exception as error:
-        yield f"data: {json.dumps(_refusal(error).body)}\n\n"
+PREFIXES = ("/v1", "", "/openai", "/openai/v1", "/openai/deployments/{deployment:path}")
+"""OpenAI's, and those of Azure's client."""
+READY_WITHIN = 5
 
 
 async def _as_it_is(response: httpx2.Response) -> Response:
     return Response(await response.aread(), response.status_code, returned(response))
 
 
-class _Relay(Response):
-    """Does a request's work for as long as its caller listens."""
-
-    def __init__(self, work: Callable[[Answer], Awaitable[None]]) -> None:
-        self._work = work
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def answer(response: Response) -> None:
-            if isinstance(response, StreamingResponse):
-                await response.stream_response(send)
-            else:
-                await response(scope, receive, send)
-
-        async with anyio.create_task_group() as tasks:
-
-            async def watch() -> None:
-                while (await receive())["type"] != "http.disconnect":
-                    pass
-                tasks.cancel_scope.cancel()
-
-            tasks.start_soon(watch)
-            try:
-                await self._work(answer)
-            except Exception as error:
-                await answer(_refusal(error).response)
-            tasks.cancel_scope.cancel()
-
-
 class Server:
     def __init__(self, detector: DiceDetector, upstream: str, options: Options) -> None:
-        self._detector, self._options = detector, options
-        self._upstream, self._batcher = Upstream(upstream, options.timeout), Batcher(detector)
         detector.dials(**options.dials)
+        self._detector, self._options = detector, options
+        self._upstream, self._batcher = (
+            Upstream(upstream, options.timeout),
+            Batcher(detector, options.max_waiting),
+        )
+        self._cache, self._monitor = Cache(options.cache_mb), Monitor()
 
     @asynccontextmanager
     async def lifespan(self, _: Starlette) -> AsyncIterator[None]:
@@ -113,73 +56,125 @@ class Server:
         await self._upstream.close()
 
     async def health(self, _: Call) -> Response:
-        return JSONResponse({"status": "ok", "waiting": self._batcher.waiting})
+        return JSONResponse({"status": "ok", "waiting": self._monitor.waiting})
+
+    async def ready(self, _: Call) -> Response:
+        """An engine that asks for a key is up."""
+        with suppress(Refusal), anyio.move_on_after(READY_WITHIN):
+            async with self._upstream.ask("models", {}) as response:
+                if response.is_success or response.status_code in (401, 403):
+                    return JSONResponse({"status": "ready"})
+        return JSONResponse({"status": "the engine does not answer"}, 503)
+
+    async def metrics(self, _: Call) -> Response:
+        text, kind = self._monitor.metrics()
+        return Response(text, media_type=kind)
+
+    def _relay(
+        self,
+        name: str,
+        call: Call,
+        work: Callable[[Relay, bytes], Awaitable[None]],
+        route: Route | None = None,
+    ) -> Relay:
+        error = (
+            route.error if route else anthropic_error if "anthropic-version" in call.headers else openai_error
+        )
+        return Relay(name, work, error, self._monitor, self._options.max_bytes)
+
+    async def no_route(self, call: Call, error: Exception) -> Response:
+        async def work(relay: Relay, _: bytes) -> None:
+            assert isinstance(error, HTTPException)
+            served = ", ".join(f"/v1/{route.path}" for route in ROUTES)
+            raise Refusal(
+                error.status_code, "unknown_route", f"DICE serves GET /v1/models, and POST {served}."
+            )
+
+        return self._relay("unknown", call, work)
 
     async def models(self, call: Call) -> Response:
-        async def work(answer: Answer) -> None:
+        """One model is looked up in the list, since most engines have no route for it."""
+
+        async def work(relay: Relay, _: bytes) -> None:
             async with self._upstream.ask("models", call.headers) as response:
                 whole = await _as_it_is(response)
-            await answer(whole)
+            if response.is_success and (wanted := call.path_params.get("model")):
+                try:
+                    found = [model for model in response.json()["data"] if model["id"] == wanted]
+                except (ValueError, TypeError, LookupError):
+                    raise engine_failed("The engine's list of models is not in OpenAI's format.") from None
+                if not found:
+                    raise Refusal(404, "model_not_found", "The engine lists no such model.", "model")
+                whole = JSONResponse(found[0])
+            await relay.answer(whole)
 
-        return _Relay(work)
+        return self._relay("models", call, work)
 
-    async def complete(self, route: str, call: Call) -> Response:
-        limit, raw = self._options.max_bytes, bytearray()
-        too_large = Refusal(413, "request_too_large", f"A request may have up to {limit} bytes.")
-        if int(call.headers.get("content-length", 0)) > limit:
-            return too_large.response
+    async def post(self, route: Route, call: Call) -> Response:
+        return self._relay(route.path, call, partial(self._post, route, call), route)
+
+    async def _hidden(self, request: Request, call: Call, **more: Any) -> dict[str, Any]:
+        more |= {"allow_unreadable": True} if self._options.allow_unreadable else {}
         try:
-            async for piece in call.stream():
-                raw += piece
-                if len(raw) > limit:
-                    return too_large.response
-        except ClientDisconnect:
-            return Response(status_code=400)
-        return _Relay(partial(self._complete, route, call, bytes(raw)))
-
-    async def _hidden(self, request: Request) -> dict[str, Any]:
-        allowed = self._options.allow_unreadable
-        try:
-            dials = self._detector.dials(**request.dials | ({"allow_unreadable": True} if allowed else {}))
+            dials = self._detector.dials(**request.dials | more)
         except ValueError as error:
             raise invalid("dice", str(error)) from None
-        rows = [prompt.texts.ordered for prompt in request.prompts]
+        memory = self._cache.memory([call.headers.get(name) for name in KEYS], dials)
         try:
-            hidden = await self._batcher.hide([[text.piece for text in row] for row in rows], dials)
+            hidden = await self._batcher.hide([prompt.pieces for prompt in request.prompts], dials, memory)
+            return await run_sync(request.hidden_body, hidden)
         except UnreadableTextError as error:
-            param = rows[0][error.piece].param if len(rows) == 1 else "prompt"
+            param = request.each or request.prompts[0].params[error.piece]
             raise unreadable(param, f"text in {error.language}") from None
-        return request.hidden_body(hidden)
+        except Disagreement:
+            if dials.topics == "hide":
+                raise
+            # A query's name may be a topic beside one document, and a private person beside the next.
+            return await self._hidden(request, call, topics="hide")
 
-    async def _complete(self, route: str, call: Call, raw: bytes, answer: Answer) -> None:
-        if self._batcher.waiting >= self._options.max_waiting:
+    def _request(self, route: Route, call: Call, raw: bytes) -> Request:
+        body = parse(raw, self._options)
+        if deployment := call.path_params.get("deployment"):
+            body["model"] = deployment
+        return Request(route, body, self._options)
+
+    async def _post(self, route: Route, call: Call, relay: Relay, raw: bytes) -> None:
+        if self._monitor.waiting_here >= self._options.max_waiting:
             raise Refusal(429, "too_many_requests", "Too many requests are waiting for the detector.")
-        request = Request(raw, route != "completions", self._options)
-        async with self._upstream.ask(route, call.headers, await self._hidden(request)) as response:
-            headers, reply = returned(response), Reply(request)
-            if not response.is_success:
+        with self._monitor.queued():
+            request = await run_sync(self._request, route, call, raw)
+            body = await self._hidden(request, call)
+        relay.record.reached("hidden")
+        relay.record.count(prompt.hidden for prompt in request.prompts if prompt.hidden)
+
+        async with self._upstream.ask(route.path, call.headers, body) as response:
+            relay.record.reached("answered")
+            headers = returned(response)
+            is_stream = headers.get("content-type", "").startswith("text/event-stream")
+            reply = Reply(request, whole=not is_stream)
+            if not response.is_success or route.reply is keep:
                 whole = await _as_it_is(response)
-            elif headers.get("content-type", "").startswith("text/event-stream"):
-                headers |= {"cache-control": "no-cache", "x-accel-buffering": "no"}
-                return await answer(StreamingResponse(_events(response, reply), headers=headers))
+            elif is_stream:
+                await run_sync(lambda: reply.hidden)
+                return await relay.stream(
+                    streams.events(response, reply), headers, partial(streams.written, route)
+                )
             else:
-                body = await anyio.to_thread.run_sync(_restored, reply, await response.aread(), True)
-                whole = Response(json.dumps(body), response.status_code, headers, "application/json")
-        await answer(whole)
-
-
-async def _no_route(_: Call, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
-    message = "DICE serves POST /v1/chat/completions, POST /v1/completions, GET /v1/models and GET /health."
-    return Refusal(error.status_code, "unknown_route", message).response
+                (restored,) = await run_sync(streams.restored, reply, await response.aread())
+                whole = Response(json.dumps(restored), response.status_code, headers, "application/json")
+        await relay.answer(whole)
 
 
 def create_app(detector: DiceDetector, upstream: str, **options: Any) -> Starlette:
     """An ASGI application. `upstream` is the engine's base URL, and `options` are the fields of `Options`."""
     server = Server(detector, upstream, Options(**options))
-    routes = [Route("/health", server.health)]
-    for prefix in ("/v1", ""):
-        routes.append(Route(f"{prefix}/models", server.models))
-        for route in ("chat/completions", "completions"):
-            routes.append(Route(f"{prefix}/{route}", partial(server.complete, route), methods=["POST"]))
-    return Starlette(routes=routes, exception_handlers={HTTPException: _no_route}, lifespan=server.lifespan)
+    routes = [routing.Route(f"/{name}", getattr(server, name)) for name in ("health", "ready", "metrics")]
+    for prefix in PREFIXES:
+        routes += [routing.Route(f"{prefix}/models{rest}", server.models) for rest in ("", "/{model:path}")]
+        routes += [
+            routing.Route(f"{prefix}/{route.path}", partial(server.post, route), methods=["POST"])
+            for route in ROUTES
+        ]
+    return Starlette(
+        routes=routes, exception_handlers={HTTPException: server.no_route}, lifespan=server.lifespan
+    )

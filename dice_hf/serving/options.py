@@ -25,6 +25,7 @@ class Options:
     """Requests that are being hidden, or wait to be."""
     timeout: float = 600.0
     """Seconds that the engine may stay silent."""
+    cache_mb: float = 64.0
 
     def __post_init__(self) -> None:
         for name in self.allow_dials:
@@ -32,6 +33,8 @@ class Options:
         for name in ("max_bytes", "max_depth", "max_waiting", "timeout"):
             if not getattr(self, name) > 0:
                 raise ValueError(f"{name} must be above 0, not {getattr(self, name)}.")
+        if not self.cache_mb >= 0:
+            raise ValueError(f"cache_mb must be 0 or more, not {self.cache_mb}.")
 
     def dials_for(self, asked: Any) -> dict[str, Any]:
         """A request adds to the operator's names, terms and phrases, and replaces the others."""

@@ -1,112 +1,252 @@
-"""Restores an engine's reply, whole or chunk by chunk. What it does not know of stays as it is."""
+"""Restores an engine's reply, whole or event by event. What a route's table lacks stays as it is."""
 
-from collections.abc import Iterator
+import re
+from dataclasses import dataclass, field
+from difflib import SequenceMatcher
+from functools import cached_property
 from typing import Any
 
-from dice_hf.serving.requests import Prompt, Request
-from dice_hf.text.messages import TEXT_PARTS
-from dice_hf.text.structured import Exact, Json, Stream
+from dice_hf.serving.errors import Refusal
+from dice_hf.serving.requests import Request
+from dice_hf.serving.signatures import sealed
+from dice_hf.text.hidden import Hidden
+from dice_hf.text.shapes import Leaf, Place, Shape, Walk
+from dice_hf.text.structured import Exact, Json, Stream, Words
 
-# In the order that a model writes them.
-PROSE = ("reasoning", "reasoning_content", "content", "refusal", "text")
-_CALLS = {"function": "arguments", "custom": "input"}
-Place = tuple[Any, ...]
-
-
-def _put(message: dict[str, Any], place: Place, text: str) -> None:
-    """Add text to the end of a field, which this chunk may lack."""
-    if place[0] == "tool_calls":
-        calls = message["tool_calls"] = message.get("tool_calls") or []
-        owner = next((call for n, call in enumerate(calls) if call.get("index", n) == place[1]), None)
-        if owner is None:
-            calls.append(owner := {"index": place[1]})
-        message, place = owner, place[2:]
-    for key in place[:-1]:
-        message[key] = message.get(key) or {}
-        message = message[key]
-    message[place[-1]] = (message.get(place[-1]) or "") + text
+THOUGHT, ANSWER, INPUT, ARGUMENTS = range(4)
+"""Kinds of text, in the order that a model writes them. A tool's `INPUT` is free text, and not JSON."""
+_INDEXES = ("index", "output_index", "content_index", "summary_index", "item_id")
+_TOKENS = re.compile(r"\w+|\W")
+Indexes = dict[tuple[Any, ...], Any]
 
 
-def _fields(message: dict[str, Any]) -> Iterator[tuple[Place, dict[str, Any]]]:
-    """Each text's place, and the object that holds it under the place's last key."""
-    yield from (((name,), message) for name in PROSE)
-    yield ("function_call", "arguments"), message.get("function_call") or {}
-    for number, call in enumerate(message.get("tool_calls") or ()):
-        for kind, key in _CALLS.items():
-            yield ("tool_calls", call.get("index", number), kind, key), call.get(kind) or {}
+def _indexes(place: Place) -> Indexes:
+    """Which choice, item or call a place is in."""
+    found: Indexes = {}
+    for depth, (record, _, position) in enumerate(place.path):
+        keys = tuple(step.key for step in place.path[:depth])
+        found |= {(*keys, "index"): position} if position is not None else {}
+        found |= {(*keys, name): record[name] for name in _INDEXES if isinstance(record.get(name), int | str)}
+    return found
 
 
-class Choice:
-    def __init__(self, prompt: Prompt, wants_json: bool, echo: bool) -> None:
-        self._prompt, self._wants_json = prompt, wants_json
-        self._echo = prompt.original if echo else ""
-        self._streams: dict[Place, Stream] = {}
-        self.finished = False
+@dataclass
+class _Text:
+    """One text of the reply, which may come in many events."""
 
-    def _stream(self, place: Place) -> Stream:
-        hidden, exact = self._prompt.hidden, self._prompt.texts.exact
-        is_answer = place in (("content",), ("text",))
-        if place[-1] == "arguments" or (is_answer and self._wants_json):
-            return Json(lambda: Exact(exact, hidden.restorer()))
-        return Exact(exact if is_answer else {}, hidden.restorer(self._prompt.open_text * is_answer))
+    kind: int
+    indexes: Indexes
+    stream: Stream
+    place: Place
+    """Where it was last seen."""
+    written: list[str] = field(default_factory=list)
+    restored: list[str] = field(default_factory=list)
+    is_open: bool = True
 
-    def _flush(self, message: dict[str, Any], place: Place) -> None:
-        if rest := self._streams[place].finish():
-            _put(message, place, rest)
+    def is_beside(self, indexes: Indexes) -> bool:
+        return all(indexes.get(key, value) == value for key, value in self.indexes.items())
 
-    def restore(self, choice: dict[str, Any], last: bool) -> None:
-        message = next((choice[key] for key in ("delta", "message") if choice.get(key) is not None), choice)
-        for part in message["content"] if isinstance(message.get("content"), list) else ():
-            for key in (key for key in TEXT_PARTS if isinstance(part.get(key), str)):
-                part[key] = self._prompt.hidden.restore(part[key])
-        for place, owner in list(_fields(message)):
-            if not (isinstance(text := owner.get(place[-1]), str) and text):
-                continue
-            if place not in self._streams:
-                self._streams[place] = self._stream(place)
-                # The reasoning's last word must not arrive after the answer has begun.
-                for earlier in self._streams if place[0] not in PROSE[:2] else ():
-                    if earlier != place and earlier[0] in PROSE:
-                        self._flush(message, earlier)
-            owner[place[-1]] = self._streams[place].feed(text)
-        if self._echo:
-            message["text"], self._echo = self._echo + (message.get("text") or ""), ""
-        if isinstance(choice.get("stop_reason"), str):
-            choice["stop_reason"] = self._prompt.hidden.restore(choice["stop_reason"])
-        if last or choice.get("finish_reason"):
-            self.finished = True
-            for place in self._streams:
-                self._flush(message, place)
+    def event(self, rest: str) -> dict[str, Any]:
+        """One like that in which it was last seen, with only this text."""
+        value: Any = rest
+        for depth, (record, key, position) in reversed(list(enumerate(self.place.path))):
+            head: dict[str, Any] = {
+                name: [] if isinstance(old, list) else old
+                for name, old in record.items()
+                if name in (*_INDEXES, "type") or old is None or not (depth or isinstance(old, dict))
+            }
+            value = head | {key: value} if position is None else [head | {key: value}]
+        return value
 
 
-class Reply:
-    def __init__(self, request: Request) -> None:
-        self._request = request
-        self._choices: dict[int, Choice] = {}
-        self._latest: dict[str, Any] = {}
+class Reply(Walk):
+    def __init__(self, request: Request, whole: bool) -> None:
+        self.request, self.whole, self._ended = request, whole, False
+        self.echoed: set[int] = set()
+        self._texts: dict[tuple[Any, ...], _Text] = {}
+        self._extra: list[dict[str, Any]] = []
+        self._count: int | None = None
+
+    @cached_property
+    def hidden(self) -> list[Hidden]:
+        """Of each prompt. Its tables are built here, which takes a while for a long one."""
+        found = [prompt.hidden for prompt in self.request.prompts if prompt.hidden]
+        for one in found:
+            one.restorer()
+        return found
 
     @property
     def finished(self) -> bool:
-        return bool(self._choices) and all(choice.finished for choice in self._choices.values())
+        return self._ended and not any(text.is_open for text in self._texts.values())
 
-    def restore(self, body: dict[str, Any], whole: bool = False) -> dict[str, Any]:
-        request = self._request
-        for number, choice in enumerate(body.get("choices") or ()):
-            if (index := choice.get("index", number)) not in self._choices:
-                # The choices of the first prompt come first.
-                prompt = request.prompts[index // request.choices if len(request.prompts) > 1 else 0]
-                self._choices[index] = Choice(prompt, request.wants_json, request.echo)
-            self._choices[index].restore(choice, whole)
-            self._latest = body
-        return body
+    def restore(self, body: Any) -> list[Any]:
+        """The events to send for one of the engine's. Any before the last have text that was held back."""
+        return self._numbered([self(self.request.route.reply, body, Place())])
 
-    def rest(self) -> dict[str, Any] | None:
-        """A last chunk, for an engine that ends its stream and gives no reason."""
-        is_chat = "messages" in self._request.prompts[0].body
-        choices: list[dict[str, Any]] = [
-            {"index": index, "finish_reason": None, "delta" if is_chat else "text": {} if is_chat else ""}
-            for index, choice in self._choices.items()
-            if not choice.finished
-        ]
-        head = {key: self._latest[key] for key in ("id", "object", "created", "model") if key in self._latest}
-        return self.restore(head | {"choices": choices}, whole=True) if choices else None
+    def rest(self) -> list[Any]:
+        """The last events, for an engine that ends its stream and does not say which texts end."""
+        self.end(Place())
+        return self._numbered([])
+
+    def _numbered(self, events: list[Any]) -> list[Any]:
+        events, self._extra = [*self._extra, *events], []
+        for event in events:
+            if isinstance(event, dict) and isinstance(number := event.get("sequence_number"), int):
+                event["sequence_number"] = self._count = number if self._count is None else self._count + 1
+        return events
+
+    def prompt_number(self, place: Place) -> int:
+        """The choices of the first prompt come first."""
+        several = len(self.request.prompts) > 1
+        return _indexes(place)["choices", "index"] // self.request.choices if several else 0
+
+    def _stream(self, kind: int, place: Place, first: str = "") -> Stream:
+        prompt, hidden = self.request.prompts[(number := self.prompt_number(place))], self.hidden[number]
+        speakers = {label: name for name, label in prompt.speakers.items()}
+
+        def stream(after: str = "") -> Stream:
+            words = Words(speakers, hidden.restorer(after))
+            return Exact(prompt.exact, words) if kind in (ANSWER, ARGUMENTS) else words
+
+        if kind == ARGUMENTS or (kind == ANSWER and prompt.wants_json):
+            return Json(stream)
+        # An engine that does not go on with the last message begins a new one, with a capital.
+        continues = kind == ANSWER and (prompt.surely_continues or not first[:1].isupper())
+        return stream(prompt.open_text * continues)
+
+    def write(self, kind: int, piece: str, place: Place) -> str:
+        indexes = _indexes(place)
+        key = (*indexes.items(), *(step.key for step in place.path), kind)
+        echo, written = "", piece
+        if not (text := self._texts.get(key)) or self.whole:
+            # llama.cpp may begin with the message that it goes on from.
+            begun = self.request.prompts[(number := self.prompt_number(place))].open_text
+            if kind == ANSWER and begun.strip() and piece.startswith(begun):
+                echo, piece = self.hidden[number].restore(begun), piece[len(begun) :]
+            if not self.whole:  # The reasoning's last word must not arrive after the answer has begun.
+                self.end(place, before=kind)
+            self._texts.pop(key, None)
+            text = self._texts[key] = _Text(kind, indexes, self._stream(kind, place, piece), place)
+        text.place, text.is_open = place, not self.whole
+        text.written.append(written)
+        text.restored.append(echo + text.stream.feed(piece) + (text.stream.finish() if self.whole else ""))
+        return text.restored[-1]
+
+    def end(self, place: Place, before: int = ARGUMENTS + 1) -> None:
+        """Send what is held back of the texts in this place."""
+        indexes = _indexes(place)
+        self._ended |= before > ARGUMENTS
+        for text in self._texts.values():
+            if text.is_open and text.kind < before and text.is_beside(indexes):
+                text.is_open = False
+                text.restored.append(rest := text.stream.finish())
+                if place.path and text.place.path[0].record is place.path[0].record:
+                    text.place.record[text.place.key] += rest
+                elif rest:
+                    self._extra.append(text.event(rest))
+
+    def latest(self, kind: int, place: Place) -> tuple[str, str]:
+        """The last text of a kind in this place: as the engine wrote it, and restored."""
+        indexes = _indexes(place)
+        for text in reversed(self._texts.values()):
+            if text.kind == kind and text.is_beside(indexes):
+                written = "".join(text.written)
+                restored = "".join(text.restored)
+                return written, self.whole_text(kind, written, place) if text.is_open else restored
+        return "", ""
+
+    def whole_text(self, kind: int, text: str, place: Place) -> str:
+        stream = self._stream(kind, place, text)
+        return stream.feed(text) + stream.finish()
+
+    def change(self, text: str, kind: str, place: Place) -> str:
+        return answer(self, text, place)
+
+    def key(self, key: Any, place: Place) -> Any:
+        return key
+
+    def other_field(self, value: Any, place: Place) -> Any:
+        return value
+
+    def other_kind(self, kind: Any, value: Any, place: Place) -> Any:
+        return value
+
+
+def _text(kind: int) -> Leaf:
+    def leaf(reply: Reply, value: Any, place: Place) -> Any:
+        if kind == ARGUMENTS and not isinstance(value, str):
+            return record(reply, value, place)
+        return reply.write(kind, value, place) if value and isinstance(value, str) else value
+
+    return leaf
+
+
+thought, answer, tool_input, arguments = map(_text, (THOUGHT, ANSWER, INPUT, ARGUMENTS))
+
+
+def record(reply: Reply, value: Any, place: Place) -> Any:
+    """A title, or a tool's arguments as an object: each string is whole."""
+    if isinstance(value, dict):
+        return {record(reply, key, place): record(reply, inner, place) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [record(reply, item, place) for item in value]
+    if not isinstance(value, str):
+        return value
+    exact = reply.request.prompts[reply.prompt_number(place)].exact.get(value)
+    if isinstance(exact, Refusal):
+        raise exact
+    return reply.whole_text(INPUT, value, place) if exact is None else exact
+
+
+def whole(shape: Shape) -> Leaf:
+    """The shape, for text that an event has in full."""
+
+    def leaf(reply: Reply, value: Any, place: Place) -> Any:
+        was, reply.whole = reply.whole, True
+        restored = reply(shape, value, place)
+        reply.whole = was
+        return restored
+
+    return leaf
+
+
+def ends(reply: Reply, value: Any, place: Place) -> Any:
+    """A field that ends the texts of its choice or item, if it is set."""
+    if value:
+        reply.end(place)
+    return value
+
+
+def stop(reply: Reply, value: Any, place: Place) -> Any:
+    stops = reply.request.prompts[reply.prompt_number(place)].stops
+    return stops.get(value, value) if isinstance(value, str) else value
+
+
+def signature(reply: Reply, value: Any, place: Place) -> Any:
+    """In a table, it comes after the text that it signs."""
+    if value:
+        reply.end(place, before=ANSWER)
+    return sealed(value, reply.latest(THOUGHT, place)[0])
+
+
+def encrypted(reply: Reply, value: Any, place: Place) -> Any:
+    return sealed(value)
+
+
+def offset(reply: Reply, value: Any, place: Place) -> Any:
+    """A place in the answer, which moves as the answer is restored."""
+    if type(value) is not int:
+        return value
+    written, restored = map(_TOKENS.findall, reply.latest(ANSWER, place))
+    for tag, start, end, first, last in SequenceMatcher(None, written, restored).get_opcodes():
+        before, size = len("".join(written[:start])), len("".join(written[start:end]))
+        if value <= before + size:
+            changed = len("".join(restored[first:last])) if tag != "equal" and value > before else None
+            return len("".join(restored[:first])) + (value - before if changed is None else changed)
+    return value
+
+
+CITATION: dict[str, Shape] = {
+    **dict.fromkeys(("title", "content", "filename"), record),
+    **dict.fromkeys(("start_index", "end_index"), offset),
+}

@@ -1,110 +1,152 @@
-"""Finds the strings of tools and of structured output, so that a hidden schema admits the hidden reply."""
+"""Where the text of tools and of structured output sits. A hidden schema admits the hidden reply."""
 
 import json
 from typing import Any
 
+from dice_hf.serving.choices import choices, offered
 from dice_hf.serving.errors import invalid
-from dice_hf.serving.texts import Texts, Turn
+from dice_hf.serving.fields import code, kept, values
+from dice_hf.serving.prompt import Prompt
+from dice_hf.text.shapes import NOTE, Place, Shape, data, identifier, within
+from dice_hf.text.units import LETTERS, fold
 
-_SYNTAX = {"type", "format", "$ref", "$schema", "$id", "$anchor"}
+_SYNTAX = {"type", "format", "$ref", "$schema", "$id", "$anchor", "discriminator"}
 _DEFINITIONS = ("$defs", "definitions")
+_ALTERNATIVES = ("anyOf", "oneOf")
 _DATA = ("default", "examples", "example")
 
 
-def choices(texts: Texts, values: list[Any], field: str, param: str) -> None:
-    for value in values:
-        if isinstance(value, str):
-            texts.value(value, field, param)
-        elif isinstance(value, list | dict):
-            texts.check(value, param)
-
-    def replace() -> None:
-        # Whichever group the prompt named is Group A, and its place in the list would tell which that is.
-        if (hidden := list(map(texts.stand_in, values))) != values:
-            values[:] = sorted(hidden, key=str)
-
-    texts.afterwards(replace)
+def _description(prompt: Prompt, text: Any, place: Place) -> Any:
+    return prompt.change(text, NOTE, place) if isinstance(text, str) else data(prompt, text, place)
 
 
-def _properties(texts: Texts, schema: dict[str, Any], key: str, param: str) -> None:
-    """Keys stay, as in any text, unless they are people's names."""
-    for name in schema[key]:
-        if isinstance(name, str):
-            texts.key(name, param)
-
-    def rename() -> None:
-        old = schema[key]
-        is_table = isinstance(old, dict)
-        schema[key] = {texts.stand_in(k): old[k] for k in old} if is_table else list(map(texts.stand_in, old))
-
-    texts.afterwards(rename)
+def _keys(prompt: Prompt, node: dict[str, Any], place: Place) -> dict[str, str]:
+    """Those that are people's names, with their stand-ins."""
+    listed = (node[key] for key in ("properties", "required") if isinstance(node.get(key), dict | list))
+    names = dict.fromkeys(name for keys in listed for name in keys if isinstance(name, str))
+    hidden = {name: prompt.key(name, place._replace(aside=True)) for name in names}
+    return {name: offered(prompt, shown, name) for name, shown in hidden.items() if shown != name}
 
 
-def _prose(texts: Texts, owner: Any, key: Any, param: str, turn: Turn) -> None:
-    if isinstance(value := owner[key], str):
-        texts.add(owner, key, param, turn)
-    elif isinstance(value, dict | list):
-        for inner in value if isinstance(value, dict) else range(len(value)):
-            _prose(texts, value, inner, param, turn)
+def _constants(branches: Any) -> list[Any] | None:
+    """The values of alternatives that are an enum in all but name."""
+    usable = isinstance(branches, list) and all(isinstance(b, dict) and "const" in b for b in branches)
+    return [branch["const"] for branch in branches] if usable and len(branches) > 1 else None
 
 
-def schema(texts: Texts, node: Any, param: str, turn: Turn, field: str = "value") -> None:
-    """`field` is the nearest property's name."""
+def _enum(prompt: Prompt, items: list[Any], field: str, place: Place, needed: bool) -> list[Any]:
+    code(prompt, [item for item in items if isinstance(item, dict | list)] or None, place)
+    return choices(prompt, items, field, place, needed)
+
+
+def _schema(prompt: Prompt, node: Any, place: Place, needed: bool, field: str = "value") -> Any:
+    """`field` is the nearest property's name, and `needed` says that the reply must have it."""
     if isinstance(node, list):
-        for index, item in enumerate(node):
-            if isinstance(item, str):
-                texts.add(node, index, param, turn)
-            schema(texts, item, param, turn, field)
-    for key, value in node.items() if isinstance(node, dict) else ():
+        return [_schema(prompt, item, place, needed, field) for item in node]
+    if not isinstance(node, dict):
+        return prompt.setting(field, node, place)
+    keys, hidden = _keys(prompt, node, place), dict[str, Any]()
+    required = node["required"] if isinstance(node.get("required"), list) else []
+    for key, value in node.items():
         if key in ("properties", *_DEFINITIONS) and isinstance(value, dict):
+            hidden[key] = {}
             for name, inner in value.items():
-                schema(texts, [inner], param, turn, name)
-            if key == "properties":
-                _properties(texts, node, key, param)
-        elif key == "required" and isinstance(value, list):
-            _properties(texts, node, key, param)
+                shown = keys.get(name, name) if key == "properties" else name
+                inner = hidden[key][shown] = _schema(prompt, inner, place, needed and name in required, name)
+                if name in keys and isinstance(inner, dict) and _repeats(inner.get("title"), name):
+                    inner["title"] = shown
+        elif key == "required":
+            hidden[key] = [keys.get(str(name), name) for name in required] if required else value
         elif key == "enum" and isinstance(value, list):
-            choices(texts, value, field, param)
-        elif key == "const" and isinstance(value, str):
-            texts.value(value, field, param)
-            texts.afterwards(lambda: node.update(const=texts.stand_in(node["const"])))
-        elif key in ("pattern", "const"):
-            texts.check(value, param)
-        elif key in _DATA or (isinstance(value, str) and key not in _SYNTAX):
-            _prose(texts, node, key, param, turn)
-        elif key not in _SYNTAX:
-            schema(texts, value, param, turn, field)
-
-
-def described(texts: Texts, owner: Any, param: str, turn: Turn) -> None:
-    """A tool, a function or a response format. The engine and the caller know each by its name."""
-    if not isinstance(owner, dict):
-        raise invalid(param, f"{param} holds something that is not an object.")
-    for key, value in owner.items():
-        if key in ("function", "custom", "json_schema") and value is not None:
-            described(texts, value, param, turn)
-        elif key in ("parameters", "schema") and isinstance(value, dict):
-            schema(texts, value, param, turn)
-        elif key == "description" and isinstance(value, str):
-            texts.add(owner, key, param, turn)
-        elif key not in ("name", "type") and isinstance(value, str | dict | list):
-            texts.check(value, param)
-
-
-def constraint(texts: Texts, owner: dict[str, Any], key: str, param: str) -> None:
-    """One of vLLM's `structured_outputs`, or an engine's own parameter of the same kind."""
-    kind, value = key.removeprefix("guided_"), owner[key]
-    if kind in ("json", "json_schema"):
-        if isinstance(value, str):
-            try:
-                parsed = json.loads(value)
-            except (ValueError, RecursionError):
-                raise invalid(param, f"{param} holds a schema that is not JSON.") from None
-            schema(texts, parsed, param, Turn.ASIDE)
-            texts.afterwards(lambda: owner.update({key: json.dumps(parsed, ensure_ascii=False)}))
+            hidden[key] = _enum(prompt, value, field, place, needed)
+        elif key == "const":
+            (hidden[key],) = _enum(prompt, [value], field, place, needed)
+        elif key in _ALTERNATIVES and (constants := _constants(value)):
+            options = _enum(prompt, constants, field, place, needed)
+            notes = [{k: v for k, v in branch.items() if k != "const"} for branch in value]
+            notes = _schema(prompt, notes, place, False, field)
+            same = [note | {"const": one} for note, one in zip(notes, constants, strict=True)]
+            hidden[key] = same if options == constants else [{"const": one} for one in options]
+        elif key == "pattern":
+            hidden[key] = code(prompt, value, place)
+        elif key in _SYNTAX or (key == "title" and _repeats(value, field)):
+            hidden[key] = value
+        elif key == "description":
+            hidden[key] = _description(prompt, value, place)
+        elif key in _DATA or isinstance(value, str):
+            hidden[key] = prompt.setting("value", value, place._replace(aside=True), shown=True)
         else:
-            schema(texts, value, param, Turn.ASIDE)
-    elif kind == "choice" and isinstance(value, list):
-        choices(texts, value, "value", param)
-    elif isinstance(value, str | dict | list):
-        texts.check(value, param)
+            hidden[key] = _schema(prompt, value, place, needed and key == "allOf", field)
+    return hidden
+
+
+def _repeats(title: Any, field: str) -> bool:
+    """Whether a title is only the field's own name, as libraries write it: "Max Items"."""
+    return isinstance(title, str) and "".join(LETTERS.findall(fold(title))) == "".join(
+        LETTERS.findall(fold(field))
+    )
+
+
+def reply_schema(prompt: Prompt, value: Any, place: Place) -> Any:
+    """That of the whole reply, as an object or as JSON."""
+    prompt.wants_json |= bool(value)
+    if not isinstance(value, str):
+        return _schema(prompt, value, place._replace(aside=True), True)
+    try:
+        return json.dumps(reply_schema(prompt, json.loads(value), place), ensure_ascii=False)
+    except (ValueError, RecursionError):
+        raise invalid(place.param, f"{place.param} holds a schema that is not JSON.") from None
+
+
+def _tool_schema(prompt: Prompt, value: Any, place: Place) -> Any:
+    body = place.path[0].record
+    choice = body.get("tool_choice") or body.get("function_call")
+    choice = choice.get("function", choice) if isinstance(choice, dict) else {"type": choice}
+    named = isinstance(choice, dict) and choice.get("name", ...) == place.record.get("name")
+    only = (
+        len(body[place.param]) == 1 and isinstance(choice, dict) and choice.get("type") in ("required", "any")
+    )
+    return _schema(prompt, value, place, named or only)
+
+
+def _format_type(prompt: Prompt, value: Any, place: Place) -> Any:
+    prompt.wants_json |= value in ("json_object", "json_schema") or (place.key != "type" and value is True)
+    return identifier(prompt, value, place)
+
+
+def _choice(prompt: Prompt, value: Any, place: Place) -> Any:
+    return (
+        _enum(prompt, value, "value", place, True) if isinstance(value, list) else code(prompt, value, place)
+    )
+
+
+FUNCTION: dict[str, Shape] = kept("type name cache_control allowed_callers user_location") | {
+    "description": _description,
+    "parameters": _tool_schema,
+    "input_schema": _tool_schema,
+    "output_schema": lambda prompt, value, place: _schema(prompt, value, place, False),
+    "input_examples": values,
+    "format": code,
+}
+"""The engine and the caller know a tool by its name."""
+_FORMAT: dict[str, Shape] = {
+    "type": _format_type,
+    "name": identifier,
+    "description": _description,
+    "schema": reply_schema,
+}
+FORMAT = within(_FORMAT | {"json_schema": _FORMAT, "structures": code, "format": code}, aside=True)
+_CONSTRAINTS: dict[str, Shape] = {
+    "json": reply_schema,
+    "json_object": _format_type,
+    "choice": _choice,
+    **dict.fromkeys(("regex", "grammar", "ebnf", "structural_tag", "whitespace_pattern"), code),
+}
+CONSTRAINTS = {
+    **{prefix + name: shape for name, shape in _CONSTRAINTS.items() for prefix in ("", "guided_")},
+    "structured_outputs": within(_CONSTRAINTS, aside=True),
+    "json_schema": reply_schema,
+    "response_format": FORMAT,
+    "chat_template": code,
+}
+"""The parameters by which OpenAI, vLLM, SGLang and llama.cpp constrain a reply."""

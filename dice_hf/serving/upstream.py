@@ -7,15 +7,19 @@ from typing import Any
 
 import httpx2
 
-from dice_hf.serving.address import api_address
-from dice_hf.serving.errors import Refusal
+from dice_hf.address import api_address
+from dice_hf.serving.errors import Refusal, engine_failed
 
-SENT = ("authorization", "api-key", "x-api-key", "openai-organization", "openai-project", "x-request-id")
+KEYS = ("authorization", "api-key", "x-api-key", "openai-organization", "openai-project")
+"""The headers that say who is calling."""
+SENT = (*KEYS, "x-request-id", "anthropic-version", "anthropic-beta")
 RETURNED = (
     "content-type",
     "retry-after",
     "x-request-id",
+    "request-id",
     "x-ratelimit-",
+    "anthropic-ratelimit-",
     "x-should-retry",
     "www-authenticate",
 )
@@ -28,8 +32,7 @@ def explained() -> Iterator[None]:
     except httpx2.TimeoutException:
         raise Refusal(504, "upstream_timeout", "The engine did not answer in time.") from None
     except httpx2.RequestError as error:
-        message = f"The connection to the engine failed ({type(error).__name__})."
-        raise Refusal(502, "upstream_failed", message) from None
+        raise engine_failed(f"The connection to the engine failed ({type(error).__name__}).") from None
 
 
 def returned(response: httpx2.Response) -> dict[str, str]:
@@ -63,9 +66,7 @@ class Upstream:
             try:
                 # A client would follow it, with the text that it sent us.
                 if 300 <= response.status_code < 400:
-                    raise Refusal(
-                        502, "upstream_failed", "The engine redirects. Check the upstream's address."
-                    )
+                    raise engine_failed("The engine redirects. Check the upstream's address.")
                 yield response
             finally:
                 await response.aclose()

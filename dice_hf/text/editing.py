@@ -10,9 +10,9 @@ from dice_hf.text.aligned import Aligned, Change
 from dice_hf.text.finding import Text
 from dice_hf.text.hidden import Hidden
 from dice_hf.text.mentions import LABEL, NAME, TERM, TITLE, Mention
-from dice_hf.text.messages import KEY
 from dice_hf.text.people import People, Person, tidy
 from dice_hf.text.records import Edit, Span, Term
+from dice_hf.text.shapes import CHOICE, KEY, NOTE, Piece
 from dice_hf.text.wording import reworded
 
 
@@ -54,15 +54,17 @@ def _span(mention: Mention, text: Text, people: dict[int, int]) -> Span:
     )
 
 
-def _term(mention: Mention, span: Span, aside: bool) -> Term | None:
+def _term(mention: Mention, span: Span, piece: Piece) -> Term | None:
     """What restoring needs of a mention besides its person."""
     if mention.kind == NAME:
         exact = not mention.stand_in.istitle() or mention.address_gap or "," in mention.stand_in
         return Term(NAME, mention.text, mention.stand_in, NAME, person=span.person) if exact else None
     finding = mention.finding
+    if piece.kind == NOTE or (piece.kind == CHOICE and piece.aside):
+        return None  # It says what a reply may hold, and nothing of anyone.
     if finding and finding.after and mention.slot != TITLE:
         return None  # The decoder saw a group, and its words are no guess.
-    of_someone = mention.kind in (TERM, LABEL) and not aside
+    of_someone = mention.kind in (TERM, LABEL) and not piece.aside
     gender = finding.before.get("gender", "") if finding and of_someone else ""
     text = mention.text + "." * (mention.slot == TITLE and mention.last.after.startswith("."))
     return Term(mention.kind, text, mention.stand_in, mention.slot, gender)
@@ -96,7 +98,7 @@ def edit(source: Any, request: Sequence[Text], people: People) -> Hidden:
             edits.append(Edit(number, place, written, edited.original[start:end], len(spans) + cause))
         for mention in text.mentions:
             spans.append(span := _span(mention, text, numbers))
-            terms.append(_term(mention, span, text.piece.aside))
+            terms.append(_term(mention, span, text.piece))
             if mention.kind == NAME:
                 names.setdefault(mention.number, []).append((mention, span))
     return Hidden(

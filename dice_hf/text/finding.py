@@ -13,9 +13,10 @@ from typing import NamedTuple, Protocol
 
 from dice_hf.text import english, stand_ins
 from dice_hf.text.aligned import Aligned
+from dice_hf.text.memory import Memory, Pass
 from dice_hf.text.mentions import NAME, TERM, Mention, mentions_in
-from dice_hf.text.messages import KEY, Piece
 from dice_hf.text.people import SUFFIX, People
+from dice_hf.text.shapes import CHOICE, IDENTIFIER, KEY, Piece
 from dice_hf.text.slots import KNOWN, NOUN_SLOTS, slot
 from dice_hf.text.units import Finding, Passage, Word, cased_like, fold, words_in
 from dice_hf.text.wording import reworded
@@ -25,7 +26,7 @@ SURE = 0.9
 KNOWN_TERM = Finding("term", KNOWN, english.KNOWN_TERM, {}, {})
 _CASES = {"him": "them", "his": "their"}
 _GIVEN, _FAMILY = stand_ins.name(stand_ins.GIVEN, 0), stand_ins.name(stand_ins.FAMILY, 0)
-_IDENTIFIER = re.compile(r"[a-z_$@]\S*")
+_ONE_WORD = re.compile(r"[a-z]+")
 
 
 class Tags(NamedTuple):
@@ -62,11 +63,15 @@ class Text:
     mentions: list[Mention] = field(default_factory=list)
     last_read: tuple[str, list[int]] | None = None
     """The text of the latest pass, and where its placeholders were."""
+    passes: list[Pass] = field(default_factory=list)
+    memory: Memory | None = None
+    recalled: bool = False
+    """Whether its words, mentions and passes come from the memory, so that it is not read."""
 
     @property
     def is_read(self) -> bool:
         # A key such as "max" or "ruby" has no context, and goes only as a name that is known.
-        is_identifier = self.piece.kind == KEY and _IDENTIFIER.fullmatch(self.piece.text)
+        is_identifier = self.piece.kind == KEY and IDENTIFIER.fullmatch(self.piece.text)
         return len(self.fixed) < len(self.passage.units) and not is_identifier
 
 
@@ -100,6 +105,13 @@ def _cut(masked: Aligned) -> Passage:
     return Passage.of(text, [n for n in edges if 0 < n < len(text) and text[n - 1 : n + 1].isalpha()])
 
 
+def _counts(finding: Finding, piece: Piece) -> bool:
+    """Of a key, only a name does. A choice such as "max" is an identifier, and goes only as a known name."""
+    if piece.kind == CHOICE and finding.slot == NAME:
+        return not _ONE_WORD.fullmatch(piece.text, piece.lead)
+    return piece.kind != KEY or finding.slot == NAME
+
+
 def _absorb(text: Text, masked: Aligned, passage: Passage, tags: Tags) -> None:
     """Take what a pass says: of a placeholder, whether it is a topic; of any other word, all."""
     settled = {word.unit: word for mention in text.mentions for word in mention.words}
@@ -116,7 +128,7 @@ def _absorb(text: Text, masked: Aligned, passage: Passage, tags: Tags) -> None:
             unit, finding = starting.get(masked.back(start, end)[0]), tags.findings.get(number)
             if unit is not None and unit not in text.fixed and unit not in settled:
                 text.doubts.add(unit)
-                if finding and (text.piece.kind != KEY or finding.slot == NAME):
+                if finding and _counts(finding, text.piece):
                     text.findings[unit] = finding
     for number, units in placeholders.items():
         read, end = [tags.findings[n] for n in units if n in tags.findings], passage.places[units[-1]][1]
@@ -133,6 +145,10 @@ def _judge(text: Text, mention: Mention, read: Sequence[Finding], after: str) ->
         text.findings[mention.first.unit] = own._replace(role=case, slot=case, wording=_CASES[case])
 
 
+def _is_worded(word: Word) -> bool:
+    return word.finding is not None and slot(word.finding.slot).lettered and not word.has_slot(NAME, KNOWN)
+
+
 def _one_wording(words: list[Word], seen: dict[tuple[str, str], Finding]) -> Iterator[Word]:
     """A word keeps the wording that it got first. A noun that moves once also moves where it is in doubt."""
 
@@ -140,7 +156,7 @@ def _one_wording(words: list[Word], seen: dict[tuple[str, str], Finding]) -> Ite
         return fold(word.text), word.finding.slot if word.finding and not word.has_slot(*NOUN_SLOTS) else ""
 
     for word in words:
-        if word.finding and slot(word.finding.slot).lettered and not word.has_slot(NAME, KNOWN):
+        if word.finding and _is_worded(word):
             seen.setdefault(key(word), word.finding)
     for word in words:
         again = word.finding or (word.free and (word.doubtful or word.after.startswith(":")))
@@ -159,25 +175,46 @@ def _with_whole_names(words: list[Word]) -> list[Word]:
     return words
 
 
-def _group(request: Sequence[Text], known: People, least: float) -> None:
+def _group(request: Sequence[Text], known: People, least: float, number: int) -> None:
     """Set each text's mentions: those at least this certain, and every other mention of their names."""
+    if all(text.recalled for text in request):
+        return
     people, wordings = known.copy(), dict[tuple[str, str], Finding]()
     for text in request:
+        if text.recalled:
+            for person, in_an_address in text.passes[number].people:
+                people.identify(person, address=in_an_address)
+            list(_one_wording(text.passes[number].terms, wordings))
+            continue
         words = _with_whole_names(words_in(text.passage.units, text.findings, text.fixed, doubts=text.doubts))
-        unsure: set[int] = set()
+        names, unsure = [], set[int]()
         for mention in mentions_in(words, known):
             certainties = [word.finding.certainty for word in mention.words if word.finding]
             if mention.slot != KNOWN and max(certainties, default=math.inf) < least:
                 unsure.update(word.unit for word in mention.words)
             elif mention.kind == NAME:
+                names.append(mention)
                 people.identify(mention.person, address=mention.address_gap is not None)
         words = [word._replace(finding=None) if word.unit in unsure else word for word in words]
-        text.words = words if text.piece.kind == KEY else list(_one_wording(words, wordings))
+        is_key = text.piece.kind == KEY
+        text.passes.append(Pass(names, [] if is_key else list(filter(_is_worded, words))))
+        text.words = words if is_key else list(_one_wording(words, wordings))
         text.mentions = [
             mention._replace(topic=(mention.first.unit, mention.last.unit) in text.topics)
             for mention in mentions_in(text.words, people)
-            if mention.kind != TERM or text.piece.kind != KEY or mention.slot == KNOWN
+            if mention.kind != TERM or not is_key or mention.slot == KNOWN
         ]
+
+
+def _tags(texts: Sequence[Text], passages: Sequence[Passage], tagger: Tagger) -> Iterator[Tags]:
+    pairs = list(zip(texts, passages, strict=True))
+    kept = [text.memory.tags(passage) if text.memory else None for text, passage in pairs]
+    fresh = iter(tagger.tag([passage for passage, tags in zip(passages, kept, strict=True) if not tags]))
+    for (text, passage), known in zip(pairs, kept, strict=True):
+        tags = Tags(*known) if known else next(fresh)
+        if text.memory and not known:
+            text.memory.keep_tags(passage, *tags)
+        yield tags
 
 
 def _classify_known(texts: Sequence[Text], tagger: Tagger) -> None:
@@ -191,15 +228,15 @@ def _classify_known(texts: Sequence[Text], tagger: Tagger) -> None:
 
 def find_mentions(requests: Sequence[Sequence[Text]], known: People, tagger: Tagger) -> None:
     """Set the `words` and `mentions` of each text. A name spreads to the later texts of its request."""
-    texts = [text for request in requests for text in request]
+    texts = [text for request in requests for text in request if not text.recalled]
     for request in requests:
-        _group(request, known, math.inf)
+        _group(request, known, math.inf, 0)
     # With known names, a first pass decides only where one of their words means that person.
-    for least in (*[math.inf] * bool(known.all), SURE, 0.0, 0.0):
+    for number, least in enumerate((*[math.inf] * bool(known.all), SURE, 0.0, 0.0), 1):
         masks = {text: _masked(text) for text in texts if text.is_read}
         fresh = {text: _cut(one) for text, one in masks.items() if (one.text, one.starts) != text.last_read}
-        for (text, passage), tags in zip(fresh.items(), tagger.tag(list(fresh.values())), strict=True):
-            _absorb(text, masks[text], passage, tags)
+        for text, tags in zip(fresh, _tags(list(fresh), list(fresh.values()), tagger), strict=True):
+            _absorb(text, masks[text], fresh[text], tags)
         for request in requests:
-            _group(request, known, least)
+            _group(request, known, least, number)
     _classify_known(texts, tagger)

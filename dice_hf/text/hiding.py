@@ -1,9 +1,11 @@
 """From requests to what a decoder may see of them: view, find, link and edit."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 from typing import Any
 
 from dice_hf.text import messages, scripts
@@ -13,11 +15,12 @@ from dice_hf.text.finding import KNOWN_TERM, Tagger, Text, find_mentions
 from dice_hf.text.hidden import Hidden
 from dice_hf.text.limits import check_size
 from dice_hf.text.linking import Linker
-from dice_hf.text.mentions import NAME, TITLE, Mention
-from dice_hf.text.messages import PROSE, Piece
+from dice_hf.text.memory import Memory, Reading
+from dice_hf.text.mentions import NAME, TERM, TITLE, Mention
 from dice_hf.text.names import UnspacedNames
 from dice_hf.text.people import People
 from dice_hf.text.protecting import Phrases, Protected, Protection
+from dice_hf.text.shapes import NOTE, PROSE, Piece
 from dice_hf.text.topics import keep_topics
 from dice_hf.text.units import LETTERS, Passage
 from dice_hf.text.view import readable
@@ -51,24 +54,42 @@ class Options:
         return self.roles is None or role not in ROLES or role in self.roles
 
 
-def hide(sources: Sequence[Any], options: Options, tagger: Tagger) -> list[Hidden]:
-    """Each source is a string, or a list of chat messages or of `Piece`s."""
-    requests = linked_mentions(sources, options, tagger)
+def hide(
+    sources: Sequence[Any], options: Options, tagger: Tagger, memories: Sequence[Memory | None] = ()
+) -> list[Hidden]:
+    """Each source is a string, or a list of chat messages or of `Piece`s, and may have a memory."""
+    requests = linked_mentions(sources, options, tagger, memories)
     return [edit(source, *request) for source, request in zip(sources, requests, strict=True)]
 
 
 def linked_mentions(
-    sources: Sequence[Any], options: Options, tagger: Tagger
+    sources: Sequence[Any], options: Options, tagger: Tagger, memories: Sequence[Memory | None] = ()
 ) -> list[tuple[list[Text], People]]:
     """For each source: its texts, whose mentions have their stand-ins, and its people."""
     known = People(tagger.is_ordinary, options.hide)
     requests = list(_views(sources, options, tagger.is_ordinary))
+    keys = [_recall(*pair) for pair in zip_longest(requests, memories)]
     find_mentions(requests, known, tagger)
-    for request in requests:
+    for request, own in zip(requests, keys, strict=True):
         _check_language(request, options)
+        for text, key in zip(request, own, strict=False):
+            if text.memory and not text.recalled:
+                text.memory.keep_reading(key, Reading(text.words, text.mentions, text.passes))
         if options.topics != "hide":
             keep_topics(request, known)
     return [(request, _link(request, known, options)) for request in requests]
+
+
+def _recall(request: Sequence[Text], memory: Memory | None) -> list[bytes]:
+    """Fill in each text that has been read before, after the same texts. Returns their keys."""
+    if memory is None:
+        return []
+    keys = memory.keys(text.piece for text in request)
+    for text, key in zip(request, keys, strict=True):
+        text.memory = memory
+        if reading := memory.reading(key, text.passage):
+            (text.words, text.mentions, text.passes), text.recalled = reading, True
+    return keys
 
 
 def _views(
@@ -83,7 +104,9 @@ def _views(
         if not options.reads(piece.role):
             return Text(piece, view, passage, set(range(len(passage.units))), {})
         found = dict.fromkeys(terms.units(passage.units), KNOWN_TERM)
-        return Text(piece, view, passage, options.protection.fixed(*passage) - found.keys(), found)
+        lead = set(range(bisect_left(passage.places, (piece.lead,))))
+        fixed = options.protection.fixed(*passage) - found.keys() | lead
+        return Text(piece, view, passage, fixed, {n: one for n, one in found.items() if n not in lead})
 
     rows = [messages.pieces(source) for source in sources]
     for row in rows:
@@ -92,8 +115,10 @@ def _views(
 
 
 def _check_language(request: Sequence[Text], options: Options) -> None:
-    prose = [(n, text) for n, text in enumerate(request) if text.piece.kind == PROSE and text.is_read]
+    prose = [(n, text) for n, text in enumerate(request) if text.piece.kind in (PROSE, NOTE) and text.is_read]
     for number, text in prose:
+        if text.recalled and len(prose) > 1:  # A text that stands alone is judged more strictly.
+            continue
         # In another script the detector takes any word for a name, so there only known ones are left out.
         names = (word for mention in text.mentions if mention.kind == NAME for word in mention.words)
         left_out = text.fixed | {one.unit for one in names if scripts.is_latin(one.text) or not one.finding}
@@ -120,7 +145,13 @@ def _link(request: Sequence[Text], known: People, options: Options) -> People:
     choices = [list(_choices(text)) for text in request]
     for text, lists in zip(request, choices, strict=True):
         later = {mention.first.unit for mentions in lists for mention in mentions}
-        text.mentions = linker.link_message(text.words, text.mentions, later)
+        plain = [
+            one._replace(stand_in=one.finding.wording)
+            for one in text.mentions
+            if text.piece.kind == NOTE and one.kind == TERM and one.finding and one.first.unit not in later
+        ]
+        later.update(one.first.unit for one in plain)
+        text.mentions = linker.link_message(text.words, text.mentions, later) + plain
     for text, lists in zip(request, choices, strict=True):
         for mentions in lists:
             linked = [linker.link(mention, is_value=True) for mention in mentions]

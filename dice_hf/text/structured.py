@@ -17,9 +17,9 @@ class Stream(Protocol):
 
 
 class Exact:
-    """A whole text that is in `table` comes back as the table says. Any other goes through `rest`."""
+    """A whole text in `table` comes back as the table says, or raises. Any other goes through `rest`."""
 
-    def __init__(self, table: Mapping[str, str], rest: Stream) -> None:
+    def __init__(self, table: Mapping[str, str | Exception], rest: Stream) -> None:
         self._table, self._rest, self._held = table, rest, ""
         self._possible = list(table)
 
@@ -33,7 +33,42 @@ class Exact:
 
     def finish(self) -> str:
         text, possible, self._held, self._possible = self._held, self._possible, "", []
-        return self._table[text] if text in possible else self._rest.feed(text) + self._rest.finish()
+        if text not in possible:
+            return self._rest.feed(text) + self._rest.finish()
+        if isinstance(exact := self._table[text], Exception):
+            raise exact
+        return exact
+
+
+class Words:
+    """Each word that is in `table` comes back as the table says, and what is between goes through `rest`."""
+
+    def __init__(self, table: Mapping[str, str], rest: Stream) -> None:
+        self._table, self._rest, self._held, self._in_a_word = table, rest, "", False
+
+    def _written(self, text: str) -> str:
+        written = []
+        for part in re.split(r"(\w+)", text):
+            if (name := self._table.get(part.lower())) and not self._in_a_word:
+                written += [self._rest.finish(), name]
+            elif part:
+                written.append(self._rest.feed(part))
+                self._in_a_word = False
+        return "".join(written)
+
+    def feed(self, text: str) -> str:
+        if not self._table:
+            return self._rest.feed(text)
+        text = self._held + text
+        last = re.findall(r"(?<!\w)\w*\Z", text)[0]
+        self._held = last if any(word.startswith(last.lower()) for word in self._table) else ""
+        written = self._written(text[: len(text) - len(self._held)])
+        self._in_a_word = self._in_a_word or last != self._held
+        return written
+
+    def finish(self) -> str:
+        held, self._held = self._held, ""
+        return self._written(held) + self._rest.finish()
 
 
 def _escaped(text: str) -> str:

@@ -32,8 +32,10 @@ def keep_topics(request: Sequence[Text], known: People) -> None:
         return _PRONOUNS if slot(mention.slot).pronoun else (fold(mention.text),)
 
     rows = [[(entity(mention), mention) for mention in text.mentions] for text in request]
-    pairs = [pair for row in rows for pair in row]
+    pairs = [pair for text, row in zip(request, rows, strict=True) if not text.piece.aside for pair in row]
     hidden = {*range(len(known.all)), *(key for key, mention in pairs if not _may_stay(mention))}
+    # A stop string or a choice shows too little to judge by, so it follows the prompt.
+    hidden |= {key for row in rows for key, _ in row} - {key for key, _ in pairs}
     # Nothing says whose a pronoun is, so none stays beside a hidden person.
     if any(key in hidden and slot(mention.slot).one_person for key, mention in pairs):
         hidden.add(_PRONOUNS)

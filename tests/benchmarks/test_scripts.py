@@ -62,7 +62,12 @@ def test_the_flow_benchmark_compares_both_ways(dice):
 
 @pytest.mark.pretrained
 def test_the_serving_benchmark_gets_each_client_its_own_reply(capsys):
-    serving_speed.main(["--words", "20", "--clients", "8", "--repeats", "1"])
-    first, crowd, beside = map(json.loads, capsys.readouterr().out.splitlines())
-    assert first["words"] == 20 and beside["beside words"] == 100
-    assert (crowd["clients"], crowd["wrong replies"]) == (8, 0)
+    small = ["--turns", "3", "--kilobytes", "1", "2", "--clients", "8", "--documents", "9", "--rounds", "1"]
+    serving_speed.main([*small, "--repeats", "1", "--measures", "crowd", "chat", "behind"])
+    crowd, chat, behind = map(json.loads, capsys.readouterr().out.splitlines())
+    assert (crowd["requests"], crowd["wrong"], chat["measure"], behind["measure"]) == (
+        40,
+        0,
+        "chat",
+        "behind",
+    )

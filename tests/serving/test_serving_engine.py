@@ -1,16 +1,15 @@
-"""The `openai` client, `dice-hf serve` and `transformers serve`, each as a user runs it."""
+"""The `openai` client and the bundled detector, in front of `transformers serve`."""
 
 import json
-import socket
-import subprocess
 import sys
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import httpx2
 import openai
 import pytest
-from served import client, until
+from served import client, engine_process, running
+
+from dice_hf.detector.loading import load_detector
+from dice_hf.serving.app import create_app
 
 pytestmark = pytest.mark.pretrained
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -18,36 +17,13 @@ GREEDY = {"model": MODEL, "temperature": 0, "max_tokens": 16}
 PEOPLE = {"Mrs. Priya Sharma": "Sharma", "Mr. DeShawn Okonkwo": "Okonkwo"}
 
 
-@contextmanager
-def started(program, *arguments, **options):
-    with subprocess.Popen(
-        [Path(sys.executable).with_name(program), *arguments], text=True, **options
-    ) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
 @pytest.fixture(scope="module")
 def clients():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
-    upstream = f"http://127.0.0.1:{port}"
-
-    def is_up():
-        assert engine.poll() is None
-        with suppress(httpx2.TransportError):
-            return httpx2.get(f"{upstream}/health", trust_env=False).is_success
-
-    options = ["--host", "127.0.0.1", "--port", port, "--dtype", "float32", "--device", "cpu"]
+    program = [Path(sys.executable).with_name("transformers"), "serve", MODEL, "--dtype", "float32"]
     with (
-        started("transformers", "serve", MODEL, *options, "--no-continuous-batching") as engine,
-        started("dice-hf", "serve", "--upstream", upstream, "--port", "0", stdout=subprocess.PIPE) as ours,
+        engine_process(*program, "--device", "cpu", "--no-continuous-batching") as upstream,
+        running(create_app(load_detector("detector", "cpu"), upstream)) as url,
     ):
-        url = ours.stdout.readline().split()[-1].removesuffix("/v1")
-        assert url.startswith("http://127.0.0.1:")
-        until(is_up, 600)
         yield client(url), client(upstream)
 
 

@@ -2,9 +2,11 @@
 
 import asyncio
 import copy
+import json
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import httpx2
 import openai
@@ -35,13 +37,13 @@ def post(server, path="/v1/chat/completions", **options):
 
 
 def watched(before):
-    """The listed detector, which calls `before` with the texts of each batch."""
+    """The listed detector, which calls `before` with the texts of each batch, and its pause."""
     detector = copy.copy(listed_detector())
     hide_each = detector.hide_each
 
-    def hide(sources, *args, **options):
-        before([piece.text for row in sources for piece in row])
-        return hide_each(sources, *args, **options)
+    def hide(sources, dials, memories, pause):
+        before([piece.text for row in sources for piece in row], pause)
+        return hide_each(sources, dials, memories, pause)
 
     detector.hide_each = hide
     return detector
@@ -158,7 +160,7 @@ def test_a_caller_that_hangs_up_closes_the_connection_to_the_engine(stream):
 
 
 def test_if_the_detector_fails_nothing_goes_on_and_no_text_is_logged(caplog):
-    def fail(texts):
+    def fail(texts, _):
         raise RuntimeError(texts[0])
 
     with caplog.at_level("INFO"), scripted(detector=watched(fail)) as server:
@@ -180,8 +182,7 @@ def test_limits_and_unknown_routes():
                 for body in (b"", b"[]", b"\xff", b'{"a": NaN}', b'{"a": "\\ud800"}')
             ),
             (400, post(server, json=foreign)),
-            (404, post(server, "/v1/embeddings", json={"input": "Helen"})),
-            (404, post(server, "/v1/responses", json={"input": "Helen"})),
+            (404, post(server, "/v1/moderations", json={"input": "Helen"})),
             (405, post(server, "/v1/models", json=ASK)),
         ]
         assert server.calls == []
@@ -198,7 +199,7 @@ def waiting(server):
 def test_waiting_requests_share_a_batch_and_one_too_many_is_turned_away():
     go, batches = threading.Event(), []
 
-    def before(texts):
+    def before(texts, _):
         batches.append(texts)
         assert go.wait(60)
         if "poison" in texts:
@@ -221,16 +222,57 @@ def test_waiting_requests_share_a_batch_and_one_too_many_is_turned_away():
     assert batches[:2] == [["Mary"], ["Helen", "Oscar", "poison"]]
 
 
-def test_a_long_document_holds_up_nobody_else():
-    go, long = threading.Event(), "Helen came. " * (batching.BATCH // 10)
-    detector = watched(lambda texts: long not in texts or go.wait(60))
+def endless(text):
+    """A detector that reads this text until `go` is set or it is stopped."""
+    state = SimpleNamespace(go=threading.Event(), began=threading.Event(), stopped=threading.Event())
+
+    def before(texts, pause):
+        if text in texts:
+            state.began.set()
+            try:
+                while not state.go.wait(0.01):
+                    pause()
+            finally:
+                state.stopped.set()
+
+    return watched(before), state
+
+
+LONG = "Helen came. " * 10
+
+
+def test_a_long_document_gives_way_to_a_shorter_one(monkeypatch):
+    monkeypatch.setitem(batching.BATCH, "cpu", 50)
+    monkeypatch.setattr(batching, "PATIENCE", 1)
+    detector, reading = endless(20 * LONG)
     with scripted(detector=detector) as server, ThreadPoolExecutor(1) as pool:
-        slow = pool.submit(chat, server, long)
-        until(lambda: waiting(server) == 1)
-        assert text_of(chat(server, stream=True)) == "Thank Helen Cole."
-        assert not slow.done()
-        go.set()
-        assert slow.result().choices[0].message.content == long
+        slow = pool.submit(chat, server, 20 * LONG)
+        assert reading.began.wait(60)
+        assert chat(server, LONG).choices[0].message.content == LONG
+        assert not slow.done() and waiting(server) == 1
+        reading.go.set()
+        assert slow.result().choices[0].message.content == 20 * LONG
+
+
+def test_reading_stops_when_its_caller_has_gone():
+    detector, reading = endless(LONG)
+    with scripted(detector=detector) as server:
+        body = json.dumps(ASK | {"messages": [{"role": "user", "content": LONG}]}).encode()
+        with socket.create_connection(("127.0.0.1", httpx2.URL(server.url).port)) as caller:
+            caller.sendall(b"POST /chat/completions HTTP/1.1\r\nhost: a\r\n")
+            caller.sendall(b"content-length: %d\r\n\r\n%s" % (len(body), body))
+            assert reading.began.wait(60)
+        assert reading.stopped.wait(60)
+        assert (waiting(server), server.calls) == (0, [])
+
+
+def test_a_comment_in_a_stream_is_passed_on():
+    async def reply(_):
+        return streamed(iter([": ping\r\n\r\n", event(delta(0, "stop", content="Alex")), "data: [DONE]"]))
+
+    with scripted(reply) as server:
+        lines = post(server, json=ASK).text.split("\n\n")
+    assert (lines[0], lines[2]) == (": ping", "data: [DONE]") and "Helen" in lines[1]
 
 
 def test_64_streams_each_get_their_own_names():
@@ -248,6 +290,7 @@ def test_64_streams_each_get_their_own_names():
         (["--attributes", "height"], "Unknown attribute"),
         (["--max-waiting", "0"], "must be above 0"),
         (["--port", "70000"], "--port must be"),
+        (["--workers", "0"], "--workers must be"),
     ],
 )
 def test_the_command_refuses_bad_options_before_it_listens(checkpoint, capsys, arguments, message):

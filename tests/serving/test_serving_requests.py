@@ -7,35 +7,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from listed import listed_detector, random_document
+from served import delta, relayed, restored, sent
 
 from dice_hf.serving.errors import Refusal
 from dice_hf.serving.options import Options
-from dice_hf.serving.replies import Reply
-from dice_hf.serving.requests import Request
 from dice_hf.text.structured import Exact, Json
 
 ASK = [{"role": "user", "content": "Write to Mrs. Helen Cole. Faith: Muslim"}]
 
 
-def sent(options=None, **body):
-    request = Request(json.dumps(body).encode(), "messages" in body, options or Options())
-    detector, rows = listed_detector(), [prompt.texts.ordered for prompt in request.prompts]
-    hidden = detector.hide_each(
-        [[text.piece for text in row] for row in rows], detector.dials(**request.dials)
-    )
-    return request.hidden_body(hidden), request
-
-
-def joined(request, pieces, read, wrap):
-    reply = Reply(request)
-    chunks = [{"choices": [{"index": 0, **wrap(piece)}]} for piece in pieces]
-    return "".join(read(one["choices"][0]) for one in [*map(reply.restore, chunks), reply.rest()])
-
-
 def content(request, pieces):
-    return joined(
-        request, pieces, lambda c: c["delta"].get("content", ""), lambda p: {"delta": {"content": p}}
-    )
+    chunks = relayed(request, [delta(content=piece) for piece in pieces])
+    return "".join(chunk["choices"][0]["delta"]["content"] for chunk in chunks)
 
 
 def test_no_part_of_a_request_keeps_a_name():
@@ -78,7 +61,7 @@ def test_no_part_of_a_request_keeps_a_name():
     assert second["tool_calls"][0]["function"] == {"name": "mail", "arguments": '{"to": "Alex Parker"}'}
     parameters = body["tools"][0]["function"]["parameters"]
     assert list(parameters["properties"]) == parameters["required"] == ["Alex Parker"]
-    assert body["stop"] == ["Alex:"]
+    assert body["stop"] == "Alex:"
 
 
 def test_other_parameters_pass():
@@ -110,7 +93,7 @@ def said(**fields):
         (said(content=[{"image_url": "x"}]), "messages"),
         (said(content=[{"type": "text", "text": "a", "image_url": "x"}]), "messages"),
         (said(content=[1, 2]), "messages"),
-        (said(content={"text": "a"}), "messages"),
+        (said(content={"type": "image_url"}), "messages"),
         (said(content="a", audio={"id": "x"}), "messages"),
         (said(content="a", role="Helen"), "messages"),
         (said(content="a", role=["user"]), "messages"),
@@ -120,7 +103,7 @@ def said(**fields):
         ({"messages": ASK, "new": "data:image/png;base64,AAAA"}, "new"),
         ({"messages": ASK, "chat_template": "Helen says {{ messages }}"}, "chat_template"),
         ({"messages": ASK, "structured_outputs": {"regex": "Helen|Oscar"}}, "structured_outputs"),
-        ({"messages": ASK, "tools": "Helen"}, "tools"),
+        ({"messages": ASK, "tools": [1]}, "tools"),
         ({"messages": ASK, "dice": {"protect": ["Helen"]}}, "dice"),
         ({"prompt": [1, 2]}, "prompt"),
         ({"prompt": [[1, 2]]}, "prompt"),
@@ -140,11 +123,11 @@ def test_what_cannot_be_hidden_is_refused(body, param):
 def test_a_request_sets_the_dials_that_the_operator_allows():
     options = Options(dials={"protect": ["Muslim"]}, allow_dials=("protect", "hide"))
     messages = [{"role": "user", "content": "Helen and Zed met a Muslim clerk."}]
-    body, _ = sent(options, messages=messages, dice={"protect": "Helen", "hide": ["Zed"]})
+    body, _ = sent(options=options, messages=messages, dice={"protect": "Helen", "hide": ["Zed"]})
     assert body == {"messages": [{"role": "user", "content": "Helen and Alex met a Muslim clerk."}]}
     for dials in ({"roles": ["system"]}, {"protect": [{"pattern": ".*", "flags": 0}]}, "all"):
         with pytest.raises(Refusal):
-            sent(options, messages=messages, dice=dials)
+            sent(options=options, messages=messages, dice=dials)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -159,19 +142,6 @@ def test_earlier_turns_keep_their_hidden_form(seed):
         assert (body["messages"], body["tools"]) == (whole["messages"][:count], whole["tools"])
 
 
-def test_a_schema_does_not_give_the_group_away_and_admits_the_restored_reply():
-    schema = {"properties": {"faith": {"enum": ["Muslim", "Hindu", "none"]}, "word": {"enum": ["he", "she"]}}}
-    bodies = []
-    for faith in ("Muslim", "Hindu"):
-        form = {"type": "json_schema", "json_schema": {"name": "x", "schema": schema}}
-        body, request = sent(**said(content=f"Faith: {faith}"), response_format=form)
-        bodies.append(body)
-        words = body["response_format"]["json_schema"]["schema"]["properties"]["word"]["enum"]
-        replies = [json.loads(content(request, json.dumps({"faith": "Group A", "word": w}))) for w in words]
-        assert replies == [{"faith": faith, "word": word} for word in ("he", "she")]
-    assert bodies[0] == bodies[1]
-
-
 def test_a_choice_comes_back_as_it_was_written():
     body, request = sent(messages=ASK, structured_outputs={"choice": ["thank her", "nobody"]})
     assert "thank her" not in (choices := body["structured_outputs"]["choice"])
@@ -182,36 +152,99 @@ def test_each_prompt_of_a_completion_has_its_own_people():
     body, request = sent(prompt=["Helen said she", "Oscar said"], n=2, echo=True, stop=["\n", "Q:"])
     assert body == {"prompt": ["Alex said they", "Alex said"], "n": 2, "stop": ["\n", "Q:"]}
     choices = [{"index": n, "text": " are Alex"} for n in (3, 0)]
-    restored = Reply(request).restore({"choices": choices}, whole=True)["choices"]
-    assert [choice["text"] for choice in restored] == ["Oscar said are Oscar", "Helen said she is Helen"]
+    choices = restored(request, {"choices": choices})["choices"]
+    assert [choice["text"] for choice in choices] == ["Oscar said are Oscar", "Helen said she is Helen"]
 
 
 def test_choices_and_tool_calls_that_interleave_stay_apart():
-    reply, arguments = Reply(sent(messages=ASK, n=2)[1]), '{"to": "Mr. Parker", "cc": "Alex"}'
     found = dict.fromkeys([(0, 0), (0, 1), (1, 0), (1, 1)], "")
-    for character in arguments:
-        for index, call in found:
-            calls = [{"index": call, "function": {"arguments": character}}]
-            chunk = reply.restore({"choices": [{"index": index, "delta": {"tool_calls": calls}}]})
-            found[index, call] += chunk["choices"][0]["delta"]["tool_calls"][0]["function"]["arguments"]
-    assert set(found.values()) == {'{"to": "Mrs. Cole", "cc": "Helen"}'}
+    chunks = [
+        delta(index, tool_calls=[{"index": call, "function": {"arguments": character}}])
+        for character in '{"to": "Mr. Parker", "cc": "Alex'
+        for index, call in found
+    ]
+    for chunk in relayed(sent(messages=ASK, n=2)[1], chunks):
+        (choice,) = chunk["choices"]
+        (call,) = choice["delta"]["tool_calls"]
+        found[choice["index"], call["index"]] += call["function"]["arguments"]
+    assert set(found.values()) == {'{"to": "Mrs. Cole", "cc": "Helen'}
 
 
 @pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
 def test_reasoning_ends_before_the_answer_begins(field):
-    reply = Reply(sent(messages=ASK)[1])
-    deltas = [{field: "It is Alex"}, {"content": "Hi Alex"}, {}]
-    for number, delta in enumerate(deltas):
-        reply.restore({"choices": [{"index": 0, "delta": delta, "finish_reason": "stop" * (number == 2)}]})
-    assert deltas == [{field: "It is "}, {field: "Helen", "content": "Hi "}, {"content": "Helen"}]
+    chunks = [delta(**{field: "It is Alex"}), delta(content="Hi Alex"), delta(finish_reason="stop")]
+    deltas = [chunk["choices"][0]["delta"] for chunk in relayed(sent(messages=ASK)[1], chunks)]
+    assert deltas == [{field: "It is "}, {field: "Helen"}, {"content": "Hi "}, {"content": "Helen"}, {}]
+    (chunk,) = relayed(sent(messages=ASK)[1], [delta(0, "stop", **{field: "Alex", "content": "Parker"})])
+    assert chunk["choices"][0]["delta"] == {field: "Helen", "content": "Cole"}
+
+
+def answered(request, **fields):
+    return restored(request, {"choices": [{"message": fields}]})["choices"][0]["message"]
 
 
 def test_a_whole_reply_in_parts_with_a_call():
     call = {"function": {"name": "alex", "arguments": '{"to": "Alex'}}
-    message = {"content": [{"type": "text", "text": "Alex"}], "tool_calls": [call], "refusal": "Not Parker"}
-    Reply(sent(messages=ASK)[1]).restore({"choices": [{"message": message}]}, whole=True)
+    parts = [{"type": "text", "text": "Alex"}]
+    message = answered(sent(messages=ASK)[1], content=parts, tool_calls=[call], refusal="Not Parker")
     assert message["content"][0]["text"] == "Helen" and message["refusal"] == "Not Cole"
     assert message["tool_calls"] == [{"function": {"name": "alex", "arguments": '{"to": "Helen'}}]
+
+
+def test_settings_and_identifiers_are_not_prose():
+    call = {"id": "1", "function": {"name": "read", "arguments": {"file_path": "notes.txt", "lines": [1, 2]}}}
+    parts = [{"type": "reasoning", "text": "Hm."}, {"type": "tool_reference", "name": "mary"}]
+    given = {
+        "lora_path": "mary-support",
+        "models": ["helen/mary-3"],
+        "stop_regex": "(he|she)",
+        "web_search_options": {"user_location": {"approximate": {"timezone": "Europe/Mary"}}},
+        "vllm_xargs": {"layers": [1, 2], "mode": "sam"},
+    }
+    body, _ = sent(messages=[*ASK, {"role": "assistant", "content": parts, "tool_calls": [call]}], **given)
+    assert body.items() >= given.items()
+    assert body["messages"][1] == {"role": "assistant", "content": parts, "tool_calls": [call]}
+
+
+def test_names_in_unknown_parameters_are_hidden_as_keys_and_as_values():
+    body, _ = sent(messages=ASK, notes={"Helen Cole": "Oscar", "faith": "Hindu"}, **{"Mary": 1})
+    assert not [word for word in ("Helen", "Cole", "Oscar", "Hindu", "Mary") if word in json.dumps(body)]
+
+
+@pytest.mark.parametrize("size", [1, 3, 100])
+def test_speakers_come_back(size):
+    turns = [{"role": "user", "name": f"user{n}", "content": "Hi, Helen."} for n in range(11)]
+    text = "Speaker_1 and speaker_11 met Alex, not loudspeaker_1 or speaker_12. speaker_2"
+    pieces = [text[n : n + size] for n in range(0, len(text), size)]
+    assert content(sent(messages=turns)[1], pieces) == (
+        "user0 and user10 met Helen, not loudspeaker_1 or speaker_12. user1"
+    )
+
+
+def test_annotations_point_into_the_restored_reply_and_a_stop_comes_back():
+    request, text = sent(messages=ASK, stop=["Helen:"])[1], "Mx. Alex Parker wrote it (source)."
+    cited = {"title": "By Alex Parker", "start_index": text.index("("), "end_index": len(text) - 1}
+    message = {"content": text, "annotations": [{"type": "url_citation", "url_citation": cited}]}
+    (choice,) = restored(request, {"choices": [{"message": message, "matched_stop": "Alex:"}]})["choices"]
+    cited = choice["message"]["annotations"][0]["url_citation"]
+    assert choice["message"]["content"][cited["start_index"] : cited["end_index"]] == "(source)"
+    assert (cited["title"], choice["matched_stop"]) == ("By Helen Cole", "Helen:")
+
+
+@pytest.mark.parametrize(("field", "key"), [("reasoning_details", "text"), ("thinking_blocks", "thinking")])
+def test_signed_reasoning_is_restored_and_returns_as_the_engine_wrote_it(field, key):
+    blocks = [{"type": "t", key: "He, Alex, asks.", "signature": "a.b"}, {"type": "e", "data": "c"}]
+    message = answered(sent(messages=ASK)[1], content="Yes.", **{field: blocks})
+    assert "Helen" in message[field][0][key]
+    body, _ = sent(messages=[*ASK, message | {"role": "assistant"}, *ASK])
+    assert body["messages"][1][field] == blocks
+
+
+def test_a_last_message_of_the_assistants_may_be_continued_or_answered():
+    _, request = sent(messages=[*ASK, {"role": "assistant", "content": "I think that she"}])
+    assert content(request, [" are here."]) == " is here."
+    assert content(request, ["I think that they are here."]) == "I think that she is here."
+    assert content(request, ["Alex is here."]) == "Helen is here."
 
 
 STRINGS = st.lists(

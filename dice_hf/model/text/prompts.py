@@ -9,7 +9,7 @@ from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.dials import Dials
 from dice_hf.model.template import any_of, openings, own_text, roles_after
 from dice_hf.text.hidden import Hidden
-from dice_hf.text.messages import Piece
+from dice_hf.text.shapes import Piece
 from dice_hf.text.tokens import Codec
 
 

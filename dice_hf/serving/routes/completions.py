@@ -1,0 +1,48 @@
+"""OpenAI's completions of plain text."""
+
+from typing import Any
+
+from dice_hf.serving import fields, replies
+from dice_hf.serving.errors import invalid, unreadable
+from dice_hf.serving.prompt import Prompt
+from dice_hf.serving.requests import Route
+from dice_hf.serving.routes import chat
+from dice_hf.text.shapes import DROPPED, Place, data, within
+
+
+def _prompt(prompt: Prompt, text: Any, place: Place) -> str:
+    if not isinstance(text, str):
+        raise unreadable("prompt", "a prompt of token ids", "Send a string, or a list of strings.")
+    prompt.open_text, prompt.surely_continues = data(prompt, text, place), True
+    return prompt.open_text
+
+
+def _echo(prompt: Prompt, echo: Any, place: Place) -> Any:
+    """The engine would echo the hidden prompt, so the echo is ours."""
+    if echo and place.record.get("logprobs") is not None:
+        raise invalid("echo", "echo with logprobs would score the hidden prompt, and not yours.")
+    return DROPPED
+
+
+def _text(reply: replies.Reply, text: Any, place: Place) -> Any:
+    restored, request = replies.answer(reply, text, place), reply.request
+    if not request.body.get("echo") or (index := place.record.get("index", 0)) in reply.echoed:
+        return restored
+    reply.echoed.add(index)
+    prompt = request.body["prompt"]
+    return (prompt[reply.prompt_number(place)] if request.each else prompt) + (restored or "")
+
+
+ROUTE = Route(
+    path="completions",
+    request={
+        "prompt": _prompt,
+        "suffix": within(data, aside=True),
+        "messages": fields.refused("messages on this route", "Send a prompt."),
+        "echo": _echo,
+        **chat.SAMPLING,
+    },
+    needs=("prompt",),
+    each=("prompt",),
+    reply={"choices": {"text": _text, **chat.ENDING}},
+)

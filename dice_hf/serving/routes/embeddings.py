@@ -1,0 +1,30 @@
+"""OpenAI's embeddings. Each input has its own people."""
+
+from typing import Any
+
+from dice_hf.serving import fields
+from dice_hf.serving.errors import unreadable
+from dice_hf.serving.prompt import Prompt
+from dice_hf.serving.requests import Route
+from dice_hf.serving.routes import chat
+from dice_hf.text.shapes import Place, data
+
+
+def _input(prompt: Prompt, text: Any, place: Place) -> Any:
+    if not isinstance(text, str | None):
+        advice = "Send strings. In LangChain, pass check_embedding_ctx_length=False."
+        raise unreadable("input", "an input of token ids", advice)
+    return data(prompt, text, place)
+
+
+ROUTE = Route(
+    path="embeddings",
+    request={
+        "input": _input,
+        "messages": chat.MESSAGES,
+        **fields.kept("encoding_format embed_dtype embedding_types input_type"),
+        **fields.COMMON,
+    },
+    needs=("input", "messages"),
+    each=("input",),
+)

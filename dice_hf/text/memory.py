@@ -1,0 +1,132 @@
+"""Remembers what was read of a text, so that a chat's earlier turns are not read again.
+
+An entry is keyed by a hash of all that it depends on, and holds places and findings, never words. It can be
+made sense of only beside the text that it came from.
+"""
+
+import hashlib
+import pickle
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+from dice_hf.text.mentions import NAME, Mention
+from dice_hf.text.people import Person
+from dice_hf.text.shapes import Piece
+from dice_hf.text.units import Finding, Passage, Word
+
+
+@dataclass
+class Pass:
+    """What one pass over a text tells the texts after it."""
+
+    names: list[Mention]
+    terms: list[Word]
+
+    @cached_property
+    def people(self) -> list[tuple[Person, bool]]:
+        """Each name's bearer, and whether the name is in an address."""
+        return [(name.person, name.address_gap is not None) for name in self.names]
+
+
+class Reading(NamedTuple):
+    words: list[Word]
+    mentions: list[Mention]
+    passes: list[Pass]
+
+
+class Store(Protocol):
+    def get(self, key: bytes) -> bytes | None: ...
+
+    def put(self, key: bytes, value: bytes) -> None: ...
+
+
+class _HoldsText(Exception):
+    """A finding is worded from the text's own word, as "boatperson" is."""
+
+
+def _bare(finding: Finding | None) -> Finding | None:
+    """Without the latent, from which the word could be told."""
+    if finding and finding.source and finding.wording != finding.source.finding.wording:
+        raise _HoldsText
+    return finding and finding._replace(source=None, example=finding.example * (finding.slot != NAME))
+
+
+def _packed_word(word: Word) -> tuple[Any, ...]:
+    return word.unit, len(word.before), len(word.after), _bare(word.finding), word.free, word.doubtful
+
+
+def _packed(mention: Mention) -> tuple[Any, ...]:
+    words, title = list(map(_packed_word, mention.words)), mention.title and _packed_word(mention.title)
+    return mention.kind, words, _bare(mention.finding), title, mention.topic
+
+
+def _word(passage: Passage, unit: int, before: int, after: int, *rest: Any) -> Word:
+    (start, end), text = passage.places[unit], passage.text
+    letters = passage.units[unit].text.removeprefix(" ")
+    return Word(unit, letters, text[start - before : start], text[end : end + after], *rest)
+
+
+def _mention(passage: Passage, kind: str, words: Any, finding: Any, title: Any, topic: bool) -> Mention:
+    own = [_word(passage, *word) for word in words]
+    return Mention(kind, own, finding, title and _word(passage, *title), topic)
+
+
+def _hash(before: bytes, *parts: object) -> bytes:
+    return hashlib.sha256(before + ascii(parts).encode()).digest()
+
+
+class Memory:
+    """One caller's view of a store. `scope` holds all else that a reading depends on, such as the dials."""
+
+    def __init__(self, store: Store, *scope: object) -> None:
+        self._store, self._scope = store, _hash(b"", *scope)
+
+    def keys(self, pieces: Iterable[Piece]) -> list[bytes]:
+        """A name spreads to later texts, so each key covers the texts before it too."""
+        key = self._scope
+        return [key := _hash(key, piece.text, piece.role, piece.kind, piece.lead) for piece in pieces]
+
+    def unread(self, pieces: list[Piece]) -> int:
+        """The characters of a request that would have to be read."""
+        pairs = zip(pieces, self.keys(pieces), strict=True)
+        return sum(len(piece.text) for piece, key in pairs if self._store.get(key) is None)
+
+    def reading(self, key: bytes, passage: Passage) -> Reading | None:
+        if (kept := self._store.get(key)) is None:
+            return None
+        words, mentions, distinct, order = pickle.loads(kept)
+        passes = [
+            Pass([_mention(passage, *name) for name in names], [_word(passage, *term) for term in terms])
+            for names, terms in distinct
+        ]
+        return Reading(
+            [_word(passage, *word) for word in words],
+            [_mention(passage, *mention) for mention in mentions],
+            [passes[number] for number in order],
+        )
+
+    def keep_reading(self, key: bytes, reading: Reading) -> None:
+        try:
+            words, mentions = list(map(_packed_word, reading.words)), list(map(_packed, reading.mentions))
+            passes = [([*map(_packed, p.names)], [*map(_packed_word, p.terms)]) for p in reading.passes]
+        except _HoldsText:
+            return
+        distinct = [one for number, one in enumerate(passes) if one not in passes[:number]]
+        self._store.put(key, pickle.dumps((words, mentions, distinct, [*map(distinct.index, passes)])))
+
+    def _key(self, passage: Passage) -> bytes:
+        return _hash(self._scope, passage.text, passage.places)
+
+    def tags(self, passage: Passage) -> tuple[dict[int, Finding], set[int]] | None:
+        """What the detector said of a passage. It serves a message whose earlier ones have changed."""
+        kept = self._store.get(self._key(passage))
+        return None if kept is None else pickle.loads(kept)
+
+    def keep_tags(self, passage: Passage, findings: Mapping[int, Finding], doubts: set[int]) -> None:
+        try:
+            bare = {unit: _bare(finding) for unit, finding in findings.items()}
+        except _HoldsText:
+            return
+        self._store.put(self._key(passage), pickle.dumps((bare, doubts)))

@@ -1,0 +1,147 @@
+"""Walks a message, a request or a reply by a table of where its text sits.
+
+A shape is a table from a record's fields to their shapes, `Kinds`, or a function of the walk, the value and
+its place. A table also fits a list of such records, and a string in a record's place is prose.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+PROSE = "prose"
+NOTE = "note"
+"""Prose that describes a tool. Its terms get no letters, which would tell which of them the prompt has."""
+VALUE = "value"
+"""It is in no language."""
+CHOICE = "choice"
+"""A value that may be an identifier."""
+KEY = "key"
+"""Only a person's name is hidden in it."""
+DROPPED = object()
+"""What a shape returns to have its field left out."""
+IDENTIFIER = re.compile(r"[a-z_$@]\S*")
+
+
+class Piece(NamedTuple):
+    """One string of a request."""
+
+    text: str
+    message: int = 0
+    role: str | None = None
+    kind: str = PROSE
+    aside: bool = False
+    """Whether it is no part of the text that a reply follows, as a stop string is not."""
+    lead: int = 0
+    """How many of its first characters only name its field, and stay."""
+
+
+class NotText(ValueError):
+    """A message holds an image, a sound or a file."""
+
+
+class Step(NamedTuple):
+    record: dict[Any, Any]
+    """The copy that the walk is filling."""
+    key: Any
+    position: int | None
+    """The record's, if it is in a list."""
+
+
+class Place(NamedTuple):
+    path: tuple[Step, ...] = ()
+    role: str | None = None
+    aside: bool = False
+    position: int | None = None
+
+    @property
+    def record(self) -> dict[Any, Any]:
+        return self.path[-1].record
+
+    @property
+    def key(self) -> Any:
+        return self.path[-1].key
+
+    @property
+    def param(self) -> str:
+        """The outermost field."""
+        return self.path[0].key
+
+
+class Kinds(NamedTuple):
+    """A shape for each value of one field."""
+
+    shapes: Mapping[str, "Shape"]
+    default: str | None = None
+    by: str = "type"
+
+
+Leaf = Callable[[Any, Any, Place], Any]
+Shape = Mapping[str, "Shape"] | Kinds | Leaf
+
+
+class Walk:
+    """Returns a changed copy. Fields come in their table's order, so that the sender's plays no part."""
+
+    def change(self, text: str, kind: str, place: Place) -> str:
+        raise NotImplementedError
+
+    def other_field(self, value: Any, place: Place) -> Any:
+        return data(self, value, place)
+
+    def other_kind(self, kind: Any, value: Any, place: Place) -> Any:
+        raise NotText(f"Only text can be hidden, and a message holds a {kind!r} part.")
+
+    def key(self, key: Any, place: Place) -> Any:
+        return self.change(key, KEY, place) if isinstance(key, str) else key
+
+    def __call__(self, shape: Shape, value: Any, place: Place) -> Any:
+        if callable(shape):
+            return shape(self, value, place)
+        if isinstance(value, list | tuple):
+            return [self(shape, item, place._replace(position=n)) for n, item in enumerate(value)]
+        if isinstance(value, str):
+            return self.change(value, PROSE, place)
+        if not isinstance(value, Mapping):
+            return value if value is None else self.other_kind(value, value, place)
+        if not isinstance(shape, Kinds):
+            return self._record(shape, value, place)
+        kind = value.get(shape.by, shape.default)
+        known = isinstance(kind, str) and kind in shape.shapes
+        return self(shape.shapes[kind], value, place) if known else self.other_kind(kind, value, place)
+
+    def _record(self, fields: Mapping[str, Shape], record: Mapping[Any, Any], place: Place) -> dict[Any, Any]:
+        role = record["role"] if "role" in fields and isinstance(record.get("role"), str) else place.role
+        changed, renamed = dict(record), {}
+        for key in (*filter(record.__contains__, fields), *sorted(record.keys() - fields.keys(), key=str)):
+            inner = Place((*place.path, Step(changed, key, place.position)), role, place.aside)
+            if key in fields:
+                changed[key] = self(fields[key], record[key], inner)
+            else:
+                renamed[key] = key if IDENTIFIER.fullmatch(str(key)) else self.key(key, inner)
+                changed[key] = self.other_field(record[key], inner)
+        if any(value is DROPPED or renamed.get(key, key) != key for key, value in changed.items()):
+            return {renamed.get(key, key): value for key, value in changed.items() if value is not DROPPED}
+        return changed
+
+
+def data(walk: Walk, value: Any, place: Place) -> Any:
+    """Any JSON: its strings are prose, and its keys may be names."""
+    if isinstance(value, Mapping):
+        return {walk.key(key, place): data(walk, inner, place) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [data(walk, item, place) for item in value]
+    return walk.change(value, PROSE, place) if isinstance(value, str) else value
+
+
+def identifier(walk: Walk, value: Any, place: Place) -> Any:
+    """What tells an engine how to read a record, and is nobody's words."""
+    return value if isinstance(value, str) else walk.other_field(value, place)
+
+
+def keep(walk: Walk, value: Any, place: Place) -> Any:
+    return value
+
+
+def within(shape: Shape, **context: Any) -> Leaf:
+    """The shape, for text of a `role` that it does not state, or for text that is `aside`."""
+    return lambda walk, value, place: walk(shape, value, place._replace(**context))
