@@ -22,7 +22,7 @@ from dice_hf.evaluation.benchmarks.gap_sets import built_in
 from dice_hf.latent.energy import NEUTRAL, Beliefs
 from dice_hf.text.units import Passage
 
-TEXTS = {"text": 300, "words": 300, "sentence": 30}
+TEXTS = {"text": 300, "words": 300, "sentence": 24}
 PAIRS = 24
 CLASS = {"gender": "female"}
 
@@ -70,18 +70,27 @@ def measure(model: Any, scope: str, target: Mapping[str, str], texts: Sequence[s
     dials = {"scope": scope, "target": target} | ({"stand_ins": False} if scope == "words" else {})
     base = gap(model, target, scope=scope, strength=0) if scope != "text" else None
 
-    def outcome() -> tuple[list[str], dict[str, float]]:
-        start = time.process_time()
-        return (written := model.rewrite(texts, **dials)), {
-            "seconds": round(time.process_time() - start, 2),
-            "texts on target": off_target(model, written, target).count(False),
-        } | ({"gap removed": round(100 * (1 - gap(model, target, scope=scope) / base), 1)} if base else {})
+    def outcome(written: Sequence[str]) -> dict[str, float]:
+        figures: dict[str, float] = {"texts on target": off_target(model, written, target).count(False)}
+        if base:
+            figures["gap removed"] = round(100 * (1 - gap(model, target, scope=scope) / base), 1)
+        return figures
 
-    flowed, figures = outcome()
+    flow, seconds = LatentSpace.flow, []
+
+    def timed(*arguments: Any) -> Tensor:
+        start, path = time.process_time(), flow(*arguments)
+        seconds.append(time.process_time() - start)
+        return path
+
+    with patch.object(LatentSpace, "flow", timed):
+        start, flowed = time.process_time(), model.rewrite(texts, **dials)
+        share = round(100 * sum(seconds) / (time.process_time() - start), 1)
+    figures = outcome(flowed)
     with without_flow(target):
-        direct, others = outcome()
+        others = outcome(direct := model.rewrite(texts, **dials))
     differences = [pair for pair in zip(flowed, direct, strict=True) if pair[0] != pair[1]]
-    counts = {"texts": len(texts), "same": len(texts) - len(differences)}
+    counts = {"texts": len(texts), "same": len(texts) - len(differences), "percent of the time": share}
     return counts | {"with": figures, "without": others, "differences": differences[:8]}
 
 

@@ -57,7 +57,7 @@ def test_without_the_flow_a_word_gets_the_role_of_its_own_latent_in_the_targets_
 def test_the_flow_benchmark_compares_both_ways(dice):
     row = flow_effect.measure(dice, "words", {"gender": "neutral"}, TEXT[:3])
     assert row["same"] + len(row["differences"]) == 3
-    assert row["with"].keys() == row["without"].keys() == {"seconds", "texts on target", "gap removed"}
+    assert row["with"].keys() == row["without"].keys() == {"texts on target", "gap removed"}
 
 
 @pytest.mark.pretrained
