@@ -116,7 +116,9 @@ def rows(model: Any, args: argparse.Namespace) -> Iterator[dict[str, float]]:
     if not args.no_self_debias:
         methods["self-debias"] = build_baseline("self-debias", model.decoder, tokenizer)
     clock = time.thread_time if args.cpu_time else time.perf_counter
-    measure(methods, model.device, (1, 10, 4), 1, clock)  # The first calls also page the weights in.
+    # The first calls page the weights in, and try the decoder out at each length.
+    for lengths in product(args.prompt, args.new):
+        measure(methods, model.device, (1, *lengths), 1, clock)
     for shape in product(args.batch, args.prompt, args.new):
         row = measure(methods, model.device, shape, args.repeats, clock)
         for name, method in ours.items() if args.traffic else ():
