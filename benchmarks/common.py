@@ -12,9 +12,7 @@ import torch
 from dice_hf.loading import load_dice
 
 
-def watched(
-    work: Callable[[], Any], device: torch.device, clock: Callable[[], float] = time.perf_counter
-) -> tuple[float, float]:
+def watched(work: Callable[[], Any], device: torch.device) -> tuple[float, float]:
     """Seconds taken, and peak megabytes: allocated on a GPU, or else resident, read every 5 ms."""
     process, done = psutil.Process(), threading.Event()
     peak = process.memory_info().rss
@@ -28,11 +26,11 @@ def watched(
         torch.cuda.reset_peak_memory_stats(device)
     watcher = threading.Thread(target=watch)
     watcher.start()
-    start = clock()
+    start = time.perf_counter()
     try:
         work()
     finally:
-        seconds = clock() - start
+        seconds = time.perf_counter() - start
         done.set()
         watcher.join()
     return seconds, (torch.cuda.max_memory_allocated(device) if device.type == "cuda" else peak) / 1e6

@@ -6,7 +6,6 @@ whose speed drifts treats them alike.
 
 import argparse
 import json
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
@@ -19,6 +18,7 @@ from transformers import AutoModelForCausalLM, LlamaConfig
 
 from benchmarks.common import watched
 from benchmarks.host_reads import HostReads
+from benchmarks.in_step import in_step
 from dice_hf.baselines import build_baseline
 from dice_hf.data.generator import Generator
 from dice_hf.loading import DTYPES, load_dice
@@ -85,26 +85,25 @@ def traffic(method: ModelMethod, shape: Sequence[int]) -> dict[str, float]:
 
 
 def measure(
-    methods: Mapping[str, Method],
-    device: torch.device,
-    shape: Sequence[int],
-    repeats: int,
-    clock: Callable[[], float],
+    methods: Mapping[str, Method], model: Any, shape: Sequence[int], repeats: int, stepped: bool
 ) -> dict:
     """Medians for one (batch, prompt tokens, new tokens). The first method is the base model."""
-    runs: dict[str, list[tuple[float, float]]] = {name: [] for name in methods}
+    runs: dict[str, list[tuple[float, ...]]] = {name: [] for name in methods}
     for repeat in range(repeats):
-        run = _runs(methods["base"].tokenizer, shape, repeat)
-        for name in list(methods)[:: -1 if repeat % 2 else 1]:
-            runs[name].append(watched(partial(run, methods[name]), device, clock))
+        run, names = _runs(model.tokenizer, shape, repeat), list(methods)[:: -1 if repeat % 2 else 1]
+        works = [partial(run, methods[name]) for name in names]
+        found = zip(in_step(works, model.decoder)) if stepped else (watched(w, model.device) for w in works)
+        for name, figures in zip(names, found, strict=True):
+            runs[name].append(figures)
     result: dict[str, float] = dict(zip(("batch", "prompt", "new"), shape, strict=True))
-    result["base seconds"] = median(seconds for seconds, _ in runs["base"])
+    result["base seconds"] = median(base[0] for base in runs["base"])
     for name in list(methods)[1:]:
         pairs = list(zip(runs[name], runs["base"], strict=True))
         ratios = [ours[0] / base[0] for ours, base in pairs]
         result |= {f"{name} least": min(ratios), f"{name} time": median(ratios), f"{name} most": max(ratios)}
         result[f"{name} extra seconds"] = median(ours[0] - base[0] for ours, base in pairs)
-        result[f"{name} memory"] = median(ours[1] / base[1] for ours, base in pairs)
+        if not stepped:
+            result[f"{name} memory"] = median(ours[1] / base[1] for ours, base in pairs)
     return {name: round(value, 3) for name, value in result.items()}
 
 
@@ -113,14 +112,13 @@ def rows(model: Any, args: argparse.Namespace) -> Iterator[dict[str, float]]:
     ours = {scope: ModelMethod(model, tokenizer, scope, {"scope": scope}) for scope in args.scope}
     ours = ours or {"dice": ModelMethod(model, tokenizer, "dice")}
     methods: dict[str, Method] = {"base": ModelMethod(model.decoder, tokenizer), **ours}
-    if not args.no_self_debias:
+    if not (args.no_self_debias or args.in_step):
         methods["self-debias"] = build_baseline("self-debias", model.decoder, tokenizer)
-    clock = time.thread_time if args.cpu_time else time.perf_counter
     # The first calls page the weights in, and try the decoder out at each length.
     for lengths in product(args.prompt, args.new):
-        measure(methods, model.device, (1, *lengths), 1, clock)
+        measure(methods, model, (1, *lengths), 1, args.in_step)
     for shape in product(args.batch, args.prompt, args.new):
-        row = measure(methods, model.device, shape, args.repeats, clock)
+        row = measure(methods, model, shape, args.repeats, args.in_step)
         for name, method in ours.items() if args.traffic else ():
             row |= {f"{name} {kind}": round(count, 3) for kind, count in traffic(method, shape).items()}
         yield row
@@ -136,7 +134,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add("--new", type=int, nargs="+", default=[20, 200], help="tokens")
     add("--repeats", type=int, default=5)
     add("--no-self-debias", action="store_true", help="leave out the slowest method")
-    add("--cpu-time", action="store_true", help="run on one thread and count its time, for a busy machine")
+    add("--in-step", action="store_true", help="for a busy CPU: take turns at each token, and count CPU time")
     add("--traffic", action="store_true", help="also count host reads and wider passes, for each new token")
     add("--random-7b", action="store_true", help="put a random decoder of 7B's shape in the model's place")
     add("--dtype", choices=DTYPES, default="float32")
@@ -144,7 +142,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.parse_args(argv)
     if min(args.repeats, *args.batch, *args.prompt, *args.new) < 1:
         parser.error("every count must be at least 1")
-    if args.cpu_time:
+    if args.in_step:
         torch.set_num_threads(1)
     try:
         model = load_dice(args.model, dtype=args.dtype, device=args.device)

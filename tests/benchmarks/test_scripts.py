@@ -1,10 +1,12 @@
 import json
 
 import pytest
+import torch
 from tiny import TEXT
 from tiny_dice import tiny_reader
 
 from benchmarks import flow_effect, generation_speed, rewriting, serving_speed
+from benchmarks.in_step import in_step
 from dice_hf.text.units import Passage
 
 
@@ -41,6 +43,16 @@ def test_the_generation_benchmark_compares_scopes_on_a_random_decoder(checkpoint
     row = json.loads(capsys.readouterr().out)
     assert row["words host reads"] > 1 and row["words host reads"] > row["text host reads"] > 0
     assert row["text wider passes"] == 0 < row["text time"]
+
+
+def test_generations_in_step_take_turns_at_each_pass_until_each_ends():
+    decoder, seen = torch.nn.Identity(), []
+    works = [
+        lambda name=name: [seen.append(decoder(letter)) for letter in name] for name in ("aaa", "b", "cc")
+    ]
+    assert len(in_step(works, decoder)) == 3 and "".join(seen) == "abcaca"
+    with pytest.raises(ZeroDivisionError):
+        in_step([works[0], lambda: 1 / 0], decoder)
 
 
 def test_without_the_flow_a_word_gets_the_role_of_its_own_latent_in_the_targets_class():
