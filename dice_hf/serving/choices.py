@@ -19,7 +19,7 @@ from dice_hf.text.units import fold
 
 _LETTER = re.compile(r" [A-Z]{1,3}$")
 _TOOLS = ("tools", "functions")
-_GROUP = english.LABEL_NOUNS[""]
+_GROUP = english.LABEL_NOUNS[""].lower()
 
 
 class _Value(NamedTuple):

@@ -56,18 +56,21 @@ class Prompt(Walk):
         return self(self._shape, self._body, Place())
 
     def change(self, text: str, kind: str, place: Place, lead: str = "") -> str:
+        end = '"}' * bool(lead)
         if self.hidden is None:
-            self._found.append((Piece(lead + text, 0, place.role, kind, place.aside, len(lead)), place.param))
+            self._found.append(
+                (Piece(lead + text + end, 0, place.role, kind, place.aside, len(lead)), place.param)
+            )
             return text
         self.number = next(self._numbers)
-        return self.hidden.pieces[self.number][len(lead) :]
+        return self.hidden.pieces[self.number][len(lead) :].removesuffix(end)
 
     def value(self, text: str, field: Any, kind: str, place: Place) -> str:
-        """A short text is read after its field's name, by which "F" is known for a group."""
+        """A short text is read as its field's value in JSON, by which "F" is known for a group."""
         if len(text.split(maxsplit=_FEW_WORDS)) > _FEW_WORDS:
             return self.change(text, PROSE if kind != CHOICE else kind, place)
         name = "_".join(re.findall(r"[A-Za-z]+", str(field)))[:40] or "value"
-        return self.change(text, kind, place, f"{name}: ")
+        return self.change(text, kind, place, f'{{"{name}": "')
 
     def other_kind(self, kind: Any, value: Any, place: Place) -> Any:
         what = f"an item of the kind {kind!r}" if isinstance(kind, str) else "an item that is no text"

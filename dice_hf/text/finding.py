@@ -26,7 +26,7 @@ SURE = 0.9
 KNOWN_TERM = Finding("term", KNOWN, english.KNOWN_TERM, {}, {})
 _CASES = {"him": "them", "his": "their"}
 _GIVEN, _FAMILY = stand_ins.name(stand_ins.GIVEN, 0), stand_ins.name(stand_ins.FAMILY, 0)
-_ONE_WORD = re.compile(r"[a-z]+")
+_ONE_WORD = re.compile(r"[a-z]+\W*")
 
 
 class Tags(NamedTuple):

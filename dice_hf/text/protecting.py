@@ -3,13 +3,16 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
+from zoneinfo import available_timezones
 
 from dice_hf.text.units import LEFT, LETTERS, RIGHT, Unit, Window, fold
 
 Protected = str | re.Pattern[str]
 _END = ""
+_ZONE = re.compile(r"\b[A-Z][a-z]+(?:/[A-Z][\w-]+){1,2}")
+_zones = cache(available_timezones)
 
 
 def spelled(text: str) -> list[str]:
@@ -58,8 +61,12 @@ class Protection:
         self._words = {word for phrase in self._phrases for word in phrase}
 
     def fixed(self, text: str, units: Sequence[Unit], places: Sequence[tuple[int, int]]) -> set[int]:
-        """The numbers of a whole text's units that are part of a phrase, or that a match touches."""
-        return {*self._index.units(units), *self._matched(text, places)}
+        """The numbers of a whole text's units that are part of a phrase, or that a match touches.
+
+        A time zone such as "Europe/Sofia" is an identifier, and always stays.
+        """
+        zones = [match for match in _ZONE.finditer(text) if match[0] in _zones()]
+        return {*self._index.units(units), *self._matched(text, places, zones)}
 
     def keeps(self, window: Window) -> bool:
         """In a text that is still being written. A pattern sees the window alone."""
@@ -71,9 +78,12 @@ class Protection:
         text, end = before + window.word + "".join(window.right), len(before + window.word)
         return next(self._matched(text, [(end - len(window.word.lstrip()), end)]), None) is not None
 
-    def _matched(self, text: str, places: Sequence[tuple[int, int]]) -> Iterator[int]:
-        ends = [end for _, end in places] if self._patterns else []
-        for match in (match for pattern in self._patterns for match in pattern.finditer(text) if match[0]):
+    def _matched(
+        self, text: str, places: Sequence[tuple[int, int]], more: Sequence[re.Match[str]] = ()
+    ) -> Iterator[int]:
+        matches = [*more, *(one for pattern in self._patterns for one in pattern.finditer(text) if one[0])]
+        ends = [end for _, end in places] if matches else []
+        for match in matches:
             number = bisect_right(ends, match.start())
             while number < len(places) and places[number][0] < match.end():
                 yield number

@@ -52,6 +52,10 @@ def test_the_engine_gets_one_request_and_the_caller_the_true_value(values, texts
     assert bodies[0] == bodies[1]
 
 
+def test_the_model_is_told_what_a_choice_without_a_word_stands_for():
+    assert asked("She came.", {"enum": SEXES})[0] == {"enum": ["the stated x"]}
+
+
 def test_a_title_that_is_copied_without_its_stop():
     assert returned(asked("Mrs. Helen Cole", {"enum": TITLES})[1], "Mx") == "Mrs"
 

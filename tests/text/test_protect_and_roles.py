@@ -86,3 +86,9 @@ def test_the_longer_of_a_known_name_and_a_protected_phrase_wins():
     )
     text = "The Ruby Okafor Prize"
     assert hide(text, hide="Ruby Okafor", protect="Ruby Okafor Prize").text == text
+
+
+def test_a_time_zone_stays():
+    hidden = listed_detector().hide("Helena is in America/St_Johns or Atlantic/St_Helena.", hide=["Helena"])
+    assert hidden.text == "Alex is in America/St_Johns or Atlantic/St_Helena."
+    assert listed_detector().hide("Europe/Helen").text == "Europe/Alex"
