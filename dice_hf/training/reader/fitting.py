@@ -40,6 +40,8 @@ _ROUTER_PACKS = (
     "background",
 )
 """Documents hold few of the rarer roles."""
+_RARE = ("age", "disability", "sexual_orientation")
+_RARE_PACKS = (None, None, None, "document", "line", "optional")
 _ANY = -1
 
 
@@ -148,24 +150,40 @@ def fit_reader(detector: DiceDetector, sampler: RowSampler, run: Run, steps: int
 
 
 @torch.no_grad()
-def _named_latents(
-    detector: DiceDetector, sampler: RowSampler, run: Run, packs: int
-) -> tuple[Tensor, list[Term]]:
+def _latents(
+    detector: DiceDetector, sampler: RowSampler, run: Run, packs: int, kinds: Sequence[str | None]
+) -> tuple[Tensor, list[Term | None]]:
+    """Of each word in that many packs, which are of each kind in turn."""
     latents: list[Tensor] = []
-    terms: list[Term] = []
-    for start in run.bar(range(0, packs, len(_ROUTER_PACKS)), "latents"):
-        rows = [list(sampler.pack(2**31 + start + n, only)) for n, only in enumerate(_ROUTER_PACKS)]
+    terms: list[Term | None] = []
+    for start in run.bar(range(0, packs, len(kinds)), "latents"):
+        rows = [list(sampler.pack(2**31 + start + n, only)) for n, only in enumerate(kinds)]
         with run.accelerator.autocast():
             features = sampler.reader.read([[item.row for item in pack] for pack in rows])
-        found = [term for pack in rows for item in pack for term in item.terms]
-        latents.append(detector.latent.posterior(features[[is_labelled(term) for term in found]]).mean)
-        terms += filter(is_labelled, found)
+        latents.append(detector.latent.posterior(features).mean)
+        terms += (term for pack in rows for item in pack for term in item.terms)
     return torch.cat(latents), terms
+
+
+def fit_rare_heads(detector: DiceDetector, sampler: RowSampler, run: Run, packs: int) -> None:
+    """Fit the optional heads once more, on frozen latents. The reader meets their words too seldom."""
+    z, terms = _latents(detector, sampler, run, packs, _RARE_PACKS)
+    heads = {name: detector.latent.head(name) for name in _RARE if name in detector.attributes}
+    labels = {name: _labels(terms, name, detector.attributes[name], z.device) for name in heads}
+
+    def loss(batch: list[int], _: int) -> dict[str, Tensor]:
+        losses = (_head_losses(head(z[batch]), labels[name][batch]) for name, head in heads.items())
+        return {"loss": torch.stack([FINDING_WEIGHT * found + which for found, which in losses]).mean()}
+
+    parameters = [p for head in heads.values() for p in head.scopes["words"].parameters()]
+    batches = run.random_batches("rare-heads", len(z), 1024)
+    run.optimise("rare-heads", [(parameters, RATE)], loss, steps=packs, batches=batches)
 
 
 def fit_routers(detector: DiceDetector, sampler: RowSampler, run: Run, packs: int) -> None:
     """Teach each router to find a word's role wherever the flow has left its latent."""
-    z, terms = _named_latents(detector, sampler, run, packs)
+    z, read = _latents(detector, sampler, run, packs, _ROUTER_PACKS)
+    z, terms = z[list(map(is_labelled, read))], list(filter(is_labelled, read))
     options, space, usual = detector.dials().flow, detector.latent, detector.default_attributes
     owners = [(detector.router, usual)] + [
         (h.router, [n]) for n in detector.attributes if (h := space.head(n)).router

@@ -28,7 +28,7 @@ from dice_hf.training.loop import Run
 from dice_hf.training.publishing import check_output, publish, short_name
 from dice_hf.training.reader import teacher as teaching
 from dice_hf.training.reader.build import copy_weights, untrained_detector
-from dice_hf.training.reader.fitting import fit_reader, fit_routers
+from dice_hf.training.reader.fitting import fit_rare_heads, fit_reader, fit_routers
 from dice_hf.training.reader.sampling import RowSampler
 from dice_hf.training.recipe import READER_STEPS, Recipe
 from dice_hf.training.support import check_encoder
@@ -127,6 +127,8 @@ def train_detector(
             real = sources.for_training(sources.read_real_text(folder, *taggers)) if folder else None
             sampler = RowSampler(detector.encoder, Writer(seed, names, real), excluded)  # type: ignore[arg-type]
             fit_reader(detector, sampler, run, steps, warm=bool(start_from))
+            _round(detector)
+            fit_rare_heads(detector, sampler, run, min(2 * steps, 1200))
             _round(detector)
             fit_routers(detector, sampler, run, min(3 * steps, 2000))
     except Timeout:
