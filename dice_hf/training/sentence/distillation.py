@@ -30,7 +30,7 @@ WEIGHTS = {
     "kl": 1.0,
     "gap": 1.5,
     "content": 1.0,
-    "shrinkage": 1.0,
+    "shrinkage": 3.0,
     "blocks": 1.5,
     "rewriting": 1.0,
 }
