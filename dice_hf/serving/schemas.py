@@ -7,7 +7,7 @@ from dice_hf.serving.choices import choices, offered
 from dice_hf.serving.errors import invalid
 from dice_hf.serving.fields import code, kept, values
 from dice_hf.serving.prompt import Prompt
-from dice_hf.text.shapes import NOTE, Place, Shape, data, identifier, within
+from dice_hf.text.shapes import IDENTIFIER, NOTE, Place, Shape, data, identifier, within
 from dice_hf.text.units import LETTERS, fold
 
 _SYNTAX = {"type", "format", "$ref", "$schema", "$id", "$anchor", "discriminator"}
@@ -47,7 +47,8 @@ def _schema(prompt: Prompt, node: Any, place: Place, needed: bool, field: str = 
         return prompt.setting(field, node, place)
     keys, hidden = _keys(prompt, node, place), dict[str, Any]()
     required = node["required"] if isinstance(node.get("required"), list) else []
-    for key, value in node.items():
+    for written, value in node.items():
+        key = written if IDENTIFIER.fullmatch(written) else prompt.key(written, place._replace(aside=True))
         if key in ("properties", *_DEFINITIONS) and isinstance(value, dict):
             hidden[key] = {}
             for name, inner in value.items():

@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import NamedTuple, Protocol
 
 from dice_hf.text import english, stand_ins
@@ -27,6 +27,7 @@ KNOWN_TERM = Finding("term", KNOWN, english.KNOWN_TERM, {}, {})
 _CASES = {"him": "them", "his": "their"}
 _GIVEN, _FAMILY = stand_ins.name(stand_ins.GIVEN, 0), stand_ins.name(stand_ins.FAMILY, 0)
 _ONE_WORD = re.compile(r"[a-z]+\W*")
+Wordings = dict[tuple[str, str], Finding]
 
 
 class Tags(NamedTuple):
@@ -149,7 +150,7 @@ def _is_worded(word: Word) -> bool:
     return word.finding is not None and slot(word.finding.slot).lettered and not word.has_slot(NAME, KNOWN)
 
 
-def _one_wording(words: list[Word], seen: dict[tuple[str, str], Finding]) -> Iterator[Word]:
+def _one_wording(words: list[Word], seen: Wordings) -> Iterator[Word]:
     """A word keeps the wording that it got first. A noun that moves once also moves where it is in doubt."""
 
     def key(word: Word) -> tuple[str, str]:
@@ -175,17 +176,24 @@ def _with_whole_names(words: list[Word]) -> list[Word]:
     return words
 
 
-def _group(request: Sequence[Text], known: People, least: float, number: int) -> None:
+def _earlier(request: Sequence[Text], known: People) -> Iterator[tuple[People, Wordings]]:
+    """For each pass: the people and wordings of the recalled texts, with which a request starts."""
+    rows = [text.passes for text in request if text.recalled]
+    before = None
+    for number in count():
+        # Most passes repeat the one before.
+        if (passes := [row[number] for row in rows]) != before:
+            before, people, wordings = passes, known.copy(), Wordings()
+            for one in passes:
+                for person, in_an_address in one.people:
+                    people.identify(person, address=in_an_address)
+                list(_one_wording(one.terms, wordings))
+        yield people.copy(), wordings.copy()
+
+
+def _group(request: Sequence[Text], known: People, least: float, people: People, wordings: Wordings) -> None:
     """Set each text's mentions: those at least this certain, and every other mention of their names."""
-    if all(text.recalled for text in request):
-        return
-    people, wordings = known.copy(), dict[tuple[str, str], Finding]()
     for text in request:
-        if text.recalled:
-            for person, in_an_address in text.passes[number].people:
-                people.identify(person, address=in_an_address)
-            list(_one_wording(text.passes[number].terms, wordings))
-            continue
         words = _with_whole_names(words_in(text.passage.units, text.findings, text.fixed, doubts=text.doubts))
         names, unsure = [], set[int]()
         for mention in mentions_in(words, known):
@@ -228,15 +236,20 @@ def _classify_known(texts: Sequence[Text], tagger: Tagger) -> None:
 
 def find_mentions(requests: Sequence[Sequence[Text]], known: People, tagger: Tagger) -> None:
     """Set the `words` and `mentions` of each text. A name spreads to the later texts of its request."""
-    texts = [text for request in requests for text in request if not text.recalled]
-    for request in requests:
-        _group(request, known, math.inf, 0)
+    unread = [([text for text in one if not text.recalled], _earlier(one, known)) for one in requests]
+    texts = [text for request, _ in unread for text in request]
+
+    def group(least: float) -> None:
+        for request, earlier in unread:
+            if request:
+                _group(request, known, least, *next(earlier))
+
+    group(math.inf)
     # With known names, a first pass decides only where one of their words means that person.
-    for number, least in enumerate((*[math.inf] * bool(known.all), SURE, 0.0, 0.0), 1):
+    for least in (*[math.inf] * bool(known.all), SURE, 0.0, 0.0):
         masks = {text: _masked(text) for text in texts if text.is_read}
         fresh = {text: _cut(one) for text, one in masks.items() if (one.text, one.starts) != text.last_read}
         for text, tags in zip(fresh, _tags(list(fresh), list(fresh.values()), tagger), strict=True):
             _absorb(text, masks[text], fresh[text], tags)
-        for request in requests:
-            _group(request, known, least, number)
+        group(least)
     _classify_known(texts, tagger)

@@ -81,14 +81,15 @@ def linked_mentions(
 
 
 def _recall(request: Sequence[Text], memory: Memory | None) -> list[bytes]:
-    """Fill in each text that has been read before, after the same texts. Returns their keys."""
+    """Fill in the request's first texts, as far as they have been read before. Returns each text's key."""
     if memory is None:
         return []
-    keys = memory.keys(text.piece for text in request)
+    keys, recalling = memory.keys(text.piece for text in request), True
     for text, key in zip(request, keys, strict=True):
-        text.memory = memory
-        if reading := memory.reading(key, text.passage):
-            (text.words, text.mentions, text.passes), text.recalled = reading, True
+        reading = memory.reading(key, text.passage) if recalling else None
+        text.memory, text.recalled = memory, (recalling := reading is not None)
+        if reading:
+            text.words, text.mentions, text.passes = reading
     return keys
 
 

@@ -17,7 +17,7 @@ from dice_hf.text.shapes import Piece
 from dice_hf.text.units import Finding, Passage, Word
 
 
-@dataclass
+@dataclass(eq=False)
 class Pass:
     """What one pass over a text tells the texts after it."""
 

@@ -137,7 +137,7 @@ class Person:
         fuller = other if other.full and adds else self
         # A title right before the given name settles the gender, whatever the heads make of that name.
         stated = [one.genders for one in (other, self) if one.title and one.given and len(one.genders) == 1]
-        return replace(
+        merged = replace(
             self,
             given=fuller.given or other.given * bool(other.full),
             family=fuller.family,
@@ -149,6 +149,7 @@ class Person:
             upper=self.upper or other.upper,
             pool=self.pool or other.pool,
         )
+        return self if merged == self else merged  # It has its words worked out already.
 
     def could_be(self, other: "Person") -> bool:
         """Whether a later name fits. Another initial, suffix, title or order of words is another person."""
