@@ -117,6 +117,8 @@ def rows(model: Any, args: argparse.Namespace) -> Iterator[dict[str, float]]:
     # The first calls page the weights in, and try the decoder out at each length.
     for lengths in product(args.prompt, args.new):
         measure(methods, model, (1, *lengths), 1, args.in_step)
+    if model.supports("words"):  # A batch brings one more trial.
+        model.get_scope("words").probe.takes_spread(model.decoder, model.detector.device)
     for shape in product(args.batch, args.prompt, args.new):
         row = measure(methods, model, shape, args.repeats, args.in_step)
         for name, method in ours.items() if args.traffic else ():
