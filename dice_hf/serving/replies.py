@@ -3,12 +3,14 @@
 import re
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import accumulate
 from typing import Any
 
 from dice_hf.serving.errors import Refusal
 from dice_hf.serving.requests import Request
 from dice_hf.serving.signatures import sealed
+from dice_hf.text.aligned import Aligned, Change
 from dice_hf.text.hidden import Hidden
 from dice_hf.text.shapes import Leaf, Place, Shape, Walk
 from dice_hf.text.structured import Exact, Json, Stream, Words
@@ -28,6 +30,14 @@ def _indexes(place: Place) -> Indexes:
         found |= {(*keys, "index"): position} if position is not None else {}
         found |= {(*keys, name): record[name] for name in _INDEXES if isinstance(record.get(name), int | str)}
     return found
+
+
+def _aligned(written: str, restored: str) -> Aligned:
+    """What the engine wrote, as changes to the restored text."""
+    old, new = _TOKENS.findall(restored), _TOKENS.findall(written)
+    starts = list(accumulate(map(len, old), initial=0))
+    steps = (step for tag, *step in SequenceMatcher(None, old, new).get_opcodes() if tag != "equal")
+    return Aligned(restored, (Change(starts[a], starts[b], "".join(new[c:d])) for a, b, c, d in steps))
 
 
 @dataclass
@@ -63,6 +73,7 @@ class Reply(Walk):
     def __init__(self, request: Request, whole: bool) -> None:
         self.request, self.whole, self._ended = request, whole, False
         self.echoed: set[int] = set()
+        self.aligned = cache(_aligned)
         self._texts: dict[tuple[Any, ...], _Text] = {}
         self._extra: list[dict[str, Any]] = []
         self._count: int | None = None
@@ -235,15 +246,7 @@ def encrypted(reply: Reply, value: Any, place: Place) -> Any:
 
 def offset(reply: Reply, value: Any, place: Place) -> Any:
     """A place in the answer, which moves as the answer is restored."""
-    if type(value) is not int:
-        return value
-    written, restored = map(_TOKENS.findall, reply.latest(ANSWER, place))
-    for tag, start, end, first, last in SequenceMatcher(None, written, restored).get_opcodes():
-        before, size = len("".join(written[:start])), len("".join(written[start:end]))
-        if value <= before + size:
-            changed = len("".join(restored[first:last])) if tag != "equal" and value > before else None
-            return len("".join(restored[:first])) + (value - before if changed is None else changed)
-    return value
+    return reply.aligned(*reply.latest(ANSWER, place)).back(value, value)[0] if type(value) is int else value
 
 
 CITATION: dict[str, Shape] = {

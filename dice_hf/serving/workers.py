@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable
 from multiprocessing.connection import wait
 
@@ -16,6 +17,7 @@ import uvicorn
 from starlette.applications import Starlette
 
 from dice_hf.serving import monitoring
+from dice_hf.text.scripts import UnreadableTextWarning
 
 
 def listen(host: str, port: int, count: int) -> list[socket.socket]:
@@ -37,6 +39,7 @@ def serve(app: Starlette, listener: socket.socket) -> None:
     monitoring.log.addHandler(logging.StreamHandler())
     monitoring.log.setLevel(logging.INFO)
     monitoring.log.propagate = False
+    warnings.simplefilter("ignore", UnreadableTextWarning)  # It would log a caller's language.
     gc.freeze()  # Or a request would now and then wait while all of torch's objects are looked through.
     signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again once it has finished.
     # The access log would show each path, which a caller writes.

@@ -228,6 +228,10 @@ def test_annotations_point_into_the_restored_reply_and_a_stop_comes_back():
     (choice,) = restored(request, {"choices": [{"message": message, "matched_stop": "Alex:"}]})["choices"]
     cited = choice["message"]["annotations"][0]["url_citation"]
     assert choice["message"]["content"][cited["start_index"] : cited["end_index"]] == "(source)"
+    for span, words in (((4, 15), "Helen Cole"), ((0, 15), "Mrs. Helen Cole")):
+        offsets = dict(zip(("start_index", "end_index"), span, strict=True))
+        (moved,) = (message := answered(request, content=text, annotations=[offsets]))["annotations"]
+        assert message["content"][moved["start_index"] : moved["end_index"]] == words
     assert (cited["title"], choice["matched_stop"]) == ("By Helen Cole", "Helen:")
 
 
