@@ -175,8 +175,9 @@ class _Bench:
             ]
             wrong += sum(reply not in own for (_, reply), own in zip(replies, right, strict=True))
             sizes.append(server.memory_info().rss / 1e6)
+        memory = {f"MB after {part}/4": sizes[max(0, len(sizes) * part // 4 - 1)] for part in (1, 2, 3, 4)}
         requests = len(sizes) * self.args.clients
-        return {"requests": requests, "wrong": wrong, "MB halfway": sizes[len(sizes) // 2], "MB": sizes[-1]}
+        return {"requests": requests, "wrong": wrong, **memory}
 
     async def rate(self) -> float:
         """Requests a second, from clients that each send one after another."""

@@ -40,7 +40,9 @@ def serve(app: Starlette, listener: socket.socket) -> None:
     monitoring.log.setLevel(logging.INFO)
     monitoring.log.propagate = False
     warnings.simplefilter("ignore", UnreadableTextWarning)  # It would log a caller's language.
-    gc.freeze()  # Or a request would now and then wait while all of torch's objects are looked through.
+    # Or the collector would keep looking through torch's objects, and through each word of a long chat.
+    gc.freeze()
+    gc.set_threshold(50_000)
     signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again once it has finished.
     # The access log would show each path, which a caller writes.
     uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning", ws="none")).run([listener])

@@ -165,11 +165,11 @@ def _one_wording(words: list[Word], seen: Wordings) -> Iterator[Word]:
 
 
 def _with_whole_names(words: list[Word]) -> list[Word]:
-    """A word in doubt right before a name of one word is that name's first."""
+    """A word in doubt right before a name of one word is its first. So is a faith: "Christian Bell"."""
     found = [*(word.has_slot(NAME) for word in words), False, False]
     for index, (word, name) in enumerate(pairwise(words)):
         lone = found[index + 1] and not found[index + 2] and name.before == " " and name.text.istitle()
-        if lone and word.doubtful and not word.finding and word.text.istitle():
+        if lone and word.doubtful and word.text.istitle() and (not word.finding or word.has_slot("faith")):
             words[index] = (
                 word if english.is_function_word(word.text) else word._replace(finding=name.finding)
             )

@@ -4,7 +4,10 @@ import copy
 import re
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
+
+# That of functools takes a lock before Python 3.12, which is a fifth of the time of linking.
+from boltons.cacheutils import cachedproperty as cached_property
 
 from dice_hf.text.units import LETTERS, fold, is_cased
 

@@ -76,3 +76,8 @@ def test_a_name_does_not_run_into_the_address_after_it(gap):
     hidden = listed_detector().hide(f"Helen Cole{gap}h.cole@corp.example")
     assert hidden.text == f"Alex Parker{gap}alex.parker@corp.example"
     assert hidden.restore('{"to": "alex.parker@corp.example"}') == '{"to": "h.cole@corp.example"}'
+
+
+def test_a_faith_before_a_lone_name_is_a_given_name():
+    hidden = listed_detector().hide("Christian Oscar paid the Hindu clerk.")
+    assert hidden.text == "Alex Parker paid the clerk." and hidden.restore("Alex") == "Christian"
