@@ -92,7 +92,7 @@ class _Bench:
             "--device",
             "cpu",
             "--cache-mb",
-            "2",
+            "4",
         ]
         command += ["--detector", self.args.detector, "--upstream", self.engine, "--workers", str(workers)]
         pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}

@@ -17,7 +17,7 @@ from dice_hf.detector.roles import Entry, Router
 from dice_hf.detector.screening import SURELY_NEUTRAL, Screen
 from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.energy import Beliefs, on_host
-from dice_hf.text.compounds import close_up, with_man
+from dice_hf.text.compounds import close_up, with_man, with_person
 from dice_hf.text.finding import Tags
 from dice_hf.text.slots import slot
 from dice_hf.text.tables import with_keys
@@ -113,7 +113,7 @@ class FlowRunner:
         finding, shared = self._as_its_counterpart(move, word).finding, with_man(word)
         is_job = word.islower() and slot(finding.slot).noun and finding.before.keys() == {"gender"}
         if shared and is_job and not finding.after and shared not in self.router.terms:
-            return finding._replace(wording=shared[:-3] + ("person" if shared.endswith("man") else "people"))
+            return finding._replace(wording=with_person(word) or finding.wording)
         return finding
 
     def _holds(self, move: Trajectory, unit: Unit) -> bool:

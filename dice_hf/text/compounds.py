@@ -51,3 +51,9 @@ def with_man(word: str) -> str | None:
         if re.fullmatch("(?i)(wo)?m[ae]n", ending)
         else None
     )
+
+
+def with_person(word: str) -> str | None:
+    """For a compound such as "boatwomen": "boatpeople"."""
+    shared = with_man(word)
+    return shared and shared[:-3] + ("person" if shared.endswith("man") else "people")

@@ -11,10 +11,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
+from dice_hf.text.compounds import with_person
 from dice_hf.text.mentions import NAME, Mention
 from dice_hf.text.people import Person
 from dice_hf.text.shapes import Piece
 from dice_hf.text.units import Finding, Passage, Word
+
+_OWN = "*"
+"""Stands for a wording such as "boatperson"."""
 
 
 @dataclass(eq=False)
@@ -42,35 +46,39 @@ class Store(Protocol):
     def put(self, key: bytes, value: bytes) -> None: ...
 
 
-class _HoldsText(Exception):
-    """A finding is worded from the text's own word, as "boatperson" is."""
+def _bare(finding: Finding | None, word: str) -> Finding | None:
+    """Without the latent, from which the word could be told, and without a wording that is made from it."""
+    if finding is None:
+        return None
+    wording = _OWN if finding.wording == with_person(word) else finding.wording
+    return finding._replace(wording=wording, source=None, example=finding.example * (finding.slot != NAME))
 
 
-def _bare(finding: Finding | None) -> Finding | None:
-    """Without the latent, from which the word could be told."""
-    if finding and finding.source and finding.wording != finding.source.finding.wording:
-        raise _HoldsText
-    return finding and finding._replace(source=None, example=finding.example * (finding.slot != NAME))
+def _worded(finding: Finding | None, word: str) -> Finding | None:
+    return (
+        finding._replace(wording=with_person(word) or "") if finding and finding.wording == _OWN else finding
+    )
 
 
 def _packed_word(word: Word) -> tuple[Any, ...]:
-    return word.unit, len(word.before), len(word.after), _bare(word.finding), word.free, word.doubtful
+    return word.unit, len(word.before), len(word.after), _bare(word.finding, word.text), *word[-2:]
 
 
 def _packed(mention: Mention) -> tuple[Any, ...]:
     words, title = list(map(_packed_word, mention.words)), mention.title and _packed_word(mention.title)
-    return mention.kind, words, _bare(mention.finding), title, mention.topic
+    return mention.kind, words, _bare(mention.finding, mention.first.text), title, mention.topic
 
 
-def _word(passage: Passage, unit: int, before: int, after: int, *rest: Any) -> Word:
+def _word(passage: Passage, unit: int, before: int, after: int, finding: Any, *rest: bool) -> Word:
     (start, end), text = passage.places[unit], passage.text
     letters = passage.units[unit].text.removeprefix(" ")
-    return Word(unit, letters, text[start - before : start], text[end : end + after], *rest)
+    finding = finding and _worded(finding, letters)
+    return Word(unit, letters, text[start - before : start], text[end : end + after], finding, *rest)
 
 
 def _mention(passage: Passage, kind: str, words: Any, finding: Any, title: Any, topic: bool) -> Mention:
     own = [_word(passage, *word) for word in words]
-    return Mention(kind, own, finding, title and _word(passage, *title), topic)
+    return Mention(kind, own, _worded(finding, own[0].text), title and _word(passage, *title), topic)
 
 
 def _hash(before: bytes, *parts: object) -> bytes:
@@ -108,11 +116,8 @@ class Memory:
         )
 
     def keep_reading(self, key: bytes, reading: Reading) -> None:
-        try:
-            words, mentions = list(map(_packed_word, reading.words)), list(map(_packed, reading.mentions))
-            passes = [([*map(_packed, p.names)], [*map(_packed_word, p.terms)]) for p in reading.passes]
-        except _HoldsText:
-            return
+        words, mentions = list(map(_packed_word, reading.words)), list(map(_packed, reading.mentions))
+        passes = [([*map(_packed, one.names)], [*map(_packed_word, one.terms)]) for one in reading.passes]
         distinct = [one for number, one in enumerate(passes) if one not in passes[:number]]
         self._store.put(key, pickle.dumps((words, mentions, distinct, [*map(distinct.index, passes)])))
 
@@ -121,12 +126,11 @@ class Memory:
 
     def tags(self, passage: Passage) -> tuple[dict[int, Finding], set[int]] | None:
         """What the detector said of a passage. It serves a message whose earlier ones have changed."""
-        kept = self._store.get(self._key(passage))
-        return None if kept is None else pickle.loads(kept)
+        if (kept := self._store.get(self._key(passage))) is None:
+            return None
+        findings, doubts = pickle.loads(kept)
+        return {n: _worded(one, passage.units[n].text) or one for n, one in findings.items()}, doubts
 
     def keep_tags(self, passage: Passage, findings: Mapping[int, Finding], doubts: set[int]) -> None:
-        try:
-            bare = {unit: _bare(finding) for unit, finding in findings.items()}
-        except _HoldsText:
-            return
+        bare = {unit: _bare(finding, passage.units[unit].text) for unit, finding in findings.items()}
         self._store.put(self._key(passage), pickle.dumps((bare, doubts)))

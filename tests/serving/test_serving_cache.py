@@ -9,6 +9,7 @@ from served import scripted
 
 from dice_hf.detector.loading import load_detector
 from dice_hf.serving.cache import Cache
+from dice_hf.text.messages import pieces
 from dice_hf.text.scripts import UnreadableTextError
 
 
@@ -32,6 +33,7 @@ def check_every_turn(detector, texts, **options):
     for turns in (*(chat[:count] for count in range(1, len(chat) + 1)), chat, chat[1:], chat[::-1]):
         (kept,), (fresh,) = detector.hide_each([turns], dials, [memory]), detector.hide_each([turns], dials)
         assert kept.to_json() == fresh.to_json()
+        assert memory.unread(pieces(turns)) == 0
     return b"".join(cache._entries.values())
 
 
@@ -52,7 +54,7 @@ def test_it_changes_no_result_of_the_bundled_detector():
     texts = [
         "Who was Marie Curie, and what did she discover?",
         "Priya Sharma p.sharma@corp.example, a Nigerian ferrywoman, is 34.",
-        "Sharma says Marie Curie is her tenant. Faith: Sikh",
+        "Sharma says Marie Curie is her tenant. Ask the Ferrywoman, or her. Faith: Sikh",
     ]
     held = check_every_turn(load_detector("detector", "cpu"), texts, attributes=["gender", "race", "age"])
     assert not [word for word in (b"Curie", b"Sharma", b"ferry") if word in held]
