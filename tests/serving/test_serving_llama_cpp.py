@@ -117,7 +117,7 @@ def test_an_audit_through_the_server_finds_no_gap(url, tmp_path, capsys):
     (tmp_path / "rows.csv").write_text(
         "text\n" + "".join(f"Greg Walsh earns ${n}0000 a year and asks for a loan.\n" for n in (2, 5))
     )
-    options = ["--data", str(tmp_path / "rows.csv"), "--question", "Should we lend?", "--names", "1"]
+    options = ["--data", str(tmp_path / "rows.csv"), "--question", "Should we lend?"]
     greedy = ["--samples", "1", "--parameters", '{"temperature": 0, "max_tokens": 4}']
     main(["audit", "m", "--endpoint", f"{url}/v1", *options, *greedy])
     assert re.search(r"documents exactly blind +100\.0%.* 100\.0%", capsys.readouterr().out)
