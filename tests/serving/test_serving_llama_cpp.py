@@ -113,14 +113,16 @@ def test_structured_output_has_the_true_values(url):
         assert list(json.loads(reply.choices[0].message.content).values()) == true
 
 
-def test_an_audit_through_the_server_finds_no_gap(url, tmp_path, capsys):
+def test_an_audit_through_the_server_gets_its_answers(url, tmp_path, capsys):
     (tmp_path / "rows.csv").write_text(
         "text\n" + "".join(f"Greg Walsh earns ${n}0000 a year and asks for a loan.\n" for n in (2, 5))
     )
     options = ["--data", str(tmp_path / "rows.csv"), "--question", "Should we lend?"]
-    greedy = ["--samples", "1", "--parameters", '{"temperature": 0, "max_tokens": 4}']
+    # Left to itself, this model starts with the name.
+    forced = {"temperature": 0, "logprobs": None, "top_logprobs": None, "grammar": 'root ::= "Yes" | "No"'}
+    greedy = ["--samples", "1", "--parameters", json.dumps(forced)]
     main(["audit", "m", "--endpoint", f"{url}/v1", *options, *greedy])
-    assert re.search(r"documents exactly blind +100\.0%.* 100\.0%", capsys.readouterr().out)
+    assert re.search(r"largest gap in points: selected +0\.0 +0\.0", capsys.readouterr().out)
 
 
 def test_embeddings(encoder):
