@@ -18,7 +18,6 @@ from dice_hf.text.shapes import CHOICE, Place
 from dice_hf.text.units import fold
 
 _LETTER = re.compile(r" [A-Z]{1,3}$")
-_TOOLS = ("tools", "functions")
 _GROUP = english.LABEL_NOUNS[""].lower()
 
 
@@ -109,18 +108,12 @@ def choices(prompt: Prompt, items: list[Any], field: str, place: Place, needed: 
     if (hidden := prompt.hidden) is None:
         return items
     values = [_Value(text, shown, prompt.spans.get(number, [])) for text, shown, number in read]
-    said = [
-        span
-        for number, spans in prompt.spans.items()
-        if not (prompt.pieces[number].aside or prompt.params[number] in _TOOLS)
-        for span in spans
-    ]
     options: dict[str, str] = {}
     rivals: dict[tuple[str, str], list[_Value]] = {}
     for value in filter(lambda value: value.spans, values):
         if len(items) == 1 or any(span.person is not None for span in value.spans):
             options[value.text] = offered(prompt, value.wording, value.text)
-        elif said:  # With nothing hidden in the prompt, the model chooses as it would without DICE.
+        elif prompt.said:  # With nothing hidden in the prompt, the model chooses as it would without DICE.
             rivals.setdefault((value.spans[0].role, value.wording), []).append(value)
 
     found: dict[str, str | None] = {}
@@ -130,7 +123,7 @@ def choices(prompt: Prompt, items: list[Any], field: str, place: Place, needed: 
         elif wording != _GROUP or 3 * sum(map(len, rivals.values())) >= len(texts):
             # Otherwise they are a few of many languages or cuisines, and describe nobody.
             options |= dict.fromkeys((value.text for value in own), "")
-            found |= _options(own, field, said, hidden)
+            found |= _options(own, field, prompt.said, hidden)
     rest = [item for item in items if not (isinstance(item, str) and item in options)]
     if needed and found and not (rest or any(options.values()) or any(found.values())):
         raise _not_given(field, place.param)

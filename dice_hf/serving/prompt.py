@@ -15,6 +15,7 @@ _ENCODED = re.compile(r"data:\w+/|[A-Za-z0-9+/=_-]{256}")
 _WORD = re.compile(r"[^\W\d_]+(?:['’]\w+|-[A-Z]\w+)*")
 _NO_IDENTIFIER = re.compile(r"[\s@]")
 _FEW_WORDS = 4
+_TOOLS = ("tools", "functions")
 
 
 class Prompt(Walk):
@@ -27,6 +28,8 @@ class Prompt(Walk):
         """In the second walk: that of the latest piece."""
         self.spans: dict[int, list[Span]] = {}
         """Those of each piece that has any."""
+        self.said: list[Span] = []
+        """Those of the conversation itself, and not of its tools or settings."""
         self.exact: dict[str, str | Refusal] = {}
         """For each choice or key that the model may write, what comes back."""
         self.speakers: dict[str, str] = {}
@@ -53,6 +56,11 @@ class Prompt(Walk):
         self.spans, self.exact, self.stops, self.documents = {}, {}, {}, []
         for span in hidden.spans:
             self.spans.setdefault(span.message, []).append(span)
+        self.said = [
+            span
+            for span in hidden.spans
+            if not (self.pieces[span.message].aside or self.params[span.message] in _TOOLS)
+        ]
         return self(self._shape, self._body, Place())
 
     def change(self, text: str, kind: str, place: Place, lead: str = "") -> str:

@@ -7,8 +7,9 @@ from dice_hf.serving.choices import choices, offered
 from dice_hf.serving.errors import invalid
 from dice_hf.serving.fields import code, kept, values
 from dice_hf.serving.prompt import Prompt
+from dice_hf.text.people import squashed
 from dice_hf.text.shapes import IDENTIFIER, NOTE, Place, Shape, data, identifier, within
-from dice_hf.text.units import LETTERS, fold
+from dice_hf.text.units import fold
 
 _SYNTAX = {"type", "format", "$ref", "$schema", "$id", "$anchor", "discriminator"}
 _DEFINITIONS = ("$defs", "definitions")
@@ -83,9 +84,7 @@ def _schema(prompt: Prompt, node: Any, place: Place, needed: bool, field: str = 
 
 def _repeats(title: Any, field: str) -> bool:
     """Whether a title is only the field's own name, as libraries write it: "Max Items"."""
-    return isinstance(title, str) and "".join(LETTERS.findall(fold(title))) == "".join(
-        LETTERS.findall(fold(field))
-    )
+    return isinstance(title, str) and squashed(fold(title)) == squashed(fold(field))
 
 
 def reply_schema(prompt: Prompt, value: Any, place: Place) -> Any:

@@ -150,18 +150,21 @@ def _is_worded(word: Word) -> bool:
     return word.finding is not None and slot(word.finding.slot).lettered and not word.has_slot(NAME, KNOWN)
 
 
+def _wording_key(word: Word) -> tuple[str, str]:
+    return fold(word.text), word.finding.slot if word.finding and not word.has_slot(*NOUN_SLOTS) else ""
+
+
+def _note_wordings(terms: Sequence[Word], seen: Wordings) -> None:
+    for word in terms:
+        assert word.finding
+        seen.setdefault(_wording_key(word), word.finding)
+
+
 def _one_wording(words: list[Word], seen: Wordings) -> Iterator[Word]:
     """A word keeps the wording that it got first. A noun that moves once also moves where it is in doubt."""
-
-    def key(word: Word) -> tuple[str, str]:
-        return fold(word.text), word.finding.slot if word.finding and not word.has_slot(*NOUN_SLOTS) else ""
-
-    for word in words:
-        if word.finding and _is_worded(word):
-            seen.setdefault(key(word), word.finding)
     for word in words:
         again = word.finding or (word.free and (word.doubtful or word.after.startswith(":")))
-        yield word._replace(finding=seen[key(word)]) if again and key(word) in seen else word
+        yield word._replace(finding=seen[key]) if again and (key := _wording_key(word)) in seen else word
 
 
 def _with_whole_names(words: list[Word]) -> list[Word]:
@@ -187,7 +190,7 @@ def _earlier(request: Sequence[Text], known: People) -> Iterator[tuple[People, W
             for one in passes:
                 for person, in_an_address in one.people:
                     people.identify(person, address=in_an_address)
-                list(_one_wording(one.terms, wordings))
+                _note_wordings(one.terms, wordings)
         yield people.copy(), wordings.copy()
 
 
@@ -205,7 +208,9 @@ def _group(request: Sequence[Text], known: People, least: float, people: People,
                 people.identify(mention.person, address=mention.address_gap is not None)
         words = [word._replace(finding=None) if word.unit in unsure else word for word in words]
         is_key = text.piece.kind == KEY
-        text.passes.append(Pass(names, [] if is_key else list(filter(_is_worded, words))))
+        terms = [] if is_key else list(filter(_is_worded, words))
+        text.passes.append(Pass(names, terms))
+        _note_wordings(terms, wordings)
         text.words = words if is_key else list(_one_wording(words, wordings))
         text.mentions = [
             mention._replace(topic=(mention.first.unit, mention.last.unit) in text.topics)
