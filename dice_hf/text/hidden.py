@@ -16,7 +16,7 @@ from dice_hf.text.quotations import Quotations
 from dice_hf.text.records import Edit, Span, Term
 from dice_hf.text.restoring import Restorer
 
-FORMAT, FORMAT_VERSION = "dice_hidden", 1
+FORMAT, FORMAT_VERSION = "dice_hidden", 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +26,10 @@ class Hidden:
     text: Any
     """The hidden text, or for a chat the hidden messages."""
     spans: list[Span]
+    purpose: str = "other"
+    """What the request was taken to ask for, or what it was said to."""
+    kept: list[Span] = field(default_factory=list)
+    """The group words that stayed, because the purpose needs them."""
     pieces: list[str] = field(default_factory=list, repr=False)
     """Each hidden string, in order."""
     edits: list[Edit] = field(default_factory=list, repr=False)
@@ -91,9 +95,10 @@ class Hidden:
             data = json.loads(text)
             if data.pop("format") != FORMAT:
                 raise ValueError("it has another format")
-            if (version := data.pop("format_version")) == FORMAT_VERSION:
+            if (version := data.pop("format_version")) in (1, FORMAT_VERSION):
                 records = {
                     "spans": [Span(**row) for row in data["spans"]],
+                    "kept": [Span(**row) for row in data.get("kept", [])],
                     "edits": [Edit(**row) for row in data["edits"]],
                     "people": [Person(**row | {"genders": tuple(row["genders"])}) for row in data["people"]],
                     "terms": [Term(**row) for row in data["terms"]],
