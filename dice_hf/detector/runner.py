@@ -18,9 +18,9 @@ from dice_hf.detector.screening import SURELY_NEUTRAL, Screen
 from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.energy import Beliefs, on_host
 from dice_hf.text.compounds import close_up, with_man, with_person
-from dice_hf.text.finding import Tags
 from dice_hf.text.slots import slot
 from dice_hf.text.tables import with_keys
+from dice_hf.text.tagging import Tags
 from dice_hf.text.units import Finding, Passage, Unit, Window, window
 
 CHUNK, PASSES = 2048, 16
@@ -93,8 +93,11 @@ class FlowRunner:
             own = {n: verdict for n in units if (verdict := next(verdicts)).doubtful}
             moves = {n: move for n, (move, _) in own.items() if move and self._holds(move, passage.units[n])}
             findings = {n: self._finding(move, passage.units[n].text) for n, move in moves.items()}
-            found.append(Tags(findings, set(own)))
+            found.append(Tags(findings, set(own), {}))
         return found
+
+    def purposes(self, passages: Sequence[Passage]) -> list[str]:
+        return ["other"] * len(passages)
 
     def is_ordinary(self, word: str) -> bool:
         """Whether the encoder knows it as one piece. A word that it has to spell out is no common word."""

@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count, pairwise
-from typing import NamedTuple, Protocol
 
 from dice_hf.text import english, stand_ins
 from dice_hf.text.aligned import Aligned
@@ -18,6 +17,7 @@ from dice_hf.text.mentions import NAME, TERM, Mention, mentions_in
 from dice_hf.text.people import SUFFIX, People
 from dice_hf.text.shapes import CHOICE, IDENTIFIER, KEY, Piece
 from dice_hf.text.slots import KNOWN, NOUN_SLOTS, slot
+from dice_hf.text.tagging import Tagger, Tags
 from dice_hf.text.units import Finding, Passage, Word, cased_like, fold, words_in
 from dice_hf.text.wording import reworded
 
@@ -28,22 +28,6 @@ _CASES = {"him": "them", "his": "their"}
 _GIVEN, _FAMILY = stand_ins.name(stand_ins.GIVEN, 0), stand_ins.name(stand_ins.FAMILY, 0)
 _ONE_WORD = re.compile(r"[a-z]+\W*")
 Wordings = dict[tuple[str, str], Finding]
-
-
-class Tags(NamedTuple):
-    """What the detector says of a passage's units."""
-
-    findings: dict[int, Finding]
-    doubts: set[int]
-    """Those that it is not sure to be neutral, whether or not they move."""
-
-
-class Tagger(Protocol):
-    """What hiding needs of a detector."""
-
-    def tag(self, passages: Sequence[Passage]) -> list[Tags]: ...
-
-    def is_ordinary(self, word: str) -> bool: ...
 
 
 @dataclass(eq=False)
@@ -224,9 +208,9 @@ def _tags(texts: Sequence[Text], passages: Sequence[Passage], tagger: Tagger) ->
     kept = [text.memory.tags(passage) if text.memory else None for text, passage in pairs]
     fresh = iter(tagger.tag([passage for passage, tags in zip(passages, kept, strict=True) if not tags]))
     for (text, passage), known in zip(pairs, kept, strict=True):
-        tags = Tags(*known) if known else next(fresh)
+        tags = Tags(*known, {}) if known else next(fresh)
         if text.memory and not known:
-            text.memory.keep_tags(passage, *tags)
+            text.memory.keep_tags(passage, *tags[:2])
         yield tags
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from dice_hf.text import messages, scripts
 from dice_hf.text.aligned import Aligned, Change
 from dice_hf.text.editing import edit
-from dice_hf.text.finding import KNOWN_TERM, Tagger, Text, find_mentions
+from dice_hf.text.finding import KNOWN_TERM, Text, find_mentions
 from dice_hf.text.hidden import Hidden
 from dice_hf.text.limits import check_size
 from dice_hf.text.linking import Linker
@@ -21,6 +21,7 @@ from dice_hf.text.names import UnspacedNames
 from dice_hf.text.people import People
 from dice_hf.text.protecting import Phrases, Protected, Protection
 from dice_hf.text.shapes import NOTE, PROSE, Piece
+from dice_hf.text.tagging import Tagger
 from dice_hf.text.topics import keep_topics
 from dice_hf.text.units import LETTERS, Passage
 from dice_hf.text.view import readable

@@ -58,6 +58,8 @@ class Finding(NamedTuple):
     """The probability that it is asked about as knowledge, or cited."""
     source: Any = None
     """The detector's own record of it."""
+    joins: bool = True
+    """Whether it continues the name before it. Word scope, which has no other tags, reads this."""
 
 
 class Word(NamedTuple):
