@@ -8,6 +8,7 @@ import io
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from dice_hf.data.decoding import decode, read_bytes
 from dice_hf.data.grids import sheet_grids, text_grid
@@ -88,6 +89,19 @@ def read_table(path: str | Path, required: Sequence[str] = (), aliases: Aliases 
             f"{path} has no rows" + f"; it needs the columns {', '.join(required)}" * any(required)
         )
     return rows
+
+
+class Table(NamedTuple):
+    """What was read of a table."""
+
+    rows: list[Row]
+    left_out: tuple[str, ...] = ()
+    """Each part that a person would see but that is not among the rows, such as "the sheet 'Notes'"."""
+
+
+def read_whole_table(path: Path, required: Sequence[str] = ()) -> Table:
+    """Read a table in order to copy it: whatever is not among its rows is named."""
+    return Table(read_table(path, required))
 
 
 def read_records(path: Path, columns: Sequence[str], advice: str) -> list[Row]:

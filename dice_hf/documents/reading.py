@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from email.parser import BytesHeaderParser
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from dice_hf.data.decoding import decode
 from dice_hf.documents.formats import MAX_BYTES, Refused, docx_text, html_text, pdf_text
@@ -32,6 +32,24 @@ _STILL_ENCODED = re.compile(
     rf"^[> ]*({_ENCODING}: *(base64|quoted-printable) *$|(From|To|Subject): *=\?[\w-]+\?[BQ]\?)", re.I | re.M
 )
 _EMBEDDED_FILE = re.compile(r"data:[\w/+.-]+;base64,[\w+/=]+")
+
+
+class Reading(NamedTuple):
+    """What was read of a file."""
+
+    text: str
+    left_out: tuple[str, ...] = ()
+    """Each part that a person would see but that could not be read, such as "page 2, which is a scan"."""
+
+
+def read_file(path: str | os.PathLike[str]) -> Reading:
+    """Read as much of a file as can be read. If nothing can, a `ValueError` names the file and the cause."""
+    return Reading(read_document(path))
+
+
+def read_content(data: bytes, name: str) -> Reading:
+    """Return what `read_file` gives for a file with this content and name."""
+    return Reading(document_text(data, name))
 
 
 def read_document(path: str | os.PathLike[str]) -> str:
