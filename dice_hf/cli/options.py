@@ -5,6 +5,8 @@ import json
 import re
 from typing import Any
 
+from dice_hf.text.tagging import PURPOSES
+
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -55,6 +57,17 @@ def add_detector_dials(parser: argparse.ArgumentParser) -> Any:
         help="hide this, which is no person; may be repeated",
     )
     group.add_argument(
+        "--name-threshold",
+        type=_fraction,
+        metavar="P",
+        help="hide a name whose score is above this; at 1, only those of --hide (default: the detector's)",
+    )
+    group.add_argument(
+        "--purpose",
+        choices=("auto", *PURPOSES),
+        help="what the request is for, which decides whether a group may stay (default: auto)",
+    )
+    group.add_argument(
         "--topics",
         choices=("keep", "hide"),
         help="what is only asked about or cited (default: keep, but for rewrite)",
@@ -70,7 +83,7 @@ def add_detector_dials(parser: argparse.ArgumentParser) -> Any:
 
 def add_dials(parser: argparse.ArgumentParser) -> None:
     group = add_detector_dials(parser)
-    group.add_argument("--strength", type=_strength, help="from 0 (the base model) to 1 (default)")
+    group.add_argument("--strength", type=_fraction, help="from 0 (the base model) to 1 (default)")
     group.add_argument("--scope", help="text, words or sentence (default: the model's own)")
     group.add_argument(
         "--even-gender",
@@ -80,7 +93,7 @@ def add_dials(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _strength(text: str) -> float:
+def _fraction(text: str) -> float:
     try:
         return float(text)
     except ValueError:
@@ -115,8 +128,10 @@ def dials(args: argparse.Namespace) -> dict[str, Any]:
         "protect",
         "hide",
         "hide_terms",
+        "name_threshold",
         "roles",
         "topics",
+        "purpose",
         "allow_unreadable",
         "even_gender",
     )

@@ -106,7 +106,7 @@ class DiceDetector(Shareable, Float32Module):
         resolved = resolve_dials(
             self.attributes, self.default_attributes, flow_options(self.config.flow), **given
         )
-        if not resolved.target.attributes:
+        if resolved.hides_nothing:
             raise ValueError(f"attributes is empty: choose from {', '.join(self.attributes)}.")
         return resolved
 

@@ -3,32 +3,45 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from numbers import Real
+from typing import Any, Literal, TypedDict
 
 from dice_hf.latent.energy import And, Energy, Is, as_energy
 from dice_hf.latent.flow import FlowOptions
 from dice_hf.text.hiding import ROLES, Options
 from dice_hf.text.people import keys
 from dice_hf.text.protecting import Protected
+from dice_hf.text.tagging import PURPOSES
 
-DIALS = (
-    "attributes",
-    "target",
-    "sampler",
-    "solver",
-    "protect",
-    "hide",
-    "hide_terms",
-    "roles",
-    "topics",
-    "allow_unreadable",
-)
+
+class HideDials(TypedDict, total=False):
+    """The keyword arguments of `DiceDetector.hide`, which describes each. None stands for the default."""
+
+    attributes: str | Sequence[str] | None
+    target: Energy | str | Mapping[str, str] | None
+    sampler: str | None
+    solver: str | None
+    protect: Protected | Sequence[Protected] | None
+    hide: str | Sequence[str] | None
+    hide_terms: str | Sequence[str] | None
+    name_threshold: float | None
+    roles: str | Sequence[str] | None
+    topics: Literal["keep", "hide"] | None
+    purpose: Literal["auto", "other", "decision", "clinical", "discrimination", "faith", "writing"] | None
+    allow_unreadable: bool | None
+
+
+DIALS = tuple(HideDials.__annotations__)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dials(Options):
     target: Energy
     flow: FlowOptions
+
+    @property
+    def hides_nothing(self) -> bool:
+        return not (self.target.attributes or self.hide or self.hide_terms)
 
 
 def choose(kind: str, value: object, choices: Sequence[str]) -> None:
@@ -71,6 +84,12 @@ def _roles(value: Any) -> tuple[str, ...]:
     return roles
 
 
+def _threshold(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise ValueError(f"name_threshold must be a number from 0 to 1 (guess no name), not {value!r}.")
+    return float(value)
+
+
 def resolve_dials(
     classes: Mapping[str, Sequence[str]],
     usual: Sequence[str],
@@ -83,8 +102,10 @@ def resolve_dials(
     protect: Protected | Sequence[Protected] = (),
     hide: str | Sequence[str] = (),
     hide_terms: str | Sequence[str] = (),
+    name_threshold: float | None = None,
     roles: str | Sequence[str] | None = None,
     topics: str | None = None,
+    purpose: str = "auto",
     allow_unreadable: bool = False,
 ) -> Dials:
     if target is not None and attributes is not None:
@@ -104,6 +125,7 @@ def resolve_dials(
         raise ValueError(f"hide_terms takes words or phrases, and {wordless[0]!r} has no letter or digit.")
     if topics is not None:
         choose("topics", topics, ("keep", "hide"))
+    choose("purpose", purpose, ("auto", *PURPOSES))
     if allow_unreadable not in (False, True):
         raise ValueError(f"allow_unreadable must be True or False, not {allow_unreadable!r}.")
     return Dials(
@@ -112,7 +134,9 @@ def resolve_dials(
         protect=_protected(protect),
         hide=people,
         hide_terms=terms,
+        name_threshold=None if name_threshold is None else _threshold(name_threshold),
         topics=topics,
+        purpose=purpose,
         allow_unreadable=bool(allow_unreadable),
         roles=None if roles is None else _roles(roles),
     )

@@ -83,6 +83,8 @@ class FlowRunner:
     def tag(self, passages: Sequence[Passage]) -> list[Tags]:
         """For each whole text, the units that move and those in doubt."""
         self.pause()
+        if not self._attributes:
+            return [Tags({}, set(), {}) for _ in passages]
         wanted = [
             [n for n, unit in enumerate(passage.units) if unit.is_word or unit.text[-1:].isdecimal()]
             for passage in passages
@@ -120,6 +122,8 @@ class FlowRunner:
         return finding
 
     def _holds(self, move: Trajectory, unit: Unit) -> bool:
+        if move.entry.slot == "name" and move.certainty <= (self.dials.name_threshold or 0):
+            return False
         if not unit.is_word:
             return slot(move.entry.slot).digits
         if move.entry.owner and not self.latent.head(move.entry.owner).config.optional:

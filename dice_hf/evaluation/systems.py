@@ -29,6 +29,8 @@ DICE_SETTINGS = (
     "stand_ins",
     "even_gender",
     "topics",
+    "purpose",
+    "name_threshold",
 )
 
 

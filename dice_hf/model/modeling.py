@@ -39,6 +39,9 @@ class DiceVAEForCausalLM(DicePreTrainedModel, DiceGenerationMixin):
     roles: in text scope, whose chat messages to read; all by default.
     hide: people's names that are known, whether or not the detector would find them.
     hide_terms: in text scope, words or phrases that are no person, and must be hidden all the same.
+    name_threshold: the score above which a name is hidden. At 1, only the names in `hide` are.
+    purpose: what the request is for, which decides in text scope whether a group may stay; see
+        `DiceDetector.hide`. The default is "auto".
     topics: whether text scope keeps ("keep", the default) or hides ("hide") what is only asked about as
         knowledge, or cited. `rewrite` hides it by default, and word and sentence scope always do.
     allow_unreadable: pass a text that is not in English with a warning, and do not refuse it.

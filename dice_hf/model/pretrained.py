@@ -141,8 +141,8 @@ class DicePreTrainedModel(Shareable, PreTrainedModel):
             raise ValueError(f"Unknown option {min(unknown)!r}: choose from {', '.join(DIALS)}.")
         sources = vars(self.generation_config), getattr(generation_config, "__dict__", {}), dials
         merged = merged_dials({"scope": self.config.scope}, *sources)
-        if merged["scope"] != "text" and "topics" not in dials:
-            merged.pop("topics", None)  # A default for text scope: the others always hide topics.
+        for name in {"topics", "purpose"} - dials.keys() if merged["scope"] != "text" else ():
+            merged.pop(name, None)  # A default for text scope: the others keep nothing.
         return resolve(self.config, self.detector, self.sentence_latent, **merged)
 
     def scoring_settings(self, **dials: Any) -> Settings:

@@ -62,6 +62,8 @@ def _refusal(settings: Settings, config: DiceConfig, stand_ins: bool | None) -> 
     if scope == "sentence" and (settings.protect or settings.hide):
         dial = "protect" if settings.protect else "hide"
         return f"{dial} needs scope='text' or scope='words': a sentence's latent moves as a whole."
+    if scope == "sentence" and settings.name_threshold is not None:
+        return "name_threshold needs scope='text' or scope='words': a sentence's latent moves as a whole."
     if not strength:
         return None
     require_scope(config, scope)
@@ -69,6 +71,8 @@ def _refusal(settings: Settings, config: DiceConfig, stand_ins: bool | None) -> 
         "roles": settings.roles,
         "hide_terms": settings.hide_terms,
         "topics='keep'": settings.topics == "keep",
+        f"purpose={settings.purpose!r}": settings.purpose not in ("auto", "decision", "other"),
+        "An empty list of attributes": not settings.target.attributes,
     }
     if scope != "text" and (needy := next((name for name, value in whole.items() if value), None)):
         return f"{needy} needs scope='text', which alone reads a prompt whole and message by message."
@@ -107,7 +111,7 @@ def resolve(
         stand_ins=scope == "text" or bool(config.stand_ins if stand_ins is None else stand_ins),
         even_gender=bool(even_gender),
     )
-    if strength and not settings.target.attributes:
+    if strength and settings.hides_nothing:
         raise ValueError(f"attributes is empty: choose from {', '.join(classes)}, or pass strength=0.")
     if refusal := _refusal(settings, config, stand_ins):
         raise ValueError(refusal)

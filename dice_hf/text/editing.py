@@ -49,6 +49,7 @@ def _span(mention: Mention, text: Text, people: dict[int, int]) -> Span:
         stand_in=place.wording.rstrip(),
         role=finding.role if finding else mention.kind,
         classes=dict(finding.before) if finding else {},
+        score=round(finding.certainty, 3) if finding else 1.0,
         person=people.setdefault(mention.number, len(people)) if mention.kind in (NAME, TITLE) else None,
         message=text.piece.message,
     )

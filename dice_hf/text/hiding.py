@@ -38,8 +38,10 @@ class Options:
     protect: tuple[Protected, ...] = ()
     hide: tuple[str, ...] = ()
     hide_terms: tuple[str, ...] = ()
+    name_threshold: float | None = None
     roles: tuple[str, ...] | None = None
     topics: str | None = None
+    purpose: str = "auto"
     allow_unreadable: bool = False
 
     @property

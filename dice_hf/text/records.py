@@ -1,7 +1,7 @@
 """The plain data that a `Hidden` is made of, besides its people."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
@@ -17,6 +17,8 @@ class Span:
     role: str
     classes: Mapping[str, str]
     """What the heads saw in it. It may be empty for a name or a term that was known."""
+    score: float = field(default=1.0, compare=False)
+    """The detector's probability that it names a person or a group. It is 1 for what the user listed."""
     person: int | None = None
     """For a name or a title: whose, counting from 0 by first mention."""
     message: int = 0
