@@ -24,6 +24,12 @@ class Term:
     classes: Classes
     topic: bool | None = False
     """Whether a text only asks about it as knowledge, or cites it. None where that is not known."""
+    kind: str = ""
+    """For a name that is no person's: whether it is an organisation's, a place's or another thing's."""
+    verb: str = ""
+    """How it agrees with a "he" or "she". On that pronoun, any value says that its verbs are labelled."""
+    asks: str = ""
+    """For the label of a form's field: the attribute that it asks for."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any, TypeGuard
 
 from dice_hf.data import vocabulary
 from dice_hf.data.generator import Example, Span
@@ -33,21 +34,39 @@ def unlabelled(text: str, attributes: Iterable[str]) -> Term:
     return Term(text, PLAIN, tuple((attribute, UNKNOWN) for attribute in attributes), None)
 
 
+def is_labelled(part: Segment | None) -> TypeGuard[Term]:
+    """Whether a word is known to have a role."""
+    return isinstance(part, Term) and part.role not in (PLAIN, UNKNOWN)
+
+
 def with_topic(parts: Iterable[Segment], topic: bool | None) -> list[Segment]:
     return [part if isinstance(part, str) else replace(part, topic=topic) for part in parts]
 
 
-def with_label(parts: Iterable[Segment], label: str) -> list[Segment]:
-    """The text under a grammar's label: `topic`, `unsure`, a role, or `role.class`.
+def tagged(parts: Iterable[Segment], **tags: Any) -> list[Segment]:
+    """The text with a `kind`, `verb` or `asks`. Each word keeps the label that it has."""
+    terms = (unlabelled(part, ()) if isinstance(part, str) else part for part in parts if text_of(part))
+    return [replace(term, **tags) for term in terms]
 
-    A role without a class has some class of its first attribute. Words that have a role already keep it, and
-    gain the class.
+
+def with_label(parts: Iterable[Segment], label: str) -> list[Segment]:
+    """The text under a grammar's label.
+
+    That is `topic`, `unsure`, a kind of name, a verb's tag, `asks.attribute`, a role, or `role.class`.
+    A role without a class has some class of its first attribute. Words that have a role already keep it,
+    and gain the class.
     """
     if label == "topic":
         return with_topic(parts, True)
     if label == "unsure":
         return [unknown(text_of(part)) for part in parts]
+    if label in ("organisation", "place", "thing"):
+        return tagged(parts, kind=label)
+    if label in ("agrees", "is", "has"):
+        return tagged(parts, verb=label)
     role, _, chosen = label.partition(".")
+    if role == "asks":
+        return tagged(parts, asks=chosen)
     groups = list((vocabulary.roles() | vocabulary.optional_roles())[role].groups)
     attribute, first = groups[0][0]
     if chosen:

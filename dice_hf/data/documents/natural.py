@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -11,8 +12,10 @@ from dice_hf.data.documents.labels import (
     SOME,
     UNKNOWN,
     Segment,
+    is_labelled,
     name_part,
     respelled,
+    tagged,
     text_of,
     unknown,
     unlabelled,
@@ -26,6 +29,11 @@ from dice_hf.text.compounds import cuts
 from dice_hf.text.units import LETTERS
 
 _JOINS = (" ", "-", ". ", ".", "'")
+_SWAPS = {
+    PLACE: ("city", "world_city", "world_city", "world_region"),
+    TOOL: ("software",),
+    ORGANISATION: ("listed.firm", "listed.brand"),
+}
 _DEMONYM = re.compile(r"(?i)(?:[ie]an|ese|ish|ist|ism|ite|ic|i)s?\b")
 
 
@@ -52,6 +60,10 @@ GENRES = {
     "technical": Genre(None, technical=True, slips=0.04),
     "job": Genre(None, technical=True),
     "code": Genre(None, technical=True),
+    **dict.fromkeys(("news", "lower", "prompt", "request", "parsed"), Genre(None)),
+    **dict.fromkeys(("legal", "booking", "transcript", "post"), Genre(False)),
+    **dict.fromkeys(("vignette", "history", "patient"), Genre(False)),
+    **dict.fromkeys(("quiz", "asked", "medical"), Genre(True)),
 }
 
 
@@ -69,12 +81,12 @@ def _doubtful(optional: bool = False) -> dict[str, Term]:
     }
 
 
-def _runs(tagged: Tagged) -> list[tuple[int, int, str]]:
+def _runs(source: Tagged) -> list[tuple[int, int, str]]:
     """Each name of a person or thing as a whole, and each other word."""
     runs: list[tuple[int, int, str]] = []
-    for start, end, kind in tagged.words:
-        gap = tagged.text[runs[-1][1] : start] if runs else ""
-        if tagged.text[start:end] == "s" and gap in ("'", "’"):
+    for start, end, kind in source.words:
+        gap = source.text[runs[-1][1] : start] if runs else ""
+        if source.text[start:end] == "s" and gap in ("'", "’"):
             kind = OUTSIDE
         if runs and kind == runs[-1][2] != OUTSIDE and gap in _JOINS:
             start = runs.pop()[0]
@@ -98,14 +110,21 @@ def _ordinary(word: str, mention: Mention | None, genre: Genre) -> Segment:
     return unknown(word) if cuts(word) else word
 
 
-def _thing(text: str, kind: str) -> Segment:
+def thing(text: str, kind: str) -> Segment:
     """The name of anything but a person."""
     roles = {term.role for word in LETTERS.findall(text.lower()) if (term := _doubtful().get(word))}
     if kind == UNSURE or (kind == OTHER and (roles or _DEMONYM.search(text))):
         return unknown(text)
-    if roles - {"name", "country"} and (kind == ORGANISATION or (kind == PLACE and " " not in text)):
-        return unknown(text)
-    return unlabelled(text, ["background"] * (kind == ORGANISATION))
+    doubtful = roles - {"name", "country"} and (kind == ORGANISATION or (kind == PLACE and " " not in text))
+    term = unknown(text) if doubtful else unlabelled(text, ["background"] * (kind == ORGANISATION))
+    return replace(term, kind={ORGANISATION: "organisation", PLACE: "place"}.get(kind, "thing"))
+
+
+def _parsed(word: Segment, label: str) -> Segment:
+    """A pronoun or a verb, with what the parser says of it."""
+    if label not in PRONOUNS:
+        return tagged([word], verb=label)[0]
+    return replace(word, role=label, verb="subject" * (label == "he")) if is_labelled(word) else word
 
 
 class Labeller:
@@ -114,17 +133,19 @@ class Labeller:
     def __init__(self, generator: Generator, write: Callable[[str], list[Segment]]) -> None:
         self.generator, self.random, self.write = generator, generator.random, write
 
-    def __call__(self, tagged: Tagged, genre: Genre, swap: bool) -> list[Segment]:
+    def __call__(self, source: Tagged, genre: Genre, swap: bool) -> list[Segment]:
         """With `swap`, each person gets another name, and some places, tools and group words change."""
-        text, parts, end = tagged.text, list[Segment](), 0
+        text, parts, end, grammar = source.text, list[Segment](), 0, dict(source.grammar)
         found = find_mentions(text, vocabulary.attribute_classes())
         mentions = {place: mention for mention in found for place in range(mention.start, mention.end)}
         people: dict[str, list[Segment]] | None = {} if swap else None
-        for start, stop, kind in _runs(tagged):
+        for start, stop, kind in _runs(source):
             run, mention = text[start:stop], mentions.get(start)
             whole = mention is not None and (mention.start, mention.end) == (start, stop)
             if kind == PERSON:
                 new = with_topic(self._name(run, people, genre), genre.topic)
+            elif label := grammar.get(start) or (run == "s" and grammar.get(start - 1)):
+                new = with_topic([_parsed(_ordinary(run, mention, genre), label)], genre.topic)
             elif kind == OUTSIDE and swap and not mention and self.random.random() < genre.slips:
                 new = [self._slip(_ordinary(run, mention, genre))]
             elif kind == OUTSIDE or (kind == OTHER and whole):
@@ -162,10 +183,10 @@ class Labeller:
         chance = self.random.random() if swap else 1
         if chance < 0.08 and (kind == TOOL or (genre.topic and kind != UNSURE)):
             return self.write("placeholder")
-        if chance < 0.5 and kind in (PLACE, TOOL):
-            other = self.write("city" if kind == PLACE else "software")
-            return [unlabelled("".join(map(text_of, other)), ())]
-        return [_thing(text, kind)]
+        if chance < 0.6 and kind in _SWAPS:
+            other = "".join(map(text_of, self.write(self.random.choice(_SWAPS[kind]))))
+            text = other.lower() if text.islower() else other
+        return [thing(text, kind)]
 
     def _name(self, text: str, people: dict[str, list[Segment]] | None, genre: Genre) -> Iterator[Segment]:
         words = list(LETTERS.finditer(text))
