@@ -12,6 +12,8 @@ _CELL = {
     for mark in "|\t,;"
 }
 LONGEST_HEADER = 2000
+Cell = tuple[int, int]
+"""The characters at which a cell starts and ends."""
 
 
 def _cells(line: str, mark: str) -> list[re.Match[str]]:
@@ -32,24 +34,27 @@ def _header(line: str, following: str, mark: str) -> list[str] | None:
     return keys if plain and all(keys[1:]) and len(_cells(following, mark)) == len(keys) else None
 
 
-def _keyed_cells(text: str) -> Iterator[tuple[int, int, str]]:
+def tables_in(text: str) -> Iterator[tuple[list[str], list[list[Cell]]]]:
+    """Yield each table's keys and its rows, of which the first is the header. A rule is left out."""
     lines, start = text.split("\n"), 0
-    mark, keys = "", None
+    mark, keys, rows = "", None, list[list[Cell]]()
     for line, following in zip(lines, [*lines[1:], ""], strict=True):
-        if keys and len(cells := _cells(line, mark)) == len(keys):
-            yield from (
-                (start + c.start(), start + c.end(), k) for c, k in zip(cells, keys, strict=True) if k
-            )
-        else:
-            mark, keys = next(
-                ((m, found) for m in _CELL if (found := _header(line, following, m))), ("", None)
-            )
+        if not keys or len(_cells(line, mark)) != len(keys):
+            if keys:
+                yield keys, rows
+            headers = ((m, found, []) for m in _CELL if (found := _header(line, following, m)))
+            mark, keys, rows = next(headers, ("", None, []))
+        if keys and not (rows and _RULE.fullmatch(line)):
+            rows.append([(start + cell.start(), start + cell.end()) for cell in _cells(line, mark)])
         start += len(line) + 1
+    if keys:
+        yield keys, rows
 
 
 def with_keys(text: str, units: Sequence[Unit]) -> tuple[list[str], list[int]]:
     """The units' texts with "key:" before each cell's value, and where each unit is among them."""
-    cells = _keyed_cells(text)
+    rows = (zip(row, keys, strict=True) for keys, table in tables_in(text) for row in table[1:])
+    cells = ((*cell, key) for row in rows for cell, key in row if key)
     cell = next(cells, None)
     texts: list[str] = []
     places = []
