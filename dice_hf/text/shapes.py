@@ -33,6 +33,10 @@ class Piece(NamedTuple):
     """Whether it is no part of the text that a reply follows, as a stop string is not."""
     lead: int = 0
     """How many of its first characters only name its field, and stay."""
+    turn: int = 0
+    """How many of the model's turns have begun before it."""
+    in_tool: bool = False
+    """Whether it is part of a tool's definition, whose people get their stand-ins apart from the chat's."""
 
 
 class NotText(ValueError):
