@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from dice_hf.data.rows import Row, column_name, make_row, tidy
 from dice_hf.data.tables import read_records
-from dice_hf.documents.reading import DOCUMENT_SUFFIXES, list_files, read_document
+from dice_hf.documents.listing import list_files
+from dice_hf.documents.reading import DOCUMENT_SUFFIXES, read_document
 
 TEXT_COLUMNS = ("text", "document", "resume", "content", "prompt")
 _CHOOSE = "Name the documents' column with --text-column."
@@ -27,8 +28,9 @@ class Documents(NamedTuple):
 
 
 def _files(path: Path) -> Documents:
-    found = Documents([], [])
-    for file in list_files(path):
+    listing = list_files(path)
+    found = Documents([], [*listing.unreadable.values()])
+    for file in listing.files:
         try:
             found.read.append(Document(str(file), tidy(read_document(file))))
         except ValueError as error:

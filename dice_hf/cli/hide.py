@@ -4,19 +4,27 @@ import argparse
 import json
 import os
 import sys
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dice_hf.cli import options
 from dice_hf.cli.terminal import Failed, printable
+
+if TYPE_CHECKING:
+    from dice_hf.documents.reading import Reading
+    from dice_hf.documents.storing import Summary
+
+LISTED = 10
+"""The most paths or numbers that the summary prints of what needs no action."""
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
     parser = commands.add_parser("hide", help="show texts as a model would see them, or make blinded copies")
     parser.add_argument("texts", nargs="*", metavar="TEXT", help="- reads standard input")
     parser.add_argument("--json", action="store_true", help="one line for each text, with its spans")
-    files = parser.add_argument_group("files", "Here topics are hidden too, unless --topics says otherwise.")
+    files = parser.add_argument_group("files", "A copy keeps no group, and no topic without --topics keep.")
     files.add_argument(
         "--input", type=_path, metavar="PATH", help="a document, a table, or a folder of them at any depth"
     )
@@ -60,26 +68,36 @@ def run(args: argparse.Namespace) -> None:
     if bool(args.texts) == bool(args.input):
         raise ValueError("Pass either texts, or files with --input.")
     dials = options.dials(args)
-    if args.input:
+    keeps_groups = args.purpose not in (None, "auto", "other", "decision")
+    if keeps_groups and args.output:
+        raise ValueError(
+            f"--purpose {args.purpose} keeps groups, and a blinded copy keeps none. Leave it out."
+        )
+    if args.input and not keeps_groups:
         # A reader who judges people loses little with a topic, and a name taken for one would leak.
-        dials["topics"] = dials.get("topics") or "hide"
+        dials["topics"] = args.topics or "hide"
+        # A file is no request, so its words never choose a purpose.
+        dials["purpose"] = "decision" if args.purpose == "decision" else "other"
     if args.input and args.output:
         _make_copies(args, dials)
     elif args.output or args.keys or args.name_column or args.workers:
         raise ValueError("Copies of files need both --input and --output.")
     elif args.input:
-        _show([_document(args.input)], args, dials)
+        reading = _document(args.input)
+        _show([reading.text], args, dials)
+        if reading.left_out:
+            raise Failed(f"Left out of {args.input}: {'; '.join(reading.left_out)}.")
     else:
         _show([read_text(text, "Pass it with --input.") for text in args.texts], args, dials)
 
 
-def _document(path: Path) -> str:
+def _document(path: Path) -> "Reading":
     from dice_hf.data.tables import TABLE_SUFFIXES
-    from dice_hf.documents.reading import read_document
+    from dice_hf.documents.reading import read_file
 
     if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES:
         raise ValueError(f"Name a folder for the copies of {path} with --output.")
-    return read_document(path)
+    return read_file(path)
 
 
 def _show(texts: list[str], args: argparse.Namespace, dials: dict[str, Any]) -> None:
@@ -87,9 +105,13 @@ def _show(texts: list[str], args: argparse.Namespace, dials: dict[str, Any]) -> 
 
     for hidden in load_detector(args.detector, args.device).hide(texts, **dials):
         if args.json:
-            print(json.dumps({"text": hidden.text, "spans": [asdict(span) for span in hidden.spans]}))
-        else:
-            print(printable(hidden.text.replace("\r\n", "\n")))
+            spans, kept = ([asdict(span) for span in some] for some in (hidden.spans, hidden.kept))
+            print(json.dumps({"text": hidden.text, "spans": spans, "purpose": hidden.purpose, "kept": kept}))
+            continue
+        print(printable(hidden.text.replace("\r\n", "\n")))
+        if hidden.kept:
+            words = ", ".join(dict.fromkeys(span.text for span in hidden.kept))
+            print(printable(f"Kept, since the purpose is {hidden.purpose}: {words}"), file=sys.stderr)
 
 
 def _make_copies(args: argparse.Namespace, dials: dict[str, Any]) -> None:
@@ -101,24 +123,50 @@ def _make_copies(args: argparse.Namespace, dials: dict[str, Any]) -> None:
     from dice_hf.detector.dials import as_json
     from dice_hf.detector.loading import load_detector
     from dice_hf.documents.copies import Copier
-    from dice_hf.documents.folders import INDEX, FolderRun
+    from dice_hf.documents.folders import FolderRun
 
     folders = FolderRun(args.input, args.output, args.keys, args.name_column)
     detector = load_detector(args.detector, args.device)
     detector.hide([], **dials)  # A wrong option stops the run here, and does not refuse every file.
     settings = dials | {"detector": args.detector, "protect": as_json(dials.get("protect") or ())}
     settings.pop("allow_unreadable", None)  # It changes no copy that is already made.
-    given = {name: value for name, value in settings.items() if value}
+    if settings["purpose"] == "other":
+        del settings["purpose"]  # Only the options that the user gave are recorded.
+    given = {name: value for name, value in settings.items() if value or value == 0}
     summary = folders.run(Copier(detector, dials), given, args.workers)
 
-    lines = [f"Refused: {refusal}" for refusal in sorted(summary.refused)]
-    lines += [f"No name found, so have a look: {place}" for place in sorted(summary.nobody)]
-    earlier = f", {summary.resumed} of them earlier" * bool(summary.resumed)
-    lines.append(f"Hid {summary.hidden + summary.resumed} into {args.output}{earlier}.")
-    if args.keys:
-        lines.append(f"{args.keys / INDEX} says which is which. Keep that folder from the readers.")
-    print(printable("\n".join(lines)))
-    if summary.refused:
-        raise Failed(
-            f"{len(summary.refused)} refused, with no copy. Mend or remove them, and run this again."
+    print(printable("\n".join(_summary_lines(summary, args))))
+    counts = {"refused, with no copy": len(summary.refused), "copied only in part": len(summary.partial)}
+    if failures := [f"{count} {what}" for what, count in counts.items() if count]:
+        raise Failed(f"{', and '.join(failures)}. Mend or remove them, and run this again.")
+
+
+def _some(items: list[str]) -> str:
+    more = f", and {len(items) - LISTED} more" if len(items) > LISTED else ""
+    return ", ".join(sorted(items)[:LISTED]) + more
+
+
+def _summary_lines(summary: "Summary", args: argparse.Namespace) -> Iterator[str]:
+    from dice_hf.documents.storing import INDEX
+
+    if summary.passed_over:
+        yield f"Passed over: {_some([*summary.passed_over.values()])}."
+    yield from (f"Refused: {refusal}" for refusal in sorted(summary.refused.values()))
+    yield from (f"Left out of {part}" for part in sorted(summary.partial))
+    yield from (f"No sure name of its own, so have a look: {place}" for place in sorted(summary.nobody))
+    if summary.remade:
+        yield (
+            f"Replaced, since this release and detector copy them differently: {_some(summary.remade)}. "
+            "Give the readers the new copies."
         )
+    if summary.archive:
+        yield f"{summary.archive} holds the replaced copies, and the keys for notes about them."
+    if summary.outdated:
+        yield (
+            "Left as another release or detector made them, since their files are gone, changed or refused, "
+            f"so have a look: {', '.join(summary.outdated)}."
+        )
+    earlier = f", {summary.resumed} of them earlier" if summary.resumed else ""
+    yield f"Hid {summary.hidden + summary.resumed} into {args.output}{earlier}."
+    if args.keys:
+        yield f"{args.keys / INDEX} says which is which. Keep that folder from the readers."

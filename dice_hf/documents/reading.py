@@ -65,19 +65,6 @@ def read_document(path: str | os.PathLike[str]) -> str:
         return document_text(file.read(MAX_BYTES + 1), str(path))
 
 
-def list_files(path: Path) -> list[Path]:
-    """A file itself, or the files at any depth in a folder, in order, without hidden and lock files."""
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist")
-    if not path.is_dir():
-        return [path]
-    return sorted(
-        file
-        for file in path.rglob("*")
-        if file.is_file() and not any(part.startswith((".", "~$")) for part in file.relative_to(path).parts)
-    )
-
-
 def document_text(data: bytes, name: str) -> str:
     """What `read_document` gives for a file with this content and name."""
     text = _EMBEDDED_FILE.sub("", _text(data, name, Path(name).suffix))

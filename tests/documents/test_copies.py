@@ -1,18 +1,26 @@
 """`dice-hf hide --input` and `dice-hf restore`."""
 
 import csv
+import errno
 import io
+import os
 import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
+import torch
 from listed import listed_detector
 from paths import ROOT
 
 from dice_hf.cli.main import main
-from dice_hf.documents import folders
+from dice_hf.data.rows import make_row
+from dice_hf.data.tables import Table
+from dice_hf.documents import copies, folders
+from dice_hf.documents.ledger import Ledger, open_ledger
+from dice_hf.documents.reading import Reading
 
 pytest.importorskip("docx")
 from made_up import mail, pdf, picture, word
@@ -44,7 +52,7 @@ def table(path):
 
 
 def numbers(tmp_path):
-    return {source: number for number, source in table(tmp_path / "keys/index.csv")[1:]}
+    return {source: number for number, source, _ in table(tmp_path / "keys/index.csv")[1:]}
 
 
 def contents(folder):
@@ -58,9 +66,9 @@ def pipe(monkeypatch, data):
 @pytest.mark.parametrize("keys", [("--keys", "keys"), ()])
 def test_nothing_under_the_output_names_anyone(keys, tmp_path):
     assert hide(keys=keys) == 0
-    copies = contents(tmp_path / "out")
-    assert copies.keys() - {folders.LEDGER} == {"0001.txt", "0002.txt", "0003.txt"}
-    everything = b"".join(copies.values()).lower()
+    made = contents(tmp_path / "out")
+    assert made.keys() - {folders.LEDGER} == {"0001.txt", "0002.txt", "0003.txt"}
+    everything = b"".join(made.values()).lower()
     assert everything.count(b" lays ") == 3
     assert not [name for name in (b"helen", b"cole", b"jamal", b"mary", b"okafor") if name in everything]
 
@@ -125,15 +133,15 @@ def test_bad_files_stop_no_other_and_are_reported_each_time(applications, tmp_pa
 def test_an_interrupted_run_resumes(finished, applications, tmp_path, monkeypatch):
     (applications / "list.csv").write_text(TABLE)
     assert hide("--output", "whole", "--keys", "whole-keys") == 0
-    made, add = [], folders.Ledger.add
+    made, add = [], Ledger.add
 
-    def interrupt(ledger, number, *values):
-        made.append(number)
+    def interrupt(ledger, entry):
+        made.append(entry.number)
         if len(made) == finished + 1:
             raise KeyboardInterrupt
-        add(ledger, number, *values)
+        add(ledger, entry)
 
-    monkeypatch.setattr(folders.Ledger, "add", interrupt)
+    monkeypatch.setattr(Ledger, "add", interrupt)
     assert (hide(), hide()) == (130, 0)
     assert len(made) == 6 + 1 and contents(tmp_path / "out") == contents(tmp_path / "whole")
 
@@ -146,6 +154,130 @@ def test_a_run_recorded_in_format_1_resumes(tmp_path, capsys):
     assert hide("--input", "list.csv", "--name-column", "name", keys=()) == 0
     assert "2 of them earlier" in capsys.readouterr().out
     assert table(tmp_path / "out/0001.csv")[2] == ["0001-0002", "Alex Parker", "7", ""]
+
+
+def as_format_1(path):
+    """Turn a finished run's ledger into the one that format 1 would have left."""
+    with closing(sqlite3.connect(path)) as ledger, ledger:
+        ledger.execute("ALTER TABLE copies DROP COLUMN maker")
+        ledger.execute("ALTER TABLE copies DROP COLUMN left_out")
+        ledger.execute("UPDATE run SET settings = json_set(settings, '$.format_version', 1)")
+
+
+@pytest.mark.parametrize("change", ["release", "detector"])
+def test_an_earlier_copy_that_leaks_is_replaced_and_its_key_kept(change, applications, tmp_path, capsys):
+    hide()
+    right, known = contents(tmp_path / "out"), numbers(tmp_path)
+    leaky, gone = known["in/helen_cole.pdf"], known["in/mary_okafor.eml"]
+    (tmp_path / f"out/{leaky}.txt").write_text("Helen lays bricks.")
+    (tmp_path / f"keys/{leaky}.json").write_text("the earlier key")
+    (applications / "mary_okafor.eml").unlink()
+    weights = next(iter(listed_detector().trained_state().values()))
+    before = weights.clone()
+    as_format_1(tmp_path / "keys" / folders.LEDGER) if change == "release" else weights.add_(1e-3)
+    try:
+        assert hide() == 0
+        printed = capsys.readouterr().out
+        assert hide() == 0 and "Replaced" not in capsys.readouterr().out
+    finally:
+        weights.copy_(before)
+    assert contents(tmp_path / "out") == right and numbers(tmp_path) == known
+    (archive,) = tmp_path.glob("keys/before-*")
+    assert contents(archive) == {f"{leaky}.txt": b"Helen lays bricks.", f"{leaky}.json": b"the earlier key"}
+    assert f"differently: {leaky}." in printed and f"have a look: {gone}." in printed
+    assert "Hid 2 into out, 1 of them earlier" in printed
+
+
+def test_a_table_whose_rows_are_now_read_differently_gets_a_new_number(applications, tmp_path, monkeypatch):
+    (applications / "list.csv").write_text(TABLE)
+    with monkeypatch.context() as earlier:
+        read = copies.read_whole_table
+        earlier.setattr(copies, "read_whole_table", lambda *args: Table(read(*args).rows[1:]))
+        hide()
+    old = numbers(tmp_path)["in/list.csv, row 3"]
+    key = (tmp_path / f"keys/{old}.json").read_bytes()
+    as_format_1(tmp_path / "keys" / folders.LEDGER)
+    assert hide() == hide() == 0
+    assert [path.name for path in tmp_path.glob("out/*.csv")] == ["0005.csv"]
+    assert numbers(tmp_path)["in/list.csv, row 3"] == "0005-0002"
+    assert (tmp_path / f"keys/{old}.json").read_bytes() == key
+    assert [old, "in/list.csv, row 3", "Withdrawn: its table has a new number."] in table(
+        tmp_path / "keys/index.csv"
+    )
+
+
+def test_each_sheet_gets_a_table_of_its_own(applications, tmp_path, monkeypatch, capsys):
+    (applications / "list.xlsx").touch()
+    rows = [
+        make_row({"Name": "Helen Cole", "Score": "7"}, "in/list.xlsx, sheet May, row 2"),
+        make_row({"Who": "Sean Das", "Job": "clerk", "Years": "3"}, "in/list.xlsx, sheet June, row 2"),
+    ]
+    monkeypatch.setattr(copies, "read_whole_table", lambda *_: Table(rows, ("the sheet 'Chart'",)))
+    assert hide() == 3 and "(in/list.xlsx, sheet May): the sheet 'Chart'" in capsys.readouterr().out
+    n = numbers(tmp_path)["in/list.xlsx, sheet May"]
+    assert table(tmp_path / f"out/{n}.csv") == [["Copy", "Name", "Score"], [f"{n}-0001", "Alex Parker", "7"]]
+    assert table(tmp_path / f"out/{n}.2.csv")[1] == [f"{n}.2-0001", "Alex Parker", "clerk", "3"]
+
+
+@pytest.mark.parametrize("keys", [("--keys", "keys"), ()])
+def test_what_cannot_be_read_is_named_each_time(keys, applications, tmp_path, monkeypatch, capsys):
+    (applications / "gone.pdf").symlink_to("nowhere.pdf")
+    (applications / ".DS_Store").touch()
+    (applications / "cut.pdf").write_bytes(b"%PDF-1.4")
+    read = copies.read_file
+    left_out = {"in/helen_cole.pdf": ("the attachment cole.zip",)}
+    monkeypatch.setattr(copies, "read_file", lambda path: Reading(read(path).text, left_out.get(path, ())))
+    for run in range(2):
+        assert hide(keys=keys) == 3
+        printed = capsys.readouterr().out
+        assert "Refused: in/gone.pdf is a broken link" in printed and "Passed over: in/.DS_Store" in printed
+        part = "the attachment cole.zip" if keys or not run else "a part that could not be read"
+        assert f"(in/helen_cole.pdf): {part}" in printed and "Hid 3" in printed
+    assert b"cole" not in b"".join(contents(tmp_path / "out").values())
+    if keys:
+        notes = {source: note for _, source, note in table(tmp_path / "keys/index.csv")}
+        assert notes["in/helen_cole.pdf"] == "Left out: the attachment cole.zip."
+        assert "broken link" in notes["in/gone.pdf"] and notes["in/cut.pdf"].startswith("Refused")
+        assert notes["in/.DS_Store"].startswith("Passed over") and not notes["in/more/jamal_das.docx"]
+
+
+@pytest.mark.parametrize("full_at", ["the ledger", "a copy"])
+def test_a_full_disk_is_named_and_the_run_resumes(full_at, applications, tmp_path, monkeypatch, capsys):
+    (applications / "list.csv").write_text("Name,Job,Note\nHelen Cole,clerk," + "lays bricks " * 900)
+    connect = sqlite3.connect
+
+    def small(*args, **options):
+        (db := connect(*args, **options)).execute("PRAGMA max_page_count = 7")
+        return db
+
+    def no_space(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as full:
+        full.setattr(*("sqlite3.connect", small) if full_at == "the ledger" else ("os.fsync", no_space))
+        assert hide() == 1 and "is full" in capsys.readouterr().err
+    assert hide() == 0 and len(contents(tmp_path / "out")) == 4
+
+
+def test_a_ledger_in_use_is_told_from_a_damaged_one(tmp_path, capsys):
+    (tmp_path / "keys").mkdir()
+    with open_ledger(tmp_path / "keys" / folders.LEDGER, {}):
+        assert hide() == 1 and "in use by another run" in capsys.readouterr().err
+    (tmp_path / "keys" / folders.LEDGER).write_text("no ledger " * 100)
+    assert hide() == 1 and "is damaged" in capsys.readouterr().err
+
+
+def test_with_a_gpu_no_worker_is_forked_or_gets_the_detector(applications, monkeypatch):
+    loaders, loader = [], folders.DataLoader
+
+    def in_this_process(data, **options):  # Spawning takes seconds.
+        loaders.append((type(data), options["multiprocessing_context"]))
+        return loader(data, sampler=options["sampler"], batch_size=None)
+
+    monkeypatch.setattr(folders, "DataLoader", in_this_process)
+    on_a_gpu = SimpleNamespace(device=torch.device("cuda"), hide=listed_detector().hide)
+    (copy,) = folders._copies(copies.Copier(on_a_gpu, {}), [copies.Original("1", "in/helen_cole.pdf")], 2)
+    assert copy.texts == ["Alex Parker lays bricks."] and loaders == [(copies.Reader, "spawn")]
 
 
 def test_new_and_changed_files_leave_the_earlier_copies_alone(applications, tmp_path):
@@ -170,6 +302,8 @@ def test_new_and_changed_files_leave_the_earlier_copies_alone(applications, tmp_
         ("--output other", "other options or folders"),
         ("--name-column name", "no table"),
         ("--attributes colour", "gender, race"),
+        ("--name-threshold 0", "other options"),
+        ("--purpose clinical", "keeps none"),
         ("--workers 0", "1 or more"),
     ],
 )

@@ -5,7 +5,7 @@ import pytest
 
 import dice_hf
 from dice_hf.documents.formats import MAX_BYTES, MAX_PAGES
-from dice_hf.documents.reading import document_text, list_files
+from dice_hf.documents.reading import document_text
 
 pytest.importorskip("docx")
 from made_up import joined, mail, pdf, picture, word, zipped
@@ -101,10 +101,3 @@ def test_a_body_is_read_once_and_without_its_pictures():
 def test_a_photo_in_markdown_is_left_out():
     photo = base64.b64encode(picture("PNG"))
     assert document_text(b"![](data:image/png;base64,%s)" % photo, "cv.md") == "![]()"
-
-
-def test_a_folder_is_listed_without_hidden_and_lock_files(tmp_path):
-    for name in ("b.pdf", "a/cv.xyz", ".DS_Store", "~$cv.docx", ".git/config"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).touch()
-    assert list_files(tmp_path) == [tmp_path / "a/cv.xyz", tmp_path / "b.pdf"]
