@@ -13,6 +13,7 @@ with needs_extra("eval"):
 _UNSPACED = ("zh_CN", "zh_TW", "ja_JP", "ko_KR")
 _WITH_WORDS = (*_UNSPACED[:3], "ru_RU", "uk_UA", "ar_AA", "fa_IR", "el_GR", "he_IL", "th_TH", "bn_BD")
 _WITH_NAMES = (*_WITH_WORDS, "zh_CN", "ko_KR", "ko_KR", "ru_RU", "hi_IN")
+_LATIN = ("de_DE", "fr_FR", "es_ES", "it_IT", "pl_PL", "cs_CZ", "nl_NL", "da_DK", "vi_VN", "fil_PH")
 _faker = cache(Faker)
 
 
@@ -32,3 +33,10 @@ def name(chance: random.Random) -> list[Segment]:
 
 def word(chance: random.Random) -> str:
     return _seeded(_WITH_WORDS, chance).word()
+
+
+def phrase(chance: random.Random) -> str:
+    """A few words of one language, which may be written in Latin letters."""
+    faker = _seeded((*_WITH_WORDS, *_LATIN), chance)
+    gap = "" if faker.locales[0] in _UNSPACED else " "
+    return gap.join(faker.words(chance.randint(2, 3))).capitalize()

@@ -68,7 +68,7 @@ class NameGenerator:
     def _surname(self, pool: Pool) -> list[Segment]:
         chance = self.random.random
         words: list[Segment] = [name_part(self.draw(pool.surnames), pool.race)]
-        if chance() < self.invented / 5:
+        if chance() < 0.04:
             words = [name_part(self.random.choice(word_surnames()))]
         if pool.custom != "family_first" and chance() < (0.45 if pool.custom == "arabic" else 0.09):
             words.insert(0, name_part(self.random.choice(_PARTICLES[pool.custom].split(","))))
@@ -91,7 +91,7 @@ class NameGenerator:
         if chance() < 0.05:
             word = self.random.choice(_SUFFIXES)
             suffix = [
-                self.random.choice((" ", " ", ", ")),
+                self.random.choice((" ", " ", name_part(", "))),
                 name_part(word),
                 "." * (word[-1] == "r" and chance() < 0.8),
             ]
@@ -125,7 +125,14 @@ class NameGenerator:
         if surname and self.random.random() < 0.4:
             return [*surname, " ", *who.given]
         given = who.given if self.random.random() < 0.88 else [self.initial(who.given[0]), "."]
-        return [*(surname or who.surname), ", ", *given]
+        return [*(surname or who.surname), name_part(", "), *given]
+
+    def nicknamed(self, who: Person, nickname: list[Segment]) -> list[Segment]:
+        opening, closing = self.random.choice(('""', '""', "“”", "()", "''"))
+        return [who.given[0], name_part(f" {opening}"), *nickname, name_part(f"{closing} "), *who.surname]
+
+    def wrapped(self, who: Person) -> list[Segment]:
+        return [*who.given, name_part("\n"), *who.surname]
 
     def handle(self, who: Person, capitals: bool = False) -> list[Segment]:
         """As in an address, a link or a file's name."""

@@ -5,24 +5,40 @@ import re
 from collections.abc import Callable, Sequence
 
 from dice_hf.data.documents.labels import Segment, respelled, text_of, unknown
-from dice_hf.data.vocabulary import listed
+from dice_hf.data.vocabulary import Term, listed
 
-Record = Sequence[tuple[str, list[Segment]]]
-
-
-def _camel(key: str) -> str:
-    return key[:1] + key.title().replace(" ", "")[1:]
+Record = Sequence[tuple[Segment, list[Segment]]]
 
 
-def _identifier(chance: random.Random) -> Callable[[str], str]:
-    style = chance.choice((*[lambda key: key.replace(" ", "_")] * 3, _camel, lambda key: _camel(key.title())))
-    return lambda key: style(re.sub(r"'s", "", key).replace("/", " "))
+def as_key(parts: Sequence[Segment]) -> Segment:
+    """The parts as one text. If any of them asks for a group, all of it does."""
+    text = "".join(map(text_of, parts))
+    return next((respelled(part, text) for part in parts if isinstance(part, Term) and part.asks), text)
 
 
-def _label(key: str, chance: random.Random) -> list[Segment]:
+def _camel(text: str) -> str:
+    return text[:1] + text.title().replace(" ", "")[1:]
+
+
+def _identifier(chance: random.Random) -> Callable[[Segment], Segment]:
+    def snake(text: str) -> str:
+        return text.replace(" ", "_")
+
+    style = chance.choice(
+        (*[snake] * 5, _camel, _camel, lambda text: _camel(text.title()), lambda text: snake(text).upper())
+    )
+    return lambda key: respelled(key, style(re.sub(r"'s|[()+]", "", text_of(key)).replace("/", " ")))
+
+
+def _label(key: Segment, chance: random.Random) -> list[Segment]:
     """A form's "Mother's name" is prose as much as it is a key."""
-    text = chance.choice((key.capitalize(), key.capitalize(), key.title().replace("'S", "'s"), key.upper()))
-    return [unknown(text) if any(word in listed() for word in re.findall(r"\w+", key)) else text]
+    words = text_of(key)
+    text = chance.choice(
+        (*[words[:1].upper() + words[1:]] * 2, words.title().replace("'S", "'s"), words.upper())
+    )
+    if isinstance(key, Term):
+        return [respelled(key, text)]
+    return [unknown(text) if any(word in listed() for word in re.findall(r"\w+", words)) else text]
 
 
 def _quoted(value: list[Segment], mark: str = '"') -> list[Segment]:
@@ -65,7 +81,7 @@ def _json(records: Sequence[Record], chance: random.Random) -> list[Segment]:
     objects = [
         [
             opening,
-            *_joined([[mark + name(k) + mark + colon, *_quoted(v, mark)] for k, v in row], comma),
+            *_joined([[mark, name(k), mark + colon, *_quoted(v, mark)] for k, v in row], comma),
             closing,
         ]
         for row in records[:2]
@@ -86,7 +102,7 @@ def _yaml(records: Sequence[Record], chance: random.Random) -> list[Segment]:
     )
     return [
         head,
-        *_joined([[name(k) + colon, *(_quoted(v) if quote else v)] for k, v in records[0]], between),
+        *_joined([[name(k), colon, *(_quoted(v) if quote else v)] for k, v in records[0]], between),
     ]
 
 
@@ -96,22 +112,22 @@ def _xml(records: Sequence[Record], chance: random.Random) -> list[Segment]:
         chance.choice(("person", "record", "row", "Patient", "item", "employee")),
     )
     if chance.random() < 0.3:
-        return [f"<{root} ", *_joined([[f'{name(k)}="', *v, '"'] for k, v in records[0]], " "), "/>"]
+        return [f"<{root} ", *_joined([[name(k), '="', *v, '"'] for k, v in records[0]], " "), "/>"]
     gap = chance.choice(("", "\n  "))
-    elements = [[f"<{name(key)}>", *value, f"</{name(key)}>"] for key, value in records[0]]
+    elements = [["<", name(key), ">", *value, "</", name(key), ">"] for key, value in records[0]]
     return [f"<{root}>{gap}", *_joined(elements, gap), f"{gap[:1]}</{root}>"]
 
 
 def _csv(records: Sequence[Record], chance: random.Random) -> list[Segment]:
     name, comma = (
-        chance.choice((_identifier(chance), str.title)),
+        chance.choice((_identifier(chance), lambda key: _label(key, chance)[0])),
         chance.choice((",", ",", ",", ";", "\t", ", ")),
     )
     rows = [
         _joined([_quoted(v) if any(comma[0] in text_of(p) for p in v) else v for _, v in row], comma)
         for row in records
     ]
-    header: list[Segment] = [comma.join(name(key) for key, _ in records[0])]
+    header = _joined([[name(key)] for key, _ in records[0]], comma)
     return _joined([header, *rows], "\n")
 
 

@@ -11,11 +11,13 @@ from dice_hf.data.documents.excerpts import Excerpts
 from dice_hf.data.documents.grammar import Grammar, recased
 from dice_hf.data.documents.labels import (
     SOME,
+    UNKNOWN,
     Segment,
     joined,
     name_part,
     parts_of,
     respelled,
+    tagged,
     text_of,
     unknown,
     unlabelled,
@@ -23,7 +25,8 @@ from dice_hf.data.documents.labels import (
 )
 from dice_hf.data.documents.persons import NameGenerator, Person
 from dice_hf.data.documents.placeholders import FAMILY, GIVEN
-from dice_hf.data.documents.pools import Pool
+from dice_hf.data.documents.pools import Pool, word_surnames
+from dice_hf.data.documents.repeats import Repeats
 from dice_hf.data.documents.sources import RealText
 from dice_hf.data.generator import PRONOUNS, Example, Generator, lines, training_generator
 from dice_hf.data.vocabulary import Term
@@ -32,7 +35,10 @@ from dice_hf.extras import needs_extra
 with needs_extra("eval"):
     from faker import Faker
 
-TRAINING = ("words", "fields", "documents", "groups", "questions")
+TRAINING = (
+    *("words", "fields", "documents", "groups", "questions"),
+    *("things", "frames", "forms", "agreement", "lexical"),
+)
 _LEARNED = (
     "Dr. ,Dr. ,Dr ,Prof. ,Professor ,Judge ,Officer ,Nurse ,Coach ,Senator ,Detective ,Capt. ,President "
 )
@@ -66,7 +72,7 @@ class Writer:
         pools: Sequence[Pool],
         real: RealText | None = None,
         files: Sequence[str] = TRAINING,
-        invented: float = 0.2,
+        invented: float = 0.02,
     ) -> None:
         self.generator: Generator = training_generator(seed, skew=0.4)
         self.random: random.Random = self.generator.random
@@ -80,6 +86,7 @@ class Writer:
             "acquaintance": excerpts.acquaintance,
             "listed": excerpts.item,
         }
+        self._repeats = Repeats(self.grammar, self.generator)
         self.faker = Faker("en_US")
         self.faker.seed_instance(seed)
         self._people: dict[str, Person] = {}
@@ -91,10 +98,11 @@ class Writer:
     def write(self, rule: str = "document", number: int | None = None) -> Example:
         """`number` picks the rule's alternative, going round."""
         self._people = {}
+        self._repeats.forget()
         if number is None:
-            return joined(self.grammar(rule))
+            return joined(filter(text_of, self.grammar(rule)))
         alternatives = self.grammar.rules[rule]
-        return joined(self.grammar.expand(alternatives[number % len(alternatives)]))
+        return joined(filter(text_of, self.grammar.expand(alternatives[number % len(alternatives)])))
 
     def _pick(self, choices: str, between: str = ",") -> str:
         return self.random.choice(choices.split(between))
@@ -116,7 +124,19 @@ class Writer:
             return [self.random.choice(role.terms)]
         if kind in self._excerpts:
             return self._excerpts[kind](detail)
+        if kind in self._repeats.slots:
+            return self._repeats.slots[kind](detail)
         match kind:
+            case "given" | "family":
+                text = "".join(map(text_of, self.grammar(detail)))
+                return [name_part(text, SOME, UNKNOWN if kind == "given" else "")]
+            case "word_surname":
+                return [name_part(self.random.choice(word_surnames()))]
+            case "fields":
+                rules = self.random.sample(
+                    self.grammar.rules["short_field"], self.random.choice((1, 2, 2, 3))
+                )
+                return records.laid_out(self._rows(rules, self.random.choice((1, 1, 1, 2))), self.random)
             case "age_number" | "age_year" | "age_decade":
                 return [self._age(kind)]
             case "term":
@@ -188,6 +208,8 @@ class Writer:
                 return self.names.spliced(self._common).capitalize() + self._pick(",,,o,a,is,ex,ia,on")
             case "foreign_word":
                 return foreign.word(self.random)
+            case "foreign_phrase":
+                return foreign.phrase(self.random)
             case "world_city":
                 names, weights = places.cities()
                 return self.random.choices(names, cum_weights=weights)[0]
@@ -250,6 +272,9 @@ class Writer:
         ]
         if self.random.random() < 0.4:
             self.random.shuffle(rules)
+        return self._rows(rules, count)
+
+    def _rows(self, rules: Sequence[grammar.Sequence], count: int) -> list[records.Record]:
         rows: list[records.Record] = []
         for number in range(count):
             row = []
@@ -257,7 +282,7 @@ class Writer:
                 parts = self.grammar.expand(rule)
                 split = next(n for n, part in enumerate(parts) if "=" in text_of(part))
                 end, _, start = text_of(parts[split]).partition("=")
-                key = rows[0][column][0] if number else "".join(map(text_of, parts[:split])) + end
+                key = rows[0][column][0] if number else records.as_key([*parts[:split], end])
                 row.append((key, [start, *parts[split + 1 :]]))
             rows.append(row)
             if count > 1:
@@ -278,7 +303,11 @@ class Writer:
                 return who.given[:1]
             case "last":
                 return who.surname
-            case "initialled" | "inverted" | "handle":
+            case "subject":
+                return tagged(self._person(who, "he"), verb="subject")
+            case "nicknamed":
+                return names.nicknamed(who, self.grammar("known_by"))
+            case "initialled" | "inverted" | "handle" | "wrapped":
                 return getattr(names, form)(who)
             case "bare_title":
                 usual = self._pick("Mr" if who.gender == "male" else "Ms,Ms,Mrs,Mrs,Miss")
