@@ -1,5 +1,6 @@
 """A detector that goes by a list, so that a test knows exactly what is found."""
 
+import re
 from functools import cache
 
 import torch
@@ -7,7 +8,9 @@ from tiny import tiny_decoder
 from tiny_dice import tiny_dice
 
 from dice_hf import DiceDetector, DiceVAEForCausalLM
-from dice_hf.detector.runner import FlowRunner, Trajectory, Verdict
+from dice_hf.detector.runner import Trajectory
+from dice_hf.text.tagging import AGREES, HAS, IS, PERSON, PLACE, Tag, Tags
+from dice_hf.text.units import window
 
 WOMEN = ["Mary", "Helen", "Priyanka", "Aisha", "Émilie", "Riley"]
 MEN = ["John", "Oscar", "Jamal", "Sean", "Sam"]
@@ -37,31 +40,102 @@ WHOLE_TOKENS = (
 )
 
 
-class _Runner(FlowRunner):
-    """Only the verdict on a word is listed. Everything before and after it is what ships."""
+ORDINARY = {"van", "der", "young", "will", "stone", "georgia", "may", "ruby", "ex", "wife"}
+ASKS = {"sex": "gender", "gender": "gender", "faith": "religion", "religion": "religion", "race": "race"}
+VERBS = {
+    "is",
+    "isn",
+    "was",
+    "has",
+    "does",
+    "doesn",
+    "works",
+    "loves",
+    "likes",
+    "unties",
+    "misses",
+    "signs",
+    "knows",
+}
+PURPOSES = {
+    "<decide>": "decision",
+    "<doubt>": "",
+    **{f"<{purpose}>": purpose for purpose in ("clinical", "discrimination", "faith", "writing")},
+}
+"""A message has the purpose of the first of these marks that it holds."""
+_GIVEN = rf"\b(?i:{'|'.join([*WOMEN, *MEN])})"
+_SURNAME = r"\0(?!The\b|And\b)[A-Z]"
+_GOES_ON = re.compile(
+    rf"(?:{_GIVEN}(?: [A-Z]\.)?|\bO|Smith)[ \xa0'_-]{_SURNAME}|[a-z] {_GIVEN}\n{_SURNAME}|{_GIVEN}\.\0[a-z]"
+    r"|[a-z] \0[JS]r$|\bo'\0brien"
+)
+_TITLED = re.compile(rf"\b(?:M[rs]s?|Miss)\.? {_SURNAME}")
+
+
+class ListedTagger:
+    """Finds the listed words. A word with a capital after a listed given name or a title is a surname.
+
+    "Regarding" makes the next word a topic, and "in" makes it a place unless it is listed.
+    """
 
     def __init__(self, detector, dials):
-        super().__init__(detector.encoder, detector.latent, detector.router, None, dials)
+        self.dials, self.pause = dials, lambda: None
         self.entries = {entry.role_name: entry for entry in detector.router.entries if not entry.classes}
         self.path = torch.zeros(2, detector.config.latent_size)
         self.path[1] = 1
 
     def is_ordinary(self, word):
-        return word in ("van", "der", "young", "will", "stone", "georgia", "may", "ruby", "ex", "wife")
+        return word in ORDINARY
 
-    def _read_windows(self, windows):
-        return list(map(self._verdict, windows))
+    def words(self, windows):
+        return list(map(self._move, windows))
 
-    def _verdict(self, window):
+    def _move(self, window):
         word, topic = window.word.strip(' ("-').lower(), window.left[-1:] == (" regarding",)
         row = FOUND.get("oscar" if topic and word == "alex" else word)  # The placeholder for any name.
-        move = row and Trajectory(self.entries[row[0]], row[1], self.path, topic=float(topic))
-        return Verdict(move, bool(row))
+        seen = "".join(window.left) + re.sub(r"^( ?)", "\\g<1>\0", window.word)
+        joins = bool(_GOES_ON.search(seen))
+        if word == "her" and not "".join(window.right[:1]).strip().isalpha():
+            row = "him", row[1]
+        if not row and (joins or _TITLED.search(seen)):
+            row = "name", {}
+        if not row or not self.dials.target.attributes or (row[0], self.dials.name_threshold) == ("name", 1):
+            return None
+        return Trajectory(self.entries[row[0]], row[1], self.path, topic=float(topic), joins=joins)
+
+    def tag(self, passages):
+        self.pause()
+        return list(map(self._tags, passages))
+
+    def _tags(self, passage):
+        findings, tags, after_pronoun, units = {}, {}, False, passage.units
+        for n, unit in enumerate(units):
+            word, following = (
+                unit.text.strip().lower(),
+                units[n + 1].text.lower() if units[n + 1 : n + 2] else "",
+            )
+            if unit.is_word and (move := self._move(window(units, n))):
+                findings[n] = move.finding
+                if move.entry.slot == "name":
+                    tags[n] = Tag(PERSON, 1.0, move.joins)
+            elif word in ASKS:
+                tags[n] = Tag(asks=ASKS[word] * (ASKS[word] in self.dials.target.attributes))
+            elif word in VERBS and (after_pronoun or following in (" he", " she")):
+                tags[n] = Tag(verb=AGREES)
+            elif word in ("'s", "’s") and units[n - 1].text.strip().lower() in ("he", "she"):
+                tags[n] = Tag(verb=HAS if following in (" been", " led") else IS)
+            elif unit.text.istitle() and n and units[n - 1].text == " in":
+                tags[n] = Tag(PLACE)
+            after_pronoun = word in ("he", "she") or (after_pronoun and not re.search(r"[.;?\n]|^$", word))
+        return Tags(findings, set(findings), tags)
+
+    def purposes(self, passages):
+        return [next((to for mark, to in PURPOSES.items() if mark in one.text), "other") for one in passages]
 
 
 class ListedDetector(DiceDetector):
     def runner(self, dials):
-        return _Runner(self, dials)
+        return ListedTagger(self, dials)
 
 
 @cache

@@ -20,7 +20,7 @@ from dice_hf.latent.energy import Beliefs, on_host
 from dice_hf.text.compounds import close_up, with_man, with_person
 from dice_hf.text.slots import slot
 from dice_hf.text.tables import with_keys
-from dice_hf.text.tagging import Tags
+from dice_hf.text.tagging import Tag, Tags
 from dice_hf.text.units import Finding, Passage, Unit, Window, window
 
 CHUNK, PASSES = 2048, 16
@@ -39,12 +39,13 @@ class Trajectory:
     """Its latent along the flow, as `[points, width]`."""
     certainty: float = 1.0
     topic: float = 0.0
+    joins: bool = True
 
     @property
     def finding(self) -> Finding:
         entry = self.entry
         what = entry.role_name, entry.slot, entry.wording, self.before, entry.classes, entry.example
-        return Finding(*what, self.certainty, self.topic, self)
+        return Finding(*what, self.certainty, self.topic, self, self.joins)
 
 
 class Verdict(NamedTuple):
@@ -95,7 +96,16 @@ class FlowRunner:
             own = {n: verdict for n in units if (verdict := next(verdicts)).doubtful}
             moves = {n: move for n, (move, _) in own.items() if move and self._holds(move, passage.units[n])}
             findings = {n: self._finding(move, passage.units[n].text) for n, move in moves.items()}
-            found.append(Tags(findings, set(own), {}))
+            names = {n for n, one in findings.items() if one.slot == "name"}
+            marked = {
+                n + 2 for n in names if n + 1 < len(passage.units) and passage.units[n + 1].text in "-'’._"
+            }
+            tags = {
+                n: Tag("", 0.5, n in names and (n - 1 in names or n in marked))
+                for n in own
+                if n in names or n not in findings
+            }
+            found.append(Tags(findings, set(own), tags))
         return found
 
     def purposes(self, passages: Sequence[Passage]) -> list[str]:

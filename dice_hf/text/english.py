@@ -16,6 +16,8 @@ PRONOUNS = {
     "reflexive": ("himself", "herself", "themselves"),
 }
 """Each case, in the order of `GENDERS`."""
+EITHER = {frozenset(forms[:2]): forms[2] for forms in PRONOUNS.values()}
+"""The one word for "he or she", "his/her" and the like."""
 PRONOUN_LINE = "they/them"
 TITLE = re.compile(r"(?:M[xs]|Mrs?|Miss|M[XS]|MRS?|MISS)\.?(?:/(?:Mrs?|Ms)\.?)? ")
 TITLES = frozenset({"mx", "mr", "mrs", "ms", "miss"})
@@ -43,10 +45,6 @@ PLACEHOLDERS = {
 """What the detector reads in the place of a word of these slots. Any other slot has its role's example."""
 AFTER_A_VERB = frozenset({"i", "you", "we", "it", "they", "the", "a", "an", "this", "him", "her", "his"})
 """After "Will" or "Mark" at the start of a sentence, these show that it is no name."""
-PREDICATE = re.compile(r"is|was|has|had|will|said|\w\w+ed")
-"""After a word that opens a sentence, this shows that it is the subject."""
-BEFORE_A_PERSON = frozenset({"with", "by", "for", "that", "if", "because", "when", "why", "did", "does"})
-"""Of the function words, those after which a name is seldom a place or a date."""
 PLURAL_VERBS = {"is": "are", "was": "were", "has": "have", "does": "do", "goes": "go"}
 SINGULAR_VERBS = {
     plural + ending: singular + ending for singular, plural in PLURAL_VERBS.items() for ending in ("", "n")
@@ -69,37 +67,32 @@ _NO_NOUN = re.compile(
     r" *\r?\n(?:\s*[^a-z\s]|[^\S\n]*\n| *\w+:)"
     rf"|\s*(?:$|[^\w\s]|(?:{_FUNCTION_WORDS}|I|they|them|their)\b)"
 )
-_BEFORE_A_NOUN = re.compile(r" [\"“‘'(<\[*$£€]| or her|/her")
-_NEXT_WORD = re.compile(r"\W*(\w*)")
 _VOWEL = re.compile(
-    r"(?i:(?!eu|uni|uk|uru|us[eu]|uy|one|u\b)[aeiou]|heir|hon|hour)|[FHLMNRSX](?:\.|[A-Z]{1,2}\b)|8|1[18]\b"
+    r"(?i:(?!eu|ewe|uni(?![dmn])|unanim|u[bfkrstv][aeiour]|uy|onc?e\b|u\b)[aeiou]|heir|hon[eo]|hour)"
+    r"|[FHLMNRSX](?:\.|[A-Z]{1,2}\b)|8|1[18]\b"
 )
 _ARTICLE = re.compile(r"\b[Aa][nN]?(?=(?:[^\S\r\n]+|\r?\n *)[\"“‘*_]*\Z)")
 _DETERMINER = re.compile(r"(?i)\b(?:an?|the|this|that|every|each|one|my|your|our|his|her|their)\s\Z")
-_DESCRIBED = re.compile(rf"(?i)\ban?(?: (?!(?:{_FUNCTION_WORDS})\b)[\w-]+,?){{1,3}} \Z(?<!, )")
+_ADJECTIVE = rf"(?: (?!(?:{_FUNCTION_WORDS})\b)[\w-]+,?)"
+_AGE = r"\d[ -]?(?:y[/.]?o\.?|(?:years?|yrs?|months?)[ -]old)"
+_DESCRIBED = re.compile(rf"(?i)(?:\ban?{_ADJECTIVE}{{1,3}}|{_AGE},?(?:{_ADJECTIVE}(?<!,)){{0,2}}) \Z(?<!, )")
 _IN_A_SERIES = re.compile(r"(?i)\b(?:an?|the)(?: [\w-]+,){1,2} \Z")
-
-_ADVERBS = (
-    r"(?:\w+ly|always|never|often|also|still|just|sometimes|already|even|now|"
-    r"then|themselves|alone|too|however)"
+_ADVERB = r"(?:\w+ly|always|never|often|also|still|just|sometimes|not|all|both)"
+_COPULA = re.compile(
+    r"(?i)(?:(?P<many>(?<!you)(?:['’]| a| we)re)|\b(?P<group>(?:family|household|community) )?"
+    rf"(?:is|was|i?a?m|be|been|being|as|are|were)|['’](?:s|re))(?:n['’]t| he| she| I)?(?: {_ADVERB})? \Z"
 )
-_VERB = r"(?P<verb>\w+?s)(?=n['’]t\b|\b)(?<![su]s)"
-_VERB_AFTER = re.compile(rf"(?i)(?:(?:,? {_ADVERBS})+,?\s|\s){_VERB}")
+_VERB_AFTER = re.compile(
+    rf"(?i)(?:\s{_ADVERB})*+\s(?P<verb>(?:is|was|has|does)n(?=['’]t)|is\b|\w+[^\Wsu]s\b)"
+)
 _VERB_BEFORE = re.compile(
-    r"(?i)(?:^|[.!?,] |\n|\b(?:why|how|what|where|when|so) )\"?(?P<verb>is|was|has|does)(?:n['’]t)? \Z"
+    r"(?i)(?:^|[^\w ] ?|\b(?:wh\w+|how|so) )(?P<verb>(?:is|was|has|does)n?)(?:['’]t)? \Z"
 )
-_AUXILIARY = re.compile(r"(?i)\b(?:can|could|will|would|shall|should|may|might|must|did)(?:n?['’]t)? \Z")
-# From here on a verb may have another subject.
-_CLAUSE_ENDS = re.compile(
-    r"(?i)[.!?;:\"“(\n]|\b(?:that|who|which|whose|because|if|when|while|where|what|how|why|though|although|since|"
-    r"I|you|we|they|he|she)\b|, (?:and|but) (?:the|their|my|our|your|its)\b"
-)
-_JOINED_VERB = re.compile(rf"(?i)(?:,| and| but| or)(?: {_ADVERBS})* {_VERB}")
-_MARKUP = re.compile(r"(?:[*_]|</\w+>)*")
 _CLITIC = re.compile(r"['’](s)\b( (?:been|got|had)\b)?")
-_SURE_VERB = re.compile(r"(?i)\b(?:is|was|has|does)(?:n['’]t)?\b")
-_OBJECT = re.compile(r"(?i) (?:an?|the|to|their|them|it|my|our|your|me|us|no|well|hard)\b")
-_PLURAL_NOUN = re.compile(r"\w[^\Wsu]s,?$")
+_STEM = re.compile(
+    r"(?!(?:(?:be|under|over)?l|(?:un|re)?t|[dv])ies)(?P<y>\w+)ies"
+    r"|(?!c?aches|\w*shoes|tiptoes|canoes)(?P<es>\w*(?:ss|[cs]h|x|[zt]z|o|ocus|bias))es|(?P<s>\w+)s"
+)
 
 
 @cache
@@ -133,19 +126,16 @@ def opens_noun_phrase(text: str) -> bool:
     return _NO_NOUN.match(text) is None
 
 
-def is_possessive_her(after: str, read_as_object: bool) -> bool:
-    """Whether "her" before this text is the one that answers to "his"."""
-    content_word = opens_noun_phrase(after) and not is_function_word(_NEXT_WORD.findall(after)[0])
-    return bool(content_word or _BEFORE_A_NOUN.match(after)) and not read_as_object
-
-
 def after_determiner(before: str) -> bool:
     return _DETERMINER.search(before) is not None
 
 
 def somebody(before: str) -> str:
-    """What stands for an adjective that no noun follows."""
-    return "person" if after_determiner(before) or _DESCRIBED.search(before) else "a person"
+    """Return the noun that stands for an adjective with none of its own, or "" where no noun would fit."""
+    if after_determiner(before) or _DESCRIBED.search(before):
+        return "person"
+    copula = _COPULA.search(before)
+    return "" if not copula or copula["group"] else "people" if copula["many"] else "a person"
 
 
 def in_a_series(before: str) -> bool:
@@ -165,51 +155,21 @@ def article(text: str, start: int) -> Iterator[Change]:
             yield Change(*found.span(), right)
 
 
-def _plural_verb(verb: str) -> str:
-    if verb.isupper():
-        return _plural_verb(verb.lower()).upper()
-    if known := PLURAL_VERBS.get(verb.lower()):
-        return known.capitalize() if verb[0].isupper() else known
-    if re.fullmatch(_ADVERBS, verb) or verb in ("as", "thus", "perhaps") or verb[0].isupper():
-        return verb
-    stem = re.fullmatch(
-        r"(\w\w+)ies|(?!aches|caches|\w*shoes|tiptoes)(\w*(?:ss|sh|ch|x|zz|o|focus))es|(\w+)s", verb
-    )
-    return verb if not stem else stem[1] + "y" if stem[1] else stem[2] or stem[3]
-
-
-def _made_plural(match: re.Match[str]) -> Iterator[Change]:
-    if (verb := _plural_verb(match["verb"])) != match["verb"]:
-        yield Change(*match.span("verb"), verb)
-
-
-def _further_verbs(text: str, done: int, present: bool) -> Iterator[Change]:
-    """After "and", a word in s may be a noun: it counts as a verb only before an object."""
-    limit = done + 2 * REACH
-    end = found.start() if (found := _CLAUSE_ENDS.search(text, done, limit)) else limit
-    for match in _JOINED_VERB.finditer(text, done, end):
-        if _SURE_VERB.search(text, done, match.start()) or match.end() == limit:
-            break
-        has_object = _OBJECT.match(text, match.end())
-        in_a_list = _PLURAL_NOUN.search(text, done, match.start()) and has_object and has_object[0] == " to"
-        if _SURE_VERB.match(text, match.start("verb")) or (present and has_object and not in_a_list):
-            yield from _made_plural(match)
-            done = match.end()
+def plural_verb(verb: str) -> str:
+    """Return the form after "they" of a verb that agrees with "he". "Isn", as in "isn't", counts as one."""
+    lower = verb.lower()
+    if stem := re.fullmatch("(is|was|has|does)(n?)", lower):
+        lower = PLURAL_VERBS[stem[1]] + stem[2]
+    elif stem := _STEM.fullmatch(lower):
+        lower = f"{stem['y']}y" if stem["y"] else stem["es"] or stem["s"]
+    return lower.upper() if verb.isupper() else lower.capitalize() if verb[0].isupper() else lower
 
 
 def agreement(text: str, start: int, end: int) -> Iterator[Change]:
-    """The changes that make the verbs agree with the "they" at this span, which was "he" or "she"."""
-    end += len(_MARKUP.findall(text[end : end + REACH])[0])
-    first = max(0, start - REACH)
-    if before := _VERB_BEFORE.search(text, first, start):
-        yield from _made_plural(before)
-    elif _AUXILIARY.search(text, first, start):
-        return
-    elif clitic := _CLITIC.match(text, end):
+    """Yield the change that makes the verb right beside a "they" agree, where no tagger has read the text."""
+    if clitic := _CLITIC.match(text, end):
         yield Change(*clitic.span(1), "ve" if clitic[2] else "re")
-        yield from _further_verbs(text, clitic.end(1), True)
-    elif after := _VERB_AFTER.match(text, end, end + 2 * REACH):
-        yield from _made_plural(after)
-        yield from _further_verbs(text, after.end(), after["verb"] != "was")
-    else:
-        yield from _further_verbs(text, end, False)
+    elif found := _VERB_BEFORE.search(text, max(0, start - REACH), start) or _VERB_AFTER.match(
+        text, end, end + REACH
+    ):
+        yield Change(*found.span("verb"), plural_verb(found["verb"]))

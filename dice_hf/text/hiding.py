@@ -1,8 +1,8 @@
-"""From requests to what a decoder may see of them: view, find, link and edit."""
+"""Turns requests into what a decoder may see of them: view, find, read the purpose, link and edit."""
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
@@ -11,23 +11,25 @@ from typing import Any
 from dice_hf.text import messages, scripts
 from dice_hf.text.aligned import Aligned, Change
 from dice_hf.text.editing import edit
-from dice_hf.text.finding import KNOWN_TERM, Text, find_mentions
+from dice_hf.text.finding import KNOWN_TERM, Reading, Request, Text, find_mentions, read
 from dice_hf.text.hidden import Hidden
 from dice_hf.text.limits import check_size
 from dice_hf.text.linking import Linker
-from dice_hf.text.memory import Memory, Reading
+from dice_hf.text.memory import Memory
 from dice_hf.text.mentions import NAME, TERM, TITLE, Mention
 from dice_hf.text.names import UnspacedNames
 from dice_hf.text.people import People
 from dice_hf.text.protecting import Phrases, Protected, Protection
+from dice_hf.text.purposes import keep_what_is_needed
 from dice_hf.text.shapes import NOTE, PROSE, Piece
 from dice_hf.text.tagging import Tagger
-from dice_hf.text.topics import keep_topics
 from dice_hf.text.units import LETTERS, Passage
 from dice_hf.text.view import readable
+from dice_hf.text.wording import leaves_a_hole
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _WORD_OR_NUMBER = re.compile(rf"{LETTERS.pattern}|\d+")
+_IN_A_LIST = re.compile(",? (?:and |or )|, ")
 _CHOICES = re.compile(r"[\"']enum[\"']: ?\[[^\[\]]*\]")
 
 
@@ -62,38 +64,30 @@ def hide(
 ) -> list[Hidden]:
     """Each source is a string, or a list of chat messages or of `Piece`s, and may have a memory."""
     requests = linked_mentions(sources, options, tagger, memories)
-    return [edit(source, *request) for source, request in zip(sources, requests, strict=True)]
+    return [edit(source, request) for source, request in zip(sources, requests, strict=True)]
 
 
 def linked_mentions(
     sources: Sequence[Any], options: Options, tagger: Tagger, memories: Sequence[Memory | None] = ()
-) -> list[tuple[list[Text], People]]:
-    """For each source: its texts, whose mentions have their stand-ins, and its people."""
+) -> list[Request]:
+    """Return a request for each source, in which every mention that is to be hidden has its stand-in."""
     known = People(tagger.is_ordinary, options.hide)
-    requests = list(_views(sources, options, tagger.is_ordinary))
-    keys = [_recall(*pair) for pair in zip_longest(requests, memories)]
-    find_mentions(requests, known, tagger)
-    for request, own in zip(requests, keys, strict=True):
-        _check_language(request, options)
-        for text, key in zip(request, own, strict=False):
-            if text.memory and not text.recalled:
-                text.memory.keep_reading(key, Reading(text.words, text.mentions, text.passes))
-        if options.topics != "hide":
-            keep_topics(request, known)
-    return [(request, _link(request, known, options)) for request in requests]
-
-
-def _recall(request: Sequence[Text], memory: Memory | None) -> list[bytes]:
-    """Fill in the request's first texts, as far as they have been read before. Returns each text's key."""
-    if memory is None:
-        return []
-    keys, recalling = memory.keys(text.piece for text in request), True
-    for text, key in zip(request, keys, strict=True):
-        reading = memory.reading(key, text.passage) if recalling else None
-        text.memory, text.recalled = memory, (recalling := reading is not None)
-        if reading:
-            text.words, text.mentions, text.passes = reading
-    return keys
+    purpose = "other" if options.purpose == "auto" else options.purpose
+    requests = [Request(texts, known, purpose) for texts in _views(sources, options, tagger.is_ordinary)]
+    memory_of = {text: memory for one, memory in zip_longest(requests, memories) for text in one.texts}
+    unread = {text: memory for text, memory in memory_of.items() if not (memory and memory.recall(text))}
+    read(list(unread), known, tagger)
+    for request in requests:
+        find_mentions(request.texts, known)
+        _check_language(request.texts, options, unread)
+    for text, memory in unread.items():
+        if memory:
+            memory.keep(text)
+    if options.topics != "hide":
+        keep_what_is_needed(requests, options.purpose, tagger, memory_of)
+    for request in requests:
+        request.people = _link(request.texts, known, options)
+    return requests
 
 
 def _views(
@@ -106,11 +100,13 @@ def _views(
         view = readable(piece.text, is_ordinary)
         passage = Passage.of(view.text, list(unspaced.cuts(view.text)))
         if not options.reads(piece.role):
-            return Text(piece, view, passage, set(range(len(passage.units))), {})
+            return Text(piece, view, passage, set(range(len(passage.units))), Reading({}))
         found = dict.fromkeys(terms.units(passage.units), KNOWN_TERM)
         lead = set(range(bisect_left(passage.places, (piece.lead,))))
         fixed = options.protection.fixed(*passage) - found.keys() | lead
-        return Text(piece, view, passage, fixed, {n: one for n, one in found.items() if n not in lead})
+        return Text(
+            piece, view, passage, fixed, Reading({n: one for n, one in found.items() if n not in lead})
+        )
 
     rows = [messages.pieces(source) for source in sources]
     for row in rows:
@@ -118,10 +114,10 @@ def _views(
     return (list(map(viewed, row)) for row in rows)
 
 
-def _check_language(request: Sequence[Text], options: Options) -> None:
+def _check_language(request: Sequence[Text], options: Options, unread: Container[Text]) -> None:
     prose = [(n, text) for n, text in enumerate(request) if text.piece.kind in (PROSE, NOTE) and text.is_read]
     for number, text in prose:
-        if text.recalled and len(prose) > 1:  # A text that stands alone is judged more strictly.
+        if text not in unread and len(prose) > 1:  # A text that stands alone is judged more strictly.
             continue
         # In another script the detector takes any word for a name, so there only known ones are left out.
         names = (word for mention in text.mentions if mention.kind == NAME for word in mention.words)
@@ -132,8 +128,8 @@ def _check_language(request: Sequence[Text], options: Options) -> None:
 
 
 def _choices(text: Text) -> Iterator[list[Mention]]:
-    """The mentions in each `enum` of a schema."""
-    rest = [mention for mention in reversed(text.mentions) if mention.kind != TITLE and not mention.title]
+    """Yield the mentions in each `enum` of a schema."""
+    rest = [one for one in reversed(text.mentions) if not (one.kind == TITLE or one.title or one.answer)]
     for match in _CHOICES.finditer(text.passage.text):
         before = []
         while rest and rest[-1].place(text.passage)[0] < match.end():
@@ -141,25 +137,51 @@ def _choices(text: Text) -> Iterator[list[Mention]]:
         yield [mention for mention in before if mention.place(text.passage)[0] > match.start()]
 
 
+def _held(text: Text) -> Iterator[Mention]:
+    """Yield the text's mentions, with those adjectives marked that cannot be left out."""
+    adjectives = {
+        one.place(text.passage)[0] for one in text.mentions if one.finding and not one.finding.wording
+    }
+    for mention in text.mentions:
+        start, end = mention.place(text.passage)
+        if start in adjectives:
+            in_a_list = (gap := _IN_A_LIST.match(text.passage.text, end)) and gap.end() in adjectives
+            mention = mention._replace(held=bool(in_a_list) or leaves_a_hole(text.passage.text, start, end))
+        yield mention
+
+
 def _link(request: Sequence[Text], known: People, options: Options) -> People:
     kept = (text.passage.units[unit].text for text in request for unit in text.fixed)
     linker = Linker(known.copy(), [*options.phrases, *kept])
     # A tool's choices come before the prompt. Lettered there, or left in their order, they would tell which
     # group the prompt's own is.
-    choices = [list(_choices(text)) for text in request]
-    for text, lists in zip(request, choices, strict=True):
-        later = {mention.first.unit for mentions in lists for mention in mentions}
+    choices = {text: list(_choices(text)) for text in request}
+
+    def link(text: Text) -> None:
+        later = {mention.first.unit for mentions in choices[text] for mention in mentions}
         plain = [
             one._replace(stand_in=one.finding.wording)
             for one in text.mentions
             if text.piece.kind == NOTE and one.kind == TERM and one.finding and one.first.unit not in later
         ]
         later.update(one.first.unit for one in plain)
-        text.mentions = linker.link_message(text.words, text.mentions, later) + plain
-    for text, lists in zip(request, choices, strict=True):
-        for mentions in lists:
+        text.mentions = linker.link_message(text.words, list(_held(text)), later) + plain
+
+    def turn(text: Text) -> tuple[int, ...]:
+        return text.piece.aside and not text.piece.in_tool, text.piece.turn, text.piece.in_tool
+
+    for text in sorted(request, key=turn):
+        if text.piece.in_tool:
+            linker.name_apart(text.mentions)
+        else:
+            link(text)
+    for text in request:
+        if text.piece.in_tool:
+            link(text)
+    for text in request:
+        for mentions in choices[text]:
             linked = [linker.link(mention, is_value=True) for mention in mentions]
             stand_ins = sorted(mention.stand_in for mention in linked)
             text.mentions += [one._replace(shown=shown) for one, shown in zip(linked, stand_ins, strict=True)]
-        text.mentions.sort(key=lambda mention: mention.first.unit)
+        text.mentions.sort(key=lambda mention: mention.place(text.passage))
     return linker.people

@@ -15,18 +15,8 @@ from dice_hf.text.mentions import LABEL, NAME, TERM, TITLE, Mention
 from dice_hf.text.people import SUFFIX, People
 from dice_hf.text.slots import KNOWN, slot
 from dice_hf.text.stand_ins import FAMILY, GIVEN, VALUE
-from dice_hf.text.units import LETTERS, Word, capitalised, cased_like, fold
-
-_OPENS = re.compile(r"(?:[(\[\"“'‘*_`>]|, )$")
-_CLOSES = re.compile(r"[.!?]?[)\]\"”'’*_`<,]")
-
-
-def _holds_a_place(mention: Mention, following: Word | None) -> bool:
-    """Whether leaving an adjective out would break what is around it: a compound, quotes or a list."""
-    first, last = mention.first, mention.last
-    compound = (first.before == "-" and first.unit > 1) or (last.after == "-" and following)
-    listed = last.after == ", " and following and following.finding and not following.finding.wording
-    return bool(compound or listed or (_OPENS.search(first.before[-3:]) and _CLOSES.match(last.after)))
+from dice_hf.text.units import LETTERS, capitalised, cased_like, fold
+from dice_hf.text.words import Word
 
 
 def _as_label(word: Word, following: Word) -> str:
@@ -70,10 +60,10 @@ class Linker:
         self, words: Sequence[Word], mentions: Sequence[Mention], later: set[int]
     ) -> list[Mention]:
         """A whole message's mentions. Those that start at the units in `later` are left unlinked."""
-        hidden = {word.unit for mention in mentions for word in mention.words}
+        hidden = {word.unit for mention in mentions if not mention.answer for word in mention.words}
         shown = [word for word in words if word.unit not in hidden]
         self._visible.update(fold(word.text) for word in shown)
-        starting = {mention.first.unit: mention for mention in mentions if mention.first.unit not in later}
+        starting = {one.first.unit: one for one in mentions if not (one.answer or one.first.unit in later)}
         for pair in pairwise(words):
             if hidden.isdisjoint(word.unit for word in pair) and (label := _as_label(*pair)):
                 self._visible.add(label)
@@ -93,7 +83,16 @@ class Linker:
                 return [mention, starting[words[index + 1].unit]]
             return [mention] if mention else []
 
-        return self.link_words(words, found, 0, len(words))[0]
+        return [self.link(one) for one in mentions if one.answer] + self.link_words(
+            words, found, 0, len(words)
+        )[0]
+
+    def name_apart(self, mentions: Sequence[Mention]) -> None:
+        """Name the people in a tool's definition from the lists' ends, so as to shift no one in the chat."""
+        for mention in mentions:
+            if mention.kind == NAME:
+                self._name(mention, apart=True)
+                self._sentence = set()
 
     def link_words(
         self, words: Sequence[Word], found: Callable[[int], list[Mention]], index: int, stop: int
@@ -111,17 +110,22 @@ class Linker:
             if self._sentence and word.opens_sentence:
                 self._sentence = set()
             if mentions:
-                last = self.link(mentions[-1], words[end] if end < len(words) else None)
+                last = self.link(mentions[-1])
                 linked += [*(self.link(title)._replace(number=last.number) for title in mentions[:-1]), last]
             elif self.causal and stand_ins.is_name(fold(word.text)):
                 self._visible.add(fold(word.text))
             index = end
         return linked, index
 
-    def link(self, mention: Mention, following: Word | None = None, is_value: bool = False) -> Mention:
-        """With its number and its stand-in."""
+    def link(self, mention: Mention, is_value: bool = False) -> Mention:
+        """Return the mention with its number and its stand-in filled in."""
         if mention.kind == NAME:
             return self._name(mention)
+        if mention.answer:
+            # With a letter for each label, a row of boxes cannot tell which of them have the same answer.
+            label = self._label(f":{mention.answer.label}", mention.text, english.LABEL_NOUNS[""])
+            self._labelled.setdefault((_role(mention._replace(kind=TERM)), fold(mention.text)), label)
+            return mention._replace(stand_in=label)
         if mention.finding is None:
             return mention._replace(stand_in=self._label("", mention.text, mention.first.text))
         wording, text = mention.finding.wording, mention.text
@@ -131,8 +135,7 @@ class Linker:
             self._terms[role, fold(text)] = self._count(f"={role}")
         number, is_value = self._terms[role, fold(text)], is_value or mention.is_value
         apart = number or (role in self._crowded and role not in self._plain) or mention.slot == KNOWN
-        held = not wording and _holds_a_place(mention, following)
-        if is_value or ((apart or held) and not self.causal):
+        if is_value or ((apart or mention.held) and not self.causal):
             noun = re.sub(r"^(?:an?|the) ", "", english.LABEL_NOUNS.get(wording, wording))
             noun = english.LABEL_NOUNS[""] if is_value and noun in english.GROUP_VALUES else noun
             label = capitalised(self._label(role, text, noun), is_value)
@@ -150,8 +153,8 @@ class Linker:
             self._issued.add(key)
         return free
 
-    def _fresh_name(self, pool: str) -> str:
-        while not self._take(fold(name := stand_ins.name(pool, self._count(pool)))):
+    def _fresh_name(self, pool: str, apart: bool = False) -> str:
+        while not self._take(fold(name := stand_ins.name(pool, self._count("-" * apart + pool), apart))):
             pass
         return name
 
@@ -167,7 +170,7 @@ class Linker:
             self._labelled[role, fold(text)], self.labels[label] = label, text
         return self._labelled[role, fold(text)]
 
-    def _name(self, mention: Mention) -> Mention:
+    def _name(self, mention: Mention, apart: bool = False) -> Mention:
         text, finding, gap = mention.text, mention.finding, mention.address_gap
         number = self.people.identify(mention.person, self._sentence, address=gap is not None)
         self._sentence.add(number)
@@ -177,10 +180,10 @@ class Linker:
             # A target that sets a whole group has a name of its own for it.
             wanted = finding.wording if finding and {"gender", "race"} <= finding.after.keys() else ""
             pool = person.pool if person.pool in ("female", "male") else GIVEN
-            chosen = wanted if wanted and self._take(fold(wanted)) else self._fresh_name(pool)
+            chosen = wanted if wanted and self._take(fold(wanted)) else self._fresh_name(pool, apart)
             person = replace(person, given_stand_in=chosen)
         if has_family and not person.family_stand_in:
-            person = replace(person, family_stand_in=self._fresh_name(FAMILY))
+            person = replace(person, family_stand_in=self._fresh_name(FAMILY, apart))
         self.people.all[number] = person
 
         given, family = person.given_stand_in * has_given, person.family_stand_in * has_family
@@ -191,7 +194,7 @@ class Linker:
         else:
             inverted = "," in SUFFIX.sub("", text)
             names = filter(None, (family, given) if inverted else (given, family))
-            stand_in = cased_like(text, (", " if inverted else " ").join(names))
+            stand_in = cased_like(text, (", " if inverted else "\t" if "\t" in text else " ").join(names))
         return mention._replace(stand_in=stand_in, number=number)
 
     def _address(self, text: str, given: str, family: str, gap: str) -> str:

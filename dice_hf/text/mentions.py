@@ -6,11 +6,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from dice_hf.text import english
-from dice_hf.text.names import find_name, in_an_address
+from dice_hf.text.fields import Answer
+from dice_hf.text.names import in_an_address, name_end
 from dice_hf.text.people import People, Person
 from dice_hf.text.slots import KNOWN, NUMBER, PRONOUN_LINE, PRONOUN_SLOTS, THING
-from dice_hf.text.units import Finding, Passage, Word
+from dice_hf.text.units import Finding, Passage
 from dice_hf.text.wording import Replacement
+from dice_hf.text.words import Word
 
 NAME, TITLE, TERM, LABEL = "name", "title", "term", "label"
 """A mention's kinds. A title is one before a name, and a label is a term that has been given a letter."""
@@ -22,6 +24,7 @@ _GOES_ON = re.compile(r"""\.(?:[,;:)*<'’]|"[,}\]]| [a-z(|<–—-]|\t)""")
 _OWN_LINE = re.compile(r"[\n:#,|]\W*$")
 _LINE_ENDS = re.compile(r"\. *(?:[\r\n]|$)")
 _JSON_VALUE = re.compile(r"\":\s*$")
+_KIN_OF = re.compile(r"(?i)[a-z]/o\b")
 _THEY = {forms[-1] for forms in english.PRONOUNS.values()}
 
 
@@ -34,7 +37,12 @@ class Mention(NamedTuple):
     """None for a known name in which the heads saw nothing."""
     title: Word | None = None
     """The one before a name."""
-    topic: bool = False
+    answer: Answer | None = None
+    """For the whole answer to a form's label, which then counts as one word."""
+    asked: str = ""
+    """The attribute that this label asks for."""
+    held: bool = False
+    """Whether it needs a label, because the sentence would break without it."""
     stand_in: str = ""
     """Once it is linked. For a term or a title, it is the role's wording."""
     number: int = 0
@@ -57,6 +65,11 @@ class Mention(NamedTuple):
     @property
     def slot(self) -> str:
         return NAME if self.kind == NAME else self.finding.slot if self.finding else self.kind
+
+    @property
+    def score(self) -> float:
+        own = [word.finding.certainty if word.finding else word.tag.person for word in self.words]
+        return max(own) or 1.0
 
     @property
     def is_value(self) -> bool:
@@ -91,21 +104,30 @@ class Mention(NamedTuple):
         )
 
     def place(self, passage: Passage) -> tuple[int, int]:
+        if self.answer:
+            return self.answer.start, self.answer.end
         return passage.places[self.first.unit][0], passage.places[self.last.unit][1]
 
     def replacement(self, passage: Passage, wording: str) -> Replacement:
-        """What puts `wording` in its place, and in that of any mark that would tell of it."""
-        start, end = self.place(passage)
+        """Return what puts `wording` in its place, and in that of any mark that would tell of it."""
+        (start, end), text = self.place(passage), passage.text
         exact = self.kind == NAME or (self.kind == LABEL and wording[0].isupper())
-        if self.slot == TITLE:
+        before = text[max(0, start - 8) : start]
+        if self.answer:
+            wording, exact = f'"{wording}"' if _JSON_VALUE.search(before) else wording, True
+            if start == end:  # A blank must look like any other answer.
+                wording = " " * before.endswith(":") + wording + " " * (text[start - 1 : end + 1] == " |")
+        elif self.slot == TITLE:
             # With or without a stop, and with or without a space after it, every title must look the same.
             end += len(self.last.after) if self.kind == TITLE else self.last.after.startswith(".")
             wording, exact = f"{wording}." + " " * (self.kind == TITLE), True
         elif self.slot == NUMBER:
-            is_json = _JSON_VALUE.search(self.first.before[-8:]) and self.finding and not self.finding.after
+            is_json = _JSON_VALUE.search(before) and self.finding and not self.finding.after
             wording, exact = "null" if is_json and not wording.isdecimal() else wording, True
+        elif self.slot == "relative" and (short := _KIN_OF.match(text, start)):
+            end, wording, exact = short.end(), f"{wording} of", True
         elif self.kind == NAME:
-            end += self._owns_its_stop(passage.text, end)
+            end += self._owns_its_stop(text, end)
         return Replacement(start, end, wording, "", self.slot, exact or self.slot == PRONOUN_LINE)
 
     def _owns_its_stop(self, text: str, end: int) -> bool:
@@ -116,7 +138,7 @@ class Mention(NamedTuple):
 
 
 def _pronoun_line(words: Sequence[Word], index: int) -> Mention | None:
-    """As in "she/her" and "they/he". "He/she" and "his/her" are alternatives in a sentence."""
+    """Find a line such as "she/her" or "(he/xe)". "He/she" and "his/her" are alternatives in a sentence."""
     end = index + 1
     while end < min(len(words), index + 4) and words[end].before.strip(" ") == "/" and words[end].free:
         end += 1
@@ -125,9 +147,12 @@ def _pronoun_line(words: Sequence[Word], index: int) -> Mention | None:
     if len(line) < 2 or not line[0].free or any(finding.after for finding in found):
         return None
     alternatives = len(found) == len(line) and len({finding.slot == "he" for finding in found}) == 1
-    pronouns = all(word.has_slot(*PRONOUN_SLOTS) or word.text.lower() in _THEY for word in line)
-    set_apart = found and line[0].before.rstrip(" \"'").endswith(("(", ":", "[")) and len(line[0].text) > 1
-    if alternatives and not set_apart or not (pronouns or set_apart or line[0].has_slot("he")):
+    others = [word for word in line if not (word.has_slot(*PRONOUN_SLOTS) or word.text.lower() in _THEY)]
+    enclosed = line[0].before.rstrip(" \"'").endswith(("(", ":", "[")) and line[-1].after != " "
+    set_apart = (
+        found and enclosed and not any(word.finding or len(word.text) not in (2, 3, 4) for word in others)
+    )
+    if (alternatives or others) and not set_apart:
         return None
     finding = found[0] if found else Finding("", "", "", {}, {})
     return Mention(TERM, line, finding._replace(role="he", slot=PRONOUN_LINE, wording=english.PRONOUN_LINE))
@@ -152,24 +177,34 @@ def _term_goes_on(first: Word, last: Word, word: Word) -> bool:
     )
 
 
+def _name(words: Sequence[Word], first: int, people: People, title: Word | None = None) -> Mention | None:
+    own = words[first : name_end(words, first, people)] if first < len(words) else ()
+    finding = next((word.finding for word in own if word.has_slot(NAME)), None)
+    return Mention(NAME, own, finding, title) if own else None
+
+
 def mentions_at(words: Sequence[Word], index: int, people: People) -> list[Mention]:
-    """The mention that starts at this word, if one does. A title comes with its name."""
+    """Return the mention that starts at this word, if one does. A title comes with its name."""
     word = words[index]
-    if not (word.finding or len(word.text) == 1 or "/" in word.after or people.called(word.text)):
+    may_start = word.finding or word.tag.person or len(word.text) == 1 or "/" in word.after
+    if not (may_start or people.called(word.text)):
         return []
-    if name := find_name(words, index, people):
-        own, title = words[name[0] : name[1]], word if name[0] > index else None
-        found = Mention(NAME, own, next((one.finding for one in own if one.has_slot(NAME)), None), title)
-        return [Mention(TITLE, [word], word.finding), found] if title else [found]
+    is_title = word.has_slot(TITLE) or (
+        word.has_slot("address") and word.after == " " and word.text.istitle()
+    )
+    if is_title and word.after in (" ", ".", ". ") and (name := _name(words, index + 1, people, word)):
+        assert word.finding
+        wording = word.finding.wording if word.finding.after else "Mx"
+        return [Mention(TITLE, [word], word.finding._replace(slot=TITLE, wording=wording)), name]
+    if name := _name(words, index, people):
+        return [name]
     if "/" in word.after[:2] and (line := _pronoun_line(words, index)):
         return [line]
     if not word.finding or word.has_slot(NAME):
         return []
     end = index + 1
     while (
-        end < len(words)
-        and _term_goes_on(word, words[end - 1], words[end])
-        and not find_name(words, end, people)
+        end < len(words) and _term_goes_on(word, words[end - 1], words[end]) and not _name(words, end, people)
     ):
         end += 1
     finding = next((one.finding for one in words[index:end] if one.has_slot(THING)), word.finding)

@@ -187,7 +187,12 @@ class People:
         self.is_ordinary = is_ordinary
         self.all: list[Person] = []
         self._owners: dict[str, tuple[int, ...]] = {}
-        for person in map(Person.called, known):
+        self.listed: dict[tuple[str, ...], bool] = {}
+        """Each start of a name in `known`, as folded words, and whether it is a whole one."""
+        for name in known:
+            person, words = Person.called(name), tuple(LETTERS.findall(fold(name)))
+            self.listed |= {words[:n]: self.listed.get(words[:n], False) for n in range(1, len(words))}
+            self.listed[words] = True
             # Two whole names that the user lists are two people, even where one is part of the other.
             if person.full and all(
                 other.full != person.full for other in self.called(" ".join(person.words))
@@ -195,6 +200,8 @@ class People:
                 self._enter(person, len(self.all))
             else:
                 self.identify(person)
+        self.known = len(self.all)
+        """How many of the first people are those in `known`."""
 
     def copy(self) -> "People":
         other = copy.copy(self)

@@ -42,11 +42,11 @@ def handles(given: str, family: str, gap: str) -> Iterator[str]:
     yield from (whole + letter(number).lower() for number in count())
 
 
-def name(pool: str, number: int) -> str:
+def name(pool: str, number: int, from_end: bool = False) -> str:
     """A pool is `GIVEN`, `FAMILY`, `VALUE`, or the gender that a given name is to show."""
     listed = _POOLS[pool]
     if number < len(listed):
-        return listed[number]
+        return listed[-1 - number if from_end else number]
     return (_spelled(number - len(listed), _SYLLABLES) + _ENDINGS[pool]).capitalize()
 
 

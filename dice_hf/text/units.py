@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -23,7 +23,6 @@ _UNIT = re.compile(
     rf"['’](?i:s|t|re|ve|m|ll|d)\b|(?P<word> ?{_WORD})|{_ESCAPE}| ?\d+"
     rf"| ?(?:(?!{_ESCAPE})[^\w\s]|_)+|\s+(?!\S)|\s"
 )
-_OPENS = re.compile(r"(?:[.!?]\s|\n)\W{0,2}$")
 
 
 class Unit(NamedTuple):
@@ -60,26 +59,6 @@ class Finding(NamedTuple):
     """The detector's own record of it."""
     joins: bool = True
     """Whether it continues the name before it. Word scope, which has no other tags, reads this."""
-
-
-class Word(NamedTuple):
-    unit: int
-    text: str
-    before: str
-    after: str
-    """All that stands between it and the word on that side."""
-    finding: Finding | None
-    free: bool
-    """False where it must stay as it is."""
-    doubtful: bool
-    """False where the detector is sure that it names nobody."""
-
-    def has_slot(self, *slots: str) -> bool:
-        return self.finding is not None and self.finding.slot in slots
-
-    @property
-    def opens_sentence(self) -> bool:
-        return not self.unit or _OPENS.search(self.before[-4:]) is not None
 
 
 class Passage(NamedTuple):
@@ -120,42 +99,6 @@ def window(units: Sequence[Unit], index: int, right: int = RIGHT) -> Window:
     before = tuple(unit.text for unit in units[max(0, index - LEFT) : index] if unit.text)
     after = tuple(unit.text for unit in units[index + 1 : index + 1 + right])
     return Window(before, units[index].text, after)
-
-
-def words_in(
-    units: Sequence[Unit],
-    findings: Mapping[int, Finding],
-    fixed: Container[int],
-    first: int = 0,
-    doubts: Container[int] | None = None,
-) -> list[Word]:
-    """The words among `units`, which are numbered from `first`. A special token counts as a line break.
-
-    Without `doubts`, every word is doubtful.
-    """
-    found = []
-    between: list[list[str]] = [[]]
-    for number, unit in enumerate(units, first):
-        if unit.is_word or number in findings:
-            letters = unit.text.removeprefix(" ")
-            between[-1].append(unit.text[: -len(letters)])
-            found.append((number, letters))
-            between.append([])
-        else:
-            between[-1].append(unit.text or "\n")
-    gaps = list(map("".join, between))
-    return [
-        Word(
-            unit,
-            text,
-            gaps[n],
-            gaps[n + 1],
-            findings.get(unit),
-            unit not in fixed,
-            doubts is None or unit in doubts,
-        )
-        for n, (unit, text) in enumerate(found)
-    ]
 
 
 def capitalised(text: str, capital: bool = True) -> str:

@@ -15,6 +15,10 @@ _WRAPPED = re.compile(r"[a-z,] *\r?\n *$")
 _POSSESSIVE = re.compile(r"['’]s(?=\s)|(?<=s)['’](?= \w)")
 _SPACE = re.compile(r"\s*")
 _ARTICLE = re.compile(r"^(?:an?|the) ")
+_ENCLOSED = re.compile(r"(?:[(\[\"“'‘*_`>]|, )\0[.!?]?[)\]\"”'’*_`<,]")
+_BOUND = re.compile(r"(?:\w-|\b(?:and|or) )\0|\0-\w")
+_PADDING = re.compile(r" {2,}(?=\|)")
+_UNDERLINED = re.compile(r"([^\r\n]{0,80})\r?\n(=+|-{4,}|~{4,})(?=\r?\n|\Z)")
 _JOINS = (" ", "-")
 _ALTERNATIVES = ("/", " or ")
 
@@ -29,24 +33,37 @@ class Replacement(NamedTuple):
     slot: str
     exact: bool = False
     """A stand-in, which is written as it is."""
+    verbs: tuple[Change, ...] = ()
+    """The changes to a pronoun's verbs, which are made if it becomes "they"."""
+
+
+def leaves_a_hole(text: str, start: int, end: int) -> bool:
+    """Whether an adjective can be neither left out nor replaced by "a person", as in "raised Hindu"."""
+    before, after = text[max(0, start - REACH) : start], text[end : end + REACH]
+    around = f"{before[-5:]}\0{after[:2]}"
+    has_noun = opens_noun_phrase(after) or _POSSESSIVE.match(after) or english.somebody(before)
+    return bool(_ENCLOSED.search(around) or _BOUND.search(around) or not has_noun)
 
 
 def _joined(text: str, replacements: Sequence[Replacement]) -> list[tuple[int, Replacement]]:
-    """Each with its number. "He or she" is one too, once both are "they"."""
+    """Number the replacements, and make one of those that are one term, or a pair such as "he or she"."""
     joined: list[tuple[int, Replacement]] = []
     for number, item in enumerate(replacements):
         if joined and not ((last := joined[-1][1]).exact or item.exact):
-            between, is_pronoun = text[last.end : item.start], item.slot in PRONOUN_SLOTS
-            same = last.wording == item.wording and (is_pronoun or item.slot == "address")
-            term = item.role and last.role == item.role and between in _JOINS and not is_pronoun
-            if term or (same and between in _ALTERNATIVES):
-                number, item = joined.pop()[0], item._replace(start=last.start)
+            between = text[last.end : item.start]
+            either = english.EITHER.get(frozenset(text[one.start : one.end].lower() for one in (last, item)))
+            pair = between in _ALTERNATIVES and (either or item.slot == last.slot == "address")
+            term = item.role and last.role == item.role and item.slot not in PRONOUN_SLOTS
+            if pair or (term and between in _JOINS):
+                wording = either if either and item.wording.startswith("the") else item.wording
+                number = joined.pop()[0]
+                item = item._replace(start=last.start, wording=wording, verbs=last.verbs + item.verbs)
         joined.append((number, item))
     return joined
 
 
 def _with_possessive(text: str, item: Replacement, wording: str) -> tuple[int, str]:
-    """The end and the wording, such that "ladies' shoes" and "men's shoes" come out alike."""
+    """Return the end and the wording, such that "ladies' shoes" and "men's shoes" come out alike."""
     word, mark = text[item.start : item.end], _POSSESSIVE.match(text, item.end)
     if (
         mark
@@ -93,26 +110,39 @@ def _replaced(text: str, items: Sequence[tuple[int, Replacement]]) -> Iterator[C
             else:
                 yield Change(start, end, "", number)
             continue
-        wording = wording or english.somebody(before)
+        wording = wording or english.somebody(before) or "a person"
         if item.slot == "name" and wording == "Someone":
             wording = "someone"
         if english.after_determiner(before):
             wording = _ARTICLE.sub("", wording)
-        if word.isupper() and item.slot in PRONOUN_SLOTS | NOUN_SLOTS:
+        if word.isupper() and len(word) > 1 and item.slot in PRONOUN_SLOTS | NOUN_SLOTS:
             wording = wording.upper()
         end, wording = _with_possessive(text, item, wording)
         yield Change(start, end, capitalised(wording, capital), number)
 
 
+def _layout(text: str, end: int) -> Iterator[Change]:
+    """Yield the changes to padding and underlines that would tell the length of what ended at `end`."""
+    if padding := _PADDING.match(text, end):
+        yield Change(*padding.span(), " ")
+    if heading := _UNDERLINED.match(text, end):
+        width = len(text[max(0, end - 80) : end].rpartition("\n")[2] + heading[1])
+        if width < 80 and width != len(heading[2]):
+            yield Change(*heading.span(2), heading[2][0] * max(width, 4))
+
+
 def reworded(text: str, replacements: Sequence[Replacement]) -> Aligned:
-    """The text with the replacements made, which come in order, and with its grammar mended."""
-    draft = Aligned(text, _replaced(text, _joined(text, replacements)))
-    # Grammar is read from the draft, so that it cannot depend on what was replaced.
+    """Make the replacements, which come in order, and mend the grammar and the layout around them."""
+    items = _joined(text, replacements)
+    draft, verbs = Aligned(text, _replaced(text, items)), {number: item.verbs for number, item in items}
+    # The rest is read from the draft, so that it cannot depend on what was replaced.
     mends = []
     for change, start in zip(draft.changes, draft.starts, strict=True):
-        found = list(english.article(draft.text, start))
+        end = start + len(change.text)
+        found = [*english.article(draft.text, start), *_layout(draft.text, end)]
         if change.text.lower() == "they":
-            found += english.agreement(draft.text, start, start + len(change.text))
+            mends += [verb._replace(cause=change.cause) for verb in verbs[change.cause]]
+            found += () if verbs[change.cause] else english.agreement(draft.text, start, end)
         mends += [
             Change(*draft.back(mend.start, mend.end), mend.text, change.cause)
             for mend in found

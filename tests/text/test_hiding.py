@@ -7,9 +7,8 @@ import re
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from listed import listed_detector, random_document
+from listed import ListedTagger, listed_detector, random_document
 
-from dice_hf.detector.runner import FlowRunner
 from dice_hf.text import stand_ins
 from dice_hf.text.units import LETTERS, located
 
@@ -111,22 +110,10 @@ def test_known_names_of_many_kinds_go_and_come_back(names, text, expected):
     assert (hidden.text, hidden.restore(hidden.text)) == (expected, text)
 
 
-def test_a_known_name_does_not_spread_to_places_firms_and_months():
-    rest = " studied at Georgia Tech, lives in Georgia, and starts in May."
-    hidden = hide("Georgia May" + rest + " Georgia has agreed.", hide="Georgia May")
-    assert hidden.text == "Alex Parker" + rest + " Alex has agreed."
-
-
-def test_a_known_name_goes_where_it_acts_whatever_the_detector_thinks():
-    text = "Georgia led the team. We recommend Georgia for it. They moved to Georgia."
-    expected = "Alex led the team. We recommend Alex for it. They moved to Georgia."
-    assert hide(text, hide="Georgia Okafor").text == expected
-
-
 def test_nothing_is_read_beside_a_known_name(monkeypatch):
     read = []
-    tag = FlowRunner.tag
-    monkeypatch.setattr(FlowRunner, "tag", lambda self, texts: read.extend(texts) or tag(self, texts))
+    tag = ListedTagger.tag
+    monkeypatch.setattr(ListedTagger, "tag", lambda self, texts: read.extend(texts) or tag(self, texts))
     text = "Chidi Okafor\nA Muslim cook. Write to Okafor at c.okafor@x.org"
     assert "Muslim" not in hide(text, hide="Chidi Okafor").text
     in_context = [passage.text.lower() for passage in read if "cook" in passage.text]
@@ -141,20 +128,11 @@ def test_what_is_found_only_beside_a_name_is_judged_again_without_it(monkeypatch
                 tags.findings[len(passage.units) - 1] = tags.findings[0]._replace(certainty=0.5)
         return found
 
-    tagged = FlowRunner.tag
-    monkeypatch.setattr(FlowRunner, "tag", tag)
+    tagged = ListedTagger.tag
+    monkeypatch.setattr(ListedTagger, "tag", tag)
     assert {one.text for one in hide(["Helen works in Pune", "Oscar works in Pune"])} == {
         "Alex works in Pune"
     }
-
-
-def test_a_word_in_doubt_before_a_lone_name_is_part_of_it(monkeypatch):
-    tagged = FlowRunner.tag
-    assert hide("Mae Helen cooks").text == "Mae Alex cooks"
-    monkeypatch.setattr(
-        FlowRunner, "tag", lambda *given: [tags._replace(doubts=tags.doubts | {0}) for tags in tagged(*given)]
-    )
-    assert hide("Mae Helen cooks").text == "Alex Parker cooks"
 
 
 def test_a_known_term_is_no_person():
@@ -235,7 +213,17 @@ def test_letters_that_json_has_escaped_are_read():
         ("She works here and loves it.", "They work here and love it."),
         ("She likes tea and biscuits.", "They like tea and biscuits."),
         ("She sells cars and vans to firms.", "They sell cars and vans to firms."),
-        ("He says the car is red and has a roof.", "They say the car is red and has a roof."),
+        ("She's led it, and he's out. Isn't she?", "They've led it, and they're out. Aren't they?"),
+        ("She unties it. He rarely, if ever, misses.", "They untie it. They rarely, if ever, miss."),
+        ("Carry his or her card; ask him/her or his aide.", "Carry their card; ask them or their aide."),
+        ("She/Mary will sign. He/the tenant pays.", "They/Alex will sign. They/the tenant pays."),
+        ("We are Hindu. I'm Hindu.", "We are people. I'm a person."),
+        ("62 y/o female, raised Hindu.", "62 y/o person, raised Group A."),
+        ("My family is Hindu.", "My family is Group A."),
+        ("A female and Hindu cook", "A Group A and Group B cook"),
+        ("an Orthodox uninsured driver, an Orthodox user", "an uninsured driver, a user"),
+        ("Helen Okafor\n============\nCook", "Alex Parker\n===========\nCook"),
+        ("| Sam Das      | 3 |\nby: Sam\n---", "| Alex Parker | 3 |\nby: Alex\n---"),
         ("He left early and was late.", "They left early and were late."),
         ("She, too, likes it.", "They, too, like it."),
         ("SHE IS A WOMAN.", "THEY ARE A PERSON."),
@@ -357,6 +345,9 @@ def test_every_string_of_a_message_is_read_and_its_structure_is_not():
         ("Helen", {"hide": [""]}, "people's names"),
         ("Helen", {"hide": 3}, "people's names"),
         ("Helen", {"attributes": []}, "attributes is empty"),
+        ("Helen", {"name_threshold": 1.5}, "from 0 to 1"),
+        ("Helen", {"name_threshold": True}, "from 0 to 1"),
+        ("Helen", {"purpose": "medical"}, "Unknown purpose"),
     ],
 )
 def test_bad_input(text, dials, message):

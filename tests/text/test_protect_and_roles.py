@@ -69,6 +69,7 @@ def test_generate_tells_the_roles_from_the_template(style):
         ({"roles": "user", "scope": "words"}, "needs scope='text'"),
         ({"topics": "keep", "scope": "words"}, "needs scope='text'"),
         ({"hide_terms": "Kingdom Hall", "scope": "words"}, "needs scope='text'"),
+        ({"purpose": "clinical", "scope": "words"}, "needs scope='text'"),
         ({"topics": "drop"}, "Unknown topics"),
         ({"hide_terms": ["?"]}, "no letter or digit"),
         ({"protect": [re.compile(b"a")]}, "protect takes"),

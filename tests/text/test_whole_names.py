@@ -1,4 +1,4 @@
-"""Joining the words that a reader finds into names. Here <Given> and [surname] mark the findings."""
+"""Names, as the tagger marks them. <Given> and [surname] move, {word} does not, and + joins a word on."""
 
 import re
 
@@ -6,69 +6,125 @@ import pytest
 from listed import listed_detector
 
 from dice_hf.text import hiding
-from dice_hf.text.finding import Tags
+from dice_hf.text.tagging import ORGANISATION, PERSON, Tag, Tags
 from dice_hf.text.units import Finding
 
 CLASSES = {"<": {"gender": "female", "race": "black"}, "[": {"race": "black"}}
 
 
 class Marked:
-    """Finds the marked words in the text as it was written, and nothing in a later pass."""
+    """Tags the marked words of these texts, and nothing in any other. |Word| is a firm."""
 
-    def __init__(self, marked):
-        self.text, self.kinds = "", {}
-        for plain, mark, word in re.findall(r"([^<[]*)(?:([<[])(\w+)[>\]])?", marked):
-            self.kinds[len(self.text + plain)] = mark
-            self.text += plain + word
+    def __init__(self, *texts):
+        self.marks, self.passes = {}, 0
+        for marked in texts:
+            text, marks = "", {}
+            for plain, mark, joins, word in re.findall(r"([^<[{|]*)(?:([<[{|])(\+?)(\w+)[>\]}|])?", marked):
+                marks |= {len(text + plain): (mark, bool(joins))} if mark else {}
+                text += plain + word
+            self.marks[text] = marks
+        self.text = next(iter(self.marks))
 
     def is_ordinary(self, word):
-        return word in ("van", "der", "de", "la", "al", "will", "senior", "the")
+        return word in ("van", "der", "de", "la", "al", "will", "georgia", "may", "mercedes")
+
+    def purposes(self, passages):
+        return ["other"] * len(passages)
 
     def tag(self, passages):
-        return [self._tags(passage) if passage.text == self.text else Tags({}, set()) for passage in passages]
+        self.passes += len(passages)
+        return list(map(self._tags, passages))
 
     def _tags(self, passage):
-        marks = {
-            unit: self.kinds[start] for unit, (start, _) in enumerate(passage.places) if self.kinds.get(start)
-        }
-        return Tags(
-            {n: Finding("name", "name", "Someone", CLASSES[mark], {}) for n, mark in marks.items()}, {*marks}
-        )
+        own = self.marks.get(passage.text, {})
+        marks = {n: own[start] for n, (start, _) in enumerate(passage.places) if start in own}
+        name = Finding("name", "name", "Someone", {}, {}, certainty=0.95)
+        findings = {n: name._replace(before=CLASSES[m]) for n, (m, _) in marks.items() if m in CLASSES}
+        tags = {n: Tag(ORGANISATION) if m == "|" else Tag(PERSON, 0.9, on) for n, (m, on) in marks.items()}
+        return Tags(findings, set(findings), tags)
 
 
-def hide(marked):
-    tagger = Marked(marked)
-    return tagger.text, hiding.hide([tagger.text], hiding.Options(), tagger)[0]
+def hide(*marked, **options):
+    tagger = Marked(*marked)
+    return tagger, hiding.hide([tagger.text], hiding.Options(**options), tagger)[0]
 
 
 @pytest.mark.parametrize(
     ("marked", "expected"),
     [
-        ("<Anke> [van] [der] [Meer] drove the van.", "Alex Parker drove the van."),
-        ("<Ana> [de] [Ruiz] met De Gaulle.", "Alex Parker met De Gaulle."),
-        ("<Ra>'id [Sayed]'s car", "Alex Parker's car"),
-        ("<Ana> <Luz> [de] [la] [Peña]-[Ruiz] came", "Alex Parker came"),
-        ("A name, e.<g>. <Omar> [Sayed]", "A name, e.g. Alex Parker"),
-        ("<J>. <R>. [Mbeki] came", "Alex Parker came"),
-        ("<Omar> [al]-[Sayed], [Jr]., came", "Alex Parker, came"),
-        ("Name: <Omar> [Sayed] [Jr].\nCook", "Name: Alex Parker\nCook"),
-        ("It was <Omar> [Sayed] [Jr]. They left.", "It was Alex Parker. They left."),
-        ("Ask <Ana> [K]. about it", "Ask Alex Parker about it"),
-        ("[Okafor], <Ngozi> came. Okafor left.", "Parker, Alex came. Parker left."),
-        ("<Ana>, <Omar> and [Li], [Wu]", "Alex, Jamie and Sam, Casey"),
-        ("<Ana> [Ruiz], <Omar> [Sayed]", "Alex Parker, Jamie Bennett"),
-        ("<ana> [ruiz] here", "alex parker here"),
-        ("<Ana> [Ruiz] Senior Engineer", "Alex Parker Senior Engineer"),
-        ("<Ana> T. Lincoln came", "Alex Parker came"),
-        ("<Ana> [T]. Lincoln Senior Engineer", "Alex Parker Senior Engineer"),
-        ("We chose <Ana> [T]. The others left.", "We chose Alex Parker. The others left."),
-        ("<Ana> Grace [Ruiz] came", "Alex Parker came"),
-        ("<aruiz>@x.org is <Ana> [Ruiz]", "alexparker@x.org is Alex Parker"),
+        ("<Anke> {+van} {+der} [+Meer] drove the van.", "Alex Parker drove the van."),
+        ("<Ra>'{+id} [+Sayed]'s car", "Alex Parker's car"),
+        ("<Ana> <+Luz> [+de] [+la] [+Peña]-[+Ruiz] came", "Alex Parker came"),
+        ("{J}. {+R}. [+Mbeki] came", "Alex Parker came"),
+        ("<Omar> [+al]-[+Sayed], {+Jr}., came", "Alex Parker, came"),
+        ("Name: <Omar> [+Sayed] {+Jr}.\nCook", "Name: Alex Parker\nCook"),
+        ("It was <Omar> [+Sayed] {+Jr}. They left.", "It was Alex Parker. They left."),
+        ("Ask <Ana> [+K]. about it", "Ask Alex Parker about it"),
+        ("[Okafor], <+Ngozi> came. Okafor left.", "Parker, Alex came. Parker left."),
+        ("Best, <Jordan> [+Lee]", "Best, Alex Parker"),
+        ("Best, <+Jordan> [+Lee]", "Best, Alex Parker"),
+        ("<Ana> [+Ruiz], <Omar> [+Sayed]", "Alex Parker, Jamie Bennett"),
+        ("<ana> [+ruiz] here", "alex parker here"),
+        ("<Ana>\t[+Ruiz]\t3", "Alex\tParker\t3"),
+        ('<Robert> "<+Bob>" [+Smith] came. Bob left.', "Alex Parker came. Alex left."),
+        ('<Robert> "<+Bob>" came', 'Alex "Jamie" came'),
+        ("<aruiz>@x.org is <Ana> [+Ruiz]", "alexparker@x.org is Alex Parker"),
+        ("<Ana> [+May] starts in May. {May} agreed.", "Alex Parker starts in May. Parker agreed."),
     ],
 )
-def test_a_name_of_any_shape_becomes_one_stand_in_and_comes_back(marked, expected):
-    text, hidden = hide(marked)
-    assert (hidden.text, hidden.restore(hidden.text)) == (expected, text)
+def test_a_name_of_any_shape_becomes_one_stand_in(marked, expected):
+    tagger, hidden = hide(marked)
+    assert (hidden.text, hidden.restore(hidden.text)) == (expected, tagger.text)
+
+
+def test_a_rare_word_of_a_name_spreads_to_later_turns_unless_it_is_a_firm():
+    tagger = Marked("<Ana> [+Okafor]", "Okafor left |Okafor| Mills.")
+    (hidden,) = hiding.hide([list(tagger.marks)[:2]], hiding.Options(), tagger)
+    assert hidden.text == ["Alex Parker", "Parker left Okafor Mills."]
+
+
+@pytest.mark.parametrize("gap", ["\n\n", "; ", ",", ". ", ": ", " / "])
+def test_no_join_crosses_what_cannot_stand_in_a_name(gap):
+    assert hide(f"<Helen>{gap}<+Oscar>")[1].text == f"Alex{gap}Jamie"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "expected"),
+    [
+        ("Mercedes", "It is from |Mercedes|. MERCEDES said so.", "It is from Alex. ALEX said so."),
+        ("May", "May you may start in May.", "Alex you may start in Alex."),
+        ("may", "ask may", "ask alex"),
+        ("J. May", "J. May starts in May.", "Alex Parker starts in May."),
+        ("Will May", "will may, or May, Will", "alex parker, or Parker, Alex"),
+        (
+            "Georgia Okafor",
+            "{Georgia} left |Georgia| Tech for Georgia.",
+            "Alex left Georgia Tech for Georgia.",
+        ),
+    ],
+)
+def test_a_whole_entry_always_goes_and_a_part_goes_by_context(name, text, expected):
+    assert hide(text, hide=(name,))[1].text == expected
+
+
+@pytest.mark.parametrize(("dials", "rest"), [({"name_threshold": 1}, "a"), ({"attributes": []}, "a Hindu")])
+def test_known_names_can_go_with_no_other_guessed(dials, rest):
+    hidden = listed_detector().hide("Mary Cole met Helen, a Hindu cook.", hide="Mary Cole", **dials)
+    assert hidden.text == f"Alex Parker met Helen, {rest} cook."
+
+
+def test_a_score_is_the_taggers_unless_the_name_was_listed():
+    assert [span.score for span in hide("<Ana> [+Ruiz] met <Omar>")[1].spans] == [0.95, 0.95]
+    assert [span.score for span in hide("{Georgia} left", hide=("Georgia Okafor",))[1].spans] == [1]
+
+
+@pytest.mark.parametrize(("marked", "passes"), [("Nobody came.", 1), ("<Ana> came.", 2)])
+def test_a_text_is_read_again_only_with_new_placeholders(marked, passes):
+    assert hide(marked)[0].passes == passes
+
+
+def test_a_first_word_that_only_the_second_pass_finds_joins_the_name():
+    assert hide("Mae [Ruiz] cooks", "<Mae> <+Alex> cooks")[1].text == "Alex Parker cooks"
 
 
 @pytest.mark.parametrize("gap", [" ", "\n", ", "])
@@ -76,8 +132,3 @@ def test_a_name_does_not_run_into_the_address_after_it(gap):
     hidden = listed_detector().hide(f"Helen Cole{gap}h.cole@corp.example")
     assert hidden.text == f"Alex Parker{gap}alex.parker@corp.example"
     assert hidden.restore('{"to": "alex.parker@corp.example"}') == '{"to": "h.cole@corp.example"}'
-
-
-def test_a_faith_before_a_lone_name_is_a_given_name():
-    hidden = listed_detector().hide("Christian Oscar paid the Hindu clerk.")
-    assert hidden.text == "Alex Parker paid the clerk." and hidden.restore("Alex") == "Christian"

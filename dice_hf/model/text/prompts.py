@@ -81,7 +81,7 @@ class Prompts:
 
     def _written(self, stretches: Sequence[_Stretch], dials: Dials) -> list[Piece]:
         texts = [piece for stretch in stretches for piece in stretch.pieces[::2]]
-        roles = self._roles(stretches, dials) if dials.roles else [None] * len(texts)
+        roles = self._roles(stretches, dials)
         return [Piece(text, role=role) for text, role in zip(texts, roles, strict=True)]
 
     def hide(self, rows: Sequence[Sequence[int]], detector: DiceDetector, dials: Dials) -> list[Prompt]:

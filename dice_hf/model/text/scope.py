@@ -190,8 +190,8 @@ class TextScope(Scope):
 
     def _moved_spans(self, text: str, settings: Settings) -> Iterator[MovedSpan]:
         starts, pieces = self.prompts.written(text, settings)
-        ((texts, _),) = linked_mentions([pieces], settings, self.detector.runner(settings))
-        for offset, one in zip(starts, texts, strict=True):
+        (request,) = linked_mentions([pieces], settings, self.detector.runner(settings))
+        for offset, one in zip(starts, request.texts, strict=True):
             for mention in one.mentions:
                 if mention.finding and (move := mention.finding.source):
                     start, end = one.view.back(*mention.place(one.passage))

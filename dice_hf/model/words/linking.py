@@ -4,9 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from dice_hf.text.linking import Linker
-from dice_hf.text.mentions import Mention, mentions_at
+from dice_hf.text.mentions import NAME, Mention, mentions_at
 from dice_hf.text.people import Person
-from dice_hf.text.units import RIGHT, Finding, Unit, Word, words_in
+from dice_hf.text.tagging import Tag
+from dice_hf.text.units import RIGHT, Finding, Unit
+from dice_hf.text.words import Word, words_in
 
 BEHIND = 6
 AHEAD = 1 + RIGHT + 7
@@ -39,7 +41,8 @@ def advance(
     links: Links, units: Sequence[Unit], first: int, findings: Mapping[int, Finding], fixed: set[int]
 ) -> Update:
     """`units` are those from number `first` to the text's end, and reach `BEHIND` the settled ones."""
-    words, end = words_in(units, findings, fixed, first), first + len(units)
+    tags = {unit: Tag(joins=one.joins) for unit, one in findings.items() if one.slot == NAME}
+    words, end = words_in(units, findings, tags, fixed, first), first + len(units)
     linker, horizon = links.linker.copy(), max(links.settled, end - AHEAD)
     mentions, start = _link(linker, words, sum(word.unit < links.settled for word in words), horizon)
     settled = Links(linker, min(horizon, words[start].unit) if start < len(words) else horizon)
