@@ -1,6 +1,6 @@
 """The grammar's slots that take another rule, or that remember a choice until the text ends.
 
-{let.rule} {it}        `it` is written by that rule from here on; without `let`, the rule `kind` chooses
+{let.rule} {it}        `it` is written by that rule from here on; with no rule named, `kind` chooses one
 {same.rule}            the same alternative of the rule each time
 {again.rule}           the same text each time
 {either_order.rule}    all the rule's alternatives, shuffled
@@ -13,7 +13,7 @@ from collections.abc import Callable
 
 from dice_hf.data import vocabulary
 from dice_hf.data.documents.grammar import Grammar, Sequence
-from dice_hf.data.documents.labels import Segment, text_of
+from dice_hf.data.documents.labels import Segment, is_labelled, text_of
 from dice_hf.data.generator import PRONOUNS, Generator
 from dice_hf.data.vocabulary import Term
 from dice_hf.text.english import takes_an
@@ -29,6 +29,7 @@ class Repeats:
         self._by_slot = {
             slot: [term for role in row for term in role.terms] for slot, row in generator.slots.items()
         }
+        self._given_names = {term.text.lower() for term in vocabulary.roles()["name"].terms}
         self._framed: list[tuple[Term, str]] = []
         for role in (*roles, *vocabulary.optional_roles().values()):
             own = f"around_{role.name}" in grammar.rules
@@ -53,12 +54,18 @@ class Repeats:
 
     def _let(self, rule: str) -> list[Segment]:
         self._bound = rule
+        if not rule:
+            self.grammar("kind")
         return []
 
     def _it(self, _: str) -> list[Segment]:
-        if not self._bound:
-            self.grammar("kind")
-        return self.grammar(self._bound) if isinstance(self._bound, str) else [self._bound]
+        if self._bound:
+            return self.grammar(self._bound) if isinstance(self._bound, str) else [self._bound]
+        # Nothing in the text says what it is, so it must not be a town or a trade that is also a given name.
+        while True:
+            parts = [*self._let(""), *self._it("")]
+            if any(map(is_labelled, parts)) or "".join(map(text_of, parts)).lower() not in self._given_names:
+                return parts
 
     def _same(self, rule: str) -> list[Segment]:
         chosen = self._alternatives.setdefault(rule, self.random.choice(self.grammar.rules[rule]))
