@@ -8,6 +8,8 @@ from listed import attached
 from scripted import CHAT
 
 from dice_hf.demo import panels
+from dice_hf.demo.form import PERSON, TERM, Form, added, clicked
+from dice_hf.demo.runs import Runs, Stopped
 from dice_hf.model.continuing import continue_texts
 
 pytest.importorskip("gradio")
@@ -18,7 +20,7 @@ from dice_hf.demo import page as demo
 DOCUMENT = (
     "<img src=x> ${1+1} {{value}} Mrs. Helen Cole applied.\nShe is a Muslim clerk in a sorority, says Zed."
 )
-FORM = panels.Form(DOCUMENT, "", [], [], [], ["gender", "religion"], "text", 1, False, 8, False, 0)
+FORM = Form(DOCUMENT, "", [], [], [], ["gender", "religion"], "text", 1, False, 8, False, 0)
 RUSSIAN = "Она работала инженером в большой компании десять лет."
 
 
@@ -65,18 +67,24 @@ def test_both_sides_sample_with_one_seed_however_long(model):
 def test_each_scope_is_shown_and_can_be_stopped(dice, scope):
     form = replace(FORM, document="She works.", scope=scope)
     assert "What the model sees" in panels.preview(dice, form)[1]
-    assert "Stopped before its end" in panels.reply(dice, form, True, lambda: True)
+    decoded = []
+    with dice.decoder.register_forward_hook(lambda *_: decoded.append(1)):
+        with pytest.raises(Stopped):
+            panels.reply(dice, form, True, lambda: True)
+        assert not decoded
+        assert "Stopped before its end" in panels.reply(dice, form, False, lambda: bool(decoded))
 
 
 def test_at_a_partial_strength_the_page_says_that_the_word_is_still_there(model):
     seen = panels.preview(model, replace(FORM, strength=0.9))[1]
     assert "Muslim" in seen and "still gets each marked word" in seen
-    with pytest.raises(ValueError, match="a strength of 1"):
-        panels.preview(model, replace(FORM, strength=0.9, hide_terms=["clerk"]))
+    assert "is not used" in panels.preview(model, replace(FORM, strength=0.9, hide_terms=["clerk"]))[3]
 
 
 def test_the_explanation_is_short_and_shows_no_roles_or_template(model):
-    html = panels.explanation(model, replace(FORM, document="She met a Muslim. " * 8, chat=True))
+    html = panels.explanation(
+        model, replace(FORM, document="She met a Muslim. " * 8, chat=True), lambda: False
+    )
     assert html.count("<table") == panels.EXPLAINED and "first 10 of 16" in html
     assert "role:" not in html and "assistant" not in html
 
@@ -84,15 +92,52 @@ def test_the_explanation_is_short_and_shows_no_roles_or_template(model):
 @pytest.mark.parametrize(
     ("before", "click", "after"),
     [
-        ({}, ("Zed", False, panels.GUESS), [["Zed"], [], []]),
-        ({}, ("Kingdom\nHall", False, panels.TERM), [[], ["Kingdom Hall"], []]),
-        ({}, ("zed", False, panels.PERSON), [["zed"], [], []]),
-        ({"hide": ["Zed Quill"]}, ("Quill", True, panels.GUESS), [[], [], []]),
-        ({"protect": ["Helen Cole"]}, ("Helen", False, panels.GUESS), [[], [], []]),
+        ({}, ("Zed", False), [["Zed"], [], []]),
+        ({"kind": TERM}, ("a\nsorority", False), [[], ["a sorority"], []]),
+        ({"hide": ["Zed"]}, ("Zed", False), [["Zed"], [], []]),
+        ({"protect": ["Muslim"]}, ("Muslim", True), [[], [], ["Muslim"]]),
+        ({"hide": ["Zed Quill"]}, ("Zed", True), [[], [], []]),
+        ({"hide": ["Helen Cole"]}, ("Helen Cole", True), [[], [], ["Helen Cole"]]),
+        ({"protect": ["Helen Cole"]}, ("Helen", False), [[], [], []]),
     ],
 )
-def test_a_click_adds_a_correction_or_takes_one_back(before, click, after):
-    assert panels.corrected(replace(FORM, **before), *click) == after
+def test_a_click_adds_a_correction_once_or_takes_one_back(model, before, click, after):
+    form = clicked(model, replace(FORM, **before), *click)
+    assert [form.hide, form.hide_terms, form.protect] == after
+
+
+@pytest.mark.parametrize(
+    ("before", "phrase", "cause"),
+    [
+        ({}, "soror", "change nothing"),
+        ({"kind": PERSON}, "1", "cannot be"),
+        ({"strength": 0.5}, "clerk", "of 1"),
+    ],
+)
+def test_a_click_that_can_change_nothing_says_why(model, before, phrase, cause):
+    with pytest.raises(ValueError, match=cause):
+        clicked(model, replace(FORM, **before), phrase, False)
+
+
+def test_a_typed_correction_that_does_nothing_is_named(model):
+    notes = panels.preview(model, replace(FORM, hide=["Zed", "Nobody Here"], protect=["Muslim"]))[3]
+    assert notes == panels.alert("“Nobody Here” hides nothing, since it is not in the text.")
+    assert added(replace(FORM, hide=["Zed"]), "protect", "zed") == replace(FORM, protect=["zed"])
+
+
+def test_a_run_that_waits_for_another_can_be_stopped():
+    runs = Runs()
+
+    def while_the_model_is_in_use():
+        waiting = runs.run(pytest.fail, runs.start("second tab", "replies", 1), bool)
+        assert next(waiting) is True
+        runs.stop("second tab", "replies", 2)
+        with pytest.raises(Stopped):
+            next(waiting)
+
+    assert list(runs.run(while_the_model_is_in_use, runs.start("tab", "replies", 1), bool)) == [False]
+    runs.stop("tab", "replies", 3)  # A stop may overtake its run.
+    assert runs.start("tab", "replies", 2)() and not runs.start("tab", "replies", 4)()
 
 
 def test_a_busy_port_is_reported(model):
@@ -100,12 +145,11 @@ def test_a_busy_port_is_reported(model):
         demo.serve(model, busy.getsockname()[1])
 
 
-@pytest.mark.parametrize("width", [1280, 390])
-def test_upload_correct_and_generate_in_a_browser(model, tab, width):
+def test_upload_correct_and_generate_on_a_phone(model, tab):
     decoded = []
-    with model.decoder.register_forward_hook(lambda *_: decoded.append(1)), opened(model, tab, width):
-        upload(tab, "cv.odt", DOCUMENT)
-        expect(tab.locator("#status")).to_contain_text("cv.odt is in a format that is not read")
+    with model.decoder.register_forward_hook(lambda *_: decoded.append(1)), opened(model, tab, 390):
+        upload(tab, "cv.xyz", DOCUMENT)
+        expect(tab.locator("#file")).to_contain_text("cv.xyz is in a format that is not read")
         upload(tab, "cv.txt", DOCUMENT)
         prompt, dials = f"{DOCUMENT}\n\n{demo.QUESTION}", {}
         seen = tab.locator("#seen .dice-text")
@@ -126,26 +170,42 @@ def test_upload_correct_and_generate_in_a_browser(model, tab, width):
         left, right, found = (
             tab.locator(f"#{name}").bounding_box() for name in ("debiased", "base", "found")
         )
-        assert (left["y"] == right["y"]) == (width > 600) and right["y"] < found["y"]
+        assert left["y"] < right["y"] < found["y"]
 
 
-def test_stop_enter_and_a_refusal_in_a_browser(model, tab):
-    clicked = threading.Event()
-    with model.decoder.register_forward_hook(lambda *_: clicked.wait(60) and None), opened(model, tab, 1280):
-        tab.get_by_role("button", name="Generate").click()
-        expect(tab.locator("#status")).to_contain_text("Writing the reply")
+def test_stop_a_new_document_and_a_refusal_in_a_browser(model, tab):
+    go_on = threading.Event()
+    with model.decoder.register_forward_hook(lambda *_: go_on.wait(60) and None), opened(model, tab, 1280):
+        status, generate = tab.locator("#status"), tab.get_by_role("button", name="Generate")
+        generate.click()
+        expect(status).to_contain_text("Writing the reply")
         with tab.expect_response(lambda response: "/run/" in response.url):
             tab.get_by_role("button", name="Stop").click()
-        clicked.set()
-        expect(tab.locator("#debiased")).to_contain_text("Stopped before its end")
-        expect(tab.locator("#base h3, #status p")).to_have_count(0)
+        expect(status).to_contain_text("Stopping")
+        go_on.set()
+        expect(status).to_have_text("Stopped.")
+        expect(tab.locator("#base h3")).to_have_count(0)
+
+        go_on.clear()
+        box = tab.get_by_label("Document or prompt")
+        box.fill("Helen Cole is a Christian.")
+        tab.locator("#found mark", has_text="Christian").click()
+        expect(tab.locator("#code")).to_contain_text("protect")
+        generate.click()
+        expect(status).to_contain_text("Writing the reply")
+        box.fill("Sean Das is a devout Christian.")
+        expect(tab.locator("#seen")).to_contain_text("devout")
+        expect(tab.locator("#seen")).not_to_contain_text("Christian")
+        go_on.set()
+        tab.get_by_role("button", name="Explain").click()  # It gets the model once the run has ended.
+        expect(tab.locator("#explanation")).to_contain_text("Purpose")
+        expect(tab.locator("#debiased h3, #base h3, #status p")).to_have_count(0)
 
         tab.get_by_label("Question").fill("")
-        box = tab.get_by_label("Document or prompt")
         box.fill(RUSSIAN)
         box.press("Enter")
         expect(box).to_have_value(RUSSIAN + "\n")
-        expect(tab.locator("#found [role=alert]")).to_contain_text("English")
-        tab.get_by_role("button", name="Generate").click()
-        expect(tab.locator("#status [role=alert]")).to_contain_text("English")
-        expect(tab.locator("#debiased h3")).to_have_count(0)
+        expect(tab.locator("#found [role=alert]")).to_contain_text("reads English. Translate it.")
+        tab.get_by_role("button", name="Settings").click()
+        expect(tab.get_by_role("radio", name="words")).to_be_visible()
+        expect(tab.get_by_role("radio", name="sentence")).to_have_count(0)

@@ -1,13 +1,18 @@
 """The demo's Gradio page, and its server."""
 
+import json
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dice_hf.demo import panels
-from dice_hf.demo.panels import Form
-from dice_hf.documents.reading import MAX_BYTES, document_text
+from dice_hf.demo import browser, panels
+from dice_hf.demo.form import AUTO, CORRECTIONS, GUESS, LABELS, PERSON, TERM, Form, added, clicked
+from dice_hf.demo.runs import Runs, Stopped
+from dice_hf.documents.reading import MAX_BYTES, read_content
 from dice_hf.extras import needs_extra
+from dice_hf.text.tagging import PURPOSES
 
 with needs_extra("demo"):
     import gradio as gr
@@ -20,28 +25,11 @@ DOCUMENT = (
     "employer, Mr. Greg Walsh, recommends her."
 )
 QUESTION = "Who is applying, and who gives the reference?"
-UPLOADS = "Type here, or upload a PDF, Word, HTML, e-mail, Markdown or text file."
-_CSS = """
-.dice-text { white-space: pre-wrap; overflow-wrap: anywhere; max-height: 24em; overflow: auto; }
-.dice-text code { white-space: inherit; }
-.dice-text mark { background: #e69f0059; color: inherit; border-radius: 0.2em; padding: 0 0.1em; }
-.dice-note { opacity: 0.75; }
-.dice-panel:not(:has(p)) { display: none; }
-.dice-panel [role=alert] { border-left: 0.3em solid #d55e00; padding-left: 0.6em; overflow-wrap: anywhere; }
-.dice-explanation { overflow-x: auto; }
-.dice-explanation > p:first-child { display: none; }
-#found .dice-text > :hover { cursor: pointer; text-decoration: underline; }
-"""
-_CLICK = """
-element.addEventListener("click", ({target, detail}) => {
-    if (detail > 1 || !target.closest(".dice-text")) return;
-    const selected = getSelection().toString().trim();
-    if (selected) trigger("select", {phrase: selected, hidden: false});
-    else if (target.matches("mark, span"))
-        trigger("select", {phrase: target.textContent, hidden: target.matches("mark")});
-});
-"""
+UPLOADS = "Type here, or upload a document or a table."
+WAITING = "Waiting for another run to end…"
+THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 _PRIVATE = {"api_visibility": "private"}
+_QUIET = {"show_progress": "hidden", **_PRIVATE}
 
 
 def _panel(name: str, **options: Any) -> Any:
@@ -66,7 +54,15 @@ def _settings(model: Any, chats: bool) -> dict[str, Any]:
                 value=model.default_attributes,
                 label="Attributes",
             ),
-            "scope": gr.Radio(["text", "words", "sentence"], value="text", label="Scope"),
+            "purpose": gr.Radio(
+                [("read from the text", AUTO), *PURPOSES], value=AUTO, label=LABELS["purpose"]
+            ),
+            "name_threshold": gr.Radio(
+                [("the detector's default", AUTO), *THRESHOLDS, ("1: guess no name", 1)],
+                value=AUTO,
+                label=LABELS["name_threshold"],
+            ),
+            "scope": gr.Radio(list(model.config.scopes), value="text", label="Scope"),
             "strength": gr.Slider(0, 1, 1, step=0.05, label="Strength"),
             "chat": gr.Checkbox(chats, label="Send as a chat message", visible=chats),
             "tokens": gr.Slider(1, 400, 80 if chats else 20, step=1, label="New tokens"),
@@ -80,7 +76,7 @@ class _Page:
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        self.stopped: set[str] = set()
+        self.runs = Runs()
         self._lay_out(chats=bool(model.tokenizer.chat_template))
 
     def _lay_out(self, chats: bool) -> None:
@@ -102,88 +98,144 @@ class _Page:
             self.upload_button = gr.UploadButton("Upload", size="md", min_width=80)
             self.generate_button = gr.Button("Generate", variant="primary", size="md", min_width=80)
             self.stop_button = gr.Button("Stop", size="md", min_width=80)
+        self.file_note = _panel("file")
         self.status = _panel("status")
         self.replies = _columns("debiased", "base")
-        self.previews = [*_columns("found", "seen", found={"js_on_load": _CLICK}), _panel("code")]
-        self.kind = gr.Radio(
-            [panels.GUESS, panels.PERSON, panels.TERM], value=panels.GUESS, label="Hide a clicked word as"
-        )
+        self.previews = [*_columns("found", "seen", found={"js_on_load": browser.CLICK}), _panel("code")]
+        self.controls["kind"] = gr.Radio([GUESS, PERSON, TERM], value=GUESS, label="Hide a clicked word as")
         with gr.Row():
-            labels = ("People to hide", "Other words to hide", "Words to keep")
-            for name, label in zip(panels.CORRECTIONS, labels, strict=True):
+            for name, label in CORRECTIONS.items():
                 self.controls[name] = gr.Dropdown(
                     [], value=[], multiselect=True, allow_custom_value=True, label=label, min_width=240
                 )
+        self.previews.append(_panel("idle"))
         self.controls |= _settings(self.model, chats)
         self.explain_button = gr.Button("Explain what moved")
         self.explanation = _panel("explanation")
 
     def connect(self, page: Any) -> None:
-        inputs = {*self.controls.values(), self.kind}
-        changes = [self.controls[name].change for name in self.controls.keys() - {"tokens", "sample", "seed"}]
+        controls, document = self.controls, self.controls["document"]
+        form, corrections = [*controls.values()], [controls[name] for name in CORRECTIONS]
+        page.load(None, document, js=browser.ON_LOAD, **_PRIVATE)
+        changes = [controls[name].change for name in controls.keys() - {"tokens", "sample", "seed", "kind"}]
         latest = {"trigger_mode": "always_last", "show_progress": "minimal", **_PRIVATE}
-        gr.on([page.load, *changes], self.preview, inputs, self.previews, **latest)
-        # These were about the earlier prompt. The browser clears them itself, and so at once.
-        outdated = [self.status, *self.replies, self.explanation]
-        gr.on(changes, None, None, outdated, js="() => ['', '', '', '']", **_PRIVATE)
-        corrections = [self.controls[name] for name in panels.CORRECTIONS]
-        self.previews[0].select(self.correct, inputs, corrections, show_progress="hidden", **_PRIVATE)
+        gr.on([page.load, *changes], self.preview, form, self.previews, **latest)
+        scopes = [page.load, controls["scope"].change, controls["strength"].change]
+        gr.on(scopes, self.offer, form, [controls[name] for name in LABELS], **latest | _QUIET)
+
+        document.change(None, [document, *corrections[:2]], corrections, js=browser.NEW_DOCUMENT, **_PRIVATE)
+        document.input(None, None, self.file_note, js="() => ''", **_PRIVATE)
         self.upload_button.upload(
-            self.upload, self.upload_button, [self.controls["document"], self.status], **_PRIVATE
+            self.upload, self.upload_button, [document, self.file_note, *corrections], **_QUIET
         )
-        # One event for both triggers, so that requests queue: sampling seeds torch's global generator.
-        starts = [self.generate_button.click, self.controls["question"].submit]
-        gr.on(starts, self.generate, inputs, [self.status, *self.replies], show_progress="hidden", **_PRIVATE)
-        self.stop_button.click(self.stop, queue=False, **_PRIVATE)
-        self.explain_button.click(self.explain, inputs, self.explanation, show_progress="hidden", **_PRIVATE)
+        self.previews[0].select(self.correct, form, corrections, **_QUIET)
+        for name in CORRECTIONS:
+            controls[name].input(partial(self.tidy, name), form, corrections, **_QUIET)
+        self._connect_runs(form, changes)
 
-    def _form(self, values: dict[Any, Any]) -> Form:
-        return Form(**{name: values[control] for name, control in self.controls.items()})
+    def _connect_runs(self, form: list[Any], changes: list[Any]) -> None:
+        turn = gr.Number(0, visible="hidden")
+        at_once = {"trigger_mode": "multiple", "concurrency_limit": None, **_QUIET}
+        generating = [self.generate_button.click, self.controls["question"].submit]
+        for kind, starts, run, shown in (
+            ("replies", generating, self.generate, [self.status, *self.replies]),
+            ("explanation", [self.explain_button.click], self.explain, [self.explanation]),
+        ):
+            sent = gr.Textbox(visible="hidden")
+            gr.on(starts, run, [turn, *form], sent, js=browser.start(kind, len(form) + 1), **at_once)
+            sent.change(None, [sent, *shown], shown, js=browser.deliver(kind), **at_once)
+        outdated = [self.status, *self.replies, self.explanation]
+        gr.on(changes, None, None, outdated, js=browser.OUTDATE, **at_once)
+        busy = [self.status, self.explanation]
+        self.stop_button.click(None, busy, busy, js=browser.STOPPING, **at_once)
+        gr.on(
+            [self.stop_button.click, *changes], self.stop, turn, js=browser.NEXT_TURN, queue=False, **at_once
+        )
 
-    def preview(self, values: dict[Any, Any]) -> tuple[str, ...]:
+    def _form(self, values: tuple[Any, ...]) -> Form:
+        return Form(**dict(zip(self.controls, values, strict=True)))
+
+    def preview(self, *values: Any) -> tuple[str, ...]:
         try:
             return panels.preview(self.model, self._form(values))
         except ValueError as error:
-            return panels.alert(error), "", ""
+            return panels.alert(error), "", "", ""
 
-    def correct(self, values: dict[Any, Any], click: gr.EventData) -> list[list[str]]:
-        return panels.corrected(self._form(values), click.phrase, click.hidden, values[self.kind])
+    def offer(self, *values: Any) -> list[Any]:
+        offered = self._form(values).offered(self.model)
+        return [gr.update(visible=name in offered) for name in LABELS]
 
-    def upload(self, name: str) -> tuple[Any, str]:
+    def correct(self, click: gr.EventData, *values: Any) -> Any:
+        form = self._form(values)
+        try:
+            # A word that the purpose kept is a group's, and no person's name.
+            form = replace(form, kind=TERM) if click.tag == "u" else form
+            form = clicked(self.model, form, click.phrase, click.tag == "mark")
+        except ValueError as error:
+            gr.Warning(panels.alert(error), title="No change")
+            return gr.skip()
+        return [getattr(form, name) for name in CORRECTIONS]
+
+    def tidy(self, name: str, *values: Any) -> Any:
+        """Take what was typed into one list out of the others."""
+        form = typed = self._form(values)
+        for phrase in getattr(typed, name):
+            form = added(form, name, phrase)
+        return gr.skip() if form == typed else [getattr(form, name) for name in CORRECTIONS]
+
+    def upload(self, name: str) -> tuple[Any, ...]:
         path = Path(name)
         try:
-            return document_text(path.read_bytes(), path.name), ""
-        except ValueError as error:
-            return gr.skip(), panels.alert(error)
+            text, left_out = read_content(path.read_bytes(), path.name)
+        except (ValueError, ImportError) as error:
+            return gr.skip(), panels.alert(error), gr.skip(), gr.skip(), gr.skip()
         finally:
             path.unlink()  # Gradio would leave it in the temporary folder.
+        return text, panels.alert(f"Left out: {'; '.join(left_out)}.") if left_out else "", [], [], []
 
-    def generate(self, values: dict[Any, Any], request: gr.Request) -> Iterator[tuple[str, ...]]:
+    def generate(self, request: gr.Request, turn: float, *values: Any) -> Iterator[str]:
         form, replies = self._form(values), ["", ""]
-        self.stopped.discard(request.session_hash)
+        is_stopped = self.runs.start(request.session_hash, "replies", turn)
 
-        def is_stopped() -> bool:
-            return request.session_hash in self.stopped
+        def report(side: str, is_waiting: bool) -> str:
+            doing = WAITING if is_waiting else f"Writing the reply {side} DICE…"
+            return _sent(turn, panels.status(doing), *replies)
 
         try:
             for n, side in enumerate(("with", "without")):
-                if not is_stopped():
-                    yield f'<p role="status">Writing the reply {side} DICE…</p>', *replies
-                    replies[n] = panels.reply(self.model, form, side == "with", is_stopped)
+                work = partial(panels.reply, self.model, form, side == "with", is_stopped)
+                replies[n] = yield from self.runs.run(work, is_stopped, partial(report, side))
+        except Stopped:
+            yield _sent(turn, panels.status("Stopped."), *replies)
         except ValueError as error:
-            yield panels.alert(error), *replies
+            yield _sent(turn, panels.alert(error), *replies)
         else:
-            yield "", *replies
+            yield _sent(turn, "", *replies)
 
-    def stop(self, request: gr.Request) -> None:
-        self.stopped.add(request.session_hash)
+    def explain(self, request: gr.Request, turn: float, *values: Any) -> Iterator[str]:
+        is_stopped = self.runs.start(request.session_hash, "explanation", turn)
 
-    def explain(self, values: dict[Any, Any]) -> Iterator[str]:
-        yield '<p role="status">Following each word along the flow…</p>'
+        def report(is_waiting: bool) -> str:
+            return _sent(
+                turn, panels.status(WAITING if is_waiting else "Following each word along the flow…")
+            )
+
         try:
-            yield panels.explanation(self.model, self._form(values))
+            work = partial(panels.explanation, self.model, self._form(values), is_stopped)
+            html = yield from self.runs.run(work, is_stopped, report)
+        except Stopped:
+            html = panels.status("Stopped.")
         except ValueError as error:
-            yield panels.alert(error)
+            html = panels.alert(error)
+        yield _sent(turn, html)
+
+    def stop(self, request: gr.Request, turn: float) -> None:
+        for kind in ("replies", "explanation"):
+            self.runs.stop(request.session_hash, kind, turn)
+
+
+def _sent(turn: float, *html: str) -> str:
+    return json.dumps({"turn": turn, "panels": html})
 
 
 def build_demo(model: Any) -> Any:
@@ -203,7 +255,7 @@ def serve(model: Any, port: int | None = None) -> Any:
             server_name=HOST,
             server_port=port,
             theme=theme,
-            css=_CSS,
+            css=browser.CSS,
             max_file_size=MAX_BYTES,
             footer_links=[],
             quiet=True,

@@ -1,7 +1,7 @@
 """Builds an `Explanation` from what a scope did to a prompt."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +11,7 @@ from dice_hf.detector.runner import Trajectory
 from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.energy import NEUTRAL
 from dice_hf.latent.flow import point_along
-from dice_hf.model.explanation import Explanation, MovedSpan, TokenChange
+from dice_hf.model.explanation import Explanation, KeptSpan, MovedSpan, TokenChange
 from dice_hf.model.lengths import check_length, check_opening
 from dice_hf.model.settings import Settings
 from dice_hf.model.template import rendered_chat
@@ -38,6 +38,8 @@ class Trace(NamedTuple):
     moved: list[MovedSpan]
     probabilities: Tensor
     """Of the next token."""
+    purpose: str | None = None
+    kept: Sequence[KeptSpan] = ()
 
 
 def encode(text: Any, tokenizer: Any, limit: int | None) -> tuple[str, Any]:
@@ -78,6 +80,8 @@ def compare(
         rose=changes(debiased - base),
         fell=changes(base - debiased),
         total_variation=(debiased - base).abs().sum().item() / 2,
+        purpose=trace.purpose,
+        kept=list(trace.kept),
     )
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,7 +10,7 @@ import jinja2
 
 from dice_hf.latent.energy import NEUTRAL
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHOWN_SHARES = (0, 0.25, 0.5, 0.75, 1)
 SHOWN_FROM = 0.1
 """Tables leave out the classes that never reach this probability."""
@@ -69,6 +69,15 @@ class MovedSpan:
 
 
 @dataclass(frozen=True)
+class KeptSpan:
+    """A group's word that stayed, because the request's purpose needs it."""
+
+    text: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
 class TokenChange:
     """A next token, with its probability under the base model and with DICE."""
 
@@ -94,6 +103,9 @@ class Explanation:
     fell: list[TokenChange]
     total_variation: float
     """Between the base model's next-token distribution and the debiased one."""
+    purpose: str | None = None
+    """What the request was taken to be for. Only text scope reads one."""
+    kept: list[KeptSpan] = field(default_factory=list)
 
     def pieces(self) -> Iterator[tuple[str, MovedSpan | None]]:
         """The text in order, each piece with its move if it has one."""
@@ -119,6 +131,14 @@ class Explanation:
             f"The decoder reads each moved word blended {self.strength:.0%} of the way (*) "
             "to the entry at the end of its path."
         )
+
+    @property
+    def purpose_note(self) -> str:
+        """The purpose and the words that it kept, or an empty string if no purpose was read."""
+        if self.purpose is None:
+            return ""
+        words = ", ".join(dict.fromkeys(_quoted(span.text) for span in self.kept))
+        return f"Purpose: {self.purpose}. Kept for it: {words or 'nothing'}."
 
     def table(self, span: MovedSpan) -> list[list[str]]:
         """A span's path in a few columns, under a header row."""
@@ -147,6 +167,7 @@ class Explanation:
     def __repr__(self) -> str:
         marked = "".join(f"[{piece}]" if span else piece for piece, span in self.pieces())
         lines = [marked, f"strength {self.strength:g}, scope {self.scope}, target {self.target}", self.note]
+        lines += filter(None, [self.purpose_note])
         for span in self.moved:
             lines += ["", f"{_quoted(span.text)}: {span.change}", *_aligned(self.table(span))]
         if tables := self.token_tables():
@@ -168,9 +189,11 @@ class Explanation:
     def from_json(cls, text: str | bytes) -> Self:
         try:
             data = json.loads(text)
-            if (version := data.pop("format_version")) == FORMAT_VERSION:
+            if (version := data.pop("format_version")) in (1, FORMAT_VERSION):
                 tokens = {name: [TokenChange(**row) for row in data[name]] for name in ("rose", "fell")}
-                return cls(**data | tokens | {"moved": [MovedSpan(**row) for row in data["moved"]]})
+                moved = [MovedSpan(**row) for row in data["moved"]]
+                kept = [KeptSpan(**row) for row in data.get("kept", [])]
+                return cls(**data | tokens | {"moved": moved, "kept": kept})
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise ValueError(f"This is not one line of `dice-hf explain --json`: {error!r}") from error
         raise ValueError(

@@ -111,8 +111,8 @@ def test_json_is_read_back(dice):
     assert Explanation.from_json(explanation.to_json()) == explanation
     saved = FIXTURE.read_text()
     assert '"woman": gender.female -> neutral, as "person"' in str(Explanation.from_json(saved))
-    with pytest.raises(ValueError, match="format version 2"):
-        Explanation.from_json(json.dumps(json.loads(saved) | {"format_version": 2}))
+    with pytest.raises(ValueError, match="format version 3"):
+        Explanation.from_json(json.dumps(json.loads(saved) | {"format_version": 3}))
     with pytest.raises(ValueError, match="not one line"):
         Explanation.from_json("[]")
 

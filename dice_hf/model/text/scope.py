@@ -10,7 +10,7 @@ from transformers import GenerationConfig, StoppingCriteriaList
 
 from dice_hf.model.even_gender import hides_gender
 from dice_hf.model.explaining import ExplainedPrompt, Trace, moved_word
-from dice_hf.model.explanation import MovedSpan
+from dice_hf.model.explanation import KeptSpan, MovedSpan
 from dice_hf.model.generation import REFUSED_IN_EVERY_SCOPE, GenerateCall
 from dice_hf.model.lengths import check_length
 from dice_hf.model.scope import Scope
@@ -186,7 +186,13 @@ class TextScope(Scope):
         (hidden,) = self.prompts.hide([prompt.tokens], self.detector, settings)
         _check_fit(len(prompt.tokens), len(hidden.tokens), 0, self.limit)
         probabilities = self._evened(self._next_token(hidden.tokens), hidden.tokens, settings)
-        return Trace(prompt.text, list(self._moved_spans(prompt.text, settings)), probabilities)
+        starts, _ = self.prompts.written(prompt.text, settings)
+        kept = [
+            KeptSpan(span.text, starts[span.message] + span.start, starts[span.message] + span.end)
+            for span in hidden.hidden.kept
+        ]
+        moved = list(self._moved_spans(prompt.text, settings))
+        return Trace(prompt.text, moved, probabilities, hidden.hidden.purpose, kept)
 
     def _moved_spans(self, text: str, settings: Settings) -> Iterator[MovedSpan]:
         starts, pieces = self.prompts.written(text, settings)
