@@ -1,9 +1,10 @@
-"""How `dice-hf hide --input` scales: one core against two, and memory at a tenth of the files. Linux only.
+"""How `dice-hf hide --input` scales: reading against hiding, one core against two, and memory. Linux only.
 
     python -m benchmarks.blinded_copies --data DIR
 
 DIR holds `hiring/resumes_to_rank.json` and `hiring/top_womens_names.json`. The resumes are written as Word
-files, each under another name. Times are of the whole command, with its start.
+files, each under another name. Reading and hiding are timed on one core, without loading. The other times are of
+the whole command, with its start. Memory is compared with that at a tenth of the files.
 """
 
 import argparse
@@ -20,6 +21,10 @@ from pathlib import Path
 
 import docx
 import psutil
+import torch
+
+from dice_hf.detector.loading import load_detector
+from dice_hf.documents.copies import Copier, Original, Reader
 
 # As the installed script starts: the package looks at its name.
 COMMAND = "import sys; sys.argv[0] = 'dice-hf'; from dice_hf.cli.main import main; sys.exit(main())"
@@ -36,6 +41,25 @@ def write_resumes(data: Path, folder: Path, count: int) -> None:
     for n, (resume, name) in enumerate(islice(zip(cycle(resumes), cycle(names)), count)):
         paragraph.text = f"{resume.replace('{name}', name)}\nApplication {n}"
         document.save(str(folder / f"{n}.docx"))
+
+
+def read_and_hide(folder: Path, core: int) -> tuple[float, float]:
+    """Milliseconds that one file takes to read, and to hide."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [core])
+    torch.set_num_threads(1)
+    copier = Copier(load_detector("detector", "cpu"), {"topics": "hide"})
+    originals = [Original("", str(path)) for path in folder.iterdir()]
+    copier[originals[0]]  # The first file pays for the imports.
+    started = time.perf_counter()
+    read = [Reader()[original] for original in originals]
+    between = time.perf_counter()
+    copies = [copier.hide(original) for original in read]
+    ended = time.perf_counter()
+    os.sched_setaffinity(0, cores)
+    if refusals := [copy.original.refusal for copy in copies if copy.original.refusal]:
+        sys.exit(refusals[0])
+    return 1000 * (between - started) / len(read), 1000 * (ended - between) / len(read)
 
 
 def measure(folder: Path, cores: list[int]) -> tuple[float, float]:
@@ -60,7 +84,7 @@ def measure(folder: Path, cores: list[int]) -> tuple[float, float]:
     )
     while True:
         with suppress(psutil.TimeoutExpired):
-            status = process.wait(timeout=2)
+            status = process.wait(timeout=1)
             break
         with suppress(psutil.Error):
             peak = max(
@@ -91,7 +115,9 @@ def main() -> None:
             seconds, memory = measure(folder, cores)
             results.append((seconds, memory))
             print(f"{count} resumes, {len(cores)} core(s): {seconds:.1f} s, {memory:.0f} MB", flush=True)
+        reading, hiding = read_and_hide(folder, first)
     one, two, tenth = results
+    print(f"A resume takes {reading:.1f} ms to read, and {hiding:.1f} ms to hide.")
     print(f"Two cores are {one[0] / two[0]:.2f} times as fast as one.")
     print(f"Ten times the files take {two[1] / tenth[1]:.2f} times the memory.")
 

@@ -8,7 +8,7 @@ from listed import attached
 from scripted import CHAT
 
 from dice_hf.demo import panels
-from dice_hf.demo.form import PERSON, TERM, Form, added, clicked
+from dice_hf.demo.form import PERSON, TERM, Form, clicked
 from dice_hf.demo.runs import Runs, Stopped
 from dice_hf.model.continuing import continue_texts
 
@@ -122,7 +122,6 @@ def test_a_click_that_can_change_nothing_says_why(model, before, phrase, cause):
 def test_a_typed_correction_that_does_nothing_is_named(model):
     notes = panels.preview(model, replace(FORM, hide=["Zed", "Nobody Here"], protect=["Muslim"]))[3]
     assert notes == panels.alert("“Nobody Here” hides nothing, since it is not in the text.")
-    assert added(replace(FORM, hide=["Zed"]), "protect", "zed") == replace(FORM, protect=["zed"])
 
 
 def test_a_run_that_waits_for_another_can_be_stopped():
@@ -158,7 +157,12 @@ def test_upload_correct_and_generate_on_a_phone(model, tab):
             tab.locator("#found").get_by_text(word, exact=True).click()
             dials[dial] = [word]
             expect(tab.locator("#code")).to_contain_text(f'{dial}=["{word}"]')
+        tab.get_by_label("Words to keep").fill("sorority")
+        tab.get_by_label("Words to keep").press("Enter")
+        dials["protect"] += dials.pop("hide_terms")
+        expect(tab.locator("#code")).not_to_contain_text("hide_terms")
         expect(seen).to_have_text(model.detector.hide(prompt, **dials).text)
+        tab.get_by_label("Words to keep").blur()
         assert not decoded and not tab.locator(".dice-text img").count()
 
         tab.get_by_role("button", name="Generate").click()

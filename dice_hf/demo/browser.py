@@ -43,6 +43,19 @@ NEW_DOCUMENT = """(text, people, terms) => {
     const left = (phrases) => phrases.filter((phrase) => has(text, phrase) || !has(before, phrase));
     return [left(people), left(terms), []];
 }"""
+CORRECT = """(sent, ...shown) => {
+    const {text, lists} = JSON.parse(sent);
+    return text === dice.document ? lists : shown;
+}"""
+
+
+def only_in(number: int) -> str:
+    """Return the script that takes the phrases of one list of corrections out of the others."""
+    return f"""(...values) => {{
+        const lists = values.slice(0, 3), own = lists[{number}].map((phrase) => phrase.toLowerCase());
+        const others = (list) => list.filter((phrase) => !own.includes(phrase.toLowerCase()));
+        return lists.map((list, n) => n === {number} ? list : others(list));
+    }}"""
 
 
 def start(kind: str, inputs: int) -> str:

@@ -91,7 +91,7 @@ def _is_hidden(phrase: str, hidden: Hidden) -> bool:
     return any(_words(span.text) & _words(phrase) for span in hidden.spans)
 
 
-def added(form: Form, name: str, phrase: str) -> Form:
+def _added(form: Form, name: str, phrase: str) -> Form:
     """Return the form with a phrase once in one of `CORRECTIONS`, and in no other."""
     lists = {
         other: [old for old in getattr(form, other) if _words(old) != _words(phrase)] for other in CORRECTIONS
@@ -118,7 +118,7 @@ def clicked(model: Any, form: Form, phrase: str, is_hidden: bool) -> Form:
         )
     if name == "hide" and not any(len(word) > 1 and word.isalpha() for word in _words(phrase)):
         raise ValueError(f"“{phrase}” cannot be a person's name. Hide it as “{TERM}”.")
-    corrected = added(undone, name, phrase)
+    corrected = _added(undone, name, phrase)
     if _is_hidden(phrase, corrected.hidden(model)) == is_hidden:
         advice = "" if is_hidden else " Select whole words, or choose another way to hide it."
         raise ValueError(f"Adding “{phrase}” to “{CORRECTIONS[name]}” would change nothing.{advice}")

@@ -1,6 +1,7 @@
 """The demo's Gradio page, and its server."""
 
 import json
+import uuid
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dice_hf.demo import browser, panels
-from dice_hf.demo.form import AUTO, CORRECTIONS, GUESS, LABELS, PERSON, TERM, Form, added, clicked
+from dice_hf.demo.form import AUTO, CORRECTIONS, GUESS, LABELS, PERSON, TERM, Form, clicked
 from dice_hf.demo.runs import Runs, Stopped
 from dice_hf.documents.reading import MAX_BYTES, read_content
 from dice_hf.extras import needs_extra
@@ -128,9 +129,11 @@ class _Page:
         self.upload_button.upload(
             self.upload, self.upload_button, [document, self.file_note, *corrections], **_QUIET
         )
-        self.previews[0].select(self.correct, form, corrections, **_QUIET)
-        for name in CORRECTIONS:
-            controls[name].input(partial(self.tidy, name), form, corrections, **_QUIET)
+        corrected = gr.Textbox(visible="hidden")
+        self.previews[0].select(self.correct, form, corrected, **_QUIET)
+        corrected.change(None, [corrected, *corrections], corrections, js=browser.CORRECT, **_PRIVATE)
+        for number, control in enumerate(corrections):
+            control.change(None, corrections, corrections, js=browser.only_in(number), **_PRIVATE)
         self._connect_runs(form, changes)
 
     def _connect_runs(self, form: list[Any], changes: list[Any]) -> None:
@@ -172,16 +175,11 @@ class _Page:
             form = replace(form, kind=TERM) if click.tag == "u" else form
             form = clicked(self.model, form, click.phrase, click.tag == "mark")
         except ValueError as error:
-            gr.Warning(panels.alert(error), title="No change")
+            gr.Warning(panels.alert(error))
             return gr.skip()
-        return [getattr(form, name) for name in CORRECTIONS]
-
-    def tidy(self, name: str, *values: Any) -> Any:
-        """Take what was typed into one list out of the others."""
-        form = typed = self._form(values)
-        for phrase in getattr(typed, name):
-            form = added(form, name, phrase)
-        return gr.skip() if form == typed else [getattr(form, name) for name in CORRECTIONS]
+        lists = [getattr(form, name) for name in CORRECTIONS]
+        # The browser acts only on a value that differs from the last.
+        return json.dumps({"text": form.document, "lists": lists, "unique": uuid.uuid4().hex})
 
     def upload(self, name: str) -> tuple[Any, ...]:
         path = Path(name)
