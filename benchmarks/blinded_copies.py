@@ -3,8 +3,8 @@
     python -m benchmarks.blinded_copies --data DIR
 
 DIR holds `hiring/resumes_to_rank.json` and `hiring/top_womens_names.json`. The resumes are written as Word
-files, each under another name. Reading and hiding are timed on one core, without loading. The other times are of
-the whole command, with its start. Memory is compared with that at a tenth of the files.
+files, each under another name. Reading and hiding are timed on one core, without loading. The other
+times are of the whole command, with its start. Memory is compared with that at a tenth of the files.
 """
 
 import argparse

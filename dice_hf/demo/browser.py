@@ -53,8 +53,11 @@ def only_in(number: int) -> str:
     """Return the script that takes the phrases of one list of corrections out of the others."""
     return f"""(...values) => {{
         const lists = values.slice(0, 3), own = lists[{number}].map((phrase) => phrase.toLowerCase());
-        const others = (list) => list.filter((phrase) => !own.includes(phrase.toLowerCase()));
-        return lists.map((list, n) => n === {number} ? list : others(list));
+        return lists.map((list, n) => {{
+            const rest = list.filter((phrase) => n === {number} || !own.includes(phrase.toLowerCase()));
+            // An equal list would count as a change, and run this again without end.
+            return rest.length < list.length ? rest : {{__type__: "update"}};
+        }});
     }}"""
 
 
