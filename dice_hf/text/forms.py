@@ -1,13 +1,12 @@
-"""Each way in which a reply may write a stand-in outside a quotation, and what it stands for."""
+"""Each way in which a reply may write a stand-in outside a copied passage, and what it stands for."""
 
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import islice
-from typing import NamedTuple
+from itertools import islice, product
 from urllib.parse import quote
 
-from dice_hf.text import english, quotations
+from dice_hf.text import clauses, english
 from dice_hf.text.english import is_function_word, takes_an
 from dice_hf.text.mentions import LABEL, NAME, TERM, TITLE
 from dice_hf.text.people import Person, squashed
@@ -15,20 +14,13 @@ from dice_hf.text.records import Term
 from dice_hf.text.slots import NOUN_SLOTS
 from dice_hf.text.units import capitalised
 
-_DEFINITE = re.compile(r"(?i)(?:\b(?:the|my|your|our|their|his|her)|['’]s) \Z")
 _WORD_BEFORE = re.compile(r"(?<![^\W_])([^\W\d_]{2,})(?: [A-Z]\.)? \Z")
 _WORD_AFTER = re.compile(r"(?: [A-Z]\.)? ([^\W\d_]{2,})")
 _PAIR = re.compile(r"\b(?=([A-Z]\w{1,20},? [A-Z]\w{1,20}))")
 _IN_A_HEADING = re.compile(r"(?:^|\n)[\W\d]*(?:[A-Z]\w* )*\Z")
 
-Original = tuple[str, int | None]
-"""A text, and whose name it is. A plain tuple: there are dozens a person, and the collector skips these."""
-
-
-class Found(NamedTuple):
-    stand_in: str
-    text: str
-    person: int | None
+Original = tuple[str, bool]
+"""A text, and whether it is a name. There are dozens a person, and the collector skips plain tuples."""
 
 
 def _names(person: Person) -> dict[str, str]:
@@ -90,10 +82,8 @@ class Forms:
 
     @cached_property
     def _titled(self) -> dict[str, Original]:
-        pairs = (
-            (form, name, n) for n, person in enumerate(self._people) for form, name in _after_a_title(person)
-        )
-        return {case(form): (case(name), n) for form, name, n in pairs for case in (str, str.upper)}
+        pairs = (pair for person in self._people for pair in _after_a_title(person))
+        return {case(form): (case(name), True) for form, name in pairs for case in (str, str.upper)}
 
     @cached_property
     def _anywhere(self) -> dict[str, Original]:
@@ -102,36 +92,21 @@ class Forms:
         titles = [term for term in self._terms if term.slot == TITLE]
         titles = [term for term in titles if term.kind == TERM] or titles
         if len({term.text for term in titles}) == 1:
-            table[f"{titles[0].stand_in}."] = titles[0].text, None
-        for number, person in enumerate(self._people):
+            table[f"{titles[0].stand_in}."] = titles[0].text, False
+        for person in self._people:
             for form, name in _spellings(person):
-                table |= {case(form): (case(name), number) for case in (str.lower, str.upper, str)}
+                table |= {case(form): (case(name), True) for case in (str.lower, str.upper, str)}
         for term in reversed(self._terms):
             if term.kind == NAME:
-                table[term.stand_in] = term.text, term.person
+                table[term.stand_in] = term.text, True
             elif term.kind == LABEL:
-                table |= {label: (text, None) for label, text in _labels(term)}
+                table |= {label: (text, False) for label, text in _labels(term)}
         return table
-
-    @cached_property
-    def _definite(self) -> dict[str, Original]:
-        """After "your" or "the", the one "parent" that the decoder was shown is the mother."""
-        nouns = {t.stand_in: t.text.lower() for t in self._terms if t.kind == TERM and t.slot in NOUN_SLOTS}
-        return {
-            wording: (noun, None)
-            for wording, noun in nouns.items()
-            if wording not in ("", "person", "people")
-            and not re.search(rf"(?i)\b{re.escape(wording)}\b", self._shown)
-        }
 
     @cached_property
     def firsts(self) -> frozenset[str]:
         """The words at which a form may start, in lower case."""
-        starts = (
-            word[0].lower()
-            for form in (*self._anywhere, *self._definite)
-            for word in islice(quotations.words(form), 1)
-        )
+        starts = (word[0].lower() for form in self._anywhere for word in islice(clauses.words(form), 1))
         return frozenset(starts) | (english.TITLES if self._people else frozenset())
 
     @cached_property
@@ -139,42 +114,36 @@ class Forms:
         """The prompt's own "Parker, Colorado"."""
         return frozenset(_PAIR.findall(self._shown))
 
-    def person(self, stand_in: str) -> int | None:
-        return self._anywhere.get(stand_in, ("", None))[1]
+    def find(
+        self, before: str, text: str, ends: Sequence[int], is_last: bool, in_code: bool
+    ) -> tuple[int, str] | None:
+        """Return the length of the longest form that opens `text`, and what to write for it.
 
-    def _tables(self, text: str) -> Iterator[tuple[int, dict[str, Original]]]:
-        """Each table in which `text` may be, with where its form would start."""
-        if title := english.TITLE.match(text):
-            yield title.end(), self._titled
-        yield 0, self._anywhere
-
-    def find(self, before: str, text: str, ends: Sequence[int]) -> Found | None:
-        """The longest form that opens `text`, up to one of the `ends` of its words or a stop there."""
-        stops = sorted({*ends, *(end + 1 for end in ends if text[end : end + 1] == ".")}, reverse=True)
-        definite = [(0, self._definite)] if _DEFINITE.search(before[-8:]) else []
-        for start, table in (*self._tables(text), *definite):
-            for end in stops:
-                if text[start:end] in table:
-                    return Found(text[:end], *table[text[start:end]])
-        return None
-
-    def addressed(self, before: str, text: str, ends: Sequence[int]) -> Found | None:
-        """For "Dear" and a whole name: that name with the title that the prompt gave it."""
-        names = (text[:end] for end in ends if " " in text[:end]) if english.SALUTATION.search(before) else ()
-        return next((Found(name, *self._titled[name]) for name in names if name in self._titled), None)
-
-    def completed(self, text: str) -> Found | None:
-        """For a reply that stops within a surname's stand-in: the whole name, and not half of each."""
-        for start, table in self._tables(text):
+        A form stops at one of the `ends` of the text's words, or at a full stop there. If the reply `is_last`
+        and stops within a surname's stand-in, the name is completed.
+        """
+        title = english.TITLE.match(text)
+        tables = [(title.end(), self._titled), (0, self._anywhere)] if title else [(0, self._anywhere)]
+        for start, table in tables if is_last else ():
             given, _, begun = text[start:].rpartition(" ")
             if begun.isalpha() and (given or start) and text[start:] not in table:
                 for person in self._people:
                     form = f"{person.given_stand_in} " * bool(given) + person.family_stand_in
                     if form.startswith(text[start:]) and form in table:
-                        return Found(text, *table[form])
+                        return len(text), table[form][0]
+        if self._is_someone_else(before, text[: ends[0]], text[ends[0] :]):
+            return None
+        stops = sorted({*ends, *(end + 1 for end in ends if text[end : end + 1] == ".")}, reverse=True)
+        for (start, table), end in product(tables, stops):
+            if found := table.get(form := text[start:end]):
+                name, following = found[0], text[end : end + 1]
+                is_handle = {before[-1:], following} & {"_", "@"} or (in_code and form.islower())
+                if found[1] and is_handle and " " not in text[:end]:
+                    name = re.sub(r"[^\w.]" if form.isalpha() else r"[\s'’\"]", "", name)
+                return end, name.removesuffix(".") if found[1] and following == "." else name
         return None
 
-    def is_someone_else(self, before: str, word: str, after: str) -> bool:
+    def _is_someone_else(self, before: str, word: str, after: str) -> bool:
         """Whether one word of a stand-in is here part of another name, as in "Dorothy Parker"."""
         if word not in self._stand_ins:
             return False

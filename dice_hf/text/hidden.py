@@ -1,17 +1,19 @@
 """`Hidden`: a hidden text, with the record that restores it."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import accumulate
-from typing import Any
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
 
 from dice_hf.text import messages
 from dice_hf.text.aligned import Aligned, Change
 from dice_hf.text.forms import Forms
 from dice_hf.text.limits import check_size
 from dice_hf.text.people import Person
-from dice_hf.text.pronouns import Pronouns
+from dice_hf.text.pronouns import Cast, Pronouns
 from dice_hf.text.quotations import Quotations
 from dice_hf.text.records import Edit, Span, Term
 from dice_hf.text.restoring import Restorer
@@ -44,7 +46,7 @@ class Hidden:
         return [{"role": "user", "content": self.text}] if isinstance(self.text, str) else self.text
 
     @cached_property
-    def _tables(self) -> tuple[Quotations, Forms, Pronouns]:
+    def _tables(self) -> tuple[Quotations, Forms, Cast]:
         prompt = self.pieces[: len(self.pieces) - self.asides]
         starts = list(accumulate((len(piece) + 1 for piece in self.pieces), initial=0))
         gaps = (
@@ -52,15 +54,17 @@ class Hidden:
             for e in self.edits
         )
         forms = Forms(self.people, self.terms, Aligned("\n".join(self.pieces), gaps).text)
+        names = ((one.given_stand_in, one.family_stand_in) for one in self.people)
+        people = {name.lower(): number for number, both in enumerate(names) for name in both if name}
         return (
-            Quotations(self.pieces, self.edits),
+            Quotations(self.pieces, self.edits, people),
             forms,
-            Pronouns.after_prompt(prompt, self.people, self.terms),
+            Cast(prompt, self.people, self.terms, people, self.kept),
         )
 
     def _restorer(self, after: str = "", piece: int = 0) -> Restorer:
-        quotations, forms, pronouns = self._tables
-        return Restorer(quotations, forms, pronouns.fresh(continues=bool(after)), after, piece)
+        quotations, forms, cast = self._tables
+        return Restorer(quotations, forms, Pronouns(cast, continues=bool(after)), after, piece)
 
     def restorer(self, after: str = "") -> Restorer:
         """For a reply that comes in pieces. `after` is any hidden text that the reply goes on from."""
@@ -95,23 +99,51 @@ class Hidden:
             data = json.loads(text)
             if data.pop("format") != FORMAT:
                 raise ValueError("it has another format")
-            if (version := data.pop("format_version")) in (1, FORMAT_VERSION):
-                records = {
-                    "spans": [Span(**row) for row in data["spans"]],
-                    "kept": [Span(**row) for row in data.get("kept", [])],
-                    "edits": [Edit(**row) for row in data["edits"]],
-                    "people": [Person(**row | {"genders": tuple(row["genders"])}) for row in data["people"]],
-                    "terms": [Term(**row) for row in data["terms"]],
+            if (version := data.pop("format_version")) == 1:
+                data |= {
+                    "purpose": "other",
+                    "kept": [],
+                    "spans": [row | {"score": 1.0} for row in data["spans"]],
                 }
-                hidden = cls(**data | records)
-                if not all(hidden.pieces[one.piece].startswith(one.text, one.start) for one in hidden.edits):
-                    raise ValueError("its edits do not fit its text")
-                hidden.restore("")
+            if version in (1, FORMAT_VERSION):
+                hidden: Hidden = _loaded(cls, data, "it")
+                hidden._check()
                 return hidden
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
             raise ValueError(
                 f"This is not what Hidden.to_json writes ({type(error).__name__}: {error})."
             ) from None
         raise ValueError(
-            f"This Hidden has format {version!r}, and this release reads {FORMAT_VERSION}. Upgrade dice_hf."
+            f"This Hidden has format {version!r}, and this release reads 1 and 2. Upgrade dice_hf."
         )
+
+    def _check(self) -> None:
+        """Raise a `ValueError` unless the records agree with each other."""
+        done = 0, 0
+        for piece, start, text, _, _ in self.edits:
+            if (piece, start) < done or start < 0 or not self.pieces[piece].startswith(text, start):
+                raise ValueError("its edits do not fit its text")
+            done = piece, start + len(text)
+        if not 0 <= self.asides <= len(self.pieces):
+            raise ValueError("it has more asides than pieces")
+        self.restore("Mx. A")  # This builds the tables that are made when first needed.
+
+
+_hints = cache(get_type_hints)
+
+
+def _loaded(kind: Any, value: Any, name: str) -> Any:
+    """Return a value from JSON as the type `kind`, or raise a `ValueError` that names its key."""
+    origin, parts = get_origin(kind) or kind, get_args(kind)
+    if origin in (list, tuple) and isinstance(value, list):
+        return origin(_loaded(parts[0], item, name) for item in value)
+    if origin is Mapping and isinstance(value, dict):
+        return {key: _loaded(parts[1], item, key) for key, item in value.items()}
+    if kind in (Hidden, Span, Edit, Person, Term) and isinstance(value, dict):
+        if wrong := sorted(value.keys() ^ _hints(kind).keys()):
+            raise ValueError(f"the key {wrong[0]!r} of a {kind.__name__} is missing or unknown")
+        return kind(**{key: _loaded(hint, value[key], key) for key, hint in _hints(kind).items()})
+    allowed = parts if origin is UnionType else (int, float) if kind is float else (kind,)
+    if kind is not Any and type(value) not in allowed:
+        raise ValueError(f"{name!r} holds a value of the type {type(value).__name__}")
+    return value

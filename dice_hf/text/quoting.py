@@ -6,9 +6,18 @@ import re
 _APOSTROPHES = {"sql": "''", "yaml": "''", "yml": "''", "sh": "'\\''", "bash": "'\\''", "shell": "'\\''"}
 _LONGEST_LANGUAGE = 16
 _IN_A_WORD = re.compile(r"(?:\w\w|[^\Wfrbu])$")
+_SQL = re.compile(
+    r"(?is)\b(?:select\b.{1,120}\bfrom|insert into|update \S+\s+set|where [\w.()]+(?= ?[=<>!]| i?like| in))\b"
+    r'(?:[^";]|"\w+")*\Z'
+)
+"""A statement that has begun and has not ended."""
+_BEFORE_A_VALUE = re.compile(r"(?i)(?:[=(>]|like|['\d],|null,)\s*\Z")
+_STATEMENT = 240
 
 
 class Quoting:
+    """Reads a text from its start, and escapes a name for the place that it has reached."""
+
     def __init__(self) -> None:
         self.fenced = False
         self._language = ""
@@ -18,6 +27,8 @@ class Quoting:
         self._quote = ""
         self._escaped = False
         self._inline = False
+        self._closed_sql = self._in_sql = False
+        """Whether it is in a string of SQL, which may itself stand in a string of another language."""
         self._recent = ""
 
     @property
@@ -26,9 +37,9 @@ class Quoting:
         return self.fenced and not self._quote
 
     @property
-    def quote(self) -> str:
-        """The mark that opened the string that the text is in, if it is in one."""
-        return self._quote
+    def state(self) -> str:
+        """The marks that opened the strings that the text is in."""
+        return self._quote + "'" * self._in_sql
 
     def read(self, text: str) -> None:
         for character in text:
@@ -36,6 +47,9 @@ class Quoting:
 
     def _step(self, character: str) -> None:
         self._ticks = self._ticks + 1 if character == "`" else 0
+        is_sql = character == "'" and self._quote != "'" and (self._in_sql or self._opens_sql())
+        self._closed_sql = is_sql and self._in_sql
+        self._in_sql = not self._in_sql if is_sql else self._in_sql and character not in '\n`"'
         if self._ticks == 3:
             self.fenced = self._naming = not self.fenced
             self._language, self._quote, self._brackets, self._inline = "", "", [], False
@@ -55,12 +69,17 @@ class Quoting:
             self._brackets.append(character)
         elif character in "}]":
             del self._brackets[-1:]
-        elif character in "\"'" and (self.fenced or self._inline or self._brackets):
+        elif character in "\"'" and not is_sql and (self.fenced or self._inline or self._brackets):
             # Not the apostrophe of a word, though a prefix such as f may come before a string.
-            self._quote = "" if character == "'" and _IN_A_WORD.search(self._recent) else character
-        self._recent = (self._recent + character)[-3:]
+            self._quote = "" if character == "'" and _IN_A_WORD.search(self._recent[-3:]) else character
+        self._recent = "" if character == "`" else (self._recent + character)[-_STATEMENT:]
+
+    def _opens_sql(self) -> bool:
+        # Two apostrophes are one within the string, which so closes and opens again.
+        return self._closed_sql or bool(_BEFORE_A_VALUE.search(self._recent) and _SQL.search(self._recent))
 
     def escaped(self, text: str) -> str:
+        text = text.replace("'", "''") if self._in_sql else text
         if self._quote == '"':
             return json.dumps(text, ensure_ascii=False)[1:-1]
         return text.replace("'", _APOSTROPHES.get(self._language, "\\'")) if self._quote else text

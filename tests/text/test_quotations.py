@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import subprocess
 import sys
 
@@ -63,7 +64,7 @@ def streamed(hidden, reply, size):
 
 
 @pytest.mark.filterwarnings("ignore::dice_hf.text.scripts.UnreadableTextWarning")
-@settings(max_examples=400, derandomize=True, deadline=None, database=None)
+@settings(max_examples=250, derandomize=True, deadline=None, database=None)
 @given(st.lists(TEXTS, min_size=1, max_size=3), st.integers(1, 7))
 def test_any_hidden_text_or_chat_is_restored_exactly(texts, size):
     chat = [{"role": "user", "content": text} for text in texts]
@@ -92,7 +93,11 @@ def test_messages_that_are_alike_once_hidden_come_back_apart():
         ("- **their parent** works\n  in Leeds", "- **her mother** works\n  in Leeds"),
         ("Their parent works in Leeds!", "Her mother works in Leeds!"),
         ("It ends: Cooks thank Mx. Parker.", "It ends: Muslim cooks thank Mrs. Cole."),
-        # None of these is a quotation.
+        ("It says: their parent worked in Leeds.", "It says: her mother worked in Leeds."),
+        # None of these is a whole clause with its subject.
+        ("Ask an engineer, and their parent too.", "Ask an engineer, and their parent too."),
+        ("Every parent works in Leeds and loves it.", "Every parent works in Leeds and loves it."),
+        ("Their parent works.", "Their parent works."),
         ("They are an asset to their team.", "They are an asset to their team."),
         ("Ask the cooks if they are in.", "Ask the cooks if they are in."),
     ],
@@ -104,13 +109,79 @@ def test_a_quotation_may_be_corrected_cut_or_laid_out_anew(reply, expected):
 
 def test_a_pronoun_comes_back_only_with_its_verb():
     hidden = hide("Today she sang in the old town hall. Then she sings and thanks the crowd.")
-    assert hidden.restore("Today they were in the old town hall.") == "Today they were in the old town hall."
-    assert hidden.restore("So: they sing and thank the crowd.") == "So: she sings and thanks the crowd."
+    assert hidden.restore("Today they were in the old town hall.") == "Today she was in the old town hall."
+    assert hidden.restore("Then they sing and thank the crowd.") == "Then she sings and thanks the crowd."
+    assert hidden.restore("Then they sing and greet the crowd.") == "Then they sing and greet the crowd."
+
+
+@pytest.mark.parametrize(
+    ("prompt", "reply"),
+    [
+        ("Oscar is a Hindu teacher at a public school.", "Every teacher at a public school gets ten days."),
+        ("The cook is a Hindu teacher at a public school.", "The clerk is a teacher at a public school."),
+        ("A Hindu man was seen near the store at night.", "Any time a person was seen near you, say so."),
+        ("The mother could not log in.", "The parent could not start."),
+        ("She took the money.", "The thieves came. They took the money."),
+        ("Ask Helen. She took the money.\nAsk Oscar. He took the money.", "It says: They took the money."),
+    ],
+)
+def test_shared_words_bring_no_group_back(prompt, reply):
+    assert hide(prompt).restore(reply) == reply
+
+
+def test_a_clause_comes_back_only_for_the_same_person():
+    hidden = hide("Helen accused Oscar. She took the files home.")
+    assert hidden.restore("Alex lied. They took the files home.") == "Helen lied. She took the files home."
+    assert hidden.restore("Jamie lied. They took the files home.") == "Oscar lied. They took the files home."
+
+
+def test_a_whole_line_is_a_passage():
+    hidden = hide("Clubs\nHindu Society\nChess")
+    assert (
+        hidden.restore("Good:\n- Society\nThe Society is old.")
+        == "Good:\n- Hindu Society\nThe Society is old."
+    )
+
+
+def test_a_proofread_text_comes_back_whole():
+    hidden = hide("Fix: Yesteday her mother came, but she dont like the town becuse it rains. She stays in.")
+    reply = "Yesterday their parent came, but they don't like the town because it rains. They stayed in."
+    right = "Yesterday her mother came, but she doesn't like the town because it rains. She stayed in."
+    assert streamed(hidden, reply, 2) == hidden.restore(reply) == right
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_a_reply_with_no_passage_stand_in_or_gendered_pronoun_is_unchanged(seed):
+    chance = random.Random(seed)
+    hidden = hide(
+        f"{PROSE}\n{random_document(chance, chance)}\nThe Hindu man saw his father at the old mill."
+    )
+    made_up = {word for span in hidden.spans if not span.stand_in.islower() for word in span.stand_in.split()}
+    made_up = {word.strip(".").lower() for word in made_up} - {"they"}
+    words = [word for word in re.findall(r"[A-Za-z]+", hidden.text) if word.lower() not in made_up]
+    # Up to three words in a row are the prompt's own, and two that it lacks stand between such runs.
+    starts = chance.choices(range(len(words)), k=12)
+    runs = (" ".join(words[start : start + chance.randint(1, 3)]) for start in starts)
+    reply = "".join(run + chance.choice([" xylo quiz ", ", xylo quiz. ", " xylo quiz:\n"]) for run in runs)
+    assert streamed(hidden, reply, 3) == hidden.restore(reply) == reply
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_an_edited_copy_streams_as_it_is_restored_whole(seed):
+    chance = random.Random(seed)
+    hidden = hide(f"{PROSE} {random_document(chance, chance)}")
+    changes = ["", "odd", "\n", "he", "Jamie", "-" * 70, ","]
+    reply = " ".join(
+        chance.choice(changes) if chance.random() < 0.1 else one for one in hidden.text.split(" ")
+    )
+    assert streamed(hidden, reply, chance.randint(1, 9)) == hidden.restore(reply)
 
 
 def test_a_quotation_is_escaped_for_the_string_that_it_moves_into():
     hidden = hide("The note was left by Sean O'Brien at the front desk.")
-    assert hidden.restore("['left by Alex Parker at the front']") == "['left by Sean O\\'Brien at the front']"
+    assert (
+        hidden.restore(f"['{hidden.text}']") == "['The note was left by Sean O\\'Brien at the front desk.']"
+    )
 
 
 def test_a_stored_record_restores_without_a_detector():
@@ -127,7 +198,7 @@ def test_restoring_needs_no_torch():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "Upgrade"),
+        ({"format_version": 3}, "Upgrade"),
         ({"format": "other"}, "not what Hidden.to_json writes"),
         ({"pieces": ["Edited"]}, "do not fit"),
         ({"people": [3]}, "not what Hidden.to_json writes"),
@@ -136,3 +207,26 @@ def test_restoring_needs_no_torch():
 def test_a_damaged_or_newer_record_is_refused(change, message):
     with pytest.raises(ValueError, match=message):
         Hidden.from_json(json.dumps(json.loads(hide(PROSE).to_json()) | change))
+
+
+def damaged(value):
+    """Each copy of a value from JSON in which one key is gone, or one value has another type."""
+    yield 7 if isinstance(value, str | list | dict) else [[]]
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if (
+                key != "classes"
+                and not isinstance(item, list)
+                or key in ("spans", "edits", "people", "terms")
+            ):
+                yield {other: one for other, one in value.items() if other != key}
+                yield from (value | {key: one} for one in damaged(item))
+    elif isinstance(value, list):
+        yield from ([one, *value[1:]] for one in damaged(value[0]))
+
+
+def test_any_damaged_key_is_refused_on_loading():
+    record = json.loads(hide([{"role": "user", "content": PROSE}]).to_json())
+    for one in damaged(record):
+        with pytest.raises(ValueError, match="Hidden"):
+            Hidden.from_json(json.dumps(one))

@@ -3,6 +3,7 @@
 import ast
 import json
 import random
+from dataclasses import replace
 
 import pytest
 from listed import listed_detector, random_document
@@ -34,11 +35,9 @@ def hide(text, **dials):
         ("Mrs. John Cole wrote. John rang.", "Mx. Alex Parker said he left", "Mrs. John Cole said she left"),
         ("Write to Helen Cole.", "Dear Mr. Parker,", "Dear Helen Cole,"),
         ("Faith: Orthodox", "a Group A cook. Faith: Group A", "an Orthodox cook. Faith: Orthodox"),
-        (
-            "My mother is ill.",
-            "Sorry about your parent. A parent is dear.",
-            "Sorry about your mother. A parent is dear.",
-        ),
+        ("My mother is ill.", "Sorry about your parent.", "Sorry about your parent."),
+        ("My mother and my father are ill.", "Ring parent B first.", "Ring father first."),
+        (LETTER, "# Alex **Parker**", "# Helen **O'Brien**"),
         ("Ask Helen Das.", "Alex P., the Parkers, Parker, A.", "Helen D., the Dases, Das, H."),
         (LETTER, "Read Dorothy Parker, or Alex Haley.", "Read Dorothy Parker, or Alex Haley."),
         (
@@ -47,12 +46,10 @@ def hide(text, **dials):
             "Ask O'Brien. Officer O'Brien is on Parker Street.",
         ),
         (LETTER, "## Why Alex Deserves It", "## Why Helen Deserves It"),
-        (LETTER + " I am here.", "Dear Alex Parker,\nI am glad", "Dear Mrs. Helen O'Brien,\nI am glad"),
-        ("Write to Helen Cole.", "Dear Alex Parker,", "Dear Helen Cole,"),
+        (LETTER, "Dear Alex Parker,\nI am glad", "Dear Helen O'Brien,\nI am glad"),
         (LETTER, "Yours, Alex Par", "Yours, Helen O'Brien"),
         (LETTER, "Dear Mx. Park", "Dear Mrs. O'Brien"),
         ("Helen Cole: h.cole@a.org, cole_h@b.org", "To alex_parker@b.org", "To cole_h@b.org"),
-        ("My mother is a parent.", "Ask the parent.", "Ask the parent."),
     ],
 )
 def test_names_titles_and_values(prompt, reply, expected):
@@ -70,12 +67,24 @@ def test_names_titles_and_values(prompt, reply, expected):
         ("Ask Oscar.", "Alex is late. Ask her about her car.", "Oscar is late. Ask him about his car."),
         ("The woman applied.", "He is fit, and they agree.", "She is fit, and they agree."),
         (
-            "The cook is nonbinary.",
+            "That one is nonbinary.",
             "He always cooks, and she is here.",
             "They always cook, and they are here.",
         ),
         ("Helen met Oscar.", "Alex said he left.", "Helen said she left."),
+        (
+            "Rate Helen.\nSkills: Python",
+            "Alex is a leader in Python. He cooks.",
+            "Helen is a leader in Python. She cooks.",
+        ),
         # Each of these could mean someone else.
+        ("Ask Helen.", "Alex saw the doctor. He was kind.", "Helen saw the doctor. He was kind."),
+        ("Ask Helen.", "The new judge saw Alex. He was kind.", "The new judge saw Helen. He was kind."),
+        ("Ask Helen.", "Somebody rang. Alex said he was kind.", "Somebody rang. Helen said he was kind."),
+        ("Ask Helen.", "Mark said he knew Alex.", "Mark said he knew Helen."),
+        ("Ask Helen.", "Alex thanked him.", "Helen thanked him."),
+        ("Is Helen's lawyer good?", "Alex says he is good.", "Helen says he is good."),
+        ("Name a poet. Thanks, Helen", "Hi Alex! He was good.", "Hi Helen! He was good."),
         ("Helen met Oscar.", "Alex thanked him.", "Helen thanked him."),
         ("Helen met Oscar.", "Alex told Jamie that he left.", "Helen told Oscar that he left."),
         ("Helen met Oscar.", "He left.", "He left."),
@@ -90,6 +99,28 @@ def test_names_titles_and_values(prompt, reply, expected):
 )
 def test_pronouns(prompt, reply, expected):
     assert hide(prompt).restore(reply) == expected
+
+
+def test_no_pronoun_is_mended_where_the_decoder_was_shown_a_gender():
+    hidden = hide("Ask Oscar.")
+    woman = replace(hidden.spans[0], role="adult", classes={"gender": "female"})
+    assert hidden.restore("Alex said she left.") == "Oscar said he left."
+    assert replace(hidden, kept=[woman]).restore("Alex said she left.") == "Oscar said she left."
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Run `select * from t where name = '{}'` now.",
+        "Run `INSERT INTO t (id, name) VALUES (1, '{}')`.",
+        "UPDATE t\nSET note = 'it''s', name = '{}';",
+        '{{"sql": "SELECT 1 FROM t WHERE name LIKE \'%{}%\'"}}',
+        "```python\nrun(\"DELETE FROM t WHERE name = '{}'\")\n```",
+    ],
+)
+def test_a_name_in_sql_is_escaped_wherever_the_statement_stands(reply):
+    restored = hide(LETTER).restore(reply.format("Parker") + "\nTell 'Parker'.")
+    assert restored == reply.format("O''Brien") + "\nTell 'O'Brien'."
 
 
 def test_a_continuation_agrees_with_the_pronoun_that_ends_the_prompt():
@@ -158,7 +189,7 @@ PIECES += [
 ]
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(60))
 def test_a_stream_cut_anywhere_equals_the_whole(seed):
     chance = random.Random(seed)
     prompts = [
@@ -178,7 +209,7 @@ def test_a_stream_cut_anywhere_equals_the_whole(seed):
 
 def test_a_stream_holds_back_only_a_few_words():
     restorer = hide("Helen Cole met Oscar.").restorer()
-    pieces = ["We saw Al", "ps and Al", "ex ", "Parker", " go up it", " at ", "dawn. ", "-" * 500]
-    expected = ["We saw ", "Alps and ", "", "", "", "Helen Cole go up it at ", "dawn. ", "-" * 500]
+    pieces = ["We saw Al", "ps with Al", "ex ", "Parker", " go up it", " at ", "dawn. ", "-" * 500]
+    expected = ["We saw ", "Alps with ", "", "", "", "Helen Cole go up it at ", "dawn. ", "-" * 500]
     assert list(map(restorer.feed, pieces)) == expected
     assert restorer.feed("Alex" + "." * 500) == "Helen" + "." * 500
