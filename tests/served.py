@@ -115,10 +115,15 @@ def scripted(reply=parrot, detector=None, **options):
         yield SimpleNamespace(url=url, client=ours, anthropic=theirs, calls=calls)
 
 
+def prepared(path=None, options=None, **body):
+    """The request, before the detector has read it."""
+    path = path or ("chat/completions" if "messages" in body else "completions")
+    return Request(next(route for route in ROUTES if route.path == path), body, options or Options())
+
+
 def sent(path=None, options=None, detector=None, **body):
     """The body that would reach the engine, and the request. No socket is opened."""
-    path = path or ("chat/completions" if "messages" in body else "completions")
-    request = Request(next(route for route in ROUTES if route.path == path), body, options or Options())
+    request = prepared(path, options, **body)
     detector = detector or listed_detector()
     hidden = detector.hide_each(
         [prompt.pieces for prompt in request.prompts], detector.dials(**request.dials)

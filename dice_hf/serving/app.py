@@ -25,7 +25,7 @@ from dice_hf.serving.options import Options
 from dice_hf.serving.relay import Relay
 from dice_hf.serving.replies import Reply
 from dice_hf.serving.requests import Disagreement, Request, Route, parse
-from dice_hf.serving.routes import ROUTES
+from dice_hf.serving.routes import ROUTES, rerank
 from dice_hf.serving.upstream import KEYS, Upstream, returned
 from dice_hf.text.scripts import UnreadableTextError
 from dice_hf.text.shapes import keep
@@ -33,6 +33,8 @@ from dice_hf.text.shapes import keep
 PREFIXES = ("/v1", "", "/openai", "/openai/v1", "/openai/deployments/{deployment:path}")
 """OpenAI's, and those of Azure's client."""
 READY_WITHIN = 5
+PAGING = ("limit", "after", "before", "after_id", "before_id", "lifecycle", "lifecycle[]")
+"""The parameters of a list of models. No other query is sent on."""
 
 
 async def _as_it_is(response: httpx2.Response) -> Response:
@@ -93,22 +95,35 @@ class Server:
         return self._relay("unknown", call, work)
 
     async def models(self, call: Call) -> Response:
-        """One model is looked up in the list, since most engines have no route for it."""
-
         async def work(relay: Relay, _: bytes) -> None:
-            async with self._upstream.ask("models", call.headers) as response:
+            if wanted := call.path_params.get("model"):
+                return await relay.answer(await self._model(wanted, call))
+            query = [(name, value) for name, value in call.query_params.multi_items() if name in PAGING]
+            async with self._upstream.ask("models", call.headers, query=query) as response:
                 whole = await _as_it_is(response)
-            if response.is_success and (wanted := call.path_params.get("model")):
-                try:
-                    found = [model for model in response.json()["data"] if model["id"] == wanted]
-                except (ValueError, TypeError, LookupError):
-                    raise engine_failed("The engine's list of models is not in OpenAI's format.") from None
-                if not found:
-                    raise Refusal(404, "model_not_found", "The engine lists no such model.", "model")
-                whole = JSONResponse(found[0])
             await relay.answer(whole)
 
         return self._relay("models", call, work)
+
+    async def _model(self, wanted: str, call: Call) -> Response:
+        """Look one model up in each page of the list, since most engines have no route for it."""
+        cursor, seen = "after_id" if "anthropic-version" in call.headers else "after", list[str]()
+        while len(seen) == len(set(seen)):  # An engine that ignores the cursor repeats its page.
+            query = [(cursor, last) for last in seen[-1:]]
+            async with self._upstream.ask("models", call.headers, query=query) as response:
+                whole = await _as_it_is(response)
+            if not response.is_success:
+                return whole
+            try:
+                models = {str(model["id"]): model for model in response.json()["data"]}
+            except (ValueError, TypeError, LookupError):
+                raise engine_failed("The engine's list of models is not in OpenAI's format.") from None
+            if wanted in models:
+                return JSONResponse(models[wanted])
+            if not (models and response.json().get("has_more")):
+                break
+            seen.append(list(models)[-1])
+        raise Refusal(404, "model_not_found", "The engine lists no such model.", "model")
 
     async def post(self, route: Route, call: Call) -> Response:
         return self._relay(route.path, call, partial(self._post, route, call), route)
@@ -175,6 +190,7 @@ def create_app(detector: DiceDetector, upstream: str, **options: Any) -> Starlet
             routing.Route(f"{prefix}/{route.path}", partial(server.post, route), methods=["POST"])
             for route in ROUTES
         ]
+    routes.append(routing.Route("/v2/rerank", partial(server.post, rerank.ROUTE), methods=["POST"]))
     return Starlette(
         routes=routes, exception_handlers={HTTPException: server.no_route}, lifespan=server.lifespan
     )

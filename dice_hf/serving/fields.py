@@ -1,6 +1,7 @@
 """The shapes of a request's fields that several protocols share."""
 
 import base64
+import hashlib
 import json
 import mimetypes
 import re
@@ -9,38 +10,77 @@ from pathlib import PurePath
 from typing import Any
 
 from dice_hf.documents.reading import document_text
-from dice_hf.serving.errors import invalid, unreadable
-from dice_hf.serving.prompt import Prompt
+from dice_hf.serving.errors import unreadable
+from dice_hf.serving.prompt import NO_IDENTIFIER, Prompt
 from dice_hf.text.messages import names_a_tool
-from dice_hf.text.shapes import DROPPED, VALUE, Leaf, Place, Shape, data, identifier, keep
+from dice_hf.text.shapes import DROPPED, VALUE, Leaf, Place, Shape, data, each, identifier
 
 _DATA_URL = re.compile(r"data:([\w/+.-]*)[^,]*,")
+DOCUMENT = "document"
+"""The role of what is attached to a request. It is always read, and cannot choose the request's purpose."""
 _READING = threading.Lock()
 """The PDF library takes one thread at a time."""
 
 
-def kept(names: str) -> dict[str, Shape]:
-    """Settings and identifiers, which name things of the engine's or are opaque to it."""
-    return dict.fromkeys(names.split(), keep)
+def identifiers(names: str) -> dict[str, Shape]:
+    """Fields that hold an id, a tool's name or one of the engine's own words, or a list of such."""
+    return dict.fromkeys(names.split(), identifier)
+
+
+def options(names: str) -> Leaf:
+    """An option, or records of options nested in any way, whose fields have these names."""
+
+    def leaf(prompt: Prompt, value: Any, place: Place) -> Any:
+        if isinstance(value, list):
+            return each(prompt, leaf, value, place)
+        return prompt(table if isinstance(value, dict) else identifier, value, place)
+
+    table = dict.fromkeys(names.split(), leaf)
+    return leaf
 
 
 def dropped(prompt: Prompt, value: Any, place: Place) -> Any:
     return DROPPED
 
 
-COMMON = dict.fromkeys(("user", "safety_identifier", "metadata", "user_profile_id"), dropped) | kept(
-    "model service_tier request_id session_id cache_salt prompt_cache_key prompt_cache_retention"
-)
-"""What says who is asking is dropped: no reply depends on it."""
+def is_set(value: Any) -> bool:
+    """An empty object turns a feature on, with its defaults."""
+    return value not in (None, False, "", [])
 
 
 def refused(what: str, advice: str = "") -> Leaf:
     def leaf(prompt: Prompt, value: Any, place: Place) -> Any:
-        if value:
-            raise unreadable(place.param, what, advice)
+        if is_set(value):
+            kind = f" ({value['type']})" if isinstance(value, dict) and "type" in value else ""
+            raise unreadable(place.param, f"{what}{kind} in {place.field}", advice)
         return value
 
     return leaf
+
+
+media = refused("images, sound or video", "Send text.")
+
+
+def cache_key(prompt: Prompt, key: Any, place: Place) -> Any:
+    """One that may be a name or an address is hashed, since stand-ins would make two callers' keys one."""
+    if isinstance(key, str) and NO_IDENTIFIER.search(key):
+        return hashlib.sha256(key.encode()).hexdigest()
+    return identifier(prompt, key, place)
+
+
+CACHING = dict.fromkeys(
+    ("cache_control", "prompt_cache_breakpoint", "prompt_cache_options"),
+    options("type mode ttl scope comparison_response_id"),
+)
+_CALLER = "user safety_identifier metadata client_metadata user_profile_id"
+"""What says who is asking is dropped: no reply depends on it."""
+COMMON: dict[str, Shape] = {
+    "model": lambda prompt, name, place: name if isinstance(name, str) else prompt.other_field(name, place),
+    **dict.fromkeys(_CALLER.split(), dropped),
+    **dict.fromkeys(("prompt_cache_key", "cache_salt", "extra_key", "session_id"), cache_key),
+    **identifiers("service_tier request_id rid prompt_cache_retention lora_path truncation_side"),
+    **CACHING,
+}
 
 
 def speaker(prompt: Prompt, name: Any, place: Place) -> Any:
@@ -79,10 +119,7 @@ def stops(prompt: Prompt, value: Any, place: Place) -> Any:
 def code(prompt: Prompt, value: Any, place: Place) -> Any:
     """A grammar, a pattern or a template, which cannot be reworded without breaking it."""
     if isinstance(value, str | dict | list):
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        if prompt.change(text, VALUE, place._replace(aside=True)) != text:
-            message = f"{place.param} names a person or a group in code, which cannot be reworded."
-            raise invalid(place.param, message)
+        prompt.unchanged(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False), place)
     return value
 
 
@@ -128,6 +165,6 @@ def openai_file(kind: str) -> Leaf:
     def leaf(prompt: Prompt, part: Any, place: Place) -> Any:
         file = part["file"] if isinstance(part.get("file"), dict) else part
         text = file_text(prompt, file.get("file_data"), file.get("filename"), None, place)
-        return {"type": kind, "text": data(prompt, text, place)}
+        return {"type": kind, "text": data(prompt, text, place._replace(role=DOCUMENT))}
 
     return leaf

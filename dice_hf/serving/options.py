@@ -7,7 +7,17 @@ from typing import Any
 from dice_hf.detector.dials import choose
 from dice_hf.serving.errors import invalid
 
-REQUEST_DIALS = ("attributes", "target", "protect", "hide", "hide_terms", "roles", "topics")
+REQUEST_DIALS = (
+    "attributes",
+    "target",
+    "protect",
+    "hide",
+    "hide_terms",
+    "name_threshold",
+    "roles",
+    "topics",
+    "purpose",
+)
 _ADDED = ("hide", "hide_terms", "protect")
 MOST_PHRASES = 256
 
@@ -49,7 +59,8 @@ class Options:
                 raise invalid("dice", f"A request may not set {name!r}. This server allows: {allowed}.")
             # No patterns: one caller's could keep the detector from all the others.
             items = _listed(value)
-            if len(items) > MOST_PHRASES or not all(isinstance(s, str) and len(s) <= 200 for s in items):
+            fits = len(items) <= MOST_PHRASES and all(isinstance(s, str) and len(s) <= 200 for s in items)
+            if not fits and name != "name_threshold":  # The detector checks that number.
                 raise invalid("dice", f"{name} takes up to {MOST_PHRASES} strings of up to 200 characters.")
             dials[name] = [*_listed(dials.get(name) or []), *items] if name in _ADDED else value
         return dials

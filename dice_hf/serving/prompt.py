@@ -1,21 +1,23 @@
 """The text of one conversation or document in a request: taken out, and put back hidden."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from dice_hf.serving.errors import Refusal, unreadable
+from dice_hf.serving.errors import Refusal, invalid, unreadable
 from dice_hf.text.hidden import Hidden
 from dice_hf.text.records import Span
-from dice_hf.text.shapes import CHOICE, PROSE, Piece, Place, Shape, Walk
+from dice_hf.text.shapes import CHOICE, PROSE, VALUE, Piece, Place, Shape, Walk
 
-_MEDIA = re.compile(r"(?i)image|audio|video|embed|^files?(?:$|_(?:data|id|url))|^mm_|multimodal")
+MEDIA = re.compile(r"(?i)image|audio|video|embed|^files?(?:$|_(?:data|id|url))|^mm_|multimodal")
 _TOKENS = re.compile(r"(?i)token|ids$|prompt|input|^context$")
-_ENCODED = re.compile(r"data:\w+/|[A-Za-z0-9+/=_-]{256}")
+ENCODED = re.compile(r"[A-Za-z0-9+/=_-]{256}")
+_DATA_URL = re.compile(r"data:\w+/")
 _WORD = re.compile(r"[^\W\d_]+(?:['’]\w+|-[A-Z]\w+)*")
-_NO_IDENTIFIER = re.compile(r"[\s@]")
+_SPACE = re.compile(r"\s")
+NO_IDENTIFIER = re.compile(r"[\s@]")
 _FEW_WORDS = 4
-_TOOLS = ("tools", "functions")
+_ANSWERING = ("assistant", "tool", "function")
 
 
 class Prompt(Walk):
@@ -32,6 +34,12 @@ class Prompt(Walk):
         """Those of the conversation itself, and not of its tools or settings."""
         self.exact: dict[str, str | Refusal] = {}
         """For each choice or key that the model may write, what comes back."""
+        self.late: dict[str, Callable[[Any], str | Refusal]] = {}
+        """For each choice that a later turn gave its meaning: what comes back, given the record around it."""
+        self.is_plain: dict[str, bool] = {}
+        """For each property of a schema, whether it is sure to hold none of those choices."""
+        self.lost_reasoning = False
+        """Whether the second walk has left out some signed reasoning so far."""
         self.speakers: dict[str, str] = {}
         self.stops: dict[str, str] = {}
         self.files: dict[str, str] = {}
@@ -42,6 +50,7 @@ class Prompt(Walk):
         self.open_text, self.surely_continues = "", False
         """The hidden text that a reply may go on from."""
 
+        self._turn, self._answering = 0, False
         self._found: list[tuple[Piece, str]] = []
         self(shape, body, Place())
         # What comes later changes nothing before it, so a conversation's earlier turns keep their form.
@@ -56,19 +65,24 @@ class Prompt(Walk):
         self.spans, self.exact, self.stops, self.documents = {}, {}, {}, []
         for span in hidden.spans:
             self.spans.setdefault(span.message, []).append(span)
-        self.said = [
-            span
-            for span in hidden.spans
-            if not (self.pieces[span.message].aside or self.params[span.message] in _TOOLS)
-        ]
+        pieces = ((span, self.pieces[span.message]) for span in hidden.spans)
+        self.said = [span for span, piece in pieces if not (piece.aside or piece.in_tool)]
         return self(self._shape, self._body, Place())
+
+    @property
+    def hides_anyone(self) -> bool:
+        """Whether the model is shown a stand-in. The first walk cannot tell yet, and says no."""
+        people = (spans for number, spans in self.spans.items() if self.pieces[number].in_tool)
+        return bool(self.said) or any(span.person is not None for spans in people for span in spans)
 
     def change(self, text: str, kind: str, place: Place, lead: str = "") -> str:
         end = '"}' * bool(lead)
         if self.hidden is None:
-            self._found.append(
-                (Piece(lead + text + end, 0, place.role, kind, place.aside, len(lead)), place.param)
-            )
+            if not (place.aside or place.in_tool):
+                was, self._answering = self._answering, place.role in _ANSWERING
+                self._turn += self._answering and not was
+            piece = Piece(lead + text + end, role=place.role, kind=kind, aside=place.aside, lead=len(lead))
+            self._found.append((piece._replace(turn=self._turn, in_tool=place.in_tool), place.param))
             return text
         self.number = next(self._numbers)
         return self.hidden.pieces[self.number][len(lead) :].removesuffix(end)
@@ -80,9 +94,20 @@ class Prompt(Walk):
         name = "_".join(re.findall(r"[A-Za-z]+", str(field)))[:40] or "value"
         return self.change(text, kind, place, f'{{"{name}": "')
 
+    def unchanged(self, text: str, place: Place) -> str:
+        """Read a text that a stand-in would break, and refuse the request if it needs one."""
+        if self.change(text, VALUE, place._replace(aside=True)) != text:
+            message = f"{place.field} names a person or a group, and would not work if it were reworded."
+            raise invalid(place.param, f"{message} Take that out of it.")
+        return text
+
+    def identifier(self, text: str, place: Place) -> str:
+        """Several words are no identifier, whatever their field is meant for."""
+        return self.unchanged(text, place) if _SPACE.search(text) else text
+
     def other_kind(self, kind: Any, value: Any, place: Place) -> Any:
         what = f"an item of the kind {kind!r}" if isinstance(kind, str) else "an item that is no text"
-        raise unreadable(place.param, f"{what} in {place.param}")
+        raise unreadable(place.param, f"{what} in {place.field}")
 
     def other_field(self, value: Any, place: Place) -> Any:
         """One that no table has. A template may show any field of a message or a tool."""
@@ -90,19 +115,23 @@ class Prompt(Walk):
         return self.setting(place.key, value, place._replace(aside=place.aside or not inner), shown=inner)
 
     def setting(self, key: Any, value: Any, place: Place, shown: bool = False) -> Any:
-        """Numbers and switches pass, and so do paths, patterns and ids unless the model is `shown` them."""
-        param = place.param
-        if value and isinstance(value, str | dict | list):
-            if _MEDIA.search(str(key)) or (isinstance(value, str) and _ENCODED.match(value)):
-                raise unreadable(param, f"the images, sound, files or embeddings in {param}")
-            if isinstance(value, list) and _TOKENS.search(str(key)) and int in map(type, value):
-                raise unreadable(param, f"the list of numbers in {param}, which may be token ids")
-        if isinstance(value, dict):
-            return {self.key(k, place): self.setting(k, inner, place, shown) for k, inner in value.items()}
-        if isinstance(value, list):
-            return [self.setting(key, item, place, shown) for item in value]
-        if not isinstance(value, str) or not value or key == "type":
+        """Hide every string. Unless the model is `shown` it, a path, a pattern or an id must not change."""
+        if not value or not isinstance(value, str | dict | list):
             return value
+        is_encoded = isinstance(value, str) and (ENCODED.match(value) or _DATA_URL.match(value))
+        if is_encoded or MEDIA.search(str(key)):
+            raise unreadable(place.param, f"the images, sound, files or encoded data in {place.field}")
+        if isinstance(value, dict):
+            return {
+                self.key(name, place): self.setting(name, inner, place.into(value, name), shown)
+                for name, inner in value.items()
+            }
+        if isinstance(value, list):
+            if _TOKENS.search(str(key)) and int in map(type, value):
+                raise unreadable(place.param, f"the list of numbers in {place.field}, which may be token ids")
+            return [self.setting(key, item, place, shown) for item in value]
         if _WORD.fullmatch(value):
             return self.value(value, key, CHOICE, place)
-        return self.value(value, key, PROSE, place) if shown or _NO_IDENTIFIER.search(value) else value
+        if shown or NO_IDENTIFIER.search(value):
+            return self.value(value, key, PROSE, place)
+        return self.unchanged(value, place)

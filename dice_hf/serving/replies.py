@@ -1,6 +1,9 @@
 """Restores an engine's reply, whole or event by event. What a route's table lacks stays as it is."""
 
+import json
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import cache, cached_property
@@ -9,7 +12,6 @@ from typing import Any
 
 from dice_hf.serving.errors import Refusal
 from dice_hf.serving.requests import Request
-from dice_hf.serving.signatures import sealed
 from dice_hf.text.aligned import Aligned, Change
 from dice_hf.text.hidden import Hidden
 from dice_hf.text.shapes import Leaf, Place, Shape, Walk
@@ -17,7 +19,7 @@ from dice_hf.text.structured import Exact, Json, Stream, Words
 
 THOUGHT, ANSWER, INPUT, ARGUMENTS = range(4)
 """Kinds of text, in the order that a model writes them. A tool's `INPUT` is free text, and not JSON."""
-_INDEXES = ("index", "output_index", "content_index", "summary_index", "item_id")
+_INDEXES = ("index", "output_index", "content_index", "summary_index", "command_index", "item_id")
 _TOKENS = re.compile(r"\w+|\W")
 Indexes = dict[tuple[Any, ...], Any]
 
@@ -67,6 +69,25 @@ class _Text:
             }
             value = head | {key: value} if position is None else [head | {key: value}]
         return value
+
+
+class _AtOnce:
+    """Holds a tool's arguments back until they are whole. Any that never become JSON go through `rest`."""
+
+    def __init__(self, restore: Callable[[Any], Any], rest: Stream) -> None:
+        self._restore, self._rest, self._held = restore, rest, ""
+
+    def feed(self, text: str) -> str:
+        self._held += text
+        if text.rstrip().endswith("}"):
+            with suppress(json.JSONDecodeError):
+                value, self._held = json.loads(self._held), ""
+                return json.dumps(self._restore(value), ensure_ascii=False)
+        return ""
+
+    def finish(self) -> str:
+        held, self._held = self._held, ""
+        return self._rest.feed(held) + self._rest.finish()
 
 
 class Reply(Walk):
@@ -119,6 +140,8 @@ class Reply(Walk):
             words = Words(speakers, hidden.restorer(after))
             return Exact(prompt.exact, words) if kind in (ANSWER, ARGUMENTS) else words
 
+        if kind == ARGUMENTS and prompt.late:
+            return _AtOnce(lambda value: record(self, value, place), Json(stream))
         if kind == ARGUMENTS or (kind == ANSWER and prompt.wants_json):
             return Json(stream)
         # An engine that does not go on with the last message begins a new one, with a capital.
@@ -166,6 +189,17 @@ class Reply(Walk):
                 return written, self.whole_text(kind, written, place) if text.is_open else restored
         return "", ""
 
+    def signed(self, place: Place) -> str:
+        """End the reasoning that a signature covers, and return it as the engine wrote it."""
+        self.end(place, before=ANSWER)
+        indexes, around = _indexes(place), [step.key for step in place.path[:-1]]
+        for key, text in reversed(self._texts.items()):
+            is_here = [step.key for step in text.place.path[:-1]] == around
+            if text.kind == THOUGHT and is_here and text.is_beside(indexes):
+                return "".join(self._texts.pop(key).written)
+        # A stream may have the text in one field, and its signature in another.
+        return self.latest(THOUGHT, place)[0] if place.key == "signature" and not self.whole else ""
+
     def whole_text(self, kind: int, text: str, place: Place) -> str:
         stream = self._stream(kind, place, text)
         return stream.feed(text) + stream.finish()
@@ -195,15 +229,17 @@ def _text(kind: int) -> Leaf:
 thought, answer, tool_input, arguments = map(_text, (THOUGHT, ANSWER, INPUT, ARGUMENTS))
 
 
-def record(reply: Reply, value: Any, place: Place) -> Any:
-    """A title, or a tool's arguments as an object: each string is whole."""
+def record(reply: Reply, value: Any, place: Place, key: Any = None, around: Any = None) -> Any:
+    """A title, or a tool's arguments as an object: each string is whole. `around` holds it under `key`."""
     if isinstance(value, dict):
-        return {record(reply, key, place): record(reply, inner, place) for key, inner in value.items()}
+        return {record(reply, k, place): record(reply, inner, place, k, value) for k, inner in value.items()}
     if isinstance(value, list):
-        return [record(reply, item, place) for item in value]
+        return [record(reply, item, place, key, around) for item in value]
     if not isinstance(value, str):
         return value
-    exact = reply.request.prompts[reply.prompt_number(place)].exact.get(value)
+    prompt = reply.request.prompts[reply.prompt_number(place)]
+    is_late = around and value in prompt.late and not prompt.is_plain.get(key)
+    exact = prompt.late[value](around) if is_late else prompt.exact.get(value)
     if isinstance(exact, Refusal):
         raise exact
     return reply.whole_text(INPUT, value, place) if exact is None else exact
@@ -231,17 +267,6 @@ def ends(reply: Reply, value: Any, place: Place) -> Any:
 def stop(reply: Reply, value: Any, place: Place) -> Any:
     stops = reply.request.prompts[reply.prompt_number(place)].stops
     return stops.get(value, value) if isinstance(value, str) else value
-
-
-def signature(reply: Reply, value: Any, place: Place) -> Any:
-    """In a table, it comes after the text that it signs."""
-    if value:
-        reply.end(place, before=ANSWER)
-    return sealed(value, reply.latest(THOUGHT, place)[0])
-
-
-def encrypted(reply: Reply, value: Any, place: Place) -> Any:
-    return sealed(value)
 
 
 def offset(reply: Reply, value: Any, place: Place) -> Any:

@@ -1,7 +1,7 @@
 """A request to one route: its prompts, and its body once they are hidden."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,12 +17,14 @@ class Route:
     """A protocol, as tables of where its text sits."""
 
     path: str
-    request: Mapping[str, Shape]
-    """In the order that the model reads it."""
+    request: Shape
+    """Its fields are in the order that the model reads them."""
     needs: tuple[str, ...]
     """A request must have one of these fields."""
     each: tuple[str, ...] = ()
     """Fields whose items each have their own people."""
+    asks: bool = True
+    """Whether its text asks a model for something. If not, it is a document, and cannot choose a purpose."""
     reply: Shape = keep
     """That of a whole reply, and of each event of a stream."""
     last_events: tuple[str, ...] = ()
@@ -58,6 +60,8 @@ class Request:
     def __init__(self, route: Route, body: dict[str, Any], options: Options) -> None:
         self.route, self.body = route, {name: value for name, value in body.items() if name != "dice"}
         self.dials = options.dials_for({} if body.get("dice") is None else body["dice"])
+        if not route.asks and self.dials.get("purpose") in (None, "auto"):
+            self.dials["purpose"] = "other"
         self.choices = body["n"] if type(body.get("n")) is int and body["n"] > 0 else 1
         if all(body.get(name) in (None, []) for name in route.needs):
             raise invalid(route.needs[0], f"{route.needs[0]} is missing or empty.")

@@ -5,13 +5,13 @@ from typing import Any
 
 from dice_hf.serving.choices import choices, offered
 from dice_hf.serving.errors import invalid
-from dice_hf.serving.fields import code, kept, values
+from dice_hf.serving.fields import CACHING, code, identifiers, values
 from dice_hf.serving.prompt import Prompt
 from dice_hf.text.people import squashed
-from dice_hf.text.shapes import IDENTIFIER, NOTE, Place, Shape, data, identifier, within
+from dice_hf.text.shapes import IDENTIFIER, NOTE, Leaf, Place, Shape, data, identifier, within
 from dice_hf.text.units import fold
 
-_SYNTAX = {"type", "format", "$ref", "$schema", "$id", "$anchor", "discriminator"}
+_SYNTAX = {"type", "format", "$ref", "$schema", "$id", "$anchor", "discriminator", "dependentRequired"}
 _DEFINITIONS = ("$defs", "definitions")
 _ALTERNATIVES = ("anyOf", "oneOf")
 _DATA = ("default", "examples", "example")
@@ -19,6 +19,14 @@ _DATA = ("default", "examples", "example")
 
 def _description(prompt: Prompt, text: Any, place: Place) -> Any:
     return prompt.change(text, NOTE, place) if isinstance(text, str) else data(prompt, text, place)
+
+
+def _syntax(prompt: Prompt, value: Any, place: Place) -> Any:
+    """Identifiers, whose keys may be values of the user's, as those of a discriminator's mapping are."""
+    if not isinstance(value, dict):
+        return identifier(prompt, value, place)
+    aside = place._replace(aside=True)
+    return {prompt.key(key, aside): _syntax(prompt, inner, place) for key, inner in value.items()}
 
 
 def _keys(prompt: Prompt, node: dict[str, Any], place: Place) -> dict[str, str]:
@@ -45,7 +53,7 @@ def _schema(prompt: Prompt, node: Any, place: Place, needed: bool, field: str = 
     if isinstance(node, list):
         return [_schema(prompt, item, place, needed, field) for item in node]
     if not isinstance(node, dict):
-        return prompt.setting(field, node, place)
+        return prompt.setting(field, node, place, shown=True)
     keys, hidden = _keys(prompt, node, place), dict[str, Any]()
     required = node["required"] if isinstance(node.get("required"), list) else []
     for written, value in node.items():
@@ -53,12 +61,15 @@ def _schema(prompt: Prompt, node: Any, place: Place, needed: bool, field: str = 
         if key in ("properties", *_DEFINITIONS) and isinstance(value, dict):
             hidden[key] = {}
             for name, inner in value.items():
-                shown = keys.get(name, name) if key == "properties" else name
+                shown = keys.get(name, name) if key == "properties" else prompt.identifier(name, place)
+                if "$ref" in str(inner):
+                    prompt.is_plain[name] = False
+                prompt.is_plain.setdefault(name, True)
                 inner = hidden[key][shown] = _schema(prompt, inner, place, needed and name in required, name)
                 if name in keys and isinstance(inner, dict) and _repeats(inner.get("title"), name):
                     inner["title"] = shown
-        elif key == "required":
-            hidden[key] = [keys.get(str(name), name) for name in required] if required else value
+        elif key == "required" and required and all(isinstance(name, str) for name in required):
+            hidden[key] = [keys.get(name, name) for name in required]
         elif key == "enum" and isinstance(value, list):
             hidden[key] = _enum(prompt, value, field, place, needed)
         elif key == "const":
@@ -71,7 +82,9 @@ def _schema(prompt: Prompt, node: Any, place: Place, needed: bool, field: str = 
             hidden[key] = same if options == constants else [{"const": one} for one in options]
         elif key == "pattern":
             hidden[key] = code(prompt, value, place)
-        elif key in _SYNTAX or (key == "title" and _repeats(value, field)):
+        elif key in _SYNTAX:
+            hidden[key] = _syntax(prompt, value, place)
+        elif key == "title" and _repeats(value, field):
             hidden[key] = value
         elif key == "description":
             hidden[key] = _description(prompt, value, place)
@@ -103,9 +116,8 @@ def _tool_schema(prompt: Prompt, value: Any, place: Place) -> Any:
     choice = body.get("tool_choice") or body.get("function_call")
     choice = choice.get("function", choice) if isinstance(choice, dict) else {"type": choice}
     named = isinstance(choice, dict) and choice.get("name", ...) == place.record.get("name")
-    only = (
-        len(body[place.param]) == 1 and isinstance(choice, dict) and choice.get("type") in ("required", "any")
-    )
+    is_forced = isinstance(choice, dict) and choice.get("type") in ("required", "any")
+    only = is_forced and place.param in ("tools", "functions") and len(body[place.param]) == 1
     return _schema(prompt, value, place, named or only)
 
 
@@ -120,7 +132,9 @@ def _choice(prompt: Prompt, value: Any, place: Place) -> Any:
     )
 
 
-FUNCTION: dict[str, Shape] = kept("type name cache_control allowed_callers user_location") | {
+FUNCTION: dict[str, Shape] = {
+    **identifiers("type name allowed_callers"),
+    **CACHING,
     "description": _description,
     "parameters": _tool_schema,
     "input_schema": _tool_schema,
@@ -129,6 +143,13 @@ FUNCTION: dict[str, Shape] = kept("type name cache_control allowed_callers user_
     "format": code,
 }
 """The engine and the caller know a tool by its name."""
+
+
+def tools(shape: Shape) -> Leaf:
+    """The shape, for the definitions of tools. They count as the system's."""
+    return within(shape, role="system", in_tool=True)
+
+
 _FORMAT: dict[str, Shape] = {
     "type": _format_type,
     "name": identifier,

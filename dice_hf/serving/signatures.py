@@ -5,46 +5,124 @@ the caller gets also carries the engine's own text, and the server needs to keep
 """
 
 import base64
+import json
+import re
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
+from dice_hf.serving import fields
 from dice_hf.serving.errors import unreadable
 from dice_hf.serving.prompt import Prompt
-from dice_hf.text.shapes import Place, data
+from dice_hf.text.hidden import Hidden
+from dice_hf.text.shapes import DROPPED, OTHERS, Leaf, Place, Shape, data, each, identifier
 
-_MARK = "dice"
+THOUGHTS = ("thinking", "thought", "reasoning", "reasoning_content", "reasoning_text")
+BLOCKS = ("reasoning_details", "thinking_blocks")
+"""The fields that providers keep reasoning in: as a text, and as a list of signed blocks."""
+_SIGNATURES = ("signature", "thought_signature", "thought_signatures", "thoughtSignature")
+_SEAL = re.compile(r"dice(?:-([a-z]+))?\.([\w=-]*)\.")
 
 
-def sealed(opaque: Any, text: str = "") -> Any:
-    if not (opaque and isinstance(opaque, str)):
-        return opaque
-    return f"{_MARK}.{base64.urlsafe_b64encode(text.encode(errors='surrogatepass')).decode()}.{opaque}"
+class _Opened(NamedTuple):
+    opaque: str
+    text: str
+    purpose: str | None
+    """That of the request which the engine answered, if it let a group word stay."""
 
 
-def _opened(value: Any) -> tuple[str, str] | None:
-    """The engine's signature and text, if the value was sealed here."""
-    with suppress(ValueError):
-        mark, text, opaque = str(value).split(".", 2)
-        if mark == _MARK:
-            return opaque, base64.urlsafe_b64decode(text).decode()
+def sealed(opaque: str, text: str, hidden: Hidden) -> str:
+    """The engine's signature with its own text, for a reply to the `hidden` request."""
+    encoded = base64.urlsafe_b64encode(text.encode(errors="surrogatepass")).decode()
+    return f"dice{f'-{hidden.purpose}' if hidden.kept else ''}.{encoded}.{opaque}"
+
+
+def _opened(value: Any) -> _Opened | None:
+    """A signature that was streamed in pieces has a seal on each, and the text in the first."""
+    if isinstance(value, str) and (seal := _SEAL.match(value)):
+        with suppress(ValueError):
+            return _Opened(_SEAL.sub("", value), base64.urlsafe_b64decode(seal[2]).decode(), seal[1])
     return None
 
 
+def _beside(record: Any) -> _Opened | None:
+    return next(filter(None, map(_opened, record.values())), None) if isinstance(record, dict) else None
+
+
+def _is_stale(prompt: Prompt, opened: _Opened | None) -> bool:
+    """Whether the reasoning saw a group that this turn may hide, as one that asks for a decision does."""
+    return bool(prompt.hidden and opened and opened.purpose not in (None, prompt.hidden.purpose))
+
+
 def signed_text(prompt: Prompt, value: Any, place: Place) -> Any:
-    opened = _opened(place.record.get("signature"))
-    return opened[1] if opened else data(prompt, value, place)
+    """In a table, it comes before its signature."""
+    if not (value and isinstance(value, str) and (opened := _beside(place.record)) and opened.text):
+        return data(prompt, value, place)
+    return DROPPED if _is_stale(prompt, opened) else opened.text
+
+
+def signed_parts(shape: Shape) -> Leaf:
+    """The shape, for the `summary` or `content` of a reasoning item, which its `encrypted_content` covers."""
+
+    def leaf(prompt: Prompt, value: Any, place: Place) -> Any:
+        if value and (opened := _opened(place.record.get("encrypted_content"))):
+            with suppress(ValueError, LookupError, TypeError):
+                parts = json.loads(opened.text)[place.key]
+                return DROPPED if _is_stale(prompt, opened) else parts
+        return prompt(shape, value, place)
+
+    return leaf
 
 
 def signature(prompt: Prompt, value: Any, place: Place) -> Any:
-    """In a table, it comes after the text that it signs."""
-    return opened[0] if (opened := _opened(value)) else value
+    if isinstance(value, list):
+        return each(prompt, signature, value, place)
+    if opened := _opened(value):
+        return DROPPED if _is_stale(prompt, opened) else opened.opaque
+    return identifier(prompt, value, place)
 
 
 def encrypted(prompt: Prompt, value: Any, place: Place) -> Any:
-    if opened := _opened(value):
-        return opened[0]
-    if value:
-        raise unreadable(
-            place.param, "encrypted reasoning that did not come through it", "Leave that item out."
-        )
-    return value
+    if value and not _opened(value):
+        what = f"the encrypted reasoning in {place.field}, which did not come through it"
+        raise unreadable(place.param, what, "Leave that item out.")
+    return signature(prompt, value, place)
+
+
+def block(shape: Shape) -> Leaf:
+    """The shape, for signed blocks. One that is stale goes whole, since it is not valid in part."""
+
+    def leaf(prompt: Prompt, value: Any, place: Place) -> Any:
+        if isinstance(value, list):
+            return each(prompt, leaf, value, place)
+        hidden, is_stale = prompt(shape, value, place), _is_stale(prompt, _beside(value))
+        prompt.lost_reasoning |= is_stale
+        return DROPPED if is_stale else hidden
+
+    return leaf
+
+
+def _is_signed(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(key in _SIGNATURES or _is_signed(inner) for key, inner in value.items())
+    return any(map(_is_signed, value)) if isinstance(value, list) else _opened(value) is not None
+
+
+def _provided(prompt: Prompt, value: Any, place: Place) -> Any:
+    """A provider's own field, in which a signature may be at any depth."""
+    if not _is_signed(value):
+        return prompt.other_field(value, place)
+    if isinstance(value, list):
+        return each(prompt, _provided, value, place)
+    return prompt(_RECORD if isinstance(value, dict) else signature, value, place)
+
+
+SIGNED: dict[str, Shape] = {
+    **dict.fromkeys(THOUGHTS, signed_text),
+    **dict.fromkeys(_SIGNATURES, signature),
+    "encrypted_content": encrypted,
+    OTHERS: _provided,
+}
+"""The end of the table of anything that a model wrote: a message, a part, an item or a call."""
+_RECORD = fields.identifiers("type id format") | {"text": signed_text, "summary": signed_parts(data)} | SIGNED
+SIGNED |= dict.fromkeys(BLOCKS, block(_RECORD | {"data": encrypted}))
+_RECORD |= SIGNED

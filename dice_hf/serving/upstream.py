@@ -1,7 +1,7 @@
 """The one engine that the server talks to."""
 
 import json
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
@@ -10,9 +10,18 @@ import httpx2
 from dice_hf.address import api_address
 from dice_hf.serving.errors import Refusal, engine_failed
 
-KEYS = ("authorization", "api-key", "x-api-key", "openai-organization", "openai-project")
+KEYS = (
+    "authorization",
+    "api-key",
+    "x-api-key",
+    "openai-organization",
+    "openai-project",
+    "anthropic-workspace-id",
+)
 """The headers that say who is calling."""
-SENT = (*KEYS, "x-request-id", "anthropic-version", "anthropic-beta")
+_CODEX = "x-openai-internal-codex-responses-lite"
+"""It says that the request has its tools among its input."""
+SENT = (*KEYS, "x-request-id", "anthropic-version", "anthropic-beta", "openai-beta", _CODEX)
 RETURNED = (
     "content-type",
     "retry-after",
@@ -48,14 +57,14 @@ class Upstream:
 
     @asynccontextmanager
     async def ask(
-        self, route: str, headers: Mapping[str, str], body: Any = None
+        self, route: str, headers: Mapping[str, str], body: Any = None, query: Sequence[tuple[str, str]] = ()
     ) -> AsyncIterator[httpx2.Response]:
         """Leaving the block closes the connection, which is how an engine learns to stop."""
         url = self._url.copy_with(path=f"{self._url.path.rstrip('/') or '/v1'}/{route}")
         sent = [(name.encode(), headers[name].encode("latin-1")) for name in SENT if name in headers]
         request = httpx2.Request(
             "GET" if body is None else "POST",
-            url,
+            url.copy_merge_params(list(query)) if query else url,
             headers=sent + [(b"content-type", b"application/json")] * (body is not None),
             content=None if body is None else json.dumps(body, ensure_ascii=False).encode(),
             extensions={"timeout": self._timeout},

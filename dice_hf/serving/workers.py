@@ -8,6 +8,7 @@ import signal
 import socket
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Callable
 from multiprocessing.connection import wait
@@ -48,7 +49,15 @@ def serve(app: Starlette, listener: socket.socket) -> None:
     uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning", ws="none")).run([listener])
 
 
+def _end_with_the_parent() -> None:
+    """A parent that was killed outright has not stopped its workers."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
 def _work(build: Callable[[], Starlette], listener: socket.socket, threads: int) -> None:
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
     torch.set_num_threads(threads)
     serve(build(), listener)
 

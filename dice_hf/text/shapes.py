@@ -5,7 +5,7 @@ its place. A table also fits a list of such records, and a string in a record's 
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 PROSE = "prose"
@@ -18,7 +18,9 @@ CHOICE = "choice"
 KEY = "key"
 """Only a person's name is hidden in it."""
 DROPPED = object()
-"""What a shape returns to have its field left out."""
+"""What a shape returns to have its field or its item left out."""
+OTHERS = "*"
+"""A table's entry for all the fields that it does not name."""
 IDENTIFIER = re.compile(r"[a-z_$@]\S*")
 
 
@@ -55,7 +57,12 @@ class Place(NamedTuple):
     path: tuple[Step, ...] = ()
     role: str | None = None
     aside: bool = False
+    in_tool: bool = False
     position: int | None = None
+
+    def into(self, record: dict[Any, Any], key: Any) -> "Place":
+        """The place of one field of the record that is here."""
+        return Place((*self.path, Step(record, key, self.position)), self.role, self.aside, self.in_tool)
 
     @property
     def record(self) -> dict[Any, Any]:
@@ -69,6 +76,13 @@ class Place(NamedTuple):
     def param(self) -> str:
         """The outermost field."""
         return self.path[0].key
+
+    @property
+    def field(self) -> str:
+        """The whole path, as in "messages[1].content"."""
+        positions = [*(step.position for step in self.path[1:]), self.position]
+        steps = zip(self.path, positions, strict=True)
+        return ".".join(str(step.key) + ("" if n is None else f"[{n}]") for step, n in steps)
 
 
 class Kinds(NamedTuple):
@@ -95,6 +109,9 @@ class Walk:
     def other_kind(self, kind: Any, value: Any, place: Place) -> Any:
         raise NotText(f"Only text can be hidden, and a message holds a {kind!r} part.")
 
+    def identifier(self, text: str, place: Place) -> str:
+        return text
+
     def key(self, key: Any, place: Place) -> Any:
         return self.change(key, KEY, place) if isinstance(key, str) else key
 
@@ -102,7 +119,7 @@ class Walk:
         if callable(shape):
             return shape(self, value, place)
         if isinstance(value, list | tuple):
-            return [self(shape, item, place._replace(position=n)) for n, item in enumerate(value)]
+            return each(self, shape, value, place)
         if isinstance(value, str):
             return self.change(value, PROSE, place)
         if not isinstance(value, Mapping):
@@ -114,18 +131,25 @@ class Walk:
         return self(shape.shapes[kind], value, place) if known else self.other_kind(kind, value, place)
 
     def _record(self, fields: Mapping[str, Shape], record: Mapping[Any, Any], place: Place) -> dict[Any, Any]:
-        role = record["role"] if "role" in fields and isinstance(record.get("role"), str) else place.role
+        if "role" in fields and isinstance(record.get("role"), str):
+            place = place._replace(role=record["role"])
         changed, renamed = dict(record), {}
         for key in (*filter(record.__contains__, fields), *sorted(record.keys() - fields.keys(), key=str)):
-            inner = Place((*place.path, Step(changed, key, place.position)), role, place.aside)
-            if key in fields:
-                changed[key] = self(fields[key], record[key], inner)
-            else:
-                renamed[key] = key if IDENTIFIER.fullmatch(str(key)) else self.key(key, inner)
-                changed[key] = self.other_field(record[key], inner)
+            inner = place.into(changed, key)
+            if key not in fields and not IDENTIFIER.fullmatch(str(key)):
+                renamed[key] = self.key(key, inner)
+            shape = fields.get(key, fields.get(OTHERS))
+            value = record[key]
+            changed[key] = self.other_field(value, inner) if shape is None else self(shape, value, inner)
         if any(value is DROPPED or renamed.get(key, key) != key for key, value in changed.items()):
             return {renamed.get(key, key): value for key, value in changed.items() if value is not DROPPED}
         return changed
+
+
+def each(walk: Walk, shape: Shape, items: Iterable[Any], place: Place) -> list[Any]:
+    """The items of a list, each by this shape."""
+    changed = (walk(shape, item, place._replace(position=n)) for n, item in enumerate(items))
+    return [item for item in changed if item is not DROPPED]
 
 
 def data(walk: Walk, value: Any, place: Place) -> Any:
@@ -139,7 +163,9 @@ def data(walk: Walk, value: Any, place: Place) -> Any:
 
 def identifier(walk: Walk, value: Any, place: Place) -> Any:
     """What tells an engine how to read a record, and is nobody's words."""
-    return value if isinstance(value, str) else walk.other_field(value, place)
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return each(walk, identifier, value, place)
+    return walk.identifier(value, place) if isinstance(value, str) else walk.other_field(value, place)
 
 
 def keep(walk: Walk, value: Any, place: Place) -> Any:
@@ -147,5 +173,5 @@ def keep(walk: Walk, value: Any, place: Place) -> Any:
 
 
 def within(shape: Shape, **context: Any) -> Leaf:
-    """The shape, for text of a `role` that it does not state, or for text that is `aside`."""
+    """The shape, for text of a `role` that it does not state, or that is `aside` or `in_tool`."""
     return lambda walk, value, place: walk(shape, value, place._replace(**context))

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from served import restored, sent
+from served import delta, relayed, restored, sent
 
 from dice_hf.serving.errors import Refusal
 
@@ -105,3 +105,48 @@ def test_names_are_choices_and_identifiers_are_not_names():
     assert {returned(request, one) for one in field["enum"]} == {"Helen Cole", "Oscar", "sam"}
     nested = {"properties": {"sam": {"title": "Sam", "default": "riley"}}}
     assert asked("Ask Oscar.", nested)[0] == nested
+
+
+def chat_with_a_tool(texts, field, **others):
+    """The tools that the engine gets, and a function from the arguments that it writes to the caller's."""
+    schema = {"properties": {"x": {"$ref": "#/$defs/X"}, **others}, "$defs": {"X": field}}
+    turns = [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)]
+    body, request = sent(messages=turns, tools=[{"function": {"name": "f", "parameters": schema}}])
+
+    def called(**arguments):
+        chunks = [delta(tool_calls=[{"function": {"arguments": one}}]) for one in json.dumps(arguments)]
+        calls = (chunk["choices"][0]["delta"]["tool_calls"][0] for chunk in relayed(request, chunks))
+        return json.loads("".join(call["function"]["arguments"] for call in calls))
+
+    return body["tools"][0]["function"]["parameters"]["$defs"]["X"]["enum"], called
+
+
+@pytest.mark.parametrize(
+    ("values", "text", "true"),
+    [(SEXES, "She came.", "female"), (TITLES, "Mrs. Cole came.", "Mrs"), (FAITHS, "Faith: Hindu", "Hindu")],
+)
+def test_a_tool_keeps_its_choices_when_a_later_turn_hides_someone(values, text, true):
+    first, _ = chat_with_a_tool(["Hello."], {"enum": values}, note={"type": "string"})
+    later, called = chat_with_a_tool(["Hello.", "Hello.", text], {"enum": values}, note={"type": "string"})
+    assert first == later == values
+    assert [called(x=guess, note=guess) for guess in values] == [{"x": true, "note": one} for one in values]
+
+
+def test_a_kept_choice_is_never_a_guess():
+    _, called = chat_with_a_tool(["Hello.", "Hello.", "Helen Cole came."], {"enum": [*SEXES, "unknown"]})
+    assert called(x="unknown") == {"x": "unknown"}
+    with pytest.raises(Refusal, match="does not give"):
+        called(x="male")
+
+
+def test_a_later_person_gets_their_own_value_from_the_first_turns_choice():
+    texts, name = ["Add Mrs. Helen Cole.", "Done.", "Add Mr. Oscar Das."], {"type": "string"}
+    later, called = chat_with_a_tool(texts, {"enum": TITLES}, name=name)
+    assert later == chat_with_a_tool(texts[:1], {"enum": TITLES}, name=name)[0] == ["Mx."]
+    assert called(x="Mx.", name="Jamie Bennett") == {"x": "Mr", "name": "Oscar Das"}
+    assert called(name="Alex", x="Mx") == {"name": "Helen", "x": "Mrs"}
+    with pytest.raises(Refusal, match="does not give"):
+        called(x="Mx.", name="")
+    # A call that cannot say whom it is about needs a choice for each.
+    later, called = chat_with_a_tool(texts, {"enum": TITLES})
+    assert [called(x=option)["x"] for option in later] == ["Mr", "Mrs"]

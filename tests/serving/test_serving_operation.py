@@ -7,8 +7,10 @@ import signal
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 
 import httpx2
+import psutil
 import pytest
 from listed import listed_detector
 from served import client, delta, event, running, scripted, streamed, until
@@ -70,12 +72,14 @@ def test_options_come_from_the_environment_and_the_command_line_wins(monkeypatch
         "HIDE": "Cole, Helen\nOscar",
         "ALLOW_UNREADABLE": "true",
         "HOST": "",
+        "PURPOSE": "decision",
+        "NAME_THRESHOLD": "1",
     }
     for name, value in given.items():
         monkeypatch.setenv(f"DICE_HF_SERVE_{name}", value)
     args = build_parser().parse_args(["serve", "--port", "2"])
     assert (args.port, args.max_bytes, args.allow_unreadable, args.host) == (2, 5, True, "127.0.0.1")
-    assert args.hide == ["Cole, Helen", "Oscar"]
+    assert (args.hide, args.purpose, args.name_threshold) == (["Cole, Helen", "Oscar"], "decision", 1)
     monkeypatch.setenv("DICE_HF_SERVE_HIDES", "x")
     with pytest.raises(SystemExit):
         build_parser().parse_args(["serve"])
@@ -84,8 +88,9 @@ def test_options_come_from_the_environment_and_the_command_line_wins(monkeypatch
 
 @pytest.mark.pretrained
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-def test_workers_share_their_metrics_and_finish_a_stream_after_sigterm():
-    go = threading.Event()
+@pytest.mark.parametrize("ending", ["SIGTERM", "SIGKILL"])
+def test_workers_share_their_metrics_and_finish_a_stream_when_their_parent_ends(ending):
+    go, workers = threading.Event(), []
 
     async def engine(call):
         async def events():
@@ -113,13 +118,18 @@ def test_workers_share_their_metrics_and_finish_a_stream_after_sigterm():
                     get(url, "/nothing")
                 until(lambda: 'route="unknown",status="404"} 8.0' in get(url, "/metrics").text)
                 stream = client(url).chat.completions.create(**ASK, stream=True)
-                server.send_signal(signal.SIGTERM)
+                workers = psutil.Process(server.pid).children()
+                server.send_signal(signal.Signals[ending])
                 until(refuses_connections)
                 go.set()
                 text = "".join(chunk.choices[0].delta.content for chunk in stream)
-                log = server.communicate(timeout=60)[1]
+                log = server.communicate(timeout=60)[1]  # The pipes close once each worker has ended.
             finally:
                 server.terminate()
                 go.set()
-    assert (text, server.returncode) == ("Wait for it. Thank you, Mrs. Cole.", 0)
+                for worker in filter(psutil.Process.is_running, workers):
+                    with suppress(psutil.NoSuchProcess):
+                        worker.kill()
+    assert text == "Wait for it. Thank you, Mrs. Cole."
+    assert server.returncode == (0 if ending == "SIGTERM" else -signal.SIGKILL)
     assert sorted(json.loads(line)["status"] for line in log.splitlines()) == [200] + [404] * 8

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from listed import listed_detector, random_document
-from served import delta, relayed, restored, sent
+from served import delta, prepared, relayed, restored, scripted, sent
 
+from dice_hf.serving.cache import Cache
 from dice_hf.serving.errors import Refusal
 from dice_hf.serving.options import Options
 from dice_hf.text.structured import Exact, Json
@@ -198,7 +199,6 @@ def test_settings_and_identifiers_are_not_prose():
         "lora_path": "mary-support",
         "models": ["helen/mary-3"],
         "stop_regex": "(he|she)",
-        "web_search_options": {"user_location": {"approximate": {"timezone": "Europe/Mary"}}},
         "vllm_xargs": {"layers": [1, 2], "mode": "sam"},
     }
     body, _ = sent(messages=[*ASK, {"role": "assistant", "content": parts, "tool_calls": [call]}], **given)
@@ -273,3 +273,19 @@ def test_json_stays_valid_wherever_it_is_cut(value, ascii_only, size):
         return table.get(item) or hidden.restore(item) if isinstance(item, str) else item
 
     assert json.loads(written.encode()) == expected(value)
+
+
+def test_a_request_may_set_its_purpose_and_threshold_and_each_has_its_own_cache():
+    options, cache, keys = Options(allow_dials=("purpose", "name_threshold")), Cache(1), set()
+    for asked in ({}, {"purpose": "faith"}, {"name_threshold": 1}, {"name_threshold": 0.5}):
+        request = prepared(options=options, messages=ASK, dice=asked)
+        assert request.dials == asked
+        keys.add(cache.memory(listed_detector().dials(**request.dials)).keys(request.prompts[0].pieces)[0])
+    assert len(keys) == 4
+    with (
+        scripted(allow_dials=options.allow_dials) as server,
+        pytest.raises(Exception, match="400.*from 0 to 1"),
+    ):
+        server.client.chat.completions.create(
+            model="m", messages=ASK, extra_body={"dice": {"name_threshold": [2]}}
+        )

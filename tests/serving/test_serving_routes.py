@@ -2,6 +2,7 @@
 
 import base64
 import json
+from itertools import islice
 
 import anthropic
 import engines
@@ -10,7 +11,8 @@ import openai
 import pytest
 from langchain_openai import ChatOpenAI, OpenAIEmbeddings
 from paths import ROOT
-from served import relayed, restored, scripted, sent
+from served import prepared, relayed, restored, scripted, sent
+from starlette.datastructures import QueryParams
 from starlette.responses import JSONResponse
 
 from dice_hf.serving.errors import Refusal
@@ -68,7 +70,7 @@ def test_responses():
         echo = server.client.responses.create(model="1", input=turns, instructions="Be John.", tools=tools)
         assert (echo.instructions, echo.tools[0].description) == ("Be John.", "As Oscar")
     body = server.calls[-1].body
-    assert body["input"][1]["encrypted_content"] == "secret"
+    assert body["input"][1]["encrypted_content"] == "signed"
     assert not [name for name in ("Helen", "Cole", "John", "Oscar") if name in json.dumps(body)]
 
 
@@ -147,7 +149,9 @@ def test_rerank_gives_back_the_callers_documents(wrap):
         results = post(server, "rerank", {"query": "a nurse", "documents": documents}).json()["results"]
         assert server.calls[-1].body["documents"] == ["Alex Parker is a nurse."] * 2
         assert [one["document"] for one in results] == list(map(wrap, documents[::-1]))
-        post(server, "rerank", {"query": "A word regarding Oscar", "documents": documents})
+        body = {"query": "A word regarding Oscar", "documents": documents}
+        httpx2.post(f"{server.url}/v2/rerank", json=body, trust_env=False, timeout=60)
+    assert server.calls[-1].url.path == "/v1/rerank"
     assert server.calls[-1].body == {
         "query": "A word regarding Alex",
         "documents": ["Jamie Parker is a nurse.", "Alex Parker is a nurse."],
@@ -196,7 +200,8 @@ def files(data):
 def test_a_file_is_sent_as_hidden_text(path):
     data = base64.b64encode((ROOT / "docs/examples/applications/priya_sharma.pdf").read_bytes()).decode()
     options = Options(dials={"hide": ["Priya Sharma"]})
-    ((message,),) = sent(path, options, **files(data)[path])[0].values()
+    body, _ = sent(path, options, **files(data)[path])
+    (message,) = body.get("input") or body["messages"]
     (part,) = message["content"]
     assert part.keys() == {"type", "text"} and "Alex Parker" in part["text"] and "Priya" not in part["text"]
     for broken in (data[:200], "not base64!"):
@@ -227,7 +232,8 @@ def test_a_citation_points_into_the_callers_document():
     [
         ({"previous_response_id": "resp_1"}, "whole conversation"),
         ({"conversation": {"id": "c"}}, "whole conversation"),
-        ({"input": [{"type": "item_reference", "id": "m"}]}, "whole conversation"),
+        ({"input": [{"type": "item_reference", "id": "m"}]}, "store: false"),
+        ({"input": [{"id": "m"}]}, "store: false"),
         ({"input": [{"type": "reasoning", "encrypted_content": "a"}]}, "Leave that item out"),
         ({"input": [{"role": "user", "content": [{"type": "input_file", "file_id": "f"}]}]}, "base64"),
         ({"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "input_image"),
@@ -256,7 +262,7 @@ def test_a_refusal_has_its_protocols_shape_and_nothing_is_sent_on():
 
 def test_a_stream_of_named_events_that_breaks_off_is_an_error():
     def cut(protocol):
-        return engines.engine(lambda body, size: protocol(body, size)[:-1])
+        return engines.engine(lambda *given: protocol(*given)[:-1])
 
     with scripted(cut(engines.responses)) as server, pytest.raises(openai.APIError, match="ended before"):
         list(server.client.responses.create(model="9", input=ASK, stream=True))
@@ -277,3 +283,33 @@ def test_azures_client_and_one_model():
         assert server.client.models.retrieve("org/b").id == azure.models.retrieve("org/b").id == "org/b"
         with pytest.raises(openai.NotFoundError):
             server.client.models.retrieve("c")
+
+
+def test_models_come_page_by_page_from_the_callers_workspace():
+    async def reply(_):
+        name = {None: "a", "a": "b", "b": "c"}[QueryParams(server.calls[-1].url.query).get("after_id")]
+        return JSONResponse({"data": [{"id": name}], "has_more": name != "c", "last_id": name})
+
+    with scripted(reply) as server:
+        models = server.anthropic.with_options(default_headers={"anthropic-workspace-id": "w"}).models
+        assert [one.id for one in islice(models.list(limit=1, extra_query={"who": "x"}), 9)] == [*"abc"]
+        assert dict(QueryParams(server.calls[-1].url.query)) == {"limit": "1", "after_id": "b"}
+        assert models.retrieve("c").id == "c"
+    assert {call.headers["anthropic-workspace-id"] for call in server.calls} == {"w"}
+
+
+def test_a_document_has_no_say_in_the_purpose():
+    assert (
+        prepared("embeddings", input="a").dials
+        == prepared("rerank", documents=["a"]).dials
+        == {"purpose": "other"}
+    )
+    assert prepared("rerank", Options(dials={"purpose": "faith"}), documents=["a"]).dials == {
+        "purpose": "faith"
+    }
+    block = {"type": "document", "source": {"type": "text", "data": "A note"}}
+    for request in (
+        prepared("messages", messages=[{"role": "user", "content": [block]}, *ASK]),
+        prepared(messages=ASK, documents=["A note"]),
+    ):
+        assert [piece.role for piece in request.prompts[0].pieces] == ["document", "user"]

@@ -38,7 +38,7 @@ ROUTE = Route(
     request={
         "prompt": _prompt,
         "suffix": within(data, aside=True),
-        "messages": fields.refused("messages on this route", "Send a prompt."),
+        "messages": fields.refused("the text", "This route takes a prompt."),
         "echo": _echo,
         **chat.SAMPLING,
     },

@@ -22,9 +22,10 @@ ROUTE = Route(
     request={
         "input": _input,
         "messages": chat.MESSAGES,
-        **fields.kept("encoding_format embed_dtype embedding_types input_type"),
+        **fields.identifiers("encoding_format embed_dtype embedding_types input_type"),
         **fields.COMMON,
     },
     needs=("input", "messages"),
+    asks=False,
     each=("input",),
 )

@@ -3,15 +3,20 @@
 from dataclasses import replace
 from typing import Any
 
-from dice_hf.serving import fields, replies, schemas, signatures
+from dice_hf.serving import fields, hosted, replies, schemas, sealing, signatures
 from dice_hf.serving.errors import anthropic_error
-from dice_hf.serving.fields import kept, refused
+from dice_hf.serving.fields import identifiers, options
 from dice_hf.serving.prompt import Prompt
 from dice_hf.serving.requests import Route
 from dice_hf.text.hiding import ROLES
-from dice_hf.text.shapes import Kinds, Place, Shape, data, keep, within
+from dice_hf.text.shapes import Kinds, Place, Shape, data, each, identifier, keep, within
 
-_IDS = kept("type id name tool_use_id tool_name cache_control caller")
+_IDS = {
+    **identifiers("type id name tool_use_id tool_name toolset_name status error_code"),
+    **fields.CACHING,
+    "caller": options("type tool_id"),
+}
+_DOCUMENT = _IDS | {"title": data, "context": data}
 _QUOTED = ("cited_text", "document_title", "title", "source")
 
 
@@ -20,11 +25,11 @@ def _document(prompt: Prompt, block: Any, place: Place) -> Any:
     source = block["source"] if isinstance(block.get("source"), dict) else {}
     if source.get("type") == "content":
         prompt.documents.append(None)
-        return prompt(_IDS | {"source": _IDS | {"content": _CONTENT}, "title": data}, block, place)
+        return prompt(_DOCUMENT | {"source": _IDS | {"content": _CONTENT}}, block, place)
     text = source.get("data")
     if not (source.get("type") == "text" and isinstance(text, str)):
         text = fields.file_text(prompt, text, None, source.get("media_type"), place)
-    hidden = prompt(_IDS | {"source": keep, "title": data, "context": data}, block, place)
+    hidden = prompt(_DOCUMENT | {"source": fields.dropped}, block, place)
     text = data(prompt, text, place)
     prompt.documents.append(prompt.number)
     if isinstance(hidden.get("citations"), dict) and hidden["citations"].get("enabled"):
@@ -33,44 +38,100 @@ def _document(prompt: Prompt, block: Any, place: Place) -> Any:
     return {"type": "text", "text": text} | {key: hidden[key] for key in hidden.keys() & {"cache_control"}}
 
 
+_CLIENT_TOOLS = ("custom", "bash", "text_editor", "memory", "browser_toolset", "wait", "tool_search")
+"""The caller runs these, but for the last, which searches only the request's own tools."""
+_WEB_SEARCH = hosted.search(
+    schemas.FUNCTION
+    | identifiers("allowed_domains blocked_domains response_inclusion")
+    | {"user_location": options("type city country region timezone")}
+)
+
+
+def _tool(prompt: Prompt, tool: Any, place: Place) -> Any:
+    """A kind's name ends in the date of its version."""
+    if isinstance(tool, list):
+        return each(prompt, _tool, tool, place)
+    kind = str(tool.get("type") or "custom") if isinstance(tool, dict) else "custom"
+    if kind.startswith(_CLIENT_TOOLS):
+        return prompt(schemas.FUNCTION, tool, place)
+    others = fields.media if kind.startswith("computer") else hosted.tool
+    return prompt(_WEB_SEARCH if kind.startswith("web_search") else others, tool, place)
+
+
+_TOOL_CHANGE = {
+    "tool": _IDS | identifiers("server_name") | {"definition": schemas.tools(_tool)},
+    **_IDS,
+}
+_PAGE = (
+    _IDS | identifiers("tab_id download_id page_age") | dict.fromkeys(("title", "url", "path", "error"), data)
+)
+_HOSTED = (
+    *(f"{name}_tool_result" for name in ("web_fetch", "advisor", "mcp")),
+    *(f"{name}code_execution_tool_result" for name in ("", "bash_", "text_editor_")),
+    *("mcp_tool_use", "mcp_tool_listing", "container_upload"),
+)
 _BLOCKS: dict[str, Shape] = {}
 _CONTENT = Kinds(_BLOCKS)
 _BLOCKS |= {
-    "text": _IDS | {"text": data, "citations": fields.dropped},
-    "thinking": _IDS | {"thinking": signatures.signed_text, "signature": signatures.signature},
-    "redacted_thinking": _IDS | {"data": signatures.encrypted},
-    "tool_use": _IDS | {"input": fields.values},
+    "text": _IDS | {"text": data, "citations": fields.dropped} | signatures.SIGNED,
+    "thinking": signatures.block(_IDS | signatures.SIGNED),
+    "redacted_thinking": signatures.block(_IDS | {"data": signatures.encrypted}),
+    **dict.fromkeys(("tool_use", "server_tool_use"), _IDS | {"input": fields.values} | signatures.SIGNED),
     "tool_result": within(_IDS | {"content": _CONTENT}, role="tool"),
     "tool_reference": _IDS,
-    "search_result": _IDS | {"title": data, "source": data, "content": _CONTENT},
-    "document": _document,
+    **dict.fromkeys(("tool_addition", "tool_removal"), _TOOL_CHANGE),
+    "tool_search_tool_result": _IDS | {"content": _IDS | {"tool_references": _IDS, "error_message": data}},
+    "web_search_tool_result": hosted.search(_IDS | {"content": _PAGE | signatures.SIGNED}),
+    "browser_state": _IDS | dict.fromkeys(("tabs", "state_changes"), _PAGE),
+    "search_result": within(_DOCUMENT | {"source": data, "content": _CONTENT}, role=fields.DOCUMENT),
+    "document": within(_document, role=fields.DOCUMENT),
+    "fallback": _IDS | dict.fromkeys(("from", "to"), options("model")) | {"trigger": fields.dropped},
+    "image": fields.media,
+    "compaction": hosted.compaction,
+    **dict.fromkeys(_HOSTED, hosted.tool),
 }
-_HOSTED = "Use tools that your own program runs."
+_OUTPUT = {"format": schemas.FORMAT, "effort": identifier, "task_budget": options("type")}
+_SETTINGS: dict[str, Shape] = {
+    "output_config": _OUTPUT,
+    "thinking": options("type display block_binding prefix_mismatch_behavior"),
+    **identifiers("speed"),
+}
+_TURN = identifiers("role clear_at") | {"content": _CONTENT, "output_config": _OUTPUT}
+_CLEARING = options("type trigger keep clear_at_least clear_tool_inputs exclude_tools")
 
 
-def _tool(prompt: Prompt, tools: Any, place: Place) -> Any:
-    """The engine's own tools would fetch text that DICE never sees."""
-    for tool in tools if isinstance(tools, list) else ():
-        kind = str(tool.get("type") or "custom") if isinstance(tool, dict) else "custom"
-        if not kind.startswith(("custom", "bash", "text_editor", "memory")):
-            refused(f"what the tool {kind!r} finds", _HOSTED)(prompt, tool, place)
-    return prompt(schemas.FUNCTION, tools, place._replace(role="system"))
+def _edit(prompt: Prompt, edit: Any, place: Place) -> Any:
+    if isinstance(edit, list):
+        return each(prompt, _edit, edit, place)
+    clears = isinstance(edit, dict) and str(edit.get("type")).startswith("clear_")
+    return prompt(_CLEARING if clears else hosted.compaction, edit, place)
+
+
+def _fallbacks(prompt: Prompt, value: Any, place: Place) -> Any:
+    return prompt(_SETTINGS | identifiers("model") if isinstance(value, list) else identifier, value, place)
 
 
 _REQUEST: dict[str, Shape] = {
-    "tools": _tool,
+    "tools": schemas.tools(_tool),
     "system": within(_CONTENT, role="system"),
-    "messages": fields.conversation(
-        Kinds(dict.fromkeys(ROLES, {"role": keep, "content": _CONTENT}), by="role")
-    ),
+    "messages": fields.conversation(Kinds(dict.fromkeys(ROLES, _TURN), by="role")),
     "stop_sequences": fields.stops,
-    "output_config": {"format": schemas.FORMAT, "effort": keep},
     "output_format": schemas.FORMAT,
     "chat_template_kwargs": within(fields.shown, aside=True),
-    "mcp_servers": refused("what mcp_servers send to the engine", _HOSTED),
-    "container": refused("a container that the engine keeps", _HOSTED),
-    **kept("tool_choice thinking cache_control context_management inference_geo speed"),
+    "mcp_servers": hosted.tool,
+    **dict.fromkeys(("container", "thread"), hosted.state),
+    "resumption": Kinds({"disabled": _IDS, "enabled": hosted.state}),
+    "compaction": hosted.compaction,
+    "context_management": {"edits": _edit},
+    "fallbacks": _fallbacks,
+    "fallback_credit_token": options("token mode"),
+    "tool_choice": options("type name"),
+    "billing_policy": options("type bill_to"),
+    "diagnostics": options("previous_message_id"),
+    **identifiers("inference_geo betas workspace_id"),
+    **_SETTINGS,
     **fields.COMMON,
+    "model": hosted.model,
 }
 
 
@@ -86,9 +147,9 @@ _CITATION = {
     **dict.fromkeys(("start_char_index", "end_char_index"), _in_the_original),
 }
 _BLOCK: dict[str, Shape] = {
-    "thinking": replies.thought,
-    "signature": replies.signature,
-    "data": replies.encrypted,
+    **sealing.PROVIDED,
+    "type": hosted.not_compaction,
+    "data": sealing.encrypted,
     "text": replies.answer,
     **dict.fromkeys(("citation", "citations"), _CITATION),
     "input": replies.record,

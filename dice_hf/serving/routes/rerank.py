@@ -27,10 +27,11 @@ ROUTE = Route(
     path="rerank",
     request={
         **dict.fromkeys(("instruction", "instruct", "query", "documents", "texts"), _TEXT),
-        **fields.kept("rank_fields"),
+        **fields.identifiers("rank_fields"),
         **fields.COMMON,
     },
     needs=("documents", "texts"),
+    asks=False,
     each=("documents", "texts"),
     reply=_RESULT | dict.fromkeys(("results", "data"), _RESULT),
 )
