@@ -1,15 +1,11 @@
-"""The cells of CSV, TSV, Markdown and XLSX files, as rows of strings."""
+"""The cells of CSV, TSV and Markdown files, as rows of strings."""
 
 import csv
 import io
 import re
-import warnings
-import zipfile
-from datetime import datetime
 from pathlib import Path
 
-from dice_hf.data.decoding import MAX_BYTES, check_size
-from dice_hf.extras import needs_extra
+from dice_hf.data.decoding import MAX_BYTES
 
 Grid = list[list[str]]
 
@@ -58,28 +54,3 @@ def text_grid(path: Path, text: str, delimiter: str) -> Grid:
         # Each line is a whole row, yet two quotation marks join some.
         raise _quoting_error(path, next(n for n, cells in enumerate(grid, 1) if "\n" in "".join(cells)))
     return grid
-
-
-def _shown(value: object) -> str:
-    if isinstance(value, datetime):
-        return str(value).removesuffix(" 00:00:00")
-    return "" if value is None else f"{value:.15g}" if isinstance(value, float) else str(value)
-
-
-def sheet_grids(path: Path, data: bytes) -> dict[str, Grid]:
-    """Each visible sheet of a workbook, by name. A formula gives the value that was saved with it."""
-    with needs_extra("documents"):
-        import openpyxl
-
-    try:
-        check_size(path, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))
-        with warnings.catch_warnings(action="ignore"):  # Of styles and extensions that it does not keep.
-            book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            for sheet in sheets:
-                sheet.reset_dimensions()  # Some programs save a wrong size.
-            return {sheet.title: [list(map(_shown, row)) for row in sheet.values] for sheet in sheets}
-    except Exception as error:  # The errors of zip, XML and openpyxl share no base class.
-        raise ValueError(
-            f"{path} is an archive that cannot be read as a workbook ({error}); unpack it, or save it as CSV"
-        ) from error

@@ -16,6 +16,11 @@ _SEARCHED_ROWS = 30
 _RULE = re.compile(r"[-=:+|]*(--|==)[-=:+|]*")
 _TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
 _AMOUNT = re.compile(r"[^\W\d]{0,3}\W*\d[\W\d]*[^\W\d]{0,3}")
+_SHAPES = {
+    "number": re.compile(r"\W*\d[\W\d]*"),
+    "letter": re.compile(r"[A-Z]"),
+    "address": re.compile(r"\S+@\S+"),
+}
 _GUARDED_FORMULA = re.compile(r"^'(?='*\s*[=+\-@])")
 
 
@@ -33,13 +38,48 @@ def _width(cells: list[str]) -> int:
     return max((place for place, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
+def _shape(cell: str) -> str:
+    """Name the kind of a cell that is plainly a value. A year may head a column."""
+    if re.fullmatch(r"(19|20)\d\d", cell):
+        return ""
+    return next((name for name, pattern in _SHAPES.items() if pattern.fullmatch(cell)), "")
+
+
+def _looks_like_data(grid: Grid, number: int) -> bool:
+    """Whether a row has a cell that comes again in its column, or that is a value like all those below it."""
+    row = grid[number - 1]
+    below = [cells for cells in grid[number : number + 2 * _SEARCHED_ROWS] if _width(cells)]
+    below = [cells for cells in below if set(_filled(cells)) != set(_filled(row))]
+    for place, cell in enumerate(map(str.strip, row)):
+        column = _filled(["".join(cells[place : place + 1]) for cells in below])
+        # A survey's export repeats a box's name where it was ticked.
+        is_box = set(column) == {cell} and len(column) < len(below)
+        if (cell in column and not is_box) or (_shape(cell) and set(map(_shape, column)) == {_shape(cell)}):
+            return True
+    return False
+
+
+def check_is_header(source: str, grid: Grid, number: int) -> None:
+    """Without its real header, a column's values lose the label that says what they are."""
+    if _width(grid[number - 1]) > 2 and _looks_like_data(grid, number):
+        raise ValueError(
+            f"{source}, row {number}: this looks like data; add a row above it that names the columns"
+        )
+
+
 def header_rows(grid: Grid, wanted: Wanted, aliases: Aliases) -> list[int]:
     """The numbers of the rows that could be the header. If no column is wanted, any full row can."""
     rows = list(enumerate(grid[:_SEARCHED_ROWS], 1))
     if any(wanted):
         return [n for n, cells in rows if any(map(set(column_names(cells, aliases)).issuperset, wanted))]
     width = median_high([_width(cells) for cells in grid[: 2 * _SEARCHED_ROWS] if _width(cells)] or [0])
-    return [n for n, cells in rows if _width(cells) >= width > 1 and len(_filled(cells)) > 1]
+    full = [n for n, cells in rows if _width(cells) >= width > 1 and len(_filled(cells)) > 1]
+    # A last column, such as one of notes, may have no name. The header is then above the first full row.
+    if full and full[0] > 1 and width - 2 <= _width(upper := grid[full[0] - 2]) == len(_filled(upper)) > 1:
+        is_named = not any(_AMOUNT.fullmatch(cell) or cell.endswith(":") for cell in _filled(upper))
+        if is_named and _looks_like_data(grid, full[0]):
+            return [full[0] - 1, *full]
+    return full
 
 
 def find_header(path: Path, text: str, wanted: Wanted, aliases: Aliases) -> Header | None:
@@ -92,8 +132,11 @@ def _has_data(column: list[str]) -> bool:
     return cells not in ([str(n + first) for n in range(len(cells))] for first in (0, 1))
 
 
-def grid_rows(source: str, grid: Grid, number: int, aliases: Aliases) -> list[Row]:
-    """The rows below the header in row `number`, without blank rows, rules and totals."""
+def grid_rows(source: str, grid: Grid, number: int, aliases: Aliases, *, whole: bool = False) -> list[Row]:
+    """The rows below the header in row `number`, without blank rows, rules and totals.
+
+    With `whole`, unnamed columns after the last named one are kept, and are no sign of a stray delimiter.
+    """
     _check_titles(source, grid, number)
     header = grid[number - 1]
     names, width = column_names(header, aliases), _width(header)
@@ -102,7 +145,9 @@ def grid_rows(source: str, grid: Grid, number: int, aliases: Aliases) -> list[Ro
         raise ValueError(f"{source}, row {number}: two columns are called '{twice[0]}'; rename one")
     if all("".join(cells[width : width + 1]).strip().isdecimal() for cells in grid[number:] if _width(cells)):
         width += 1  # A last column that numbers the rows needs no name.
-    for place, name in enumerate(names[: _width(header)]):
+    elif whole and {len(cells) for cells in grid[number:] if _width(cells)} == {len(header)}:
+        width = len(header)
+    for place, name in enumerate(names[:width]):
         if not name and _has_data(["".join(cells[place : place + 1]).strip() for cells in grid[number:]]):
             names[place] = f"unnamed_{place + 1}"
     typed = {name: cell.strip() for name, cell in zip(names, header, strict=True) if name}

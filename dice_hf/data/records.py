@@ -53,14 +53,29 @@ def parquet_records(path: Path, data: bytes) -> list[tuple[str, Any]]:
     return [(f"{path}, row {n}", record) for n, record in enumerate(records, 1)]
 
 
-def _unwrap(document: Any, columns: Collection[str]) -> list[Any]:
+def _with_shared_fields(
+    document: dict[str, Any], items: list[Any], inner: set[str], columns: Collection[str]
+) -> list[Any]:
+    """Return a list of people with the fields beside it added to each, or else the document as one record."""
+    shared = {name: value for name, value in document.items() if value is not items}
+    is_named = any("name" in name for name in inner) and not re.search(
+        r'name"', json.dumps(shared, default=str), re.I
+    )
+    if not (is_named or inner & {*columns, "text"}) or not all(isinstance(item, dict) for item in items):
+        return [document]
+    return [item | {f"{name} (file)": value for name, value in shared.items()} for item in items]
+
+
+def _unwrap(document: Any, columns: Collection[str], whole: bool) -> list[Any]:
     """The records of one JSON document: a list, a list under one key, or columns as pandas writes them."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     values = list(document.values())
     lists = [value for value in values if isinstance(value, list)]
     if lists and len(lists) == len(values) and len({len(column) for column in lists}) == 1:
-        if len(lists) > 1:
+        if len(lists) > 1 and not (
+            whole and any(isinstance(cell, dict) for cells in lists for cell in cells)
+        ):
             return [dict(zip(document, cells, strict=True)) for cells in zip(*lists, strict=True)]
     elif values and all(isinstance(value, dict) and all(map(str.isdigit, value)) for value in values):
         indices = dict.fromkeys(index for column in values for index in column)
@@ -70,13 +85,17 @@ def _unwrap(document: Any, columns: Collection[str]) -> list[Any]:
     # A file of one record may have a list in it, as a résumé has its skills.
     fields = {column_name(name) for name, value in document.items() if value is not lists[0]}
     inner = {column_name(name) for item in lists[0][:1] if isinstance(item, dict) for name in item}
+    if whole and fields:
+        return _with_shared_fields(document, lists[0], inner, columns)
     own = {"text", "sentence", "target", *(columns if inner.isdisjoint(columns) else ())}
     return [document] if fields & own else lists[0]
 
 
-def json_records(path: Path, text: str, columns: Collection[str]) -> list[tuple[str, Any]]:
-    """Each record with its place in the file."""
+def json_records(path: Path, text: str, columns: Collection[str], whole: bool) -> list[tuple[str, Any]]:
+    """Return each record with its place in the file. With `whole`, no field beside a list is dropped."""
     values = list(_json_values(path, text))
     if len(values) == 1:
-        return [(f"{path}, item {n}", record) for n, record in enumerate(_unwrap(values[0][1], columns), 1)]
+        return [
+            (f"{path}, item {n}", record) for n, record in enumerate(_unwrap(values[0][1], columns, whole), 1)
+        ]
     return [(f"{path}, line {line}", value) for line, value in values]

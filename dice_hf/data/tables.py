@@ -11,14 +11,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dice_hf.data.decoding import decode, read_bytes
-from dice_hf.data.grids import sheet_grids, text_grid
-from dice_hf.data.headers import Wanted, find_header, grid_rows, header_rows
+from dice_hf.data.grids import Grid, text_grid
+from dice_hf.data.headers import Wanted, check_is_header, find_header, grid_rows, header_rows
 from dice_hf.data.records import is_json, json_records, parquet_records
 from dice_hf.data.rows import Aliases, Row, column_name, make_row, tidy
+from dice_hf.data.sheets import read_sheets
 
 TEXT_COLUMNS = ("text", "sentence", "prompt")
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".ndjson", ".parquet")
 
+_ZIP = b"PK\x03\x04"
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _FENCED = re.compile(r"(\s*)```\w*(\n.*\n)```\s*", re.DOTALL)
 
@@ -32,7 +34,7 @@ def _no_header(path: Path, wanted: Wanted, found: str, advice: str) -> ValueErro
 
 
 def _sheet_rows(path: Path, data: bytes, wanted: Wanted, aliases: Aliases, advice: str) -> list[Row]:
-    sheets = {name: grid for name, grid in sheet_grids(path, data).items() if any(map(any, grid))}
+    sheets = {sheet.name: sheet.grid for sheet in read_sheets(path, data) if any(map(any, sheet.grid))}
     tables = {name: rows[0] for name, grid in sheets.items() if (rows := header_rows(grid, wanted, aliases))}
     if not (tables or any(wanted)):  # One column, headed by its first cell.
         tables = {name: [any(row) for row in grid].index(True) + 1 for name, grid in sheets.items()}
@@ -54,8 +56,14 @@ def _text_rows(path: Path, text: str, wanted: Wanted, aliases: Aliases, advice: 
 def _load(path: Path, wanted: Wanted, aliases: Aliases, advice: str = "") -> list[Row] | str:
     """The rows of a workbook, Parquet or JSON, or else the file's text."""
     data = read_bytes(path)
-    if data.startswith(b"PK\x03\x04"):
+    if data.startswith(_ZIP):
         return _sheet_rows(path, data, wanted, aliases, advice)
+    return _records_or_text(path, data, wanted, aliases)
+
+
+def _records_or_text(
+    path: Path, data: bytes, wanted: Wanted, aliases: Aliases, whole: bool = False
+) -> list[Row] | str:
     columns = [name for names in wanted for name in names]
     if data.startswith(b"PAR1"):
         records = parquet_records(path, data)
@@ -65,7 +73,7 @@ def _load(path: Path, wanted: Wanted, aliases: Aliases, advice: str = "") -> lis
         text = fenced[1] + fenced[2] if (fenced := _FENCED.fullmatch(text)) else text
         if not is_json(path, text):
             return text
-        records = json_records(path, text, [*columns, *aliases])
+        records = json_records(path, text, [*columns, *aliases], whole)
     # Where one column is enough, a bare string is its cell.
     bare = wanted[0][0] if len(wanted[0]) == 1 else None
     return [
@@ -99,9 +107,55 @@ class Table(NamedTuple):
     """Each part that a person would see but that is not among the rows, such as "the sheet 'Notes'"."""
 
 
+def _whole_grid(source: str, grid: Grid, number: int, is_guessed: bool) -> Table:
+    if is_guessed:
+        check_is_header(source, grid, number)
+    has_titles = any(cell.strip() for cells in grid[: number - 1] for cell in cells)
+    return Table(
+        grid_rows(source, grid, number, {}, whole=True), (f"the titles above row {number}",) * has_titles
+    )
+
+
+def _whole_workbook(path: Path, data: bytes, required: Sequence[str]) -> Table:
+    sheets = [sheet for sheet in read_sheets(path, data, only_visible=True) if any(map(any, sheet.grid))]
+    rows, left_out, errors = list[Row](), list[str](), list[ValueError]()
+    for sheet in sheets:
+        named = header_rows(sheet.grid, [required], {}) if required else []
+        first = [any(row) for row in sheet.grid].index(True) + 1
+        number, *_ = *named, *header_rows(sheet.grid, [()], {}), first
+        source = f"{path}, sheet {sheet.name}" if len(sheets) > 1 else str(path)
+        try:
+            table = _whole_grid(source, sheet.grid, number, is_guessed=not named)
+        except ValueError as error:
+            errors.append(error)
+            left_out.append(f"the sheet {sheet.name}{str(error).removeprefix(source)}")
+            continue
+        notes = [*table.left_out, *[f"{sheet.hidden_rows} hidden rows"] * bool(sheet.hidden_rows)]
+        notes = [f"{note}, in the sheet {sheet.name}" for note in notes] + sheet.unsaved
+        left_out += notes if table.rows else [f"the sheet {sheet.name}, which has no rows under a header"]
+        rows += table.rows
+    if errors and not rows:
+        raise errors[0]
+    return Table(rows, tuple(left_out))
+
+
 def read_whole_table(path: Path, required: Sequence[str] = ()) -> Table:
-    """Read a table in order to copy it: whatever is not among its rows is named."""
-    return Table(read_table(path, required))
+    """Read all that a person sees of a table, in order to copy it. Whatever is not among its rows is named.
+
+    A workbook gives the rows of every visible sheet, and a JSON object that is more than a list is one row.
+    """
+    data = read_bytes(path)
+    if data.startswith(_ZIP):
+        table = _whole_workbook(path, data, required)
+    elif not isinstance(text := _records_or_text(path, data, [required], {}, whole=True), str):
+        table = Table(text)
+    elif text.strip() and (header := find_header(path, text, [required], {})):
+        table = _whole_grid(str(path), text_grid(path, text, header.delimiter), header.number, not required)
+    else:
+        table = Table(_text_rows(path, text, [required], {}))
+    if not table.rows:
+        raise ValueError(f"{path} has no rows")
+    return table
 
 
 def read_records(path: Path, columns: Sequence[str], advice: str) -> list[Row]:

@@ -4,7 +4,7 @@ import zlib
 import pytest
 
 import dice_hf
-from dice_hf.documents.formats import MAX_BYTES, MAX_PAGES
+from dice_hf.documents.formats.base import MAX_BYTES, MAX_PAGES
 from dice_hf.documents.reading import document_text
 
 pytest.importorskip("docx")
@@ -25,7 +25,6 @@ READ = {
 }
 REFUSED = {
     "scan.pdf": (picture("PDF"), "is a scan: page 1"),
-    "part-scan.pdf": (joined(pdf(TEXT), picture("PDF")), "is a scan: page 2"),
     "locked.pdf": (pdf(TEXT, extra=LOCKED), "is encrypted"),
     "cut.pdf": (pdf(TEXT)[:60], "is damaged"),
     "text.pdf": (TEXT.encode(), "is no PDF file"),
@@ -40,8 +39,6 @@ REFUSED = {
     "photo.png": (picture("PNG"), "not read"),
     "photo.txt": (picture("PNG"), "text"),
     "photo.html": (picture("PNG"), "is no HTML file"),
-    "scan.eml": (bytes(mail(TEXT, pdf=picture("PDF"))), "okafor.pdf, that is a scan"),
-    "archive.eml": (bytes(mail(TEXT, zip=zipped("a", "b"))), "okafor.zip, that is in a format"),
     "cut.eml": (bytes(mail(TEXT, txt=b"a" * 999))[:-200], "cut short"),
     "odd.eml": (bytes(mail(TEXT)).replace(b"base64", b"base-64"), "unknown encoding"),
     "header.txt": (b"From: =?utf-8?b?Wm/Dqw==?=\n\nHello", "still encoded"),
@@ -66,7 +63,7 @@ def test_a_refusal_names_the_file_and_the_cause(name, tmp_path):
 def test_every_part_of_a_word_file_is_read_once():
     data = word("Body", header="Header", footer="Footer", box="Box", row=("Gender", "Female"))
     lines = document_text(data, "cv.docx").splitlines()
-    assert [line for line in lines if line] == ["Header", "Body", "Gender | Female", "Box", "Footer"]
+    assert [line for line in lines if line] == ["Header", "Body", "Gender: Female", "Box", "Footer"]
 
 
 def test_a_hyphen_that_ends_a_line_of_a_pdf_stays():

@@ -1,0 +1,205 @@
+"""Reads HTML as a browser shows it, and writes it as Markdown."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+import css_inline
+from bs4 import BeautifulSoup, Tag, UnicodeDammit
+from markdownify import MarkdownConverter
+from PIL import ImageColor
+
+from dice_hf.documents.formats.base import SMALLEST_FONT, Reading, Refused, check_elements
+from dice_hf.documents.formats.layout import box, labelled, table_text
+
+_PLAIN_TAGS = ["a", "b", "strong", "i", "em", "code", "img", "video"]
+_UNSEEN = {"head", "title", "script", "style", "template", "datalist", "noscript", "button"}
+_UNSEEN_INPUTS = {"hidden", "password", "submit", "reset", "button", "image", "file"}
+_BLOCKS = {"fieldset", "legend", "form", "header", "footer", "main", "aside", "nav", "address", "summary"}
+_HIDING_STYLE = re.compile(
+    r"(?:^|;)(?:display:none|visibility:(?:hidden|collapse)|opacity:0(?![.\d]*[1-9])"
+    r"|(?:left|top|text-indent):-\d{4}|(?:max-)?(?:height|width):[01](?:px)?(?![\w.%])(?=.*overflow:hidden))"
+)
+_STRAY_SPACES = re.compile(r"(^```\n.*?^```$)|(?<=[^\s|]) +(?= )|^ (?=\S)", re.MULTILINE | re.DOTALL)
+_MAX_STYLINGS = 10**8
+_LONGEST_SPAN = 50
+_TAB = "\ufdd0"  # Markdown would make a space of a tab.
+
+
+def _style(tag: Tag) -> dict[str, str]:
+    rules = re.sub(r"\s|!important", "", str(tag.get("style", "")).lower()).split(";")
+    return dict(rule.partition(":")[::2] for rule in rules if rule)
+
+
+def _colour(value: str) -> object:
+    with suppress(ValueError):
+        return ImageColor.getrgb(value)
+    return value
+
+
+def _drop_unseen(soup: BeautifulSoup) -> None:
+    """Remove what a browser does not draw, and text that is tiny or has the colour of its background."""
+    # A style sheet that is kept elsewhere may give any background.
+    paper = "unknown" if soup.find("link", rel="stylesheet") else "white"
+    stack: list[tuple[Tag, str, str, bool]] = [(soup, "black", paper, False)]
+    while stack:
+        tag, ink, paper, is_tiny = stack.pop()
+        style = _style(tag)
+        rules = ";".join(f"{name}:{style[name]}" for name in sorted(style, key="overflow".__eq__))
+        is_box = tag.get("type") in ("checkbox", "radio")  # Pages hide these in order to draw their own.
+        if tag.name in _UNSEEN or tag.has_attr("hidden") or (_HIDING_STYLE.search(rules) and not is_box):
+            tag.decompose()
+            continue
+        ink = style.get("color") or str(tag.get("color", ink))
+        behind = [
+            value for name, value in (style | tag.attrs).items() if re.match("background|bgcolor", name)
+        ]
+        paper = (
+            "unknown"
+            if style.get("position") in ("absolute", "fixed")
+            else re.sub("transparent|none", "", "".join(behind)) or paper
+        )
+        if size := style.get("font-size"):
+            points = re.fullmatch(r"(\d*\.?\d+)(p[tx])?|0\D*", size)
+            is_tiny = points is not None and float(points[1] or 0) < SMALLEST_FONT
+        is_unseen = is_tiny or _colour(ink) == _colour(paper)
+        for child in list(tag.children):
+            if isinstance(child, Tag):
+                stack.append((child, ink, paper, is_tiny))
+            elif is_unseen:
+                child.replace_with(" ")
+
+
+def _value(field: Tag) -> str:
+    if field.name == "textarea":
+        return field.get_text().strip()
+    if field.name == "select":
+        options = field.find_all("option")
+        chosen = [one for one in options if one.has_attr("selected")]
+        shown = chosen if field.has_attr("multiple") else chosen[-1:] or options[:1]
+        return ", ".join(one.get_text().strip() for one in shown)
+    kind = str(field.get("type", "")).lower()
+    if kind in ("checkbox", "radio"):
+        return box(field.has_attr("checked"))
+    return "" if kind in _UNSEEN_INPUTS else str(field.get("value", ""))
+
+
+class _Converter(MarkdownConverter):
+    """Adds fields, and leaves tables to `table_text`. Each `convert_` method writes the tag that it names."""
+
+    def __init__(self, between_paragraphs: str) -> None:
+        super().__init__(
+            strip=_PLAIN_TAGS,
+            heading_style="atx",  # An underline would be as long as the name above it.
+            bullets="-",
+            wrap=True,  # With no width, this joins the lines of a paragraph.
+            wrap_width=None,
+            escape_asterisks=False,
+            escape_underscores=False,
+        )
+        self.between, self.cells = between_paragraphs, dict[int, str]()
+
+    def convert_p(self, el: Tag, text: str, parent_tags: Any) -> str:
+        return f"{self.between}{text.strip()}{self.between}"
+
+    def convert_input(self, el: Tag, text: str, parent_tags: Any) -> str:
+        value = _value(el)
+        return f" {value} " if el.get("type") in ("checkbox", "radio") else f" {value}\n"
+
+    convert_select = convert_textarea = convert_input
+
+    def convert_label(self, el: Tag, text: str, parent_tags: Any) -> str:
+        field = el.find(["input", "select", "textarea"]) or el.find_next_sibling()
+        if not text.strip() or field is None or field.get("type") in ("checkbox", "radio"):
+            return f" {text} "
+        if field.parent is not el.parent:
+            label, _, value = text.rstrip().rpartition(_value(field) or "\0")
+            return f"\n{labelled(label.strip(), _ + value)}\n" if label.strip() else f"{text} "
+        before = el.find_previous_sibling()
+        is_option = before is not None and before.get("type") in ("checkbox", "radio")
+        is_option = is_option and el.get("for") == (before or el).get("id")
+        return f" {text} " if is_option else f"\n{labelled(text.strip(), '')}"
+
+    def convert_dt(self, el: Tag, text: str, parent_tags: Any) -> str:
+        return f"\n{labelled(text.strip(), '')}"
+
+    def convert_dd(self, el: Tag, text: str, parent_tags: Any) -> str:
+        return f"{text.strip()}\n"
+
+    def convert_cell(self, el: Tag, text: str, parent_tags: Any) -> str:
+        self.cells[id(el)] = text.replace(_TAB, "\t")
+        return f"\n{text}\n"
+
+    def convert_tr(self, el: Tag, text: str, parent_tags: Any) -> str:
+        return text
+
+    def convert_table(self, el: Tag, text: str, parent_tags: Any) -> str:
+        rows = [[cell for cell in row.children if id(cell) in self.cells] for row in _own(el, "tr")]
+        grid: list[list[str]] = [[] for _ in rows]
+        covered = set[tuple[int, int]]()
+        for number, (row, texts) in enumerate(zip(rows, grid, strict=True)):
+            for cell in row:
+                while (number, len(texts)) in covered:
+                    texts.append("")
+                down, across = (range(_span(cell, name)) for name in ("rowspan", "colspan"))
+                covered.update((number + y, len(texts) + x) for y in down for x in across)
+                texts.append(self.cells[id(cell)])
+                check_elements(len(covered))
+        check_elements(len(grid) * max(map(len, grid), default=0))
+        is_headed = bool(rows) and len(rows[0]) > 1 and all(cell.has_attr("header") for cell in rows[0])
+        caption = "".join(f"{one.get_text().strip()}\n" for one in _own(el, "caption"))
+        is_whole = len(_own(el, "cell")) == sum(map(len, rows)) > 0
+        return f"{self.between}{caption + table_text(grid, is_headed) if is_whole else text}\n\n"
+
+
+def _own(table: Tag, name: str) -> list[Any]:
+    return [tag for tag in table.find_all(name) if tag.find_parent("table") is table]
+
+
+def _span(cell: Any, name: str) -> int:
+    value = str(cell.get(name, "")).strip()
+    return min(max(int(value[:4]), 1), _LONGEST_SPAN) if value.isdecimal() else 1
+
+
+def _is_boxed(tag: Tag) -> bool:
+    """Whether a style sets it apart from the words beside it. That style may be kept in another file."""
+    if tag.name == "span" and isinstance(before := tag.previous_sibling, Tag) and before.name == "span":
+        last, first = before.get_text(), tag.get_text()
+        if len(last) > 2 and last[-2:].isalpha() and last[-1].islower() and first[:1].isupper():
+            return True
+    in_row = tag.parent is not None and _style(tag.parent).get("display", "").endswith(("flex", "grid"))
+    return in_row or any(
+        re.match("display|float|(margin|padding)-(left|right)", name) for name in _style(tag)
+    )
+
+
+def markup_text(markup: str, *, is_web_page: bool = True) -> str:
+    """Return the text of HTML. That which was made from a Word file keeps its tabs and its empty lines."""
+    soup = BeautifulSoup(markup if is_web_page else markup.replace("\t", _TAB), "lxml")
+    _drop_unseen(soup)
+    for tag in soup.find_all():
+        if tag.name in ("td", "th"):
+            tag.attrs |= {"header": ""} if tag.name == "th" else {}
+            tag.name = "cell"  # Under its own name, its lines would be joined.
+        elif tag.name in _BLOCKS or (tag.name == "span" and _style(tag).get("display") == "block"):
+            tag.name = "div"
+        elif tag.name in _PLAIN_TAGS + ["span"] and _is_boxed(tag):
+            tag.insert(0, " ")
+            tag.append(" ")
+    text = _Converter("\n\n" if is_web_page else "\n").convert_soup(soup)
+    return _STRAY_SPACES.sub(r"\1", text).replace(_TAB, "\t")
+
+
+def read(data: bytes | str) -> Reading:
+    markup = UnicodeDammit(data, user_encodings=["utf-8"], is_html=True).unicode_markup or ""  # type: ignore[arg-type]
+    if "\0" in markup:
+        raise ValueError("it holds NUL bytes")
+    tags = markup.count("<") - markup.count("</")
+    check_elements(tags)
+    if re.search("<style", markup, re.IGNORECASE):
+        if tags * markup.count("{") > _MAX_STYLINGS:
+            raise Refused("has too many styles for its length; save it as PDF")
+        with suppress(css_inline.InlineError):  # A browser, too, passes over a style that is not valid.
+            markup = css_inline.inline(markup, load_remote_stylesheets=False, keep_link_tags=True)
+    has_frame = re.search(r"<(iframe|object|embed)\b", markup, re.IGNORECASE)
+    return Reading(markup_text(markup), ("a frame that shows another file",) if has_frame else ())

@@ -1,0 +1,53 @@
+"""Reads Word 97-2003 files, which LibreOffice converts. No Python library keeps their tables and fields."""
+
+import os
+import shutil
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+
+from dice_hf.documents.formats import word
+from dice_hf.documents.formats.base import ENCRYPTED, MAX_SECONDS, Reading, Refused
+
+_INSTALLED = ("/Applications/LibreOffice.app/Contents/MacOS", r"C:\Program Files\LibreOffice\program")
+# A document must not make LibreOffice open the files and addresses that it links to, or run its macros.
+_SETTINGS = """<oor:items xmlns:oor="http://openoffice.org/2001/registry">
+<item oor:path="/org.openoffice.Office.Common/Security/Scripting">
+<prop oor:name="BlockUntrustedRefererLinks"><value>true</value></prop>
+<prop oor:name="DisableActiveContent"><value>true</value></prop>
+<prop oor:name="DisableMacrosExecution"><value>true</value></prop>
+</item></oor:items>"""
+
+
+def _run(command: list[str]) -> None:
+    quiet = subprocess.DEVNULL
+    with psutil.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet) as process:
+        try:
+            process.wait(MAX_SECONDS)
+        except psutil.TimeoutExpired:
+            raise Refused(f"takes more than the limit of {MAX_SECONDS} s to read; save it as .docx") from None
+        finally:
+            with suppress(psutil.NoSuchProcess):  # The work is done in a child, which would go on alone.
+                for started in [*process.children(recursive=True), process]:
+                    started.kill()
+
+
+def read(data: bytes) -> Reading:
+    program = shutil.which("soffice", path=os.pathsep.join([*os.get_exec_path(), *_INSTALLED]))
+    if not program:
+        raise Refused(
+            "is in Word's old format, which needs LibreOffice; install it, or save the file as .docx"
+        )
+    with TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "user").mkdir()
+        (folder / "user/registrymodifications.xcu").write_text(_SETTINGS, encoding="utf-8")
+        (folder / "file.doc").write_bytes(data)
+        options = [f"-env:UserInstallation={folder.as_uri()}", "--headless", "--infilter=MS Word 97"]
+        _run([program, *options, "--convert-to", "docx", "--outdir", name, str(folder / "file.doc")])
+        if not (folder / "file.docx").exists():
+            raise Refused(f"cannot be opened by LibreOffice Writer: it is damaged, or {ENCRYPTED}")
+        return word.read((folder / "file.docx").read_bytes())

@@ -1,0 +1,16 @@
+"""Reads a workbook as one document, with a table for each sheet."""
+
+from pathlib import Path
+
+from dice_hf.data.sheets import read_sheets
+from dice_hf.documents.formats.base import Reading, check_elements, unzipped
+from dice_hf.documents.formats.layout import table_text
+
+
+def read(data: bytes) -> Reading:
+    unzipped(data)  # A document has tighter limits than a table.
+    sheets = read_sheets(Path("it"), data, only_visible=True)
+    check_elements(sum(len(sheet.grid) * max(map(len, sheet.grid), default=0) for sheet in sheets))
+    tables = {sheet.name: text for sheet in sheets if (text := table_text(sheet.grid))}
+    texts = [f"# {name}\n\n{text}" if len(tables) > 1 else text for name, text in tables.items()]
+    return Reading("\n\n".join(texts), tuple(part for sheet in sheets for part in sheet.unsaved))
