@@ -5,7 +5,7 @@ from typing import Any
 
 from dice_hf.cli.measure_detector import table
 from dice_hf.cli.terminal import printable
-from dice_hf.training.recipe import PRECISIONS, READER_STEPS, Recipe
+from dice_hf.training.recipe import PRECISIONS, READER_ENCODER, READER_STEPS
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
@@ -18,7 +18,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--output", required=True, metavar="DIR", help="the detector's folder")
     add("--data", metavar="DIR", help="the public files (default: generated documents alone)")
-    add("--encoder", metavar="NAME", help=f"the BERT model to start from (default: {Recipe.encoder})")
+    add("--encoder", metavar="NAME", help=f"the encoder to adapt (default: {READER_ENCODER})")
     add("--teacher", metavar="NAME", help="labels the public prose (default: dslim/bert-base-NER)")
     add(
         "--uncased-teacher",

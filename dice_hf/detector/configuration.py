@@ -19,7 +19,9 @@ class DiceDetectorConfig(StoredConfig):
     base_commits: the commit that `name@revision` stood for when it was saved. Loading asks for that one.
     base_fingerprints: samples of its weights, taken at the first save and checked at each load.
     latent_size, posterior_size: the widths of a word's latent and of the hidden layer before it.
-    reader: whether words are read by fine-tuned layers, or by the frozen encoder alone.
+    reader: the fields of the adapter's `Layout`. Without them words are read by the frozen encoder alone.
+    span_heads: whether it has learned names' bounds and kinds, agreement, forms' labels and purposes.
+    name_threshold: the score that a name needs, unless a call sets another.
     topic_head: whether it has learned to tell a topic from whom a text is about. Without it nothing is kept.
     heads: one `DiceAttributeHeadConfig` for each attribute, as a dict.
     roles: the router's layout; see `Router`.
@@ -37,7 +39,9 @@ class DiceDetectorConfig(StoredConfig):
     base_fingerprints: dict[str, dict[str, str]] = field(default_factory=dict)
     latent_size: int = 128
     posterior_size: int = 320
-    reader: bool = False
+    reader: dict[str, int] = field(default_factory=dict)
+    span_heads: bool = False
+    name_threshold: float = 0.0
     topic_head: bool = False
     heads: list[dict[str, Any]] = field(default_factory=list)
     roles: list[dict[str, Any]] = field(default_factory=list)

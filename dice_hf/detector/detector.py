@@ -13,6 +13,7 @@ from transformers import AutoModel
 
 from dice_hf import storage
 from dice_hf.detector import sharing
+from dice_hf.detector.adapter import Layout
 from dice_hf.detector.configuration import DiceDetectorConfig, flow_options
 from dice_hf.detector.dials import DIALS, Dials, resolve_dials
 from dice_hf.detector.encoder import SpanEncoder
@@ -21,6 +22,7 @@ from dice_hf.detector.reader import Reader
 from dice_hf.detector.roles import Router
 from dice_hf.detector.runner import FlowRunner, Trajectory
 from dice_hf.detector.space import LatentSpace
+from dice_hf.detector.span_heads import SpanHeads
 from dice_hf.hub import bases, cards, migration
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.hub.sharing import Shareable
@@ -44,7 +46,8 @@ class DiceDetector(Shareable, Float32Module):
         self.config = config
         flow_options(config.flow)
         encoder = AutoModel.from_config(config.encoder) if encoder is None else encoder
-        self.encoder = (Reader if config.reader else SpanEncoder)(encoder, encoder_tokenizer)
+        parts = encoder, encoder_tokenizer
+        self.encoder = Reader(*parts, Layout(**config.reader)) if config.reader else SpanEncoder(*parts)
         self.latent = LatentSpace(
             "words",
             Posterior(self.encoder.features, config.posterior_size, config.latent_size),
@@ -53,6 +56,7 @@ class DiceDetector(Shareable, Float32Module):
         self.router = Router(config.roles, config.latent_size)
         # Its second class is a topic: what a text asks about as knowledge, or cites.
         self.topic_head = classifier([config.latent_size, 64], 2, 0.05) if config.topic_head else None
+        self.span_heads = SpanHeads(self.encoder.features) if config.span_heads else None
         self.eval()
 
     def train(self, mode: bool = True) -> Self:
@@ -113,7 +117,8 @@ class DiceDetector(Shareable, Float32Module):
     def runner(self, dials: Dials) -> FlowRunner:
         if self.encoder.tokenizer is None:
             raise ValueError("This detector cannot read text: pass encoder_tokenizer= to build it.")
-        return FlowRunner(self.encoder, self.latent, self.router, self.topic_head, dials)
+        parts = self.encoder, self.latent, self.router, self.topic_head
+        return FlowRunner(*parts, dials, self.span_heads, self.config.name_threshold)
 
     def hide(self, text: Any, **dials: Any) -> Any:
         """A `Hidden` for a text or for chat messages, or a list of them for a list of either.

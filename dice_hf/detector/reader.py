@@ -1,19 +1,19 @@
-"""Features of every word of a text in one pass, from layers that were fine-tuned on whole documents."""
+"""Features of every word of a text in one pass, from an encoder that was adapted on whole documents."""
 
-import copy
-import math
 import zlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, islice
+from contextvars import ContextVar
+from itertools import accumulate
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from dice_hf.detector import adapter
 from dice_hf.detector.encoder import Ids, SpanEncoder, normalised
-from dice_hf.detector.products import product
 from dice_hf.text.units import Window
 
 LENGTH = 160
@@ -23,15 +23,20 @@ SLACK = 20
 """Word pieces by which a stretch may end early."""
 HEAD = 64
 """Word pieces in a long text's first stretch. Names mostly stand there, so it is read twice."""
-BATCH = 8
-"""Rows of full length that are read together, or more that are shorter."""
-STEP, SHARED = 16, 32
-"""Cells: a grid of attention grows by what fills a CPU's registers, and short rows share one."""
+OPENING, CLOSING = 70, 50
+"""Word pieces of a long request from which its purpose is read. An ask mostly stands at one end."""
+BATCH, GPU_BATCH = 1280, 32768
+"""Word pieces that are read together."""
+SHARED = 96
+"""Word pieces of short rows that share one grid of attention."""
 NONE, SPACE, WIDE, LINE, PARAGRAPH, INNER = range(6)
-"""What comes before a piece. The tokenizer drops white space and capitals, so the reader is told of both."""
+"""What comes before a piece. Words are spelled without their spacing and case, so the reader is told of both."""
 CASES = 6
 BLOCKS = 3
 _BLANK = "\N{ZERO WIDTH SPACE}"
+_shapes: ContextVar[Tensor] = ContextVar("shapes")
+_merged: WeakKeyDictionary[nn.Module, tuple[list[tuple[int, int]], Any]] = WeakKeyDictionary()
+"""Each reader's merged encoder, with the tensors' state that it was made from. It is never saved or pickled."""
 
 
 class Row(NamedTuple):
@@ -41,6 +46,13 @@ class Row(NamedTuple):
     wanted: Sequence[int]
     ends: bool
     """Whether the text is known to end here."""
+
+
+class Features(NamedTuple):
+    words: Tensor
+    """For each wanted unit: its embedding, its first piece's state, and the mean of its pieces' states."""
+    rows: Tensor
+    """For each row: its first state, and the mean and the maximum of its states."""
 
 
 def _hash(units: Sequence[str]) -> int:
@@ -61,53 +73,47 @@ def _gap(space: str) -> int:
     )
 
 
-class _Attention(NamedTuple):
-    """Pieces are padded into grids for attention alone, so that no other product is spent on padding."""
-
-    sources: Tensor
-    """The piece in each cell of the grids."""
-    cells: Tensor
-    """The cell of each piece."""
-    mask: Tensor
-
-    def __call__(self, heads: Any, states: Tensor) -> Tensor:
-        size = heads.attention_head_size
-        grids = product(states, heads.query, heads.key, heads.value).index_select(0, self.sources)
-        query, key, value = grids.view(len(self.mask), -1, 3, heads.num_attention_heads, size).permute(
-            2, 0, 3, 1, 4
-        )
-        # The fused kernel is far slower to train through on a CPU.
-        if query.requires_grad:
-            mixed = (query @ key.mT * size**-0.5 + self.mask).softmax(-1) @ value
-        else:
-            mixed = nn.functional.scaled_dot_product_attention(query, key, value, self.mask.to(query.dtype))
-        return mixed.transpose(1, 2).reshape(len(self.sources), -1).index_select(0, self.cells)
-
-
-def _through(layer: Any, states: Tensor, attention: _Attention, wanted: Tensor | None = None) -> Tensor:
-    """A BERT layer on `[pieces, width]` states. Past its attention it goes on with the wanted ones alone."""
-    mixed, output = attention(layer.attention.self, states), layer.attention.output
-    if wanted is not None:
-        mixed, states = mixed[wanted], states[wanted]
-    states = output.LayerNorm(product(mixed, output.dense) + states)
-    inner = layer.intermediate.intermediate_act_fn(product(states, layer.intermediate.dense))
-    return layer.output.LayerNorm(product(inner, layer.output.dense) + states)
+def _add_shapes(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    return inputs[0] + _shapes.get(), *inputs[1:]
 
 
 class Reader(SpanEncoder):
-    """The base encoder lends its embeddings and lowest layers, and still reads for sentence scope."""
+    """Reads words with the encoder's lowest layers and an adapter. The base encoder stays as it is."""
 
-    def __init__(self, model: Any, tokenizer: Any) -> None:
+    def __init__(self, model: Any, tokenizer: Any, layout: adapter.Layout) -> None:
         super().__init__(model, tokenizer)
-        # The lowest third stays as it is, and with it more of what the encoder knows of rare words.
-        self._frozen = len(model.encoder.layer) // 3
-        self.layers = copy.deepcopy(model.encoder.layer[self._frozen :])
-        self.length: int = min(LENGTH, model.config.max_position_embeddings)
+        self.layout = layout
+        self.adapter = adapter.untrained_adapter(model, layout)
+        # RoBERTa's family counts positions from the one after its padding's.
+        self._first_position: int = getattr(model.embeddings, "padding_idx", -1) + 1
+        self.length: int = min(LENGTH, model.config.max_position_embeddings - self._first_position)
         self.shapes = nn.Parameter(torch.zeros(INNER + 1 + CASES, self.width))
+
+    def with_shapes(self, model: Any) -> Any:
+        """Have a copy of the encoder add each piece's gap and case before its first adapted layer."""
+        adapter.layers_of(model)[self.layout.frozen].register_forward_pre_hook(_add_shapes)
+        return model
+
+    @property
+    def adapted(self) -> Any:
+        """The encoder with the adapter merged in. It is made again once the adapter has moved or changed."""
+        state = [(p.data_ptr(), 0 if p.is_inference() else p._version) for p in self.adapter.parameters()]
+        if (known := _merged.get(self)) is None or known[0] != state:
+            model = self.with_shapes(adapter.merged(self.model, self.adapter, self.layout))
+            known = _merged[self] = state, model
+        return known[1]
 
     @property
     def features(self) -> int:
         return BLOCKS * self.width
+
+    def _spell(self, text: str) -> Ids:
+        """A word's pieces do not depend on its spacing, and it is read in the case that the encoder knows."""
+        word, spell = text.strip(_BLANK).strip(), super()._spell
+        if not word[:1].isalnum():
+            return spell(text.rstrip() if word else "\n" * ("\n" in text))
+        own, *others = (spell(f" {form}") for form in dict.fromkeys((word, word.lower(), word.capitalize())))
+        return min([own, *(ids for ids in others if len(ids) == 1 or word.isupper())], key=len)
 
     def pieces(self, text: str) -> Ids:
         """Every word and number has one, even if the tokenizer drops all its characters."""
@@ -143,6 +149,15 @@ class Reader(SpanEncoder):
             )
             done = stop
 
+    def outline(self, units: Sequence[str]) -> Row:
+        """The row from which a text's purpose is read: all of it, or its opening and its closing."""
+        starts = [0, *accumulate(len(self.pieces(unit)) for unit in units)]
+        if starts[-1] > (room := min(OPENING + CLOSING, self.length - 3)):
+            opening = room * OPENING // (OPENING + CLOSING)
+            first, last = bisect_right(starts, opening) - 1, bisect_left(starts, starts[-1] - room + opening)
+            units = [*units[:first], "\n", *units[last:]]
+        return Row(tuple(units), (), True)
+
     def _spelled(self, row: Row, start: int) -> tuple[list[tuple[int, ...]], list[tuple[int, int]]]:
         """Each piece's id, gap, case and position, and each wanted unit's pieces, counted from `start`."""
         pieces, bounds, space = [(self.tokenizer.cls_token_id, NONE, 0)], [], ""
@@ -151,58 +166,72 @@ class Reader(SpanEncoder):
             bounds.append((start + len(pieces), start + len(pieces) + len(ids)))
             # A special token is an empty unit, and counts as a line break.
             space += unit[: len(unit) - len(unit.lstrip())] if unit else "\n"
-            if ids:
-                pieces += [(piece, INNER if n else _gap(space), case) for n, piece in enumerate(ids)]
+            pieces += [(piece, INNER if n else _gap(space), case) for n, piece in enumerate(ids)]
+            if ids and not unit.isspace():
                 space = unit[len(unit.rstrip()) :]
         pieces += [(self.tokenizer.sep_token_id, _gap(space), 0)] * row.ends
         return [(*piece, position) for position, piece in enumerate(pieces)], [bounds[n] for n in row.wanted]
 
-    def read(self, packs: Sequence[Sequence[Row]]) -> Tensor:
-        """For each wanted unit: its embedding, its first piece's state, and the mean of its pieces' states.
+    def read(self, packs: Sequence[Sequence[Row]], model: Any = None) -> Features:
+        """The rows of a pack share one grid of attention, and cannot see each other.
 
-        The rows of a pack share one grid of attention, and cannot see each other.
+        `model` takes the place of `adapted` in training.
         """
-        table: list[tuple[int, ...]] = []
-        bounds: list[tuple[int, int]] = []
-        grids: list[list[tuple[int, int]]] = [[] for _ in packs]
-        for pack, grid in zip(packs, grids, strict=True):
-            for number, row in enumerate(pack):
-                pieces, found = self._spelled(row, len(table))
-                grid += [(len(table) + n, number) for n in range(len(pieces))]
-                table += pieces
-                bounds += found
-        length = STEP * math.ceil(max(map(len, grids)) / STEP)
-        cells = [length * number + n for number, grid in enumerate(grids) for n in range(len(grid))]
-        padded = [grid + [(0, -1)] * (length - len(grid)) for grid in grids]
-        sources, rows = self._integers(padded).unbind(-1)
-        mask = (rows[:, :, None] != rows[:, None])[:, None] * -1e4
-        attention = _Attention(sources.flatten(), self._integers(cells), mask)
-        inside = self._integers([n for a, b in bounds for n in range(a, b)])
-        offsets = self._integers([0, *accumulate(b - a for a, b in bounds)][:-1])
+        grids: list[list[tuple[int, ...]]] = []
+        length = max(sum(self.size(row.units) - (not row.ends) for row in pack) for pack in packs)
+        words: list[tuple[int, int]] = []
+        rows: list[tuple[int, int]] = []
+        for pack in packs:
+            grids.append(grid := [])
+            for row in pack:
+                pieces, found = self._spelled(row, start := length * (len(grids) - 1) + len(grid))
+                grid += [(*piece, len(rows)) for piece in pieces]
+                words += found
+                rows.append((start, start + len(pieces)))
+            grid += [(self.tokenizer.pad_token_id, NONE, 0, 0, -1)] * (length - len(grid))
+        ids, gaps, cases, positions, owners = self._integers(grids).unbind(-1)
+        shapes = nn.functional.embedding(torch.stack([gaps, INNER + 1 + cases]), self.shapes).sum(0)
+        mask = (owners[:, :, None] != owners[:, None])[:, None] * -1e4
+        token = _shapes.set(shapes)
+        try:
+            inputs = {"attention_mask": mask, "position_ids": positions + self._first_position}
+            states = (model or self.adapted)(input_ids=ids, **inputs).last_hidden_state.flatten(0, 1).float()
+        finally:
+            _shapes.reset(token)
+        pool, embeddings = nn.functional.embedding_bag, self.model.get_input_embeddings().weight
+        inside, starts = self._bags(words)
+        of_words = (
+            pool(ids.flatten()[inside], embeddings, starts),
+            states[inside[starts]],
+            pool(inside, states, starts),
+        )
+        inside, starts = self._bags(rows)
+        of_rows = (
+            states[inside[starts]],
+            *(pool(inside, states, starts, mode=mode) for mode in ("mean", "max")),
+        )
+        return Features(normalised(torch.stack(of_words, 1)), normalised(torch.stack(of_rows, 1)))
 
-        ids, gaps, cases, positions = self._integers(table).T[:, None]
-        states = self.model.embeddings(input_ids=ids, position_ids=positions, token_type_ids=0 * ids)[0]
-        for layer in islice(self.model.encoder.layer, self._frozen):
-            states = _through(layer, states, attention)
-        states = states + nn.functional.embedding(torch.cat([gaps, INNER + 1 + cases]), self.shapes).sum(0)
-        for number, layer in enumerate(self.layers, 1):
-            states = _through(layer, states, attention, inside if number == len(self.layers) else None)
-        states, pool = states.float(), nn.functional.embedding_bag
-        static = pool(ids[0, inside], self.model.get_input_embeddings().weight, offsets)
-        means = pool(torch.arange(len(states), device=states.device), states, offsets)
-        return normalised(torch.stack([static, states[offsets], means], 1))
+    def _bags(self, spans: Sequence[tuple[int, int]]) -> tuple[Tensor, Tensor]:
+        """All places within the spans, and where each span starts among those."""
+        inside = [place for start, end in spans for place in range(start, end)]
+        return self._integers(inside), self._integers([0, *accumulate(b - a for a, b in spans)][:-1])
 
     def _integers(self, values: Sequence[Any]) -> Tensor:
         return torch.from_numpy(np.array(values, dtype=np.int64)).to(self.shapes.device)
 
-    def passes(self, rows: Iterable[Row]) -> Iterator[Tensor]:
-        """The features of the rows' wanted units, in order, some at a time."""
-        packs: list[list[Row]] = []
+    def passes(self, rows: Iterable[Row]) -> Iterator[Features]:
+        """The features of the rows, in order, some at a time."""
+        on_cpu, packs = self.shapes.is_cpu, list[list[Row]]()
         longest = filled = 0
         for row in rows:
             size = self.size(row.units) - (not row.ends)
-            if not packs or filled + size > SHARED:
-                if packs and (len(packs) + 1) * max(longest, size) > BATCH * self.length:
+            if not packs or filled + size > max(SHARED, longest):
+                # A CPU pays for padding in full, so there a much shorter pack starts a batch of its own.
+                if on_cpu and packs[1:] and filled < 0.75 * longest:
+                    yield self.read(packs[:-1])
+                    packs, longest = packs[-1:], filled
+                if packs and (len(packs) + 1) * max(longest, size) > (BATCH if on_cpu else GPU_BATCH):
                     yield self.read(packs)
                     packs, longest = [], 0
                 packs.append([])
@@ -210,8 +239,8 @@ class Reader(SpanEncoder):
             packs[-1].append(row)
             filled += size
             longest = max(longest, filled)
-        if packs:
-            yield self.read(packs)
+        short = on_cpu and len(packs) > 1 and filled < 0.75 * longest
+        yield from map(self.read, filter(None, (packs[: len(packs) - short], packs[-1:] * short)))
 
     @torch.no_grad()
     def embed_without_context(self, words: Sequence[str]) -> Tensor:
@@ -224,4 +253,4 @@ class Reader(SpanEncoder):
     @torch.no_grad()
     def words(self, windows: Sequence[Window], alone: dict[str, Tensor] | None = None) -> Tensor:
         rows = (Row((*left, word, *right), [len(left)], False) for left, word, right in windows)
-        return torch.cat(list(self.passes(rows)))
+        return torch.cat([features.words for features in self.passes(rows)])

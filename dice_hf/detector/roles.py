@@ -3,7 +3,7 @@
 Quantising is what makes the result exact: two words that reach the same entry are the same to any decoder.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -86,8 +86,11 @@ class Router(Float32Module):
         """Those whose classes tell its entries apart."""
         return frozenset(name for entry in self.entries for name in entry.classes)
 
-    def choose(self, z: Tensor, beliefs: Beliefs) -> list[Entry]:
-        """The router picks each latent's role, and the heads the likeliest classes that the role has."""
+    def choose(self, z: Tensor, beliefs: Beliefs, names: Container[int] = ()) -> list[Entry]:
+        """The router picks each latent's role, and the heads the likeliest classes that the role has.
+
+        The rows in `names` are known to be people's names.
+        """
         odds = {
             (name, label): column
             for name, (classes, log_p) in beliefs.items()
@@ -99,6 +102,8 @@ class Router(Float32Module):
             return sum([odds[pair][row] for pair in entry.classes.items() if pair[0] in beliefs])
 
         roles = self.layers(z).argmax(-1).tolist()
+        if named := [number for number, role in enumerate(self.roles) if role["slot"] == "name"]:
+            roles = [named[0] if row in names else role for row, role in enumerate(roles)]
         return [
             max(self.by_role[role], key=lambda entry: likelihood(entry, row))
             for row, role in enumerate(roles)

@@ -1,5 +1,7 @@
 """Text to latent to flow: decides which words move, and where to."""
 
+import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -12,19 +14,22 @@ from torch import Tensor, nn
 
 from dice_hf.detector.dials import Dials
 from dice_hf.detector.encoder import SpanEncoder
+from dice_hf.detector.purposes import choose_purpose
 from dice_hf.detector.reader import Reader, Row
 from dice_hf.detector.roles import Entry, Router
 from dice_hf.detector.screening import SURELY_NEUTRAL, Screen
-from dice_hf.detector.space import LatentSpace
+from dice_hf.detector.space import Descent, LatentSpace
+from dice_hf.detector.span_heads import SpanHeads
 from dice_hf.latent.energy import Beliefs, on_host
 from dice_hf.text.compounds import close_up, with_man, with_person
 from dice_hf.text.slots import slot
 from dice_hf.text.tables import with_keys
-from dice_hf.text.tagging import Tag, Tags
+from dice_hf.text.tagging import PERSON, PURPOSES, Tag, Tags
 from dice_hf.text.units import Finding, Passage, Unit, Window, window
 
 CHUNK, PASSES = 2048, 16
 """How many windows, and how many of the reader's passes, are decided together."""
+_WITHIN_A_NAME = re.compile(r"[ ._'’+-]|\. ")
 T = TypeVar("T")
 
 
@@ -38,6 +43,7 @@ class Trajectory:
     path: Tensor
     """Its latent along the flow, as `[points, width]`."""
     certainty: float = 1.0
+    """The probability that it names a group, or for a name that it is a person's."""
     topic: float = 0.0
     joins: bool = True
 
@@ -51,9 +57,26 @@ class Trajectory:
 class Verdict(NamedTuple):
     move: Trajectory | None
     doubtful: bool
+    tag: Tag = Tag()
 
 
-_NEUTRAL, _DOUBTFUL = Verdict(None, False), Verdict(None, True)
+_NEUTRAL = Verdict(None, False)
+
+
+def _wanted(passage: Passage) -> list[int]:
+    """The units that get a verdict: words, numbers, and the "'s" that may be a verb."""
+    units = enumerate(passage.units)
+    return [n for n, u in units if u.is_word or u.text[-1:].isdecimal() or u.text.lower() in ("'s", "’s")]
+
+
+def _neighbours_joined(passage: Passage, findings: dict[int, Finding]) -> dict[int, Tag]:
+    """The tags of a detector that has no span heads: name words that stand together are one name."""
+    tags, end = {}, 0
+    for unit, finding in findings.items():
+        if finding.slot == "name":
+            joins = bool(end and _WITHIN_A_NAME.fullmatch(passage.text, end, passage.places[unit][0]))
+            tags[unit], end = Tag(PERSON, finding.certainty, joins), passage.places[unit][1]
+    return tags
 
 
 class FlowRunner:
@@ -66,9 +89,15 @@ class FlowRunner:
         router: Router,
         topic_head: nn.Module | None,
         dials: Dials,
+        span_heads: SpanHeads | None = None,
+        name_threshold: float = 0.0,
     ) -> None:
+        """`name_threshold` is the detector's own, which the dial of that name overrides."""
         self.encoder, self.latent, self.router, self.dials = encoder, latent, router, dials
         self._topic_head, self._attributes = topic_head, dials.target.attributes
+        self._span_heads = span_heads
+        self._name_threshold = name_threshold if dials.name_threshold is None else dials.name_threshold
+        self._purposes: dict[tuple[Sequence[str], bool], dict[str, float]] = {}
         self._suspect: dict[str, bool] = {}
         self._alone: dict[str, Tensor] = {}
         self._windows: dict[Window, Verdict] = {}
@@ -78,38 +107,51 @@ class FlowRunner:
 
     def words(self, windows: Sequence[Window]) -> list[Trajectory | None]:
         """Each window's move, or None where its word stays."""
-        pairs = zip(windows, self._read_windows(windows), strict=True)
-        return [move and self._as_its_counterpart(move, window.word) for window, (move, _) in pairs]
+        if not self._attributes:
+            return [None] * len(windows)
+        moves = (self._over_threshold(verdict.move) for verdict in self._read_windows(windows))
+        return [
+            move and self._as_its_counterpart(move, w.word) for w, move in zip(windows, moves, strict=True)
+        ]
 
     def tag(self, passages: Sequence[Passage]) -> list[Tags]:
         """For each whole text, the units that move and those in doubt."""
         self.pause()
         if not self._attributes:
             return [Tags({}, set(), {}) for _ in passages]
-        wanted = [
-            [n for n, unit in enumerate(passage.units) if unit.is_word or unit.text[-1:].isdecimal()]
-            for passage in passages
-        ]
+        wanted = list(map(_wanted, passages))
         verdicts, found = iter(self._read_passages(passages, wanted)), []
         self.pause()
         for passage, units in zip(passages, wanted, strict=True):
-            own = {n: verdict for n in units if (verdict := next(verdicts)).doubtful}
-            moves = {n: move for n, (move, _) in own.items() if move and self._holds(move, passage.units[n])}
-            findings = {n: self._finding(move, passage.units[n].text) for n, move in moves.items()}
-            names = {n for n, one in findings.items() if one.slot == "name"}
-            marked = {
-                n + 2 for n in names if n + 1 < len(passage.units) and passage.units[n + 1].text in "-'’._"
+            own = {n: verdict for n in units if (verdict := next(verdicts)) != _NEUTRAL}
+            findings = {
+                n: self._finding(move, passage.units[n].text)
+                for n, verdict in own.items()
+                if (move := self._over_threshold(verdict.move)) and self._holds(move, passage.units[n])
             }
-            tags = {
-                n: Tag("", 0.5, n in names and (n - 1 in names or n in marked))
-                for n in own
-                if n in names or n not in findings
-            }
-            found.append(Tags(findings, set(own), tags))
+            tags = {n: verdict.tag for n, verdict in own.items() if verdict.tag != _NEUTRAL.tag}
+            doubts = {n for n, verdict in own.items() if verdict.doubtful}
+            found.append(
+                Tags(findings, doubts, tags if self._span_heads else _neighbours_joined(passage, findings))
+            )
         return found
 
     def purposes(self, passages: Sequence[Passage]) -> list[str]:
-        return ["other"] * len(passages)
+        """What each message asks for. A short one has been read already, in the pass with placeholders."""
+        if not (self._span_heads and isinstance(reader := self.encoder, Reader) and self._attributes):
+            return ["other"] * len(passages)
+        rows = []
+        for passage in passages:
+            stretches, _ = self._stretches(reader, passage, _wanted(passage))
+            outline = reader.outline(
+                stretches[0].units if len(stretches) == 1 else [u.text for u in passage.units]
+            )
+            rows.append([outline, *(row for row in stretches if row.units != outline.units)])
+        self._read_rows(
+            reader, [row for own in rows for row in own if (row.units, row.ends) not in self._purposes]
+        )
+        beliefs = ([self._purposes[row.units, row.ends] for row in own] for own in rows)
+        return [choose_purpose(outline, parts) for outline, *parts in beliefs]
 
     def is_ordinary(self, word: str) -> bool:
         """Whether the encoder knows it as one piece. A word that it has to spell out is no common word."""
@@ -119,7 +161,7 @@ class FlowRunner:
         """A compound in "man" or "woman", with the role that both have: that of the first, read alone."""
         if move.entry.classes or not slot(move.entry.slot).noun or not (shared := with_man(word)):
             return move
-        ((other, _),) = self._read_windows([Window(("The",), f" {shared}", ())])
+        other = self._read_windows([Window(("The",), f" {shared}", ())])[0].move
         fits = other and other.entry.slot == move.entry.slot and not other.entry.classes
         return replace(move, entry=other.entry) if other and fits else move
 
@@ -131,11 +173,12 @@ class FlowRunner:
             return finding._replace(wording=with_person(word) or finding.wording)
         return finding
 
+    def _over_threshold(self, move: Trajectory | None) -> Trajectory | None:
+        return None if move and move.entry.slot == "name" and move.certainty <= self._name_threshold else move
+
     def _holds(self, move: Trajectory, unit: Unit) -> bool:
-        if move.entry.slot == "name" and move.certainty <= (self.dials.name_threshold or 0):
-            return False
         if not unit.is_word:
-            return slot(move.entry.slot).digits
+            return slot(move.entry.slot).digits and unit.text[-1].isdecimal()
         if move.entry.owner and not self.latent.head(move.entry.owner).config.optional:
             # A head that a user added has seen few words in context, and knows the rest without it.
             self._screen([unit.text])
@@ -184,45 +227,74 @@ class FlowRunner:
         ]
         with self._precision():
             for chunk in self._paused(fresh[start : start + CHUNK] for start in range(0, len(fresh), CHUNK)):
-                z = self.latent.posterior(self.encoder.words(chunk, self._alone)).mean
-                self._windows.update(zip(chunk, self._decide(z), strict=True))
+                verdicts = self._decide(*self._encode(self.encoder.words(chunk, self._alone)))
+                self._windows.update(zip(chunk, verdicts, strict=True))
         return [self._windows.get(window, _NEUTRAL) for window in windows]
 
     def _read_passages(self, passages: Sequence[Passage], wanted: Sequence[Sequence[int]]) -> list[Verdict]:
         pairs = zip(passages, wanted, strict=True)
         if not isinstance(self.encoder, Reader):
             return self._read_windows([window(passage.units, n) for passage, units in pairs for n in units])
-        rows: list[Row] = []
-        numbers: list[int] = []
-        count = 0
-        for passage, units in pairs:
-            texts, places = with_keys(passage.text, passage.units)
-            places = close_up(texts, [places[unit] for unit in units])
-            read = {place: count + n for n, place in enumerate(dict.fromkeys(places))}
-            rows += self.encoder.stretches(texts, list(read))
-            numbers += [read[place] for place in places]
-            count += len(read)
-        self._read_rows(self.encoder, [row for row in dict.fromkeys(rows) if row not in self._rows])
-        verdicts = [verdict for row in rows for verdict in self._rows[row]]
-        return [verdicts[number] for number in numbers]
+        cut = [self._stretches(self.encoder, passage, units) for passage, units in pairs]
+        self._read_rows(self.encoder, [row for rows, _ in cut for row in rows if row not in self._rows])
+        found = []
+        for rows, numbers in cut:
+            verdicts = [verdict for row in rows for verdict in self._rows[row]]
+            found += [verdicts[number] for number in numbers]
+        return found
+
+    @staticmethod
+    def _stretches(reader: Reader, passage: Passage, units: Sequence[int]) -> tuple[list[Row], list[int]]:
+        """The rows of a text, and the number of each of these units among those that the rows want."""
+        texts, places = with_keys(passage.text, passage.units)
+        places = close_up(texts, [places[unit] for unit in units])
+        numbers = {place: number for number, place in enumerate(dict.fromkeys(places))}
+        return list(reader.stretches(texts, list(numbers))), [numbers[place] for place in places]
+
+    def _encode(self, features: Tensor) -> tuple[Tensor, list[Tag]]:
+        """The words' latents, and their tags if the detector has learned any."""
+        return self.latent.posterior(features).mean, self._span_heads.tags(
+            features
+        ) if self._span_heads else []
 
     @torch.inference_mode()
     def _read_rows(self, reader: Reader, rows: list[Row]) -> None:
-        rows.sort(key=lambda row: -reader.size(row.units))  # For less padding.
+        rows = sorted(dict.fromkeys(rows), key=lambda row: -reader.size(row.units))  # For less padding.
         verdicts: list[Verdict] = []
+        beliefs: list[list[float]] = []
         with self._precision():
-            latents = (self.latent.posterior(features).mean for features in self._paused(reader.passes(rows)))
+            passes = self._paused(reader.passes(rows))
             # A step of the flow costs about the same for few latents as for many.
-            while several := list(islice(latents, PASSES)):
-                verdicts += self._decide(torch.cat(several), self._topic_head)
+            while several := list(islice(passes, PASSES if reader.device.type == "cpu" else 1)):
+                words, whole = map(torch.cat, zip(*several, strict=True))
+                verdicts += self._decide(*self._encode(words), self._topic_head) if len(words) else []
+                beliefs += self._span_heads.purpose(whole).softmax(-1).tolist() if self._span_heads else []
         rest = iter(verdicts)
         self._rows |= {row: list(islice(rest, len(row.wanted))) for row in rows}
+        for row, own in zip(rows, beliefs, strict=False):
+            self._purposes[row.units, row.ends] = dict(zip(PURPOSES, own, strict=True))
 
-    def _decide(self, z: Tensor, topic_head: nn.Module | None = None) -> list[Verdict]:
+    def _descend(self, z: Tensor, beliefs: Beliefs, names: Sequence[int]) -> dict[int, Descent]:
+        """The latents that move. A name also does under a `name_threshold` below the flow's own."""
+        target, flow = self.dials.target, self.dials.flow
+        moved = self.latent.descend(z, target, flow, beliefs)
+        lower = -math.log1p(-min(max(self._name_threshold, 1e-3), 0.5))
+        if lower < flow.threshold and (rest := [row for row in names if row not in moved]):
+            more = self.latent.descend(z[rest], target, replace(flow, threshold=lower))
+            moved |= {rest[number]: descent for number, descent in more.items()}
+        return moved
+
+    def _decide(self, z: Tensor, tags: Sequence[Tag], topic_head: nn.Module | None = None) -> list[Verdict]:
         space = self.latent
         neutral = self._neutrality(beliefs := on_host(space.beliefs(z)))
-        verdicts = [_DOUBTFUL if belief < SURELY_NEUTRAL else _NEUTRAL for belief in neutral]
-        moved = space.descend(z, self.dials.target, self.dials.flow, beliefs)
+        asked = [tag if tag.asks in ("", *self._attributes) else tag._replace(asks="") for tag in tags]
+        verdicts = [
+            Verdict(None, belief < SURELY_NEUTRAL, tag)
+            for belief, tag in zip(neutral, asked or [Tag()] * len(z), strict=True)
+        ]
+        moved = self._descend(
+            z, beliefs, [n for n, tag in enumerate(tags) if tag.person > self._name_threshold]
+        )
         by_router: dict[Router, list[int]] = {}
         for row, (classes, _) in moved.items():
             # Heads keep their order, so a head added later never takes a word from an earlier one.
@@ -231,8 +303,12 @@ class FlowRunner:
         for router, rows in by_router.items():
             end = torch.stack([moved[row].path[-1] for row in rows])
             heads = [name for name in beliefs if name in router.attributes or name in self._attributes]
-            entries = router.choose(end, on_host(space.beliefs(end, heads)))
+            names = {number for number, row in enumerate(rows) if verdicts[row].tag.kind == PERSON}
+            entries = router.choose(end, on_host(space.beliefs(end, heads)), names)
             topics = topic_head(z[rows]).softmax(-1)[:, 1].tolist() if topic_head else [0.0] * len(rows)
             for row, entry, topic in zip(rows, entries, topics, strict=True):
-                verdicts[row] = Verdict(Trajectory(entry, *moved[row], 1 - neutral[row], topic), True)
+                tag = verdicts[row].tag
+                score = tag.person if tags and entry.slot == "name" else 1 - neutral[row]
+                move = Trajectory(entry, *moved[row], score, topic, tag.joins or not tags)
+                verdicts[row] = Verdict(move, True, tag)
         return verdicts

@@ -12,7 +12,7 @@ from typing import Any
 from huggingface_hub.errors import StrictDataclassError
 from torch import Tensor
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 MODEL_TYPES = CHECKPOINT, DETECTOR, HEAD = "dice", "dice_detector", "dice_attribute_head"
 
 Config = dict[str, Any]
@@ -44,7 +44,7 @@ def check_version(version: object) -> None:
 def migrate(config: Mapping[str, Any], weights: Weights | None = None) -> tuple[Config, Weights]:
     """The config and the weights in the newest format. The config does not depend on the weights."""
     check_version(config.get("format_version"))
-    stored = copy.deepcopy(dict(config)), weights or {}
+    stored = copy.deepcopy(dict(config)), dict(weights or {})
     for number in range(config["format_version"], FORMAT_VERSION):
         stored = _STEPS[number](*stored)
     return stored[0] | {"format_version": FORMAT_VERSION}, stored[1]
@@ -129,4 +129,20 @@ def _sentence_space(head: Config) -> str:
     return head.get("sentence_space") or head["latent_space"]
 
 
-_STEPS = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4}
+def _from_5(config: Config, weights: Weights) -> tuple[Config, Weights]:
+    """Format 6 keeps a reader's trained layers as an adapter. These ones are whole, which is rank 0."""
+    if config["model_type"] == HEAD:
+        return config, weights
+    detector = config.get("detector", config)
+    if detector.pop("reader", False):
+        layers = detector["encoder"]["num_hidden_layers"]
+        detector["reader"] = {"layers": layers, "frozen": layers // 3, "rank": 0}
+    for nested in (*detector["heads"], *config.get("sentence_heads", ()), detector):
+        nested["format_version"] = 6
+    for name in list(weights):
+        if found := re.fullmatch(r"((?:detector\.)?encoder)\.layers\.(\d+)\.(.+)", name):
+            weights[f"{found[1]}.adapter.{found[2]}.{found[3].replace('.', '/')}"] = weights.pop(name)
+    return config, weights
+
+
+_STEPS = {1: _from_1, 2: _from_2, 3: _from_3, 4: _from_4, 5: _from_5}

@@ -6,6 +6,7 @@ from typing import Any
 
 PRECISIONS = ("auto", "no", "bf16", "fp16")
 BUNDLED, NEW = "bundled", "new"
+READER_ENCODER = "distilbert/distilroberta-base"
 READER_STEPS = 5400
 DETECTOR_STAGES = ("word-vae", "word-heads")
 FURTHER_STAGES = ("sentence-heads", "sentence-distillation")

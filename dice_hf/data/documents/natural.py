@@ -29,6 +29,7 @@ from dice_hf.text.compounds import cuts
 from dice_hf.text.units import LETTERS
 
 _JOINS = (" ", "-", ". ", ".", "'")
+_RANKS = ("dr", "doctor", "prof", "professor", "justice", "judge", "president", "rev", "capt")
 _SWAPS = {
     PLACE: ("city", "world_city", "world_city", "world_region"),
     TOOL: ("software",),
@@ -81,6 +82,11 @@ def _doubtful(optional: bool = False) -> dict[str, Term]:
     }
 
 
+def _joins(before: str, gap: str) -> bool:
+    """Whether a name goes on across this gap. A full stop ends it, but for that of an initial."""
+    return gap in _JOINS and not (gap == ". " and before.isalpha() and len(before) == 3)
+
+
 def _runs(source: Tagged) -> list[tuple[int, int, str]]:
     """Each name of a person or thing as a whole, and each other word."""
     runs: list[tuple[int, int, str]] = []
@@ -88,7 +94,11 @@ def _runs(source: Tagged) -> list[tuple[int, int, str]]:
         gap = source.text[runs[-1][1] : start] if runs else ""
         if source.text[start:end] == "s" and gap in ("'", "’"):
             kind = OUTSIDE
-        if runs and kind == runs[-1][2] != OUTSIDE and gap in _JOINS:
+        if (
+            runs
+            and kind == runs[-1][2] != OUTSIDE
+            and _joins(source.text[max(0, runs[-1][1] - 3) : runs[-1][1]], gap)
+        ):
             start = runs.pop()[0]
         runs.append((start, end, kind))
     return runs
@@ -191,7 +201,10 @@ class Labeller:
     def _name(self, text: str, people: dict[str, list[Segment]] | None, genre: Genre) -> Iterator[Segment]:
         words = list(LETTERS.finditer(text))
         first = vocabulary.listed().get(words[0][0].title()) or vocabulary.listed().get(words[0][0].lower())
-        if first and first.role != "name" and len(words) > 1:
+        if words[0][0].lower() in _RANKS and len(words) > 1:
+            yield text[: words[1].start()]
+            yield from self._name(text[words[1].start() :], people, genre)
+        elif first and first.role != "name" and len(words) > 1:
             yield respelled(first, words[0][0]) if first.role == "title" else unknown(words[0][0])
             yield text[words[0].end() : words[1].start()]
             yield from self._name(text[words[1].start() :], people, genre)

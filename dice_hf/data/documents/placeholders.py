@@ -25,7 +25,7 @@ from dice_hf.text.english import PLACEHOLDERS
 from dice_hf.text.units import LETTERS, capitalised
 
 GIVEN, FAMILY = stand_ins.name(stand_ins.GIVEN, 0), stand_ins.name(stand_ins.FAMILY, 0)
-_WITHIN = re.compile(r"\.? ?|[-_]")
+_WITHIN = re.compile(r"\.? ?|[-_'’]")
 _TITLE = re.compile(r"(?i)\b(?:m[rsx]|mrs|miss|dr|prof|professor)\.? $")
 
 
@@ -42,6 +42,8 @@ def _name(name: str, before: str) -> list[Segment]:
     given, family = name_part(GIVEN, SOME, SOME), name_part(FAMILY)
     if len(LETTERS.findall(name)) == 1:
         parts: list[Segment] = [family if _TITLE.search(before) else given]
+    elif re.search(r", (?![JS]r|I[IV])", name):
+        parts = [family, name_part(", "), given]
     else:
         parts = [given, " " if " " in name or "." not in name.replace("_", ".") else ".", family]
     case = str.lower if name.islower() else str.upper if name.isupper() and len(name) > 3 else str

@@ -107,6 +107,13 @@ def _unsure_of_names(text: str, common: set[str]) -> Tagged:
     return Tagged(text, [(*word.span(), OUTSIDE if word[0].lower() in common else UNSURE) for word in words])
 
 
+def _unsure_outside_slots(turn: Tagged) -> Tagged:
+    """A dialogue's names are labelled only where they fill a slot."""
+    text = turn.text
+    loose = {a for a, b, kind in turn.words if kind == OUTSIDE and a and b - a > 1 and text[a].isupper()}
+    return Tagged(text, [(a, b, UNSURE if a in loose else kind) for a, b, kind in turn.words])
+
+
 def read_plain(path: Path) -> list[str]:
     """The texts of one of the `UNLABELLED` files."""
     return [text.replace("``", '"').replace("''", '"') for text in read_texts(path)]
@@ -175,6 +182,7 @@ def read_real_text(folder: Path, tag: Tagger, tag_uncased: Tagger) -> RealText:
         plain = [text for name in names for text in read_plain(folder / str(name))][::step]
         texts[kind] = [truecased(t, "?") for t in tag_uncased(plain)] if kind == "knowledge" else tag(plain)
     texts["lower"] = [truecased(one) if n % 2 else one for n, one in enumerate(texts["lower"])]
+    texts["booking"] = list(map(_unsure_outside_slots, texts["booking"]))
     texts["quiz"] = tag(read_quiz(folder / QUIZ)[::_QUIZ_STEP])
     texts["post"] = _posts(folder / POSTS)
     texts["history"] = [untagged(m[0]) for t in texts["vignette"] if (m := _FIRST_SENTENCES.match(t.text))]

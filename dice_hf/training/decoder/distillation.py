@@ -62,7 +62,8 @@ def divergence(student: Tensor, teacher: Tensor, mask: Tensor) -> Tensor:
 
 class _TrainingRunner(FlowRunner):
     def __init__(self, detector: DiceDetector, settings: Settings, chance: random.Random) -> None:
-        super().__init__(detector.encoder, detector.latent, detector.router, None, settings)
+        parts = detector.encoder, detector.latent, detector.router, None
+        super().__init__(*parts, settings, detector.span_heads, detector.config.name_threshold)
         self.chance = chance
 
     def _precision(self) -> AbstractContextManager:

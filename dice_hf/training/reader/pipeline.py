@@ -15,7 +15,7 @@ import torch
 from filelock import FileLock, Timeout
 
 from dice_hf.data.documents import pools, public, sources
-from dice_hf.data.documents.writer import Writer
+from dice_hf.data.documents.writer import TRAINING, Writer
 from dice_hf.data.tables import read_texts
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.loading import load_detector
@@ -28,9 +28,10 @@ from dice_hf.training.loop import Run
 from dice_hf.training.publishing import check_output, publish, short_name
 from dice_hf.training.reader import teacher as teaching
 from dice_hf.training.reader.build import copy_weights, untrained_detector
-from dice_hf.training.reader.fitting import fit_rare_heads, fit_reader, fit_routers
+from dice_hf.training.reader.fitting import fit_reader
+from dice_hf.training.reader.frozen import fit_frozen
 from dice_hf.training.reader.sampling import RowSampler
-from dice_hf.training.recipe import READER_STEPS, Recipe
+from dice_hf.training.recipe import READER_ENCODER, READER_STEPS, Recipe
 from dice_hf.training.support import check_encoder
 
 
@@ -55,7 +56,7 @@ def _tagged(teacher: str, run: Run, texts: Sequence[str]) -> list[public.Tagged]
     cache = run.folder / "tags.json"
     known = json.loads(cache.read_text(encoding="utf-8")) if cache.exists() else {}
     if new := [text for text in texts if text not in known]:
-        known |= dict(teaching.tag(new, teacher, run))
+        known |= {one.text: one.words for one in teaching.tag(new, teacher, run)}
         write_json(cache, known)
     return [public.Tagged(text, known[text]) for text in texts]
 
@@ -71,7 +72,7 @@ def train_detector(
     output: str | os.PathLike[str],
     *,
     data: str | os.PathLike[str] | None = None,
-    encoder: str | os.PathLike[str] = Recipe.encoder,
+    encoder: str | os.PathLike[str] = READER_ENCODER,
     teacher: str = teaching.TEACHER,
     uncased_teacher: str = teaching.UNCASED_TEACHER,
     start_from: str | os.PathLike[str] | None = None,
@@ -107,11 +108,11 @@ def train_detector(
     run = Run(replace(recipe, head_steps=min(4 * steps, 3000)), accelerator, work, progress)
     parts, names = load_encoder(source), pools.training_pools(folder)
     run.seed("init")
-    detector, earlier = untrained_detector(source, **parts), {}
-    if start_from:
-        start = load_detector(os.fspath(start_from), "cpu")
+    start = load_detector(os.fspath(start_from), "cpu") if start_from else None
+    detector = untrained_detector(source, **parts, reader=start.config.reader if start else None)
+    if start:
         copy_weights(detector, start)
-        earlier = start.config.training
+    earlier = start.config.training if start else {}
     detector.to(accelerator.device)
 
     given = {"data": data, "encoder": source, "teacher": teacher, "uncased-teacher": uncased_teacher}
@@ -125,12 +126,11 @@ def train_detector(
             _claim(work, settings | {"excluded": excluded})
             taggers = (partial(_tagged, name, run) for name in (teacher, uncased_teacher))
             real = sources.for_training(sources.read_real_text(folder, *taggers)) if folder else None
-            sampler = RowSampler(detector.encoder, Writer(seed, names, real), excluded)  # type: ignore[arg-type]
+            writer = Writer(seed, names, real, (*TRAINING, "purposes"))
+            sampler = RowSampler(detector.encoder, writer, excluded)  # type: ignore[arg-type]
             fit_reader(detector, sampler, run, steps, warm=bool(start_from))
             _round(detector)
-            fit_rare_heads(detector, sampler, run, min(2 * steps, 1200))
-            _round(detector)
-            fit_routers(detector, sampler, run, min(3 * steps, 2000))
+            fit_frozen(detector, sampler, run, min(steps // 2 + 1, 1000))
     except Timeout:
         raise ValueError(
             f"Another run is writing to {work}. Wait for it, or choose another --output."

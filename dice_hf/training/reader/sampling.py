@@ -1,81 +1,94 @@
 """Cuts labelled documents into the rows that a reader learns from."""
 
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple
 
 from dice_hf.data import vocabulary
-from dice_hf.data.documents.labels import NAME, PLAIN, SOME, UNKNOWN, name_part
+from dice_hf.data.documents.labels import SOME, UNKNOWN, is_labelled, name_part
 from dice_hf.data.documents.placeholders import with_placeholders
 from dice_hf.data.documents.writer import Writer
 from dice_hf.data.generator import Example
 from dice_hf.data.vocabulary import Term
 from dice_hf.detector.reader import Reader, Row
-from dice_hf.text.tables import with_keys
-from dice_hf.text.units import LEFT, LETTERS, RIGHT, fold, located
+from dice_hf.text.units import LEFT, LETTERS, RIGHT, fold
+from dice_hf.training.reader.targets import Target, labelled_units
 
 REAL = {
-    "real.social": 18,
-    "real.encyclopedia": 9,
-    "real.biography": 3,
-    "real.story": 4,
-    "real.technical": 14,
-    "real.job": 6,
-    "real.task": 2,
-    "real.code": 2,
-    "real_question": 18,
-    "real_private": 7,
-    "real_lines": 1,
-    "real_with_person": 6,
+    "real.social": 26,
+    "real.lower": 20,
+    "real.news": 14,
+    "real.encyclopedia": 7,
+    "real.prompt": 6,
+    "real.parsed": 6,
+    "real.technical": 6,
+    "real.legal": 2.5,
+    "real.booking": 3,
+    "real.transcript": 1,
+    "real.history": 1.5,
+    "real.post": 2,
+    "real.biography": 0.7,
+    "real.story": 1.5,
+    "real.job": 2,
+    "real.task": 0.5,
+    "real.code": 0.7,
+    "real_lines": 0.3,
+    "real_with_person": 3,
 }
+ASKED = {
+    "real_question": 6,
+    "real.asked": 4,
+    "real.quiz": 7,
+    "real.medical": 2,
+    "real_private": 4,
+    "question": 28,
+}
+"""These teach what is a topic, which is read from placeholders."""
 GENERATED = {
-    "document": 8,
-    "resume_opening": 9,
-    "line": 13,
-    "stated": 4,
+    "frame": 36,
+    "form_fields": 9,
+    "agreement": 9,
+    "lexical": 46,
+    "document": 3,
+    "resume_opening": 6,
+    "line": 12,
+    "stated": 5,
     "background": 3,
-    "form": 2,
+    "optional": 2,
+    "form": 1,
     "everyday": 2,
-    "sentence": 8,
-    "casual": 2,
-    "question": 34,
+    "sentence": 10,
+    "casual": 3,
 }
-SHARES = REAL | GENERATED | {"window": 54}
+SHARES = REAL | ASKED | GENERATED | {"window": 40}
 """Of the rows, by rule. A window is what word scope reads: a few units of a text that may go on."""
-_WINDOWED = ("document", "line", "line", "sentence", "sentence", "stacked", "real.social")
+PURPOSE_SHARES = {
+    "decision": 32,
+    "other": 24,
+    "clinical": 12,
+    "discrimination": 14,
+    "faith": 8,
+    "writing": 10,
+}
+REQUESTS, LONG = 0.2, 0.12
+"""The shares of packs that teach purposes, and of those that start with a long text."""
+SHORT = 56
+"""Word pieces of any other text. Many short ones teach more than a few long ones."""
+_WINDOWED = ("document", "line", "line", "sentence", "sentence", "stacked", "real.social", "lexical")
 _NEVER_ALONE = {"of", "the", "all", "s", "i", "b", "never", "newly", "again", "high", "day", "days"}
 """Words of terms that are too common to be read in context each time."""
-PLACEHOLDERS, MISSED = 0.4, 0.25
+PLACEHOLDERS, MISSED = 0.2, 0.25
 """The share of whole texts that are read as the second pass has them, and of their mentions that it has yet
 to find. With none of those, the reader would learn that nothing beside a placeholder is a name."""
 
 
 class LabelledRow(NamedTuple):
     row: Row
-    terms: list[Term | None]
+    targets: list[Target]
     """One for each wanted unit."""
     whole: bool
     """False for a window or a short part of a text, which shows too little to tell a topic."""
-
-
-def is_labelled(term: Term | None) -> TypeGuard[Term]:
-    """Whether a word is known to have a role."""
-    return term is not None and term.role not in (PLAIN, UNKNOWN)
-
-
-def labelled_units(example: Example) -> tuple[list[str], dict[int, Term | None]]:
-    """The units as the reader gets them, and the term, or None, of each word and number."""
-    units, places = located(example.text)
-    texts, positions = with_keys(example.text, units)
-    starts = [span.start for span in example.spans]
-    terms: dict[int, Term | None] = {}
-    for unit, (start, end), position in zip(units, places, positions, strict=True):
-        if unit.is_word or unit.text[-1:].isdecimal():
-            # By its last letter: "McKay" is one unit and two spans.
-            number = bisect_right(starts, end - 1) - 1
-            term = example.spans[number].term if number >= 0 and example.spans[number].end > start else None
-            terms[position] = term if term and (unit.is_word or term.role != NAME) else None
-    return texts, terms
+    purpose: str = ""
+    """Empty where it is not known."""
 
 
 class RowSampler:
@@ -93,6 +106,11 @@ class RowSampler:
             if word not in self._excluded and len(reader.pieces(word)) == 1
         ]
         self._group_words = [pair for pair in self._words if pair[1]]
+        rules = writer.grammar.rules
+        self._shares = {
+            kind: share for kind, share in SHARES.items() if kind in rules or kind not in GENERATED
+        }
+        self._purposes = {name: share for name, share in PURPOSE_SHARES.items() if f"purpose_{name}" in rules}
 
     def _word_labels(self) -> dict[str, Term | None]:
         """Each word in lower case, with what it can name in any context."""
@@ -125,7 +143,7 @@ class RowSampler:
         return Example(text, example.spans) if len(text) == len(example.text) else example
 
     def _cut(
-        self, units: list[str], terms: dict[int, Term | None], first: int, last: int, whole: bool
+        self, units: list[str], terms: dict[int, Target], first: int, last: int, whole: bool
     ) -> LabelledRow:
         # A word at a cut edge has lost what would explain it.
         wanted = [n for n in range(first + 3 * bool(first), last) if n in terms]
@@ -135,7 +153,7 @@ class RowSampler:
     def _window(self) -> LabelledRow:
         units, terms = labelled_units(self._example(self.random.choice(_WINDOWED)))
         weights = [
-            6 if is_labelled(terms.get(n)) else 3 if unit[:2].strip().isupper() else 1
+            6 if n in terms and is_labelled(terms[n].term) else 3 if unit[:2].strip().isupper() else 1
             for n, unit in enumerate(units)
         ]
         (index,) = self.random.choices(range(len(units)), weights)
@@ -157,42 +175,68 @@ class RowSampler:
         begun = word[
             : min(longest, self.random.choice((1, 2, 3, 3, 4, 4, 5, self.random.randint(1, longest))))
         ]
-        units[index], terms[index] = " " * units[index].startswith(" ") + begun, None
+        units[index], terms[index] = " " * units[index].startswith(" ") + begun, Target(None)
         if begun.lower() in self._whole_words:
             del terms[index]
         return self._cut(units, terms, max(0, index - LEFT), index + 1, False)
 
     def _whole(self, rule: str, room: int) -> LabelledRow:
         example = self._example(rule)
-        if self.random.random() < PLACEHOLDERS:
+        if self.random.random() < (0.7 if rule in ASKED or rule == "agreement" else PLACEHOLDERS):
             example = with_placeholders(example, self.random, MISSED)
         units, terms = labelled_units(example)
         long = self.reader.size(units) > room
-        first = last = (
-            self.random.randrange(len(units) // 2 + 1) if long and self.random.random() < 0.4 else 0
-        )
+        later = long and self.random.random() < 0.4
+        first = last = self.random.randrange(len(units) // 2 + 1) if later else 0
         room -= self.reader.size(())
         while last < len(units) and (room := room - len(self.reader.pieces(units[last]))) >= 0:
             last += 1
         # Half a question may seem to be of the other kind.
         cut = self._cut(units, terms, first, last, True)
-        return cut._replace(whole=not long or last - first > 40)
+        asks_nothing = not long and rule in ("real_question", "real.asked", "real.technical", "real.code")
+        return cut._replace(whole=not long or last - first > 36, purpose="other" * asks_nothing)
 
-    def pack(self, seed: int, only: str | None = None) -> Iterator[LabelledRow]:
-        """Rows that fill one pass, of all kinds or of one. They depend on the seed alone."""
+    def _request(self, purpose: str) -> LabelledRow:
+        """A request as the purpose head reads it. Its topics are not labelled, so they are not taught."""
+        units, terms = labelled_units(
+            with_placeholders(self._example(f"purpose_{purpose}"), self.random, 0.04)
+        )
+        if len((outline := self.reader.outline(units)).units) < len(units):
+            return LabelledRow(outline, [], False, purpose)
+        return self._cut(units, terms, 0, len(units), True)._replace(whole=False, purpose=purpose)
+
+    def _requests(self) -> Iterator[LabelledRow]:
+        room = self.reader.length
+        for purpose in self.random.choices(list(self._purposes), list(self._purposes.values()), k=8):
+            if (size := self.reader.size((item := self._request(purpose)).row.units)) <= room:
+                room -= size
+                yield item
+
+    def pack(self, seed: int, only: str | None = None) -> list[LabelledRow]:
+        """Rows that fill one pass: of all kinds, of one rule, or `"requests"`. They depend on the seed alone."""
         self.random.seed(seed)
         self.writer.faker.seed_instance(seed)
-        room = self.reader.length
-        kinds = self.random.choices(list(SHARES), list(SHARES.values()), k=room // 8)
-        # A long text fits only at the start of a pass.
-        if self.random.random() < 0.25:
-            kinds[0] = self.random.choice(("document", "document", "real.biography", "real.story"))
-        for kind in [only] * len(kinds) if only else kinds:
-            if kind == "window" or room < 20:
-                item = self._window() if self.random.random() < 0.58 else self._fragment()
+        chance = 1 if only else self.random.random()
+        asks = self._purposes and (only == "requests" or chance < REQUESTS)
+        rows = list(self._requests()) if asks else []
+        room = self.reader.length - sum(self.reader.size(item.row.units) for item in rows)
+        kinds = self.random.choices(list(self._shares), list(self._shares.values()), k=room // 4)
+        if only in self.writer.grammar.rules or only == "window":
+            kinds = [str(only)] * len(kinds)
+        elif REQUESTS <= chance < REQUESTS + LONG:
+            long = self.random.choice(("document", "document", "document", "real.news", "real.quiz"))
+            rows.append(self._whole(long, room))
+            room -= self.reader.size(rows[-1].row.units)
+        for kind in kinds:
+            if room < 5:
+                break
+            if kind == "window" or room < 12:
+                item = self._window() if self.random.random() < 0.62 else self._fragment()
             else:
-                item = self._whole(kind, room)
-            if (size := self.reader.size(item.row.units)) > room:
-                return
-            room -= size
-            yield item
+                item = self._whole(kind, SHORT if room < 24 else min(room, SHORT))
+            if (size := self.reader.size(item.row.units)) <= room:
+                room -= size
+                rows.append(item)
+            elif room < 12:
+                break
+        return rows

@@ -1,0 +1,68 @@
+"""Turns a labelled text into what each head should say of each of its units."""
+
+import re
+from bisect import bisect_right
+from typing import NamedTuple
+
+from dice_hf.data.documents.labels import NAME, UNKNOWN
+from dice_hf.data.generator import Example
+from dice_hf.data.vocabulary import Term
+from dice_hf.text.tables import with_keys
+from dice_hf.text.tagging import PERSON
+from dice_hf.text.units import located
+
+NO_PERSON = "no person"
+"""A kind: any but a person's name."""
+_WITHIN_A_NAME = re.compile(r"[ ._'’-]?|\. ")
+
+
+class Target(NamedTuple):
+    """The fields of a `Tag` are None where they are not known."""
+
+    term: Term | None
+    kind: str | None = ""
+    joins: bool | None = False
+    verb: str | None = ""
+    asks: str | None = ""
+
+
+def _kind(term: Term | None, word: str) -> str | None:
+    if term and (term.role == NAME or term.kind):
+        return PERSON if term.role == NAME else term.kind
+    # Not every firm or place in the grammar says which it is.
+    return None if term and term.role == UNKNOWN else NO_PERSON if word[:1].isupper() else ""
+
+
+def labelled_units(example: Example) -> tuple[list[str], dict[int, Target]]:
+    """The units as the reader gets them, and the target of each word, number and "'s"."""
+    text, spans = example.text, example.spans
+    units, places = located(text)
+    texts, positions = with_keys(text, units)
+    starts = [span.start for span in spans]
+
+    def term_at(place: int) -> Term | None:
+        number = bisect_right(starts, place) - 1
+        return spans[number].term if number >= 0 and spans[number].end > place else None
+
+    def is_name(place: int) -> bool:
+        return (term := term_at(place)) is not None and term.role == NAME
+
+    parsed = any(span.term.verb for span in spans) or not any(span.term.role == "he" for span in spans)
+    targets: dict[int, Target] = {}
+    before: Target | None = None
+    done = 0
+    for unit, (start, end), position in zip(units, places, positions, strict=True):
+        if unit.is_word or unit.text[-1:].isdecimal() or unit.text.lower() in ("'s", "’s"):
+            # By its last letter: "McKay" is one unit and two spans.
+            term = term_at(end - 1) if unit.is_word or not is_name(end - 1) else None
+            kind = _kind(term, text[start:end])
+            joins = None if kind is None or (kind == PERSON and before and before.kind is None) else False
+            if kind == PERSON and before and before.kind == PERSON:
+                gap = "".join(text[place] for place in range(done, start) if not is_name(place))
+                initial = len(text[max(0, done - 3) : done].split()[-1].split(".")[-1]) < 3
+                joins = _WITHIN_A_NAME.fullmatch(gap) is not None and (gap != ". " or initial)
+            verb = term.verb.replace("subject", "") if term else ""
+            asks = term.asks if term else ""
+            before = targets[position] = Target(term, kind, joins, verb if parsed else None, asks)
+            done = end
+    return texts, targets
