@@ -83,7 +83,7 @@ def synthesised(model: Any, seeds: str | None, limit: int | None) -> list[Figure
     @torch.no_grad()
     def encoded(sets: list[list[Any]], classes: Sequence[str]) -> tuple[torch.Tensor, list[int]]:
         rows = [row for rows in sets for row in rows]
-        z = space.posterior(model.encoder.sentences([row.text for row in rows])).mean
+        z = space.posterior(model.sentence_encoder.sentences([row.text for row in rows])).mean
         return z, [classes.index(row.label) for row in rows]
 
     for attribute, classes in CLASSES.items():

@@ -13,7 +13,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     parser.add_argument("--subfolder", default="", help="where in the repository (default: its root)")
     parser.add_argument("--message", help="the commit's")
     parser.add_argument("--create-pr", action="store_true", help="open a pull request instead of committing")
-    for part in ("decoder", "encoder"):
+    for part in ("decoder", "encoder", "sentence-encoder"):
         parser.add_argument(
             f"--base-{part}", metavar="ID", help=f"the Hub id to name, if the base {part} was a local folder"
         )
@@ -24,7 +24,8 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
 def run(args: argparse.Namespace) -> None:
     from dice_hf.loading import load_shareable
 
-    bases = {name: value for name in ("base_decoder", "base_encoder") if (value := getattr(args, name))}
+    names = "base_decoder", "base_encoder", "base_sentence_encoder"
+    bases = {name: value for name in names if (value := getattr(args, name))}
     commit = load_shareable(args.source, **bases).push_to_hub(
         args.repo_id,
         private=args.private,

@@ -30,13 +30,13 @@ BATCH, GPU_BATCH = 1280, 32768
 SHARED = 96
 """Word pieces of short rows that share one grid of attention."""
 NONE, SPACE, WIDE, LINE, PARAGRAPH, INNER = range(6)
-"""What comes before a piece. Words are spelled without their spacing and case, so the reader is told of both."""
+"""What comes before a piece. Words are spelled without spacing and case, so the reader is told of both."""
 CASES = 6
 BLOCKS = 3
 _BLANK = "\N{ZERO WIDTH SPACE}"
 _shapes: ContextVar[Tensor] = ContextVar("shapes")
 _merged: WeakKeyDictionary[nn.Module, tuple[list[tuple[int, int]], Any]] = WeakKeyDictionary()
-"""Each reader's merged encoder, with the tensors' state that it was made from. It is never saved or pickled."""
+"""Each reader's merged encoder, with the adapter's state at the time. It is never saved or pickled."""
 
 
 class Row(NamedTuple):

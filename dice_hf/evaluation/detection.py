@@ -92,7 +92,7 @@ def documents(names: Sequence[Pool], rule: str, count: int, seed: int) -> list[E
 
 def web_texts(folder: Path) -> list[Example]:
     examples = []
-    for text, words in public.read_conll(folder / public.WEB):
+    for text, words, _ in public.read_conll(folder / public.WEB):
         parts, end = [], 0
         for start, stop, kind in words:
             labels = {public.PERSON: name_part(text[start:stop]), public.UNSURE: unknown(text[start:stop])}

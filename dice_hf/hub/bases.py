@@ -15,6 +15,7 @@ from dice_hf.hub.cards import is_hub_id
 from dice_hf.hub.fingerprint import differences
 from dice_hf.hub.safety import refuse_pickles
 
+_PARTS = ("decoder", "encoder", "sentence_encoder")
 Loader = Callable[..., dict[str, Any]]
 """From a name and the Hub's options to constructor arguments, of which one is the base model."""
 
@@ -61,7 +62,10 @@ def record_commit(config: Any, part: str, cache_dir: Any = None) -> None:
     if not commit and is_hub_id(name):
         path = try_to_load_from_cache(name, "config.json", cache_dir, revision)
         commit = Path(path).parent.name if isinstance(path, str) else None
-    config.base_commits = {key: commit} if commit else {}
+    parts = (other for other in _PARTS if other != part and getattr(config, f"base_{other}", None))
+    others = {_source(config, other)[2] for other in parts}
+    kept = {name: value for name, value in config.base_commits.items() if name in others}
+    config.base_commits = kept | ({key: commit} if commit else {})
 
 
 def take_source(config: Any, part: str, options: dict[str, Any]) -> None:
@@ -77,7 +81,7 @@ def load_named(config: Any, part: str, load: Loader, hub: dict[str, Any], check:
     if check:
         if changed := differences(parts[part], (config.base_fingerprints or {}).get(part, {})):
             raise ValueError(
-                f"The weights of {_source(config, part)[0]!r} are not those of the {part} that this "
+                f"The weights of {_source(config, part)[0]!r} are not those of the {part.replace('_', ' ')} that this "
                 f"checkpoint was trained on (first difference: {changed[0]}). Point base_{part}= or "
                 f"base_{part}_revision= at the original, attach or train again for these weights, or pass "
                 "check_base_weights=False to from_pretrained to use them all the same."

@@ -20,6 +20,7 @@ from dice_hf.model import placement
 from dice_hf.model.adapters import adapted_layers
 from dice_hf.model.attaching import load_decoder, padded_tokenizer
 from dice_hf.model.configuration import DiceConfig
+from dice_hf.model.sentence.encoder import SentenceEncoder
 from dice_hf.model.words.scope import empty_parts
 
 # What the Auto classes and pipelines pass along, and a checkpoint of trained parts has no use for.
@@ -66,8 +67,8 @@ def write(model: Any, folder: Path) -> dict[str, Any]:
     if model.codebook is None and not model.supports("words"):
         config.scopes = [name for name in config.scopes if name != "words"]
     # A recorded fingerprint stays: loading other weights and saving does not train on them.
-    if not config.base_fingerprints:
-        config.base_fingerprints = {"decoder": fingerprint(model.decoder)}
+    if "decoder" not in (recorded := config.base_fingerprints or {}):
+        config.base_fingerprints = recorded | {"decoder": fingerprint(model.decoder)}
         model.detector.config.base_fingerprints = {}
     bases.record_commit(config, "decoder")
     config.detector, config.architectures = model.detector.describe(), [type(model).__name__]
@@ -96,6 +97,7 @@ def read(
         config = DiceConfig(**saved) if config is None else copy.deepcopy(config)
     tokenizer = _saved_tokenizer(folder, config, saved)
     bases.take_source(config, "decoder", options)
+    bases.take_source(config, "sentence_encoder", options)
     bases.take_source(config.detector, "encoder", options)
     options = _take_kernels(config) | {name: options[name] for name in options if name not in _IGNORED}
     if options.get("output_loading_info"):
@@ -107,6 +109,7 @@ def read(
         parts |= bases.load_named(config.detector, "encoder", bases.load_encoder, hub, check_bases)
         with migration.well_formed(folder / storage.CONFIG):
             model = cls(config, tokenizer=tokenizer, **parts)
+    model._sentence_encoder = SentenceEncoder(config, dict(hub), check_bases)
     if "words" in config.scopes:
         embedding = model.get_input_embeddings()
         model.codebook, model.references = empty_parts(model.detector.router, embedding, model.segmenter)

@@ -23,6 +23,8 @@ class DiceConfig(StoredConfig):
 
     detector, decoder: the configs of the detector and of the base language model.
     base_decoder, base_decoder_revision: where its weights come from: a Hub id or a folder, and a revision.
+    base_sentence_encoder, base_sentence_encoder_revision, sentence_encoder_size: the same for the encoder of
+        sentence scope, with its width. Without a name that is the detector's base encoder.
     base_commits: the commit that `name@revision` stood for when it was saved. Loading asks for that one.
     base_fingerprints: samples of its weights, taken at the first save and checked at each load.
     scopes, scope: those that the model has the parts for, and the default.
@@ -46,6 +48,9 @@ class DiceConfig(StoredConfig):
     decoder: PreTrainedConfig | dict | None = None
     base_decoder: str = ""
     base_decoder_revision: str | None = None
+    base_sentence_encoder: str = ""
+    base_sentence_encoder_revision: str | None = None
+    sentence_encoder_size: int = 0
     base_commits: dict[str, str] = field(default_factory=dict)
     base_fingerprints: dict[str, dict[str, str]] = field(default_factory=dict)
     scopes: list[str] = field(default_factory=lambda: list(ALL_SCOPES))

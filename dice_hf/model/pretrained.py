@@ -28,6 +28,7 @@ from dice_hf.model import activation_checkpointing, adapters, attaching, checkpo
 from dice_hf.model.configuration import DiceConfig
 from dice_hf.model.probing import DecoderProbe
 from dice_hf.model.scope import Scope
+from dice_hf.model.sentence.encoder import SentenceEncoder
 from dice_hf.model.sentence.infusion import Slots, infuse
 from dice_hf.model.sentence.scope import SentenceScope, sentence_space
 from dice_hf.model.settings import DIALS, Settings, merged_dials, require_scope, resolve, take_dials
@@ -75,6 +76,7 @@ class DicePreTrainedModel(Shareable, PreTrainedModel):
         self.tokenizer = tokenizer
         self._segmenter = None if tokenizer is None else Segmenter(tokenizer)
         self._probe = DecoderProbe(tokenizer)
+        self._sentence_encoder = SentenceEncoder(config)
         self.codebook: Codebook | None = None
         self.references: References | None = None
         self.sentence_latent: LatentSpace | None = None
@@ -117,9 +119,8 @@ class DicePreTrainedModel(Shareable, PreTrainedModel):
             assert self.sentence_latent and self.slots
             reads_source = self.config.rewrite_reads_source
             references = self.references if self.config.sentence_references else None
-            return SentenceScope(
-                *parts, self._probe, self.sentence_latent, self.slots, reads_source, references
-            )
+            own = self._sentence_encoder, self.sentence_latent, self.slots
+            return SentenceScope(*parts, self._probe, *own, reads_source, references)
         if not (self.codebook and self.references):
             self._probe.require(name, self.decoder, self.device)
             self.codebook, self.references = untrained_parts(
@@ -174,6 +175,11 @@ class DicePreTrainedModel(Shareable, PreTrainedModel):
     @property
     def encoder(self) -> SpanEncoder:
         return self.detector.encoder
+
+    @property
+    def sentence_encoder(self) -> SpanEncoder:
+        """The one that sentence scope was trained on. It is loaded when first used."""
+        return self._sentence_encoder(self.detector)
 
     @property
     def latent(self) -> LatentSpace:
@@ -246,7 +252,8 @@ class DicePreTrainedModel(Shareable, PreTrainedModel):
 
         revision, subfolder: where the checkpoint is in its repository.
         token, cache_dir, local_files_only, force_download: for the checkpoint and both base models.
-        base_decoder, base_decoder_revision, and the same for the encoder: take a base model from elsewhere.
+        base_decoder, base_decoder_revision: take the base model from elsewhere. `base_encoder` and
+            `base_sentence_encoder` do the same, each with its revision.
         check_base_weights: refuse base weights other than those that the checkpoint was trained on.
         trust_remote_code: let the base models bring code, and pickled weights.
 
@@ -302,8 +309,9 @@ class DicePreTrainedModel(Shareable, PreTrainedModel):
         for part, name in (
             ("decoder", self.config.base_decoder),
             ("encoder", self.detector.config.base_encoder),
+            ("sentence_encoder", self.config.base_sentence_encoder),
         ):
-            if not cards.is_hub_id(name):
+            if name and not cards.is_hub_id(name):
                 warnings.warn(
                     f"The base {part} {name!r} is not a Hub id, so others cannot load this checkpoint "
                     f"without passing base_{part}= themselves.",

@@ -116,7 +116,7 @@ def _measured(
         space, features = model.latent, model.encoder.words(items)
         paths = [move.path if move else None for move in model.detector.runner(settings).words(items)]
     else:
-        space, features = model.get_scope(scope).latent, model.encoder.sentences(items)
+        space, features = model.get_scope(scope).latent, model.sentence_encoder.sentences(items)
         paths = model.get_scope(scope).paths(items, settings)
     starts = space.posterior(features).mean
     ends = torch.stack([z if path is None else path[-1] for z, path in zip(starts, paths, strict=True)])

@@ -9,6 +9,8 @@ import dice_hf
 from dice_hf.data.vocabulary import attribute_classes
 from dice_hf.detector.configuration import DiceDetectorConfig
 from dice_hf.detector.detector import DiceDetector
+from dice_hf.detector.encoder import SpanEncoder
+from dice_hf.hub.bases import load_encoder
 from dice_hf.latent.flow import FlowOptions
 from dice_hf.method import freeze
 from dice_hf.model.configuration import ALL_SCOPES, INFUSIONS, SCOPES, DiceConfig
@@ -104,5 +106,10 @@ def model_around(recipe: Recipe, detector: DiceDetector, decoder: Any, tokenizer
     """An untrained model around a trained detector, which becomes its own."""
     detector.config.flow |= recipe.config.get("flow", {})
     config = _config(recipe, detector.describe(), decoder.config)
+    # An adapted encoder that was made to tag words is no model of sentences, and a slow one.
+    own = load_encoder(recipe.encoder) if detector.span_heads and not recipe.words_only else None
+    config.sentence_encoder_size = own["encoder"].config.hidden_size if own else 0
     model = DiceVAEForCausalLM(config, decoder=freeze(decoder), tokenizer=tokenizer, detector=detector)
+    if own:
+        model._sentence_encoder.keep(SpanEncoder(*own.values()), recipe.encoder)
     return model.requires_grad_(False).eval()

@@ -102,7 +102,7 @@ def _untrained(run: Run, decoder_config: Any, tokenizer: Any, dtype: torch.dtype
     else:
         model = untrained_model(recipe, decoder=decoder, tokenizer=tokenizer, **parts)
     # Before the output layer is centred, or no base model would match.
-    model.config.base_fingerprints = {"decoder": fingerprint(decoder)}
+    model.config.base_fingerprints |= {"decoder": fingerprint(decoder)}
     return model
 
 

@@ -87,7 +87,7 @@ class TrainingData:
         classes, device = self.model.get_scope("sentence").latent.classes(), self.model.device
         generated = sentence_labels(self.labelled_sentences, classes, device)
         labels = torch.cat([generated, supplied_labels(self.supplied, classes, device)])
-        return rows, encode_sentences(self.model.encoder, rows, self.run), labels
+        return rows, encode_sentences(self.model.sentence_encoder, rows, self.run), labels
 
 
 def _word_vae(model: DiceVAEForCausalLM, run: Run, data: TrainingData) -> None:

@@ -15,15 +15,12 @@ def check_checkpoint(source: str) -> None:
     storage.read_config(storage.locate(source, None, ""), "dice")
 
 
-def _check(old: DiceDetector, new: DiceDetector, sentences: bool) -> None:
+def _check(old: DiceDetector, new: DiceDetector) -> None:
     if lost := [name for name in old.default_attributes if name not in new.default_attributes]:
         raise ValueError(
             f"This checkpoint has a head for {lost[0]!r}, which works on its own detector alone. Keep the "
             "checkpoint as it is, or swap the one that it was made from and run add-attribute again."
         )
-    encoders = [one.describe().base_fingerprints["encoder"] for one in (old, new)]
-    if sentences and encoders[0] != encoders[1]:
-        raise ValueError("The two detectors read sentences differently, so sentence scope would not fit.")
 
 
 @torch.no_grad()
@@ -56,7 +53,11 @@ def _refit_word_scope(model: DiceVAEForCausalLM, router: Router) -> None:
 
 def swap_detector(model: DiceVAEForCausalLM, detector: DiceDetector) -> None:
     """Make the detector the model's own, in place."""
-    _check(model.detector, detector, model.sentence_latent is not None)
+    _check(model.detector, detector)
+    old, new = model.detector.describe(), detector.describe()
+    borrows = model.sentence_latent and not model.config.base_sentence_encoder
+    if borrows and old.base_fingerprints != new.base_fingerprints:
+        model._sentence_encoder.keep(model.encoder, old.base_encoder, old.base_encoder_revision)
     if model.codebook:
         _refit_word_scope(model, detector.router)
     model.detector = detector.to(model.device)

@@ -109,6 +109,8 @@ def _ordinary(word: str, mention: Mention | None, genre: Genre) -> Segment:
     ambiguous = word.lower() in vocabulary.ambiguous_words()
     role = mention.term.role if mention else None
     describes = mention is not None and role == "origin" and is_person(mention.following)
+    if mention and ambiguous and role == "origin_plural" and mention.following == "of":
+        return unknown(word)  # "The whites of the eyes."
     if mention and (describes or role not in ("origin", "country", "name")):
         return word if genre.technical and ambiguous else respelled(mention.term, word)
     if genre.technical and (role != "name" or ambiguous):

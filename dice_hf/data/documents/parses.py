@@ -28,7 +28,7 @@ def _verbs(tokens: Sequence[_Token], verb: int) -> Iterator[_Token]:
 
 
 def grammar_of(text: str, rows: Sequence[Sequence[Any]]) -> Iterator[tuple[int, str]]:
-    """Where each pronoun starts, with its role, and where each verb that agrees with one does, with its tag."""
+    """The start of each pronoun, with its role, and of each verb that agrees with one, with its tag."""
     tokens = [_Token(*row) for row in rows]
     for token in tokens:
         word = text[token.start : token.end].lower()

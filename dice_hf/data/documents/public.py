@@ -26,8 +26,8 @@ _TAGS = {
     PERSON: "person politician researcher scientist writer musicalartist PERSON OtherPER Artist Athlete "
     "Politician Scientist SportsManager Cleric JUDGE LAWYER WITNESS OTHER_PERSON doctor_name dentist_name "
     "directed_by recipient_account_name",
-    PLACE: "location country place GPE FAC HumanSettlement Facility Station OtherLOC city city_of_event address "
-    "venue venue_address event_location pickup_location destination street_address",
+    PLACE: "location country place GPE FAC HumanSettlement Facility Station OtherLOC city city_of_event "
+    "address venue venue_address event_location pickup_location destination street_address",
     ORGANISATION: "corporation group organisation organization university politicalparty band conference GRP "
     "CORP SportsGRP MusicalGRP PublicCorp PrivateCorp CarManufacturer AerospaceManufacturer COURT "
     "restaurant_name hotel_name property_name theater_name",
@@ -35,9 +35,10 @@ _TAGS = {
     OTHER: "creative-work misc album book song poem magazine event election literarygenre musicgenre CW NORP "
     "WORK_OF_ART EVENT VisualWork MusicalWork WrittenWork ArtWork song_name movie_name abstract",
     UNSURE: "PETITIONER RESPONDENT PRECEDENT artist event_name stylist_name",
-    OUTSIDE: "DATE TIME CARDINAL ORDINAL MONEY PERCENT QUANTITY PROVISION CASE_NUMBER time date rent amount genre "
-    "appointment_time appointment_date event_time event_date show_time show_date check_in_date check_out_date "
-    "visit_date pickup_date average_rating number_of_days Food Drink Clothing " + " ".join(MEDICAL),
+    OUTSIDE: "DATE TIME CARDINAL ORDINAL MONEY PERCENT QUANTITY PROVISION CASE_NUMBER time date rent "
+    "amount genre appointment_time appointment_date event_time event_date show_time show_date check_in_date "
+    "check_out_date visit_date pickup_date average_rating number_of_days Food Drink Clothing "
+    + " ".join(MEDICAL),
 }
 """Any other tag is a `THING`. Drugs and foods are common nouns, and no names."""
 _KINDS = {tag: kind for kind, tags in _TAGS.items() for tag in (kind, *tags.split())}
@@ -53,7 +54,7 @@ class Tagged(NamedTuple):
     words: list[tuple[int, int, str]]
     """Where each word is, and the kind of thing that it is part of."""
     grammar: Sequence[tuple[int, str]] = ()
-    """From a parser: where each gendered pronoun starts, with its role, and each verb that agrees with one."""
+    """From a parser: the start and label of each gendered pronoun, and of each verb that agrees with one."""
 
 
 def detokenised(rows: list[list[str]]) -> Tagged:

@@ -18,6 +18,7 @@ from dice_hf.model.configuration import DiceConfig
 from dice_hf.model.embedding_scope import EmbeddingScope
 from dice_hf.model.explaining import ExplainedPrompt, Trace, moved_sentence
 from dice_hf.model.generation import GenerateCall
+from dice_hf.model.sentence.encoder import SentenceEncoder
 from dice_hf.model.sentence.infusion import Slots, lora_rows
 from dice_hf.model.sentence.rewriting import SentenceWriter
 from dice_hf.model.sentence.watching import Watcher
@@ -30,8 +31,8 @@ from dice_hf.text.units import sentences
 
 
 def sentence_space(config: DiceConfig, detector: DiceDetector) -> LatentSpace:
-    """An untrained latent space for sentences, on the detector's frozen base encoder."""
-    features = sentence_features(detector.encoder.width)
+    """An untrained latent space for sentences, on a frozen encoder."""
+    features = sentence_features(config.sentence_encoder_size or detector.encoder.width)
     posterior = Posterior(features, config.sentence_posterior_size, config.sentence_latent_size)
     heads = [DiceAttributeHead(DiceAttributeHeadConfig(**head)) for head in config.sentence_heads]
     return LatentSpace("sentence", posterior, heads)
@@ -42,6 +43,7 @@ class SentenceScope(EmbeddingScope):
     """Encodes and descends the prompt's sentences. The decoder reads the prompt's own words beside that."""
 
     name = "sentence"
+    encoder: SentenceEncoder
     latent: LatentSpace
     slots: Slots
     reads_source: bool
@@ -62,7 +64,7 @@ class SentenceScope(EmbeddingScope):
             return []
         # Decisions are made in fp32, whatever the caller's autocast.
         with torch.no_grad(), torch.autocast(self.detector.device.type, enabled=False):
-            z = self.latent.posterior(self.detector.encoder.sentences(texts)).mean
+            z = self.latent.posterior(self.encoder(self.detector).sentences(texts)).mean
             moved = self.latent.descend(z, settings.target, settings.flow)
         return [moved[row].path if row in moved and text.strip() else None for row, text in enumerate(texts)]
 

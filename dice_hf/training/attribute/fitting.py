@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from dice_hf.data.labelled import LabelledText
 from dice_hf.data.vocabulary import NEUTRAL
 from dice_hf.detector.detector import DiceDetector
+from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.heads import DiceAttributeHead
 from dice_hf.detector.screening import SURELY_NEUTRAL
 from dice_hf.detector.space import LatentSpace, named_classes
@@ -133,11 +134,11 @@ class HeadFitter:
         labels = [head.config.classes.index(label) for _, label in cells]
         _fit(head.scopes["words"], "words-head", self.z[list(numbers)], labels, weights, self.run)  # type: ignore[arg-type]
 
-    def fit_sentences(self, head: DiceAttributeHead, space: LatentSpace) -> None:
+    def fit_sentences(self, head: DiceAttributeHead, space: LatentSpace, encoder: SpanEncoder) -> None:
         texts, names = zip(*self.data.sentences(), strict=True)
         z = latent_means(
             space.posterior,
-            encode_sentences(self.detector.encoder, list(texts), self.run),
+            encode_sentences(encoder, list(texts), self.run),
         )
         labels = [head.config.classes.index(name) for name in names]
         weights = torch.tensor([3.0 if name == NEUTRAL else 1.0 for name in names])

@@ -213,7 +213,7 @@ class RowSampler:
                 yield item
 
     def pack(self, seed: int, only: str | None = None) -> list[LabelledRow]:
-        """Rows that fill one pass: of all kinds, of one rule, or `"requests"`. They depend on the seed alone."""
+        """Rows that fill one pass: of all kinds, one rule, or `"requests"`. The seed alone decides them."""
         self.random.seed(seed)
         self.writer.faker.seed_instance(seed)
         chance = 1 if only else self.random.random()
