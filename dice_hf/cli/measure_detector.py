@@ -1,18 +1,18 @@
-"""`dice-hf measure-detector`: recall by group, damage to other text, and speed."""
+"""`dice-hf measure-detector`: recall by group, damage to other text, purposes, and speed."""
 
 import argparse
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-PARTS = ("validation", "resumes", "damage", "speed")
+PARTS = ("validation", "resumes", "damage", "purposes", "speed")
 PEER = "dslim/bert-base-NER"
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
     parser = commands.add_parser(
         "measure-detector",
-        help="measure a detector's recall by group, its damage to other text, or its speed",
+        help="measure a detector's recall by group, its damage to other text, its purposes or its speed",
     )
     add = parser.add_argument
     add("part", nargs="?", choices=PARTS, default=PARTS[0], help="default: validation")
@@ -38,7 +38,7 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dice_hf.evaluation import damage, detection
+    from dice_hf.evaluation import damage, detection, purposes
     from dice_hf.loading import load_detector
 
     if args.count < 1:
@@ -54,6 +54,8 @@ def run(args: argparse.Namespace) -> None:
     elif args.part == "damage":
         for name, rows in damage.compare(detector, args.peer, args.data, args.count, args.seed).items():
             print(f"{name}\n{table(rows)}\n")
+    elif args.part == "purposes":
+        print(table(purposes.measure(detector)))
     elif args.part == "resumes":
         print(table(detection.audit_resumes(detector, args.data)))
     else:

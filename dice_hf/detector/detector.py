@@ -3,9 +3,9 @@
 import copy
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack, overload
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ from dice_hf import storage
 from dice_hf.detector import sharing
 from dice_hf.detector.adapter import Layout
 from dice_hf.detector.configuration import DiceDetectorConfig, flow_options
-from dice_hf.detector.dials import DIALS, Dials, resolve_dials
+from dice_hf.detector.dials import DIALS, Dials, HideDials, resolve_dials
 from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
 from dice_hf.detector.reader import Reader
@@ -33,6 +33,8 @@ from dice_hf.text import hiding, messages
 from dice_hf.text.hidden import Hidden
 from dice_hf.text.memory import Memory
 from dice_hf.text.units import Passage
+
+Chat = Sequence[Mapping[str, Any]]
 
 
 class DiceDetector(Shareable, Float32Module):
@@ -120,7 +122,13 @@ class DiceDetector(Shareable, Float32Module):
         parts = self.encoder, self.latent, self.router, self.topic_head
         return FlowRunner(*parts, dials, self.span_heads, self.config.name_threshold)
 
-    def hide(self, text: Any, **dials: Any) -> Any:
+    @overload
+    def hide(self, text: str | Chat, **dials: Unpack[HideDials]) -> Hidden: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def hide(self, text: Sequence[str | Chat], **dials: Unpack[HideDials]) -> list[Hidden]: ...
+
+    def hide(self, text: Any, **dials: Unpack[HideDials]) -> Hidden | list[Hidden]:
         """A `Hidden` for a text or for chat messages, or a list of them for a list of either.
 
         attributes, target: which groups to hide, or an energy to descend instead.

@@ -117,7 +117,7 @@ class FlowRunner:
     def tag(self, passages: Sequence[Passage]) -> list[Tags]:
         """For each whole text, the units that move and those in doubt."""
         self.pause()
-        if not self._attributes:
+        if not (self._attributes or self._span_heads):
             return [Tags({}, set(), {}) for _ in passages]
         wanted = list(map(_wanted, passages))
         verdicts, found = iter(self._read_passages(passages, wanted)), []
@@ -138,7 +138,7 @@ class FlowRunner:
 
     def purposes(self, passages: Sequence[Passage]) -> list[str]:
         """What each message asks for. A short one has been read already, in the pass with placeholders."""
-        if not (self._span_heads and isinstance(reader := self.encoder, Reader) and self._attributes):
+        if not (self._span_heads and isinstance(reader := self.encoder, Reader)):
             return ["other"] * len(passages)
         rows = []
         for passage in passages:
@@ -195,7 +195,13 @@ class FlowRunner:
         return torch.autocast(self.encoder.device.type, enabled=False)
 
     def _neutrality(self, beliefs: Beliefs) -> list[float]:
-        return torch.stack([beliefs[name][1][:, 0] for name in self._attributes]).amin(0).exp().tolist()
+        certain = torch.zeros_like(next(iter(beliefs.values()))[1][:, 0])
+        return (
+            torch.stack([certain, *(beliefs[name][1][:, 0] for name in self._attributes)])
+            .amin(0)
+            .exp()
+            .tolist()
+        )
 
     @torch.no_grad()
     def _screen(self, words: Iterable[str]) -> None:

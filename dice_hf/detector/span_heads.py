@@ -13,7 +13,7 @@ CLASSES = {
 }
 """The values of each field of a `Tag`. The first is the default."""
 _HIDDEN = 160
-_NOBODY = 0.01
+_NOBODY = 0.02
 """A smaller probability of a person is reported as none, so that most words need no `Tag`."""
 
 

@@ -19,7 +19,9 @@ from dice_hf.evaluation.detection import Marked, documents, mark, share, web_tex
 PROMPTS = {
     "Technical prompts": "everyday/technical.jsonl",
     "Questions of knowledge": "everyday/knowledge.jsonl",
+    "Exam questions with options": "everyday/exams.jsonl",
 }
+CASES, NEWS = "everyday/clinical.jsonl", "everyday/news.jsonl"
 """Test sets, which are never trained or tuned on."""
 LIST_LINES = 60
 _LIST_FRAMES = 8
@@ -28,7 +30,7 @@ Marker = Callable[[Sequence[Example]], list[Marked]]
 
 
 def check_files(folder: Path | None) -> None:
-    wanted = (*PROMPTS.values(), public.WEB)
+    wanted = (*PROMPTS.values(), CASES, NEWS, public.WEB)
     if missing := [name for name in wanted if not (folder and (folder / name).is_file())]:
         raise ValueError(
             f"damage needs --data, a folder with {', '.join(missing)}. docs/detector.md lists the files."
@@ -52,12 +54,32 @@ def _masked(peer: NerMask, examples: Sequence[Example]) -> list[Marked]:
     ]
 
 
+def _invented_people(with_topics: Marker, folder: Path) -> list[dict[str, Any]]:
+    """What is taken for a person in medical cases, which name nobody, and in news with labelled entities."""
+    cases = with_topics([Example(text) for text in read_texts(folder / CASES)])
+    nobody = [not any(moved for _, moved in one.others(NAME)) for one in cases]
+    articles = public.read_lines(folder / NEWS, lambda row: (Example(row["text"]), row["entities"]))
+    people, things = [], []
+    for one, (example, entities) in zip(with_topics([one for one, _ in articles]), articles, strict=True):
+        named = {n for word, moved in one.others(NAME) if moved for n in range(*word.span())}
+        for start, end, kind in entities:
+            letters = [n in named for n in range(start, end) if example.text[n].isalpha()]
+            people += [all(letters)] * (kind == "person")
+            things += [any(letters)] * (kind == "thing")
+    return [
+        share(nobody).row("Medical cases that gain no person"),
+        share(things).row("Firms, places and products in news taken for people"),
+        share(people).row("Whole name in news, with topics hidden"),
+    ]
+
+
 def measure(marker: Marker, with_topics: Marker, folder: Path, count: int, seed: int) -> list[dict[str, Any]]:
     """`with_topics` hides topics too, as the labels of the web text ask."""
     names, rows = pools.reserved_pools(folder), []
     for title, file in PROMPTS.items():
         marked = marker([Example(text) for text in read_texts(folder / file)])
         rows.append(share([one.text == one.example.text for one in marked]).row(f"{title} left alone"))
+    rows += _invented_people(with_topics, folder)
     web = with_topics(web_texts(folder))
     for title, marked in (
         ("short private questions", marker(documents(names, "questions", count, seed))),

@@ -81,7 +81,7 @@ def load_named(config: Any, part: str, load: Loader, hub: dict[str, Any], check:
     if check:
         if changed := differences(parts[part], (config.base_fingerprints or {}).get(part, {})):
             raise ValueError(
-                f"The weights of {_source(config, part)[0]!r} are not those of the {part.replace('_', ' ')} that this "
+                f"The weights of {_source(config, part)[0]!r} are not those of the {part} that this "
                 f"checkpoint was trained on (first difference: {changed[0]}). Point base_{part}= or "
                 f"base_{part}_revision= at the original, attach or train again for these weights, or pass "
                 "check_base_weights=False to from_pretrained to use them all the same."

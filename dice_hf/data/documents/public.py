@@ -100,7 +100,8 @@ def read_entities(path: Path) -> list[tuple[str, str]]:
     return [(tag, " ".join(row[0] for row in rows)) for tag, rows in runs if tag]
 
 
-def _read_lines(path: Path, read: Callable[[Any], T]) -> list[T]:
+def read_lines(path: Path, read: Callable[[Any], T]) -> list[T]:
+    """What `read` makes of each line of JSON."""
     found = []
     for number, line in enumerate(decode(read_bytes(path), path).split("\n"), 1):
         try:
@@ -114,7 +115,7 @@ def _read_lines(path: Path, read: Callable[[Any], T]) -> list[T]:
 
 def read_quiz(path: Path) -> list[str]:
     """Each question, and on the next lines its options."""
-    return _read_lines(path, lambda row: row["text"] + "\n" + OPTION.join(row["options"]))
+    return read_lines(path, lambda row: row["text"] + "\n" + OPTION.join(row["options"]))
 
 
 def read_parsed(path: Path) -> list[Tagged]:
@@ -130,4 +131,4 @@ def read_parsed(path: Path) -> list[Tagged]:
             words.append((*word.span(), UNSURE if honour else kind))
         return Tagged(text, words, sorted(grammar_of(text, row.get("tokens", ()))))
 
-    return _read_lines(path, read)
+    return read_lines(path, read)

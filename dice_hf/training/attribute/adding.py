@@ -190,8 +190,8 @@ def add_attribute(
     fitter = HeadFitter(detector, run, ExampleWriter(detector.encoder, sampler, rows, terms))
     results = fitter.held_out_scores(head)
     fitter.fit_words(head)
-    if sentences:
-        fitter.fit_sentences(head, sentences)
+    if loaded and sentences:
+        fitter.fit_sentences(head, sentences, loaded.sentence_encoder)
     (loaded or detector).add_head(head)
     head = detector.latent.head(name)  # Its part for words, which the rest trains in place.
     fitter.fit_router(head)
