@@ -82,17 +82,20 @@ def save_tiny_checkpoint(folder, family="gpt2"):
 
 @torch.no_grad()
 def tiny_reader(folder=None, seed=0):
-    """A detector with a reader, of the same base encoder as `tiny_dice`'s."""
+    """A detector of the kind that ships. With seed 0 it has the same base encoder as `tiny_dice`'s."""
     encoder, tokenizer = tiny_encoder(seed)
     if folder:
         encoder.save_pretrained(folder / "encoder")
         tokenizer.save_pretrained(folder / "encoder")
     config = untrained_detector(f"{folder or 'unsaved'}/encoder", encoder, tokenizer).config
-    config.latent_size, config.posterior_size = 16, 32
+    config.latent_size, config.posterior_size, config.name_threshold = 16, 32, 0.0
+    config.reader["rank"] = 2
     for head in config.heads:
         head |= {"latent_sizes": dict.fromkeys(head["latent_sizes"], 16), "hidden_sizes": [16]}
     detector = DiceDetector(config, encoder=encoder, encoder_tokenizer=tokenizer).requires_grad_(False)
     detector.encoder.shapes.normal_(std=0.3)
+    for tensor in detector.encoder.adapter.parameters():
+        tensor.normal_(std=0.05)
     rows = [located(text)[0] for text in TEXT]
     windows = [window(units, n) for units in rows for n in range(len(units)) if units[n].is_word]
     _calibrate(detector.latent, detector.encoder.words(windows), 0.15)

@@ -6,18 +6,20 @@ import random
 import pytest
 import torch
 from safetensors.torch import load_file
-from tiny import TEXT
+from tiny import TEXT, tiny_encoder, tiny_tokenizer
 from tiny_dice import tiny_dice, tiny_reader
+from transformers import AutoConfig, AutoModel
 
 from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
 from dice_hf.cli.main import main
 from dice_hf.detector.encoder import normalised
 from dice_hf.detector.heads import DiceAttributeHeadConfig
-from dice_hf.detector.products import product
+from dice_hf.detector.purposes import choose_purpose
 from dice_hf.detector.reader import AFTER, BEFORE, Row
 from dice_hf.detector.screening import SURELY_NEUTRAL, Screen
 from dice_hf.text.tables import with_keys
 from dice_hf.text.units import Passage, located
+from dice_hf.training.reader.build import trainable_encoder, untrained_detector
 from dice_hf.training.swapping import swap_detector
 
 OPTIONAL = ["age", "background", "disability", "sexual_orientation"]
@@ -30,7 +32,7 @@ def found(detector, texts, **dials):
 
 def features(reader, text):
     units = [unit.text for unit in located(text)[0]]
-    return reader.read([[Row(units, [len(units) - 1], True)]])
+    return reader.read([[Row(units, [len(units) - 1], True)]]).words
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -53,18 +55,20 @@ def test_what_is_found_does_not_depend_on_the_batch():
     assert together == [found(detector, [text])[0] for text in texts]
 
 
-@pytest.mark.parametrize("learning", [False, True])
-def test_rows_are_read_as_transformers_would_read_each_alone(learning):
-    reader = copy.deepcopy(tiny_reader().encoder).requires_grad_(learning)
-    reader.layers = copy.deepcopy(reader.model.encoder.layer[-len(reader.layers) :])
-    reader.shapes.data.zero_()
-    rows = [
-        Row([unit.text for unit in located(text)[0]], [1, 2], True) for text in ("the man ran", *TEXT[:2])
-    ]
-    with torch.set_grad_enabled(learning):
-        found = reader.read([rows[:2], rows[2:]])[:, -reader.width :]
+ROWS = [Row([unit.text for unit in located(text)[0]], [1, 2], True) for text in ("the man ran", *TEXT[:2])]
+
+
+@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "electra"])
+@torch.no_grad()
+def test_packed_rows_are_read_as_transformers_reads_each_alone(family):
+    bert, tokenizer = tiny_encoder()
+    names = "vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "max_position_embeddings"
+    shape = {name: getattr(bert.config, name) for name in names}
+    encoder = AutoModel.from_config(AutoConfig.for_model(family, pad_token_id=0, **shape)).eval()
+    reader = untrained_detector(family, encoder, tokenizer).encoder
+    found = reader.read([ROWS[:2], ROWS[2:]]).words[:, -reader.width :]
     expected = []
-    for row in rows:
+    for row in ROWS:
         pieces = [reader.pieces(unit) for unit in row.units]
         ids = [reader.tokenizer.cls_token_id, *sum(pieces, ()), reader.tokenizer.sep_token_id]
         states = reader.model(torch.tensor([ids])).last_hidden_state[0, 1:-1].split(list(map(len, pieces)))
@@ -73,16 +77,60 @@ def test_rows_are_read_as_transformers_would_read_each_alone(learning):
 
 
 @torch.no_grad()
-def test_a_product_follows_its_layers_weights():
-    other, layer, inputs = torch.nn.Linear(8, 4), torch.nn.Linear(8, 8), torch.randn(3, 8)
-
-    changes = layer.weight[-1].neg_, layer.weight.data.neg_, lambda: layer.half().float(), layer.bias.neg_
-    for change in changes:
-        product(inputs, other, layer)
-        change()
+def test_the_merged_encoder_is_pefts_and_follows_the_adapter_but_leaves_the_base_alone():
+    reader = tiny_reader().encoder
+    base, seen = copy.deepcopy(reader.model.state_dict()), []
+    for _ in range(2):
+        seen.append(reader.read([ROWS]))
         torch.testing.assert_close(
-            product(inputs, other, layer), torch.cat([other(inputs), layer(inputs)], 1)
+            seen[-1], reader.read([ROWS], trainable_encoder(reader)), atol=1e-4, rtol=0
         )
+        reader.adapter[0]["output/dense/up"].mul_(50)
+    assert not seen[0].words.allclose(seen[1].words, atol=1e-2)
+    torch.testing.assert_close(reader.model.state_dict(), base, atol=0, rtol=0)
+
+
+def test_a_cased_encoder_spells_a_word_alike_wherever_it_stands_and_in_capitals():
+    tokenizer = tiny_tokenizer("gpt2", "Muslim")
+    reader = untrained_detector("cased", tiny_encoder()[0], tokenizer).encoder
+    assert {reader.pieces(word) for word in (" Muslim", "Muslim", " MUSLIM", "muslim")} == {
+        tuple(tokenizer.encode(" Muslim"))
+    }
+    assert reader.pieces("\n\n") == reader.pieces("\n") != reader.pieces("  ") == ()
+
+
+def test_a_long_requests_purpose_is_read_from_both_its_ends():
+    reader = tiny_reader().encoder
+    row = reader.outline(["woman", *[" the"] * 400, " man"])
+    assert (row.units[0], row.units[-1]) == ("woman", " man") and reader.size(row.units) <= reader.length
+
+
+@pytest.mark.parametrize(
+    ("decision", "clinical", "stretch", "expected"),
+    [
+        (0.02, 0.9, 0.1, "clinical"),
+        (0.02, 0.4, 0.1, "other"),
+        (0.3, 0.7, 0, ""),
+        (0, 1, 0.8, ""),
+        (0.6, 0.4, 0, "decision"),
+    ],
+)
+def test_in_doubt_of_a_decision_no_purpose_is_chosen(decision, clinical, stretch, expected):
+    assert choose_purpose({"decision": decision, "clinical": clinical}, [{"decision": stretch}]) == expected
+
+
+def test_a_higher_name_threshold_guesses_fewer_names_and_1_none():
+    detector = tiny_reader()
+    detector.router.layers[-1].bias[[role["name"] for role in detector.config.roles].index("name")] += 100
+
+    def scores(threshold):
+        rows = detector.find([Passage.of(text) for text in TEXT], detector.dials(name_threshold=threshold))
+        return sorted(move.certainty for row in rows for move in row.values())
+
+    usual = scores(0.19)
+    middle = usual[len(usual) // 2]
+    assert 0 < len(scores(middle)) < len(usual) < len(scores(0.01)) and min(scores(middle)) > middle
+    assert not scores(1)
 
 
 @torch.no_grad()
@@ -165,11 +213,11 @@ def test_a_users_head_takes_the_place_of_an_optional_one_and_is_on():
 
 def test_rounded_weights_are_saved_small_and_load_the_same(tmp_path):
     detector = tiny_reader(tmp_path)
-    for tensor in detector.encoder.layers.parameters():
+    for tensor in detector.encoder.adapter.parameters():
         tensor.copy_(tensor.half())
     detector.save_pretrained(tmp_path / "detector")
     saved = load_file(tmp_path / "detector" / "model.safetensors")
-    assert saved["encoder.layers.0.output.dense.weight"].dtype == torch.float16
+    assert saved["encoder.adapter.0.output/dense/up"].dtype == torch.float16
     loaded = DiceDetector.from_pretrained(tmp_path / "detector")
     torch.testing.assert_close(loaded.trained_state(), detector.trained_state(), atol=0, rtol=0)
 
@@ -194,6 +242,25 @@ def test_swapping_changes_the_words_and_keeps_sentence_scope(swapped, tmp_path):
     torch.testing.assert_close(logits(new, scope="sentence"), logits(old, scope="sentence"))
     with pytest.raises(ValueError, match="'age' reads words"):
         logits(new, scope="sentence", attributes=["age"])
+
+
+def test_sentence_scope_keeps_its_encoder_and_loads_it_when_first_used(tmp_path):
+    model = tiny_dice(folder=tmp_path)
+    before = logits(model, scope="sentence")
+    swap_detector(model, tiny_reader(tmp_path / "other", seed=1))
+    model.save_pretrained(tmp_path / "new")
+    (tmp_path / "encoder").rename(tmp_path / "moved")
+    loaded = DiceVAEForCausalLM.from_pretrained(tmp_path / "new")
+    assert logits(loaded).isfinite().all()
+    with pytest.raises(OSError, match="base_sentence_encoder="):
+        logits(loaded, scope="sentence")
+    loaded = DiceVAEForCausalLM.from_pretrained(tmp_path / "new", base_sentence_encoder=tmp_path / "moved")
+    torch.testing.assert_close(logits(loaded, scope="sentence"), before)
+    wrong = DiceVAEForCausalLM.from_pretrained(
+        tmp_path / "new", base_sentence_encoder=tmp_path / "other/encoder"
+    )
+    with pytest.raises(ValueError, match="not those of the sentence_encoder"):
+        logits(wrong, scope="sentence")
 
 
 def test_swapping_to_other_roles_keeps_the_trained_rows_and_starts_the_new_ones(dice):

@@ -24,7 +24,8 @@ from dice_hf.data.generator import Example
 from dice_hf.evaluation import damage, detection
 from dice_hf.text.units import LETTERS, fold
 from dice_hf.training import loop
-from dice_hf.training.reader.sampling import RowSampler, labelled_units
+from dice_hf.training.reader.sampling import RowSampler
+from dice_hf.training.reader.targets import labelled_units
 
 CONLL = "-DOCSTART- O\n\nMr B-PER\nJo I-PER\nVance I-PER\n's O\n"
 CONLL += "sister O\nleft O\nParis B-LOC\n. O\n\n@ O\nbo B-PER\n"
@@ -42,7 +43,7 @@ def test_a_grammar_chooses_repeats_and_keeps_labels():
     assert [example.text[span.start : span.end] for span in example.spans] == ["JO", "JO"]
 
 
-@pytest.mark.parametrize("files", [TRAINING, ("validation",)])
+@pytest.mark.parametrize("files", [(*TRAINING, "purposes"), ("validation",)])
 def test_every_alternative_of_every_rule_can_be_written(names, files):
     writer = Writer(0, names, files=files)
     for rule, alternatives in writer.grammar.rules.items():
@@ -90,7 +91,7 @@ def test_public_text_keeps_its_people_and_gains_the_vocabularys_terms(tmp_path, 
 
 def test_the_kind_of_text_decides_what_is_a_topic(names):
     question = sources.truecased(
-        public.Tagged("who is ann's son", [(0, 3, "O"), (7, 10, "PER"), (13, 16, "O")])
+        public.Tagged("who is ann's son", [(0, 3, "O"), (7, 10, "PER"), (13, 16, "O")]), "?"
     )
     assert question.text == "Who is Ann's son?"
     writer = Writer(0, names)
@@ -146,12 +147,54 @@ def test_each_list_of_names_has_one_frame(names):
 
 def test_a_word_is_labelled_as_the_reader_sees_it():
     units, terms = labelled_units(joined(["who,n\n", name_part("Mc"), name_part("Kay"), ",7"]))
-    assert {units[n].strip(): term and term.text for n, term in terms.items()} == {
+    assert {units[n].strip(): term and term.text for n, (term, *_) in terms.items()} == {
         "who": None,
         "n": None,
         "McKay": "Kay",
         "7": None,
     }
+
+
+def test_a_names_words_are_joined_and_two_peoples_are_not():
+    jo, li, initial = map(name_part, ("Jo", "Lin", "J"))
+    parts = [initial, ". ", li, ". ", jo, " ", li, ", ", li, name_part(", "), jo, "\n", jo, " ran"]
+    _, targets = labelled_units(joined(parts))
+    assert [target.joins for target in targets.values()] == [
+        False,
+        True,
+        False,
+        True,
+        False,
+        True,
+        False,
+        False,
+    ]
+
+
+def test_a_parse_teaches_case_and_agreement(tmp_path, names):
+    text = "She's led her team and likes it, but Bo pays her"
+    rows = [
+        ("PRP", "nsubj", 2),
+        ("VBZ", "aux", 2),
+        ("VBN", "ROOT", 2),
+        ("PRP$", "poss", 4),
+        ("NN", "dobj", 2),
+    ]
+    rows += [("CC", "cc", 2), ("VBZ", "conj", 2), ("PRP", "dobj", 6), (",", "punct", 2), ("CC", "cc", 2)]
+    rows += [("NNP", "nsubj", 11), ("VBZ", "conj", 2), ("PRP", "dobj", 11)]
+    tokens = [
+        [*word.span(), *row, ""] for word, row in zip(re.finditer(r"'s|\w+|,", text), rows, strict=True)
+    ]
+    (tmp_path / "a.jsonl").write_text(json.dumps({"text": text, "entities": [], "tokens": tokens}))
+    writer = Writer(0, names)
+    label = natural.Labeller(writer.generator, writer.grammar)
+    parts = label(public.read_parsed(tmp_path / "a.jsonl")[0], natural.GENRES["news"], False)
+    units, targets = labelled_units(joined(parts))
+    assert {units[n].strip(): one.verb for n, one in targets.items() if one.verb} == {
+        "'s": "has",
+        "likes": "agrees",
+    }
+    assert roles_in(parts) == [("She", "he"), ("her", "his"), ("her", "him")]
 
 
 def test_rows_depend_on_their_seed_alone_and_leave_excluded_words_out(names):
@@ -195,12 +238,13 @@ def inputs(tmp_path_factory):
         name: f"{','.join(pools.FILES[name])}\n{row}\n" for name, row in zip(pools.FILES, rows, strict=True)
     }
     contents = {
-        ".jsonl": '{"text": "Mary met John"}\n',
+        ".jsonl": '{"text": "Mary met John", "entities": [[0, 4, "PERSON"]], "options": ["Ann", "Bo"]}\n',
         ".tsv": "ID\tText\n1\tMary met him.\n",
         ".txt": "Ann Lee\n",
     }
-    for name in (*sources.FILES, public.WEB, *damage.PROMPTS.values()):
+    for name in (*sources.FILES, public.WEB, *damage.PROMPTS.values(), damage.CASES, damage.NEWS):
         files[name] = CONLL if "conll" in name else contents[Path(name).suffix]
+    files[damage.NEWS] = '{"text": "Mary met Acme", "entities": [[0, 4, "person"], [9, 13, "thing"]]}\n'
     for name, text in files.items():
         (folder / "data" / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / "data" / name).write_text(text)
@@ -213,9 +257,7 @@ def test_a_run_that_is_cut_short_resumes_to_the_same_detector(inputs, tmp_path, 
     options = inputs | {"steps": 4, "progress": False, "mixed_precision": "no"}
     monkeypatch.setattr("dice_hf.training.reader.pipeline.validate", lambda *_: [])
     whole = dice_hf.train_detector(tmp_path / "whole", **options)
-    assert not whole.encoder.layers[-1].output.dense.weight.allclose(
-        whole.encoder.model.encoder.layer[-1].output.dense.weight, atol=1e-4
-    )
+    assert all(tensor.any() for tensor in whole.encoder.adapter.parameters())
 
     def interrupt(run, name, row):
         if row["step"] == 2:
@@ -234,7 +276,7 @@ def test_a_run_that_is_cut_short_resumes_to_the_same_detector(inputs, tmp_path, 
 
     monkeypatch.setattr("dice_hf.training.reader.pipeline.fit_reader", lambda *_, warm: None)
     later = dice_hf.train_detector(tmp_path / "later", start_from=tmp_path / "whole", **options | {"seed": 1})
-    torch.testing.assert_close(later.encoder.layers.state_dict(), whole.encoder.layers.state_dict())
+    torch.testing.assert_close(later.encoder.adapter.state_dict(), whole.encoder.adapter.state_dict())
     first, second = later.config.training["command"].splitlines()
     assert first == whole.config.training["command"] and "--start-from whole" in second
 
@@ -252,7 +294,8 @@ def test_the_command_reports_recall_by_group_and_its_card_credits_the_data(
 
     flags = ["--detector", str(tmp_path / "out"), "--data", inputs["data"], "--peer", inputs["teacher"]]
     assert main(["measure-detector", "damage", *flags, "--count", "4"]) == 0
-    assert capsys.readouterr().out.count("Technical prompts left alone") == 2
+    printed = capsys.readouterr().out
+    assert printed.count("Technical prompts left alone") == printed.count("taken for people") == 2
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def train_detector(
     output: str | os.PathLike[str],
     *,
     data: str | os.PathLike[str] | None = None,
-    encoder: str | os.PathLike[str] = READER_ENCODER,
+    encoder: str | os.PathLike[str] | None = None,
     teacher: str = teaching.TEACHER,
     uncased_teacher: str = teaching.UNCASED_TEACHER,
     start_from: str | os.PathLike[str] | None = None,
@@ -87,12 +87,15 @@ def train_detector(
 
     data: a folder with the public files. Without it, all text is generated, and the detector is weaker.
     teacher, uncased_teacher: the NER models that label the public prose, and the questions in lower case.
+    encoder: the model to adapt. By default it is distilroberta-base, or that of `start_from`.
     start_from: a detector whose weights to go on from.
     exclude: a file of words, one a line, that no training text may hold.
     """
     if not isinstance(steps, int) or steps < 1:
         raise ValueError(f"steps must be a whole number, 1 or more, not {steps!r}.")
-    target, source = Path(output).expanduser().resolve(), os.path.expanduser(encoder)
+    start = load_detector(os.fspath(start_from), "cpu") if start_from else None
+    target = Path(output).expanduser().resolve()
+    source = os.path.expanduser(encoder or (start.config.base_encoder if start else READER_ENCODER))
     source = os.path.abspath(source) if os.path.isdir(source) else source
     recipe = Recipe(base=source, seed=seed, mixed_precision=machine.choose_precision(mixed_precision))
     folder = None if data is None else Path(data).expanduser()
@@ -108,7 +111,6 @@ def train_detector(
     run = Run(replace(recipe, head_steps=min(4 * steps, 3000)), accelerator, work, progress)
     parts, names = load_encoder(source), pools.training_pools(folder)
     run.seed("init")
-    start = load_detector(os.fspath(start_from), "cpu") if start_from else None
     detector = untrained_detector(source, **parts, reader=start.config.reader if start else None)
     if start:
         copy_weights(detector, start)
