@@ -58,7 +58,7 @@ def test_what_is_found_does_not_depend_on_the_batch():
 ROWS = [Row([unit.text for unit in located(text)[0]], [1, 2], True) for text in ("the man ran", *TEXT[:2])]
 
 
-@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert", "electra"])
+@pytest.mark.parametrize("family", ["bert", "roberta", "distilbert"])
 @torch.no_grad()
 def test_packed_rows_are_read_as_transformers_reads_each_alone(family):
     bert, tokenizer = tiny_encoder()

@@ -28,9 +28,13 @@ def untrained_detector(
     name: str, encoder: Any, encoder_tokenizer: Any, reader: dict[str, int] | None = None
 ) -> DiceDetector:
     """`reader` is the adapter's layout, where it must be that of a detector to go on from."""
-    if not hasattr(encoder, "embeddings"):
+    if (
+        not hasattr(encoder, "embeddings")
+        or encoder.get_input_embeddings().embedding_dim != encoder.config.hidden_size
+    ):
         raise ValueError(
-            f"A reader starts from an encoder such as BERT, and {name} is a {encoder.config.model_type}."
+            f"A reader starts from an encoder whose embeddings are as wide as its layers, as BERT's, "
+            f"and {name} is none."
         )
     layers = min(LAYERS, len(layers_of(encoder)))
     config = DiceDetectorConfig(
