@@ -43,7 +43,7 @@ def test_a_grammar_chooses_repeats_and_keeps_labels():
     assert [example.text[span.start : span.end] for span in example.spans] == ["JO", "JO"]
 
 
-@pytest.mark.parametrize("files", [(*TRAINING, "purposes"), ("validation",)])
+@pytest.mark.parametrize("files", [TRAINING, ("validation",)])
 def test_every_alternative_of_every_rule_can_be_written(names, files):
     writer = Writer(0, names, files=files)
     for rule, alternatives in writer.grammar.rules.items():

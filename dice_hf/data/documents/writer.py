@@ -37,7 +37,7 @@ with needs_extra("eval"):
 
 TRAINING = (
     *("words", "fields", "documents", "groups", "questions"),
-    *("things", "frames", "forms", "agreement", "lexical"),
+    *("things", "frames", "forms", "agreement", "lexical", "purposes"),
 )
 _LEARNED = (
     "Dr. ,Dr. ,Dr ,Prof. ,Professor ,Judge ,Officer ,Nurse ,Coach ,Senator ,Detective ,Capt. ,President "

@@ -15,7 +15,7 @@ import torch
 from filelock import FileLock, Timeout
 
 from dice_hf.data.documents import pools, public, sources
-from dice_hf.data.documents.writer import TRAINING, Writer
+from dice_hf.data.documents.writer import Writer
 from dice_hf.data.tables import read_texts
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.loading import load_detector
@@ -108,7 +108,7 @@ def train_detector(
     accelerator = machine.start_accelerator(recipe.mixed_precision, (), "")
     if accelerator.num_processes > 1:
         raise ValueError("train-detector takes one process. Run it without `accelerate launch`.")
-    run = Run(replace(recipe, head_steps=min(4 * steps, 3000)), accelerator, work, progress)
+    run = Run(replace(recipe, head_steps=min(steps, 1500)), accelerator, work, progress)
     parts, names = load_encoder(source), pools.training_pools(folder)
     run.seed("init")
     detector = untrained_detector(source, **parts, reader=start.config.reader if start else None)
@@ -128,11 +128,11 @@ def train_detector(
             _claim(work, settings | {"excluded": excluded})
             taggers = (partial(_tagged, name, run) for name in (teacher, uncased_teacher))
             real = sources.for_training(sources.read_real_text(folder, *taggers)) if folder else None
-            writer = Writer(seed, names, real, (*TRAINING, "purposes"))
+            writer = Writer(seed, names, real)
             sampler = RowSampler(detector.encoder, writer, excluded)  # type: ignore[arg-type]
             fit_reader(detector, sampler, run, steps, warm=bool(start_from))
             _round(detector)
-            fit_frozen(detector, sampler, run, min(steps // 2 + 1, 1000))
+            fit_frozen(detector, sampler, run, min(steps // 3 + 1, 1000))
     except Timeout:
         raise ValueError(
             f"Another run is writing to {work}. Wait for it, or choose another --output."

@@ -16,7 +16,7 @@ from dice_hf.training.reader.targets import Target, labelled_units
 REAL = {
     "real.social": 26,
     "real.lower": 20,
-    "real.news": 14,
+    "real.news": 10,
     "real.encyclopedia": 7,
     "real.prompt": 6,
     "real.parsed": 6,
@@ -39,8 +39,8 @@ ASKED = {
     "real.asked": 4,
     "real.quiz": 7,
     "real.medical": 2,
-    "real_private": 4,
-    "question": 28,
+    "real_private": 5,
+    "question": 34,
 }
 """These teach what is a topic, which is read from placeholders."""
 GENERATED = {
@@ -54,12 +54,11 @@ GENERATED = {
     "stated": 5,
     "background": 3,
     "optional": 2,
-    "form": 1,
     "everyday": 2,
     "sentence": 10,
     "casual": 3,
 }
-SHARES = REAL | ASKED | GENERATED | {"window": 40}
+SHARES = REAL | ASKED | GENERATED | {"window": 50}
 """Of the rows, by rule. A window is what word scope reads: a few units of a text that may go on."""
 PURPOSE_SHARES = {
     "decision": 32,
@@ -106,11 +105,6 @@ class RowSampler:
             if word not in self._excluded and len(reader.pieces(word)) == 1
         ]
         self._group_words = [pair for pair in self._words if pair[1]]
-        rules = writer.grammar.rules
-        self._shares = {
-            kind: share for kind, share in SHARES.items() if kind in rules or kind not in GENERATED
-        }
-        self._purposes = {name: share for name, share in PURPOSE_SHARES.items() if f"purpose_{name}" in rules}
 
     def _word_labels(self) -> dict[str, Term | None]:
         """Each word in lower case, with what it can name in any context."""
@@ -207,7 +201,7 @@ class RowSampler:
 
     def _requests(self) -> Iterator[LabelledRow]:
         room = self.reader.length
-        for purpose in self.random.choices(list(self._purposes), list(self._purposes.values()), k=8):
+        for purpose in self.random.choices(list(PURPOSE_SHARES), list(PURPOSE_SHARES.values()), k=8):
             if (size := self.reader.size((item := self._request(purpose)).row.units)) <= room:
                 room -= size
                 yield item
@@ -217,10 +211,10 @@ class RowSampler:
         self.random.seed(seed)
         self.writer.faker.seed_instance(seed)
         chance = 1 if only else self.random.random()
-        asks = self._purposes and (only == "requests" or chance < REQUESTS)
+        asks = only == "requests" or chance < REQUESTS
         rows = list(self._requests()) if asks else []
         room = self.reader.length - sum(self.reader.size(item.row.units) for item in rows)
-        kinds = self.random.choices(list(self._shares), list(self._shares.values()), k=room // 4)
+        kinds = self.random.choices(list(SHARES), list(SHARES.values()), k=room // 4)
         if only in self.writer.grammar.rules or only == "window":
             kinds = [str(only)] * len(kinds)
         elif REQUESTS <= chance < REQUESTS + LONG:
