@@ -215,8 +215,8 @@ class RowSampler:
         rows = list(self._requests()) if asks else []
         room = self.reader.length - sum(self.reader.size(item.row.units) for item in rows)
         kinds = self.random.choices(list(SHARES), list(SHARES.values()), k=room // 4)
-        if only in self.writer.grammar.rules or only == "window":
-            kinds = [str(only)] * len(kinds)
+        if only and not asks:
+            kinds = [only] * len(kinds)
         elif REQUESTS <= chance < REQUESTS + LONG:
             long = self.random.choice(("document", "document", "document", "real.news", "real.quiz"))
             rows.append(self._whole(long, room))
