@@ -69,9 +69,9 @@ def _wanted(passage: Passage) -> list[int]:
     return [n for n, u in units if u.is_word or u.text[-1:].isdecimal() or u.text.lower() in ("'s", "’s")]
 
 
-def _neighbours_joined(passage: Passage, findings: dict[int, Finding]) -> dict[int, Tag]:
+def _neighbours_joined(passage: Passage, findings: dict[int, Finding], doubts: set[int]) -> dict[int, Tag]:
     """The tags of a detector that has no span heads: name words that stand together are one name."""
-    tags, end = {}, 0
+    tags, end = dict.fromkeys(doubts - findings.keys(), Tag(person=0.5)), 0
     for unit, finding in findings.items():
         if finding.slot == "name":
             joins = bool(end and _WITHIN_A_NAME.fullmatch(passage.text, end, passage.places[unit][0]))
@@ -132,7 +132,11 @@ class FlowRunner:
             tags = {n: verdict.tag for n, verdict in own.items() if verdict.tag != _NEUTRAL.tag}
             doubts = {n for n, verdict in own.items() if verdict.doubtful}
             found.append(
-                Tags(findings, doubts, tags if self._span_heads else _neighbours_joined(passage, findings))
+                Tags(
+                    findings,
+                    doubts,
+                    tags if self._span_heads else _neighbours_joined(passage, findings, doubts),
+                )
             )
         return found
 
