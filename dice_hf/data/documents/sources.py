@@ -153,7 +153,8 @@ def _read_lists(folder: Path, medical: Sequence[Tagged]) -> dict[str, list[str]]
     words = {
         word for one in medical for word in LETTERS.findall(one.text) if word.islower() and len(word) > 6
     }
-    lists["rare"] = sorted(words - {*vocabulary.common_words(), *vocabulary.listed()})
+    optional = " ".join(term.text for role in vocabulary.optional_roles().values() for term in role.terms)
+    lists["rare"] = sorted(words - {*vocabulary.common_words(), *vocabulary.listed(), *optional.split()})
     return {kind: items for kind, items in lists.items() if items}
 
 
