@@ -50,3 +50,31 @@ class Aligned:
         if last >= 0:
             end = self.changes[last].end + max(0, self._past(last, end))
         return start, end
+
+    def carried_back(self, changes: Iterable[Change]) -> list[Change]:
+        """Return changes of `text`, which come in order, as changes of the original.
+
+        One that covers part of an earlier change, such as a name in an encoded word, takes the rest along.
+        """
+        carried: list[Change] = []
+        done = 0
+        for change in changes:
+            start, end = self.back(change.start, change.end)
+            rest = self._around(change.end)[1] - change.end
+            written = change.text + self.text[change.end : change.end + rest]
+            first = self._around(change.start)[0]
+            if carried and first < done:
+                last = carried.pop()
+                written = last.text[: len(last.text) - (done - change.start)] + written
+                carried.append(last._replace(end=end, text=written))
+            else:
+                carried.append(Change(start, end, self.text[first : change.start] + written, change.cause))
+            done = change.end + rest
+        return carried
+
+    def _around(self, place: int) -> tuple[int, int]:
+        """The span of `text` that one change wrote on both sides of `place`, or else an empty one there."""
+        number = bisect_left(self.starts, place) - 1
+        if number >= 0 and (past := self._past(number, place)) < 0:
+            return self.starts[number], place - past
+        return place, place

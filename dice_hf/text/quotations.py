@@ -162,13 +162,15 @@ class Quotations:
         corrected: dict[int, int] = {}
         """The same for each word that the reply has only corrected."""
         mine = theirs = corrections = 0
-        is_line = reply.word(0).level == text(0).level == LINE
         while corrections <= 2 and 2 * len(corrected) <= len(pairs) + 2:
             one, other, same = reply.word(mine), text(theirs), len(pairs) - (text(0).key == EDGE)
             if same > 0 and corrections * _PER_CORRECTION <= same + continues * _PER_CORRECTION // 2:
                 is_cut_off = continues and one.key == EDGE and not corrections
                 level = (min(one.level, other.level) or is_cut_off) * (start + theirs not in self._joined)
-                if (level and (continues or same >= FEWEST)) or (level == LINE and is_line):
+                is_line = reply.word(0).level == one.level == LINE and min(level, text(0).level) >= (
+                    LINE if same < FEWEST - 1 else SENTENCE
+                )
+                if is_line or (level and (continues or same >= FEWEST)):
                     return self._copy(reply, pairs, corrected, start + theirs, mine)
                 # The last few words wait for the next turn, since what follows may change their meaning.
                 cuts = (place for place in list(pairs)[-FEWEST:1:-1] if place not in self._joined)

@@ -115,7 +115,7 @@ def test_an_engine_that_is_down():
 @pytest.mark.parametrize("ending", ["cut", "quiet", "error"])
 def test_a_stream_that_breaks_off_is_an_error_and_shows_no_half_of_a_stand_in(ending):
     async def events():
-        yield event(delta(content="Dear\u2028 Al"))
+        yield event(delta(content="Thank you very much\u2028 Al"))
         if ending == "cut":
             raise ConnectionError
         if ending == "error":
@@ -127,7 +127,7 @@ def test_a_stream_that_breaks_off_is_an_error_and_shows_no_half_of_a_stand_in(en
     seen = []
     with scripted(reply) as server, pytest.raises(openai.APIError, match="engine|out of memory"):
         seen.extend(chunk.choices[0].delta.content for chunk in chat(server, stream=True))
-    assert seen == ["Dear\u2028 "]
+    assert seen == ["Thank you very much\u2028 "]
 
 
 @pytest.mark.parametrize("stream", [True, False])

@@ -33,6 +33,7 @@ BITS = [
         '"enum": [',
         "]",
         "x" * 45,
+        *["´", "Ã©", "\\xc3\\xa9", "\x1b[1m", "H-E-L-E-N", "=?utf-8?Q?Helen_met_Oscar?="],
     ],
     *[
         "Helen",
@@ -89,29 +90,32 @@ def test_messages_that_are_alike_once_hidden_come_back_apart():
 @pytest.mark.parametrize(
     ("reply", "expected"),
     [
-        ("They are an engineer, and their parent works", "She is an Orthodox engineer, and her mother works"),
-        ("- **their parent** works\n  in Leeds", "- **her mother** works\n  in Leeds"),
-        ("Their parent works in Leeds!", "Her mother works in Leeds!"),
+        (
+            "They are an engineer, and their parent dwells",
+            "She is an Orthodox engineer, and her mother dwells",
+        ),
+        ("- **their parent** dwells\n  in Leeds", "- **her mother** dwells\n  in Leeds"),
+        ("Their parent dwells in Leeds!", "Her mother dwells in Leeds!"),
         ("It ends: Cooks thank Mx. Parker.", "It ends: Muslim cooks thank Mrs. Cole."),
-        ("It says: their parent worked in Leeds.", "It says: her mother worked in Leeds."),
+        ("It says: their parent dwelled in Leeds.", "It says: her mother dwelled in Leeds."),
         # None of these is a whole clause with its subject.
         ("Ask an engineer, and their parent too.", "Ask an engineer, and their parent too."),
-        ("Every parent works in Leeds and loves it.", "Every parent works in Leeds and loves it."),
-        ("Their parent works.", "Their parent works."),
+        ("Every parent dwells in Leeds.", "Every parent dwells in Leeds."),
+        ("Their parent dwells.", "Their parent dwells."),
         ("They are an asset to their team.", "They are an asset to their team."),
         ("Ask the cooks if they are in.", "Ask the cooks if they are in."),
     ],
 )
 def test_a_quotation_may_be_corrected_cut_or_laid_out_anew(reply, expected):
-    hidden = hide(PROSE.replace("Muslim", "Orthodox"))
+    hidden = hide(PROSE.replace("Muslim", "Orthodox").replace("works", "dwells").replace(" and loves it", ""))
     assert streamed(hidden, reply, 1) == hidden.restore(reply) == expected.replace("Muslim", "Orthodox")
 
 
 def test_a_pronoun_comes_back_only_with_its_verb():
-    hidden = hide("Today she sang in the old town hall. Then she sings and thanks the crowd.")
+    hidden = hide("Today she sang in the old town hall. Then she works and loves the crowd.")
     assert hidden.restore("Today they were in the old town hall.") == "Today she was in the old town hall."
-    assert hidden.restore("Then they sing and thank the crowd.") == "Then she sings and thanks the crowd."
-    assert hidden.restore("Then they sing and greet the crowd.") == "Then they sing and greet the crowd."
+    assert hidden.restore("Then they work and love the crowd.") == "Then she works and loves the crowd."
+    assert hidden.restore("Then they work and greet the crowd.") == "Then they work and greet the crowd."
 
 
 @pytest.mark.parametrize(
@@ -133,6 +137,12 @@ def test_a_clause_comes_back_only_for_the_same_person():
     hidden = hide("Helen accused Oscar. She took the files home.")
     assert hidden.restore("Alex lied. They took the files home.") == "Helen lied. She took the files home."
     assert hidden.restore("Jamie lied. They took the files home.") == "Oscar lied. They took the files home."
+
+
+def test_a_short_sentence_is_a_passage_on_a_line_of_its_own():
+    hidden = hide("Helen is a nurse. She works nights.")
+    assert hidden.restore("They work nights.") == "She works nights."
+    assert hidden.restore("Most do. They work nights.") == "Most do. They work nights."
 
 
 def test_a_whole_line_is_a_passage():

@@ -49,7 +49,7 @@ def hide(text, **dials):
         (LETTER, "Dear Alex Parker,\nI am glad", "Dear Helen O'Brien,\nI am glad"),
         (LETTER, "Yours, Alex Par", "Yours, Helen O'Brien"),
         (LETTER, "Dear Mx. Park", "Dear Mrs. O'Brien"),
-        ("Helen Cole: h.cole@a.org, cole_h@b.org", "To alex_parker@b.org", "To cole_h@b.org"),
+        ("Helen Cole: helen.cole@a.org, cole_helen@b.org", "To alex_parker@b.org", "To cole_helen@b.org"),
     ],
 )
 def test_names_titles_and_values(prompt, reply, expected):
