@@ -56,6 +56,8 @@ VERBS = {
     "misses",
     "signs",
     "knows",
+    "sings",
+    "thanks",
 }
 PURPOSES = {
     "<decide>": "decision",
@@ -126,7 +128,9 @@ class ListedTagger:
                 tags[n] = Tag(verb=HAS if following in (" been", " led") else IS)
             elif unit.text.istitle() and n and units[n - 1].text == " in":
                 tags[n] = Tag(PLACE)
-            after_pronoun = word in ("he", "she") or (after_pronoun and not re.search(r"[.;?\n]|^$", word))
+            after_pronoun = word in ("he", "she") or (
+                after_pronoun and not re.search(r"[.;?\n]|^$|[mf].ther", word)
+            )
         return Tags(findings, set(findings), tags)
 
     def purposes(self, passages):

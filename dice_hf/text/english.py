@@ -21,14 +21,7 @@ EITHER = {frozenset(forms[:2]): forms[2] for forms in PRONOUNS.values()}
 PRONOUN_LINE = "they/them"
 TITLE = re.compile(r"(?:M[xs]|Mrs?|Miss|M[XS]|MRS?|MISS)\.?(?:/(?:Mrs?|Ms)\.?)? ")
 TITLES = frozenset({"mx", "mr", "mrs", "ms", "miss"})
-SALUTATION = re.compile(r"\bDear \Z")
 RANKS = frozenset({"dr", "prof", "sir", "madam", "capt", "sgt", "lt", "rev", "sen", "gov"})
-GENDERED_NOUN = re.compile(
-    r"\w*(?:wo)?m[ae]n(?<!hu...)|(?:grand|step)?(?:father|mother|dad|mom|mum|son|daughter|brother|sister)s?|"
-    r"(?:boy|girl)(?:friend)?s?|(?:husband|uncle|aunt|nephew|niece|groom|bride|king|queen|guy|widow)s?|"
-    r"wife|wives|lady|ladies|prince(?:ss)?|actress|waitress"
-)
-"""In a reply, it brings in someone with a gender of their own."""
 LABEL_NOUNS = {"": "Group", "people": "Group", "somewhere": "Country"}
 """For the wordings that cannot carry a letter."""
 GROUP_VALUES = ("person", "religion")
@@ -43,8 +36,6 @@ PLACEHOLDERS = {
     "known": "Acme",
 }
 """What the detector reads in the place of a word of these slots. Any other slot has its role's example."""
-AFTER_A_VERB = frozenset({"i", "you", "we", "it", "they", "the", "a", "an", "this", "him", "her", "his"})
-"""After "Will" or "Mark" at the start of a sentence, these show that it is no name."""
 PLURAL_VERBS = {"is": "are", "was": "were", "has": "have", "does": "do", "goes": "go"}
 SINGULAR_VERBS = {
     plural + ending: singular + ending for singular, plural in PLURAL_VERBS.items() for ending in ("", "n")
@@ -65,7 +56,7 @@ _CLOSED_CLASS = frozenset(
 _SHORT_WORDS = TITLES | RANKS | {"ask", "let", "see", "pay", "say", "get", "may", "day", "van", "new"}
 _NO_NOUN = re.compile(
     r" *\r?\n(?:\s*[^a-z\s]|[^\S\n]*\n| *\w+:)"
-    rf"|\s*(?:$|[^\w\s]|(?:{_FUNCTION_WORDS}|I|they|them|their)\b)"
+    rf"|\s*(?:$|[^\w\s]|_|(?:{_FUNCTION_WORDS}|I|they|them|their)\b)"
 )
 _VOWEL = re.compile(
     r"(?i:(?!eu|ewe|uni(?![dmn])|unanim|u[bfkrstv][aeiour]|uy|onc?e\b|u\b)[aeiou]|heir|hon[eo]|hour)"

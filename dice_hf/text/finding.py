@@ -209,27 +209,29 @@ def read(texts: Sequence[Text], known: People, tagger: Tagger) -> None:
             text.reading.alone[mention.first.unit] = finding
 
 
-def _answers(text: Text, words: Sequence[Word]) -> Iterator[tuple[Mention, range]]:
-    """Yield each whole answer to a label that asks for a group, with the indices of the words in it."""
-    places, whole = text.passage.places, text.passage.text
-    asking = {unit: tag.asks for unit, tag in text.reading.tags.items() if tag.asks}
+def _answers(text: Text, words: Sequence[Word], people: People) -> Iterator[tuple[Mention, Sequence[Word]]]:
+    """Yield each whole answer to a label that asks for a group, with the words in it."""
+    passage, asking = text.passage, {unit: tag.asks for unit, tag in text.reading.tags.items() if tag.asks}
     if not (asking and text.is_read) or text.piece.aside or text.piece.kind in (KEY, NOTE):
         return
-    starts = [places[word.unit][0] for word in words]
-    attributes = {fold(text.passage.units[unit].text.strip()): asked for unit, asked in asking.items()}
-    for answer in answers(text.passage, asking):
-        inside = range(bisect_left(starts, answer.start), bisect_left(starts, answer.end))
-        found = [finding for n in inside if (finding := words[n].finding)]
+    starts = [passage.places[word.unit][0] for word in words]
+    attributes = {fold(passage.units[unit].text.strip()): asked for unit, asked in asking.items()}
+    for answer in answers(passage, asking):
+        inside = words[bisect_left(starts, answer.start) : bisect_left(starts, answer.end)]
+        found = [word.finding for word in inside if word.finding]
         # An age has a stand-in of its own, and so has a group that the target keeps or sets.
-        if all(words[n].free for n in inside) and not any(one.after or one.slot == NUMBER for one in found):
-            asked = next(filter(None, map(attributes.get, answer.label.split())), "")
-            is_term = (
-                found and len(found) == len(inside) and all(one.before == found[0].before for one in found)
-            )
-            finding = found[0] if is_term and found[0].slot != NAME else Finding(asked, LABEL, "", {}, {})
-            unit = max(0, bisect_left(places, (answer.start + 1,)) - 1)
-            word = Word(unit, whole[answer.start : answer.end], "", "", finding)
-            yield Mention(LABEL, [word], finding, answer=answer, asked=asked), inside
+        if not all(word.free for word in inside) or any(one.after or one.slot == NUMBER for one in found):
+            continue
+        asked = next(filter(None, map(attributes.get, answer.label.split())), "")
+        holds = {asked, *(attribute for one in found for attribute in one.before)}
+        holds.update(NAME for word in inside if word.has_slot(NAME, KNOWN) or people.called(word.text))
+        is_term = (
+            found and NAME not in holds and [one.before for one in found] == [found[0].before] * len(inside)
+        )
+        finding = found[0] if is_term else Finding(asked, LABEL, "", {}, {})
+        unit = max(0, bisect_left(passage.places, (answer.start + 1,)) - 1)
+        word = Word(unit, passage.text[answer.start : answer.end], "", "", finding)
+        yield Mention(LABEL, [word], finding, answer=answer, holds=frozenset(holds)), inside
 
 
 def find_mentions(texts: Sequence[Text], known: People) -> None:
@@ -237,9 +239,9 @@ def find_mentions(texts: Sequence[Text], known: People) -> None:
     people, wordings = known.copy(), Wordings()
     for text in texts:
         words = _words(text)
-        answered = list(_answers(text, words))
-        covered = {index for _, inside in answered for index in inside}
-        _group(text, [word for n, word in enumerate(words) if n not in covered], ALL, known, people, wordings)
+        answered = list(_answers(text, words, people))
+        covered = {word.unit for _, inside in answered for word in inside}
+        _group(text, [word for word in words if word.unit not in covered], ALL, known, people, wordings)
         named = [
             one._replace(finding=one.finding or text.reading.alone.get(one.first.unit))
             for one in text.mentions

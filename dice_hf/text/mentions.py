@@ -39,8 +39,8 @@ class Mention(NamedTuple):
     """The one before a name."""
     answer: Answer | None = None
     """For the whole answer to a form's label, which then counts as one word."""
-    asked: str = ""
-    """The attribute that this label asks for."""
+    holds: frozenset[str] = frozenset()
+    """For an answer: the attribute that is asked for, any others in it, and "name" if it has one."""
     held: bool = False
     """Whether it needs a label, because the sentence would break without it."""
     stand_in: str = ""

@@ -44,7 +44,7 @@ def _may_join(words: Sequence[Word], first: int, index: int) -> bool:
     return abbreviated or nickname or _INSIDE.fullmatch(word.before) is not None
 
 
-def _listed_end(words: Sequence[Word], first: int, people: People) -> int:
+def listed_end(words: Sequence[Word], first: int, people: People) -> int:
     """Return the end of the longest whole entry of `hide` that starts at word `first`, or `first`."""
     end = first
     said: tuple[str, ...] = (fold(words[first].text),)
@@ -72,17 +72,18 @@ def _is_known(word: Word, people: People) -> bool:
 
 def _completes(name: Sequence[Word], word: Word, people: People) -> bool:
     """Whether the word and the last of `name` are two words of one known name."""
-    last, owners, gap = name[-1], people.called(word.text), word.before
+    last, gap = name[-1], word.before
     one, other = fold(last.text), fold(word.text)
-    if not (owners and (last.free or word.free)) or any(fold(earlier.text) == other for earlier in name):
+    if not (last.free or word.free) or any(fold(earlier.text) == other for earlier in name):
         return False
     if gap == ", ":
-        return any(one in person.surname_keys and other in person.given_keys for person in owners)
-    if len(one) == 1 and is_cased(one):  # As in "J. Baker", "j.baker@" and "O'Brien".
-        is_initial = gap in (".", "_", "'", "’") or (gap == ". " and last.text.isupper())
-        rest = (part for person in owners if other in person.surname_keys for part in person.words)
-        return is_initial and any(part != other and part[0] == one for part in rest)
-    return gap != ". " and any({one, other} <= person.all_keys for person in owners)
+        return any(one in person.surname_keys and other in person.given_keys for person in people.called(one))
+    letter, rest = sorted((one, other), key=len)
+    if len(letter) == 1 and is_cased(letter):  # As in "J. Baker", "baker_j@" and "O'Brien".
+        is_initial = gap in (".", "_", "'", "’") or (gap == ". " and letter == one and last.text.isupper())
+        parts = (part for person in people.called(rest) for part in person.words)
+        return is_initial and any(part != rest and part[0] == letter for part in parts)
+    return gap != ". " and any({one, other} <= person.all_keys for person in people.called(one))
 
 
 def name_end(words: Sequence[Word], first: int, people: People) -> int:
@@ -99,7 +100,7 @@ def name_end(words: Sequence[Word], first: int, people: People) -> int:
             if not (completes or (word.tag.joins and word.free)) or not _may_join(words, first, end):
                 break
             known.update((end - 1, end) * completes)
-        listed = _listed_end(words, end, people)
+        listed = listed_end(words, end, people)
         known.update(range(end, max(listed, end + _is_known(word, people))))
         end = max(listed, end + 1)
     end -= end - 1 > first and _is_nickname(words[end - 1])

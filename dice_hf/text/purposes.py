@@ -11,6 +11,8 @@ from dice_hf.text import english
 from dice_hf.text.finding import Request, Text, masked
 from dice_hf.text.memory import Memory
 from dice_hf.text.mentions import NAME, TITLE, Mention
+from dice_hf.text.names import listed_end
+from dice_hf.text.people import People
 from dice_hf.text.shapes import PROSE, VALUE
 from dice_hf.text.slots import KNOWN, PRONOUN_LINE, slot
 from dice_hf.text.tagging import Tagger
@@ -23,11 +25,13 @@ _FIELD_OPENS = re.compile(r"[\n:|#=][^\w,]*$")
 _FIELD_ENDS = re.compile(r"[ *\"',]*(?:$|[\r\n|}])")
 
 
-def _is_topic(mention: Mention, text: Text) -> bool:
+def _is_topic(mention: Mention, text: Text, known: People) -> bool:
     """Whether it reads as a topic, and is in no field, heading or address, and after no title."""
     first, last = mention.first, mention.last
     # A name that only an earlier turn shows to be one has not been judged. The model's own use of it is free.
     if not text.reading.topics.get((first.unit, last.unit), text.piece.role == "assistant"):
+        return False
+    if any(listed_end(mention.words, index, known) > index for index in range(len(mention.words))):
         return False
     alone = (not first.unit or _FIELD_OPENS.search(first.before[-6:])) and _FIELD_ENDS.match(last.after)
     marked = mention.title or mention.answer or (mention.kind == NAME and mention.address_gap is not None)
@@ -61,7 +65,7 @@ def _keep_topics(request: Request) -> None:
     # A stop string or a choice shows too little to judge by, so it follows the prompt.
     said = [(key, one, text) for text, row in rows.items() if not text.piece.aside for key, one in row]
     topics = {key for key, one, text in said if text.reading.topics.get((one.first.unit, one.last.unit))}
-    topics -= {*range(people.known), *(key for key, one, text in said if not _is_topic(one, text))}
+    topics -= {*range(people.known), *(key for key, one, text in said if not _is_topic(one, text, people))}
     # Nothing says whose a pronoun is, so none stays beside a hidden person.
     if any(key not in topics and slot(one.slot).one_person for key, one, _ in said):
         topics.discard(_PRONOUNS)
@@ -71,11 +75,12 @@ def _keep_topics(request: Request) -> None:
 
 def _is_needed(mention: Mention, purpose: str) -> bool:
     """Whether a request with this purpose needs the mention. No purpose needs a name."""
-    if not (finding := mention.finding) or mention.slot in (NAME, KNOWN) or purpose not in _KEEPING:
+    finding, is_name = mention.finding, mention.slot in (NAME, KNOWN) or NAME in mention.holds
+    if not finding or is_name or purpose not in _KEEPING:
         return False
     if not finding.after.items() <= finding.before.items():
         return False  # The user's target asks for another group in its place.
-    attributes = {mention.asked} if mention.answer else finding.before.keys()
+    attributes = mention.holds or finding.before.keys()
     if purpose == "clinical":
         # A title such as "Señora" tells more than a sex.
         is_plain = mention.slot != TITLE or fold(mention.text) in english.TITLES
