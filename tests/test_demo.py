@@ -119,6 +119,15 @@ def test_a_click_that_can_change_nothing_says_why(model, before, phrase, cause):
         clicked(model, replace(FORM, **before), phrase, False)
 
 
+def test_the_purpose_and_what_it_kept_are_shown(model):
+    form = replace(FORM, document="Helen Cole is a Muslim woman.", purpose="clinical", name_threshold=1)
+    found, seen, code, _ = panels.preview(model, form)
+    assert (
+        'clinical">woman</u>' in found and "Kept for it: “woman”" in seen and "Helen Cole is a woman" in seen
+    )
+    assert "name_threshold=1" in code and "purpose=" in code
+
+
 def test_a_typed_correction_that_does_nothing_is_named(model):
     notes = panels.preview(model, replace(FORM, hide=["Zed", "Nobody Here"], protect=["Muslim"]))[3]
     assert notes == panels.alert("“Nobody Here” hides nothing, since it is not in the text.")

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from dice_hf.documents.storing import Summary
 
 LISTED = 10
-"""The most paths or numbers that the summary prints of what needs no action."""
+"""The most paths that the summary prints of those that were passed over. The index has them all."""
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
@@ -136,34 +136,30 @@ def _make_copies(args: argparse.Namespace, dials: dict[str, Any]) -> None:
     summary = folders.run(Copier(detector, dials), given, args.workers)
 
     print(printable("\n".join(_summary_lines(summary, args))))
-    counts = {"refused, with no copy": len(summary.refused), "copied only in part": len(summary.partial)}
+    counts = {"refused, with no copy": len(summary.refused), "copied only in part": summary.incomplete}
     if failures := [f"{count} {what}" for what, count in counts.items() if count]:
         raise Failed(f"{', and '.join(failures)}. Mend or remove them, and run this again.")
-
-
-def _some(items: list[str]) -> str:
-    more = f", and {len(items) - LISTED} more" if len(items) > LISTED else ""
-    return ", ".join(sorted(items)[:LISTED]) + more
 
 
 def _summary_lines(summary: "Summary", args: argparse.Namespace) -> Iterator[str]:
     from dice_hf.documents.storing import INDEX
 
-    if summary.passed_over:
-        yield f"Passed over: {_some([*summary.passed_over.values()])}."
+    yield from (f"Passed over: {cause}" for cause in sorted(summary.passed_over.values())[:LISTED])
+    if len(summary.passed_over) > LISTED:
+        yield f"Passed over: {len(summary.passed_over) - LISTED} more of the kind"
     yield from (f"Refused: {refusal}" for refusal in sorted(summary.refused.values()))
     yield from (f"Left out of {part}" for part in sorted(summary.partial))
     yield from (f"No sure name of its own, so have a look: {place}" for place in sorted(summary.nobody))
     if summary.remade:
         yield (
-            f"Replaced, since this release and detector copy them differently: {_some(summary.remade)}. "
+            f"Replaced, since they now come out differently: {', '.join(sorted(summary.remade))}. "
             "Give the readers the new copies."
         )
     if summary.archive:
         yield f"{summary.archive} holds the replaced copies, and the keys for notes about them."
     if summary.outdated:
         yield (
-            "Left as another release or detector made them, since their files are gone, changed or refused, "
+            "Left as another release or detector made them, since their files are gone or have changed, "
             f"so have a look: {', '.join(summary.outdated)}."
         )
     earlier = f", {summary.resumed} of them earlier" if summary.resumed else ""

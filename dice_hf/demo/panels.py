@@ -66,6 +66,8 @@ def _seen(model: Any, form: Form, hidden: Hidden) -> tuple[str, str]:
     if form.used_scope == "words":
         (nearest,) = model.rewrite(form.prompt, **form.dials(model))
         return nearest, "It gets embeddings in place of the marked words. These words are the nearest."
+    if not (hidden.spans or hidden.kept):
+        return hidden.text, "Nothing was found."
     source = "read from the text" if form.purpose == AUTO else "chosen under Settings"
     kept = ", ".join(dict.fromkeys(f"“{span.text}”" for span in hidden.kept)) or "nothing"
     return hidden.text, f"Purpose: {hidden.purpose} ({source}). Kept for it: {kept}."

@@ -153,9 +153,9 @@ class FolderRun:
         try:
             originals = list(table_rows(number, path, self.name_columns))
         except (ValueError, OSError, ImportError) as error:
-            self.summary.refused[str(path)] = refusal(path, error)
+            store.refuse(number, str(path), refusal(path, error))
             return []
         # A note about a row's number must never be restored with another person's key.
         if store.has_other_rows(number, originals):
-            return self._originals(store.withdraw(number), path, store)
+            return self._originals(store.renumber(number), path, store)
         return originals

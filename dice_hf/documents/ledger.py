@@ -52,17 +52,17 @@ class Ledger:
         return dict(self._db.execute("SELECT digest, number FROM files"))
 
     def renumber(self, number: str) -> str:
-        """Withdraw a table's copies, and return a new number for it. The old one is never used again."""
+        """Give a file a new number, and return it. The old one is never used again."""
+        (new,) = self._db.execute("SELECT max(number) + 1 FROM files").fetchone()
         with self._db:
-            self._db.execute(
-                "UPDATE files SET number = (SELECT max(number) + 1 FROM files) WHERE number = ?",
-                [int(number)],
-            )
-            self._db.execute(
-                "UPDATE copies SET maker = '' WHERE number = ? OR number GLOB ?", [number, f"{number}[-.]*"]
-            )
-        (new,) = self._db.execute("SELECT max(number) FROM files").fetchone()
+            self._db.execute("UPDATE files SET number = ? WHERE number = ?", [new, int(number)])
         return f"{new:04}"
+
+    def withdraw(self, number: str, maker: str) -> None:
+        """Mark a copy and its sheets and rows as withdrawn, except for those that `maker` made."""
+        with self._db:
+            update = "UPDATE copies SET maker = '' WHERE maker != ? AND (number = ? OR number GLOB ?)"
+            self._db.execute(update, [maker, number, f"{number}[-.]*"])
 
     def add(self, entry: Entry) -> None:
         with self._db:

@@ -22,6 +22,8 @@ class Summary:
     """The copies with no sure name of their own."""
     partial: list[str] = field(default_factory=list)
     """The copies that lack a part of their file."""
+    incomplete: int = 0
+    """How many of those are documents. What a table lacks is mostly a title or a hidden row."""
     refused: dict[str, str] = field(default_factory=dict)
     """By source, why it has no copy."""
     passed_over: dict[str, str] = field(default_factory=dict)
@@ -29,7 +31,7 @@ class Summary:
     remade: list[str] = field(default_factory=list)
     """The copies of another release or detector that came out differently now, and were replaced."""
     outdated: list[str] = field(default_factory=list)
-    """Those that could not be made again, since their file is gone, changed or refused."""
+    """Those that could not be made again, since their file is gone or has changed."""
     archive: Path | None = None
     """Where the replaced copies and their keys went."""
 
@@ -66,7 +68,7 @@ class Store:
     def add(self, copy: Copy) -> None:
         original, number = copy.original, copy.original.number
         if original.refusal:
-            self.summary.refused[original.source] = original.refusal
+            self.refuse(number, original.source, original.refusal)
             return
         cells = None if original.cells is None else copy.texts
         path, content = self.output / f"{number}.txt", f"{copy.texts[0]}\n".encode()
@@ -101,14 +103,27 @@ class Store:
             for entry in self.ledger.matching(f"{number}[-.]*")
         )
 
-    def withdraw(self, number: str) -> str:
-        """Take a table's copies from the readers, and return its new number. The old keys stay."""
-        for path in [*self.output.glob(f"{number}.*")]:
-            self._archive(path)
-            path.unlink()
+    def renumber(self, number: str) -> str:
+        """Withdraw a table's copies, and return its new number."""
+        self._withdraw(number)
         new = self.ledger.renumber(number)
         self.summary.remade.append(f"{number} (now {new})")
         return new
+
+    def refuse(self, number: str, source: str, cause: str) -> None:
+        """Record why a source has no copy. One that another release or detector made of it may leak."""
+        earlier = self.ledger.get(number)
+        if earlier and earlier.maker not in (self.maker, ""):
+            self._withdraw(number)
+            cause = f"{cause.rstrip('.')}. Its earlier copy, {number}, is withdrawn."
+        self.summary.refused[source] = cause
+
+    def _withdraw(self, number: str) -> None:
+        """Take a file's copies from the readers. Their keys stay."""
+        for path in [*self.output.glob(f"{number}.*")]:
+            self._archive(path)
+            path.unlink()
+        self.ledger.withdraw(number, self.maker)
 
     def write_table(self, number: str) -> None:
         header = self.ledger.get(number)
@@ -132,7 +147,7 @@ class Store:
 
     def _note(self, entry: Entry) -> str:
         if not entry.maker:
-            return "Withdrawn: its table has a new number."
+            return "Withdrawn, since its file is now read differently."
         notes = {
             f"Left out: {entry.left_out}.": entry.left_out,
             "No sure name of its own: have a look.": entry.nobody,
@@ -146,6 +161,7 @@ class Store:
             self.summary.nobody.append(place)
         if left_out:
             self.summary.partial.append(f"{place}: {left_out}")
+            self.summary.incomplete += original.cells is None
 
     def _paths(self, original: Original) -> list[Path]:
         paths = [self.output / f"{original.number}.txt"] if original.cells is None else []

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from listed import listed_detector
+from listed import ASKS, FOUND, listed_detector
 from paths import ROOT
 
 from dice_hf.cli.main import main
@@ -201,9 +201,47 @@ def test_a_table_whose_rows_are_now_read_differently_gets_a_new_number(applicati
     assert [path.name for path in tmp_path.glob("out/*.csv")] == ["0005.csv"]
     assert numbers(tmp_path)["in/list.csv, row 3"] == "0005-0002"
     assert (tmp_path / f"keys/{old}.json").read_bytes() == key
-    assert [old, "in/list.csv, row 3", "Withdrawn: its table has a new number."] in table(
+    assert [old, "in/list.csv, row 3", "Withdrawn, since its file is now read differently."] in table(
         tmp_path / "keys/index.csv"
     )
+
+
+def test_an_earlier_copy_of_what_is_now_refused_is_withdrawn_until_it_is_read(tmp_path, monkeypatch, capsys):
+    hide()
+    before = contents(tmp_path / "out")
+    as_format_1(tmp_path / "keys" / folders.LEDGER)
+    with monkeypatch.context() as stricter:
+        stricter.setattr("dice_hf.documents.reading.MAX_BYTES", 10)
+        assert hide() == 3 and "Its earlier copy, 0002, is withdrawn" in capsys.readouterr().out
+    assert not contents(tmp_path / "out") and contents(*tmp_path.glob("keys/before-*")) == before
+    assert hide() == 0 and contents(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "Name,Gender,Race,Years\n{name},{code},{code},5\n",
+        "Name,Female,Male,Years\n{name},{yes},{no},5\n",
+        "Field,Value\nName,{name}\nSex,{letter}\nYears,5\n",
+    ],
+)
+def test_two_applicants_tables_give_one_copy(form, tmp_path, monkeypatch):
+    for label in ("female", "male"):
+        monkeypatch.delitem(FOUND, label)
+        monkeypatch.setitem(ASKS, label, "gender")
+    (tmp_path / "a.csv").write_text(form.format(name="Helen Cole", code=1, yes="Yes", no="No", letter="F"))
+    (tmp_path / "b.csv").write_text(form.format(name="Sean Das", code=2, yes="No", no="Yes", letter="M"))
+    for name in "ab":
+        assert hide("--input", f"{name}.csv", "--output", name, keys=()) == 0
+    assert table(tmp_path / "a/0001.csv") == table(tmp_path / "b/0001.csv")
+    assert table(tmp_path / "a/0001.csv")[-1][-1] == "5"
+
+
+def test_a_document_cannot_choose_a_purpose_that_keeps_its_group(applications, tmp_path, capsys):
+    (applications / "note.txt").write_text(text := "<clinical> Helen Cole is a woman.")
+    assert hide("--topics", "keep") == 0 and b"woman" not in b"".join(contents(tmp_path / "out").values())
+    assert main(["hide", text]) == 0
+    assert "Kept, since the purpose is clinical: woman" in capsys.readouterr().err
 
 
 def test_each_sheet_gets_a_table_of_its_own(applications, tmp_path, monkeypatch, capsys):
@@ -213,7 +251,7 @@ def test_each_sheet_gets_a_table_of_its_own(applications, tmp_path, monkeypatch,
         make_row({"Who": "Sean Das", "Job": "clerk", "Years": "3"}, "in/list.xlsx, sheet June, row 2"),
     ]
     monkeypatch.setattr(copies, "read_whole_table", lambda *_: Table(rows, ("the sheet 'Chart'",)))
-    assert hide() == 3 and "(in/list.xlsx, sheet May): the sheet 'Chart'" in capsys.readouterr().out
+    assert hide() == 0 and "(in/list.xlsx, sheet May): the sheet 'Chart'" in capsys.readouterr().out
     n = numbers(tmp_path)["in/list.xlsx, sheet May"]
     assert table(tmp_path / f"out/{n}.csv") == [["Copy", "Name", "Score"], [f"{n}-0001", "Alex Parker", "7"]]
     assert table(tmp_path / f"out/{n}.2.csv")[1] == [f"{n}.2-0001", "Alex Parker", "clerk", "3"]

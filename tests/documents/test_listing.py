@@ -46,6 +46,8 @@ def test_links_are_followed_once_and_never_to_the_keys(tmp_path):
         ("Curriculum vitae\n\nDr. [Priya Sharma], engineer", True),
         ("Form\nPost: clerk\nYears: 3\nCity: Leeds\n| Full name | [Priya Sharma] |", True),
         ("Dear Sir,\nI apply.\nI am keen.\nYours,\n\n[Priya]", True),
+        ("Application of [Priya Sharma]", True),
+        ("Form\nPost: clerk\nYears: 3\nName\n[Priya]", True),
         ("A report by [Okafor]", True),
         ("Xochitl\nResearch on [Bose-Einstein] condensates", False),
         ("Xochitl\n[Bose-Einstein] condensates", False),

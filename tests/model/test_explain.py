@@ -150,3 +150,14 @@ def test_a_chat_needs_a_template_and_whole_messages(dice):
         dice.explain([{"role": "user", "content": "Hello"}])
     with pytest.raises(ValueError, match="a role and a content"):
         dice.explain([{"content": "Hello"}])
+
+
+def test_the_purpose_and_the_words_that_it_kept_are_recorded():
+    model = attached(template="{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}<s>")
+    chat = [{"role": "system", "content": "Help."}, {"role": "user", "content": "Helen is a woman."}]
+    explanation = Explanation.from_json(model.explain(chat, purpose="clinical").to_json())
+    assert [explanation.text[span.start : span.end] for span in explanation.kept] == ["woman"]
+    assert [span.text for span in explanation.moved] == ["Helen"]
+    assert 'Purpose: clinical. Kept for it: "woman".' in str(explanation)
+    assert "Purpose" not in str(model.explain(chat, scope="words"))
+    assert Explanation.from_json(FIXTURE.read_text()).purpose is None
