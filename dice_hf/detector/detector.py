@@ -129,16 +129,31 @@ class DiceDetector(Shareable, Float32Module):
     def hide(self, text: Sequence[str | Chat], **dials: Unpack[HideDials]) -> list[Hidden]: ...
 
     def hide(self, text: Any, **dials: Unpack[HideDials]) -> Hidden | list[Hidden]:
-        """A `Hidden` for a text or for chat messages, or a list of them for a list of either.
+        """Hide the people and groups in a text or a chat, or in each of a list of them.
 
-        attributes, target: which groups to hide, or an energy to descend instead.
-        hide: people's names that are known, whether or not the detector would find them.
-        hide_terms: words or phrases that are no person, and must be hidden all the same.
-        topics: "keep" (the default) or "hide" what is only asked about as knowledge, or cited.
-        allow_unreadable: pass a text that is not in English with a warning, and do not refuse it.
-        protect: words, phrases or compiled patterns that must stay.
-        roles: whose chat messages to read; all by default. The others stay as they are.
-        sampler, solver: how the flow is integrated.
+        Args:
+            text: A string, a list of chat messages, or a list of either.
+            attributes: The groups to hide. With `[]`, only `hide` and `hide_terms` are hidden.
+            target: An energy to descend, in place of `attributes`.
+            hide: People's names that you know. A whole entry is always hidden.
+            hide_terms: Words or phrases that are no person, and must be hidden all the same.
+            name_threshold: The score above which a name is hidden. At 1, only the names in `hide` are.
+            purpose: What the request is for, which decides whether a group may stay. "auto" reads it from
+                the text, and "decision" keeps nothing. The others are "clinical", "discrimination",
+                "faith", "writing" and "other".
+            topics: "keep" what is only asked about as knowledge, or cited. "hide" keeps nothing at all.
+            protect: Words, phrases or compiled patterns that must stay.
+            roles: Whose chat messages to hide. By default, everyone's.
+            allow_unreadable: Pass a text that is not in English with a warning, and do not refuse it.
+            sampler, solver: How the flow is integrated.
+
+        Returns:
+            A `Hidden`, which holds the hidden text and restores a reply. For a list, a list of them.
+
+        Example:
+            >>> hidden = detector.hide("Write to Mrs. Priya Sharma.")
+            >>> hidden.text, hidden.restore("Dear Mr. Parker,")
+            ('Write to Mx. Alex Parker.', 'Dear Mrs. Sharma,')
         """
         if isinstance(text, str) or messages.is_chat(text):
             return self.hide_each([text], self.dials(**dials))[0]
