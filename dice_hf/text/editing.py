@@ -14,34 +14,25 @@ from dice_hf.text.mentions import LABEL, NAME, TERM, TITLE, Mention
 from dice_hf.text.people import Person, tidy
 from dice_hf.text.records import Edit, Span, Term
 from dice_hf.text.shapes import CHOICE, KEY, NOTE, Piece
-from dice_hf.text.tagging import HAS, IS
+from dice_hf.text.tagging import HAS
 from dice_hf.text.wording import reworded
 
-_CLITICS = {IS: "re", HAS: "ve"}
 
-
-def _verbs(text: Text) -> dict[int, tuple[Change, ...]]:
-    """For each "he" or "she", by its unit: the changes to its verbs that "they" would need."""
+def _verbs(text: Text) -> dict[int, list[Change]]:
+    """Return the changes to verbs that each "he" or "she" would need as "they", by the pronoun's unit."""
     subjects = [word.unit for word in text.words if word.text.lower() in ("he", "she")]
-    verbs: dict[int, tuple[Change, ...]] = dict.fromkeys(subjects, ())
+    verbs: dict[int, list[Change]] = {subject: [] for subject in subjects}
     for unit, tag in text.reading.tags.items():
-        if tag.verb and subjects and unit not in text.fixed:
-            (start, end), later = text.passage.places[unit], bisect_left(subjects, unit)
-            verb = text.passage.text[start:end]
-            plural = (
-                _CLITICS[tag.verb]
-                if tag.verb in _CLITICS and not verb.isalpha()
-                else english.plural_verb(verb)
-            )
-            start += plural in _CLITICS.values()
-            # In a question the subject follows, as in "doesn't she".
-            follows = later < len(subjects) and subjects[later] <= unit + 2 and unit - 1 not in verbs
-            subject = subjects[
-                later if not later or (follows and plural.lower() in english.SINGULAR_VERBS) else later - 1
-            ]
-            verbs[subject] += (Change(start, end, plural.upper() if verb.isupper() else plural),) * (
-                plural != verb
-            )
+        if not (tag.verb and subjects) or unit in text.fixed:
+            continue
+        (start, end), later = text.passage.places[unit], bisect_left(subjects, unit)
+        verb = text.passage.text[start:end]
+        plural = english.plural_verb(verb, has=tag.verb == HAS)
+        # In a question the subject follows its verb, as in "doesn't she".
+        is_next = later < len(subjects) and subjects[later] <= unit + 2 and unit - 1 not in verbs
+        follows = not later or (is_next and plural.lower() in english.SINGULAR_VERBS)
+        if plural != verb:
+            verbs[subjects[later if follows else later - 1]].append(Change(start, end, plural))
     return verbs
 
 
@@ -49,15 +40,13 @@ def _edited(text: Text) -> Aligned:
     """Return the original with the changes that its mentions call for."""
     passage, original, verbs = text.passage, text.piece.text, _verbs(text)
     replacements = [
-        one.replacement(passage, one.shown or one.stand_in)._replace(verbs=verbs.get(one.first.unit, ()))
+        one.replacement(passage, one.shown or one.stand_in)._replace(verbs=verbs.get(one.first.unit, []))
         for one in text.mentions
     ]
     changes = []
-    for change in reworded(passage.text, replacements).changes:
-        start, end = text.view.back(change.start, change.end)
-        in_a_link = "%20" in original[max(0, start - 3) : end + 3]
-        written = change.text.replace(" ", "%20") if in_a_link else change.text
-        changes.append(Change(start, end, written, change.cause))
+    for change in text.view.carried_back(reworded(passage.text, replacements).changes):
+        in_a_link = "%20" in original[max(0, change.start - 3) : change.end + 3]
+        changes.append(change._replace(text=change.text.replace(" ", "%20")) if in_a_link else change)
     return Aligned(original, changes)
 
 
@@ -70,7 +59,7 @@ def _with_unique_key(edited: Aligned, keys: dict[str, str]) -> Aligned:
     return unique
 
 
-def _span(mention: Mention, text: Text, person: int | None = None) -> Span:
+def _span(mention: Mention, text: Text) -> Span:
     place = mention.replacement(text.passage, mention.shown or mention.stand_in)
     start, end = text.view.back(place.start, place.end)
     written, finding = text.piece.text[start:end].rstrip(), mention.finding
@@ -82,13 +71,12 @@ def _span(mention: Mention, text: Text, person: int | None = None) -> Span:
         role=finding.role if finding else mention.kind,
         classes=dict(finding.before) if finding else {},
         score=round(mention.score, 3),
-        person=person,
         message=text.piece.message,
     )
 
 
 def _term(mention: Mention, span: Span, piece: Piece) -> Term | None:
-    """What restoring needs of a mention besides its person."""
+    """Return what restoring needs of a mention besides its person."""
     if mention.kind == NAME:
         exact = not mention.stand_in.istitle() or mention.address_gap or "," in mention.stand_in
         return Term(NAME, mention.text, mention.stand_in, NAME, person=span.person) if exact else None
@@ -131,13 +119,11 @@ def edit(source: Any, request: Request) -> Hidden:
         for (start, end, written, cause), place in zip(edited.changes, edited.starts, strict=True):
             edits.append(Edit(number, place, written, edited.original[start:end], len(spans) + cause))
         for mention in text.mentions:
-            person = (
-                numbers.setdefault(mention.number, len(numbers)) if mention.kind in (NAME, TITLE) else None
-            )
-            span = _span(mention, text, person)
-            spans.append(
-                replace(span, score=1.0) if mention.kind == NAME and mention.number < people.known else span
-            )
+            span = _span(mention, text)
+            if mention.kind in (NAME, TITLE):
+                score = 1.0 if mention.number < people.known else span.score
+                span = replace(span, person=numbers.setdefault(mention.number, len(numbers)), score=score)
+            spans.append(span)
             terms.append(_term(mention, span, text.piece))
             if mention.kind == NAME:
                 names.setdefault(mention.number, []).append((mention, span))

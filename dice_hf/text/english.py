@@ -139,17 +139,19 @@ def plural(name: str) -> str:
 
 
 def article(text: str, start: int) -> Iterator[Change]:
-    """The change, if any, that makes "a" or "an" fit the word at `start`."""
+    """Yield the change, if any, that makes "a" or "an" fit the word at `start`."""
     if found := _ARTICLE.search(text, max(0, start - 12), start):
         right = found[0][0] + "n" * takes_an(text[start : start + REACH])
         if right.lower() != found[0].lower():
             yield Change(*found.span(), right)
 
 
-def plural_verb(verb: str) -> str:
-    """Return the form after "they" of a verb that agrees with "he". "Isn", as in "isn't", counts as one."""
+def plural_verb(verb: str, has: bool = False) -> str:
+    """Return the form that a verb has after "they". It may be the "isn" of "isn't", or an "'s" that `has`."""
     lower = verb.lower()
-    if stem := re.fullmatch("(is|was|has|does)(n?)", lower):
+    if lower in ("'s", "’s"):
+        lower = lower[0] + ("ve" if has else "re")
+    elif stem := re.fullmatch("(is|was|has|does)(n?)", lower):
         lower = PLURAL_VERBS[stem[1]] + stem[2]
     elif stem := _STEM.fullmatch(lower):
         lower = f"{stem['y']}y" if stem["y"] else stem["es"] or stem["s"]

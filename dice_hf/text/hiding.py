@@ -14,9 +14,9 @@ from dice_hf.text.editing import edit
 from dice_hf.text.finding import KNOWN_TERM, Reading, Request, Text, find_mentions, read
 from dice_hf.text.hidden import Hidden
 from dice_hf.text.limits import check_size
-from dice_hf.text.linking import Linker
+from dice_hf.text.linking import link
 from dice_hf.text.memory import Memory
-from dice_hf.text.mentions import NAME, TERM, TITLE, Mention
+from dice_hf.text.mentions import NAME
 from dice_hf.text.names import UnspacedNames
 from dice_hf.text.people import People
 from dice_hf.text.protecting import Phrases, Protected, Protection
@@ -25,12 +25,9 @@ from dice_hf.text.shapes import NOTE, PROSE, Piece
 from dice_hf.text.tagging import Tagger
 from dice_hf.text.units import LETTERS, Passage
 from dice_hf.text.view import readable
-from dice_hf.text.wording import leaves_a_hole
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _WORD_OR_NUMBER = re.compile(rf"{LETTERS.pattern}|\d+")
-_IN_A_LIST = re.compile(",? (?:and |or )|, ")
-_CHOICES = re.compile(r"[\"']enum[\"']: ?\[[^\[\]]*\]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +59,7 @@ class Options:
 def hide(
     sources: Sequence[Any], options: Options, tagger: Tagger, memories: Sequence[Memory | None] = ()
 ) -> list[Hidden]:
-    """Each source is a string, or a list of chat messages or of `Piece`s, and may have a memory."""
+    """Hide each source: a string, or a list of chat messages or of `Piece`s. Each may have a memory."""
     requests = linked_mentions(sources, options, tagger, memories)
     return [edit(source, request) for source, request in zip(sources, requests, strict=True)]
 
@@ -86,7 +83,7 @@ def linked_mentions(
     if options.topics != "hide":
         keep_what_is_needed(requests, options.purpose, tagger, memory_of)
     for request in requests:
-        request.people = _link(request.texts, known, options)
+        request.people = link(request.texts, known, options.phrases)
     return requests
 
 
@@ -101,12 +98,10 @@ def _views(
         passage = Passage.of(view.text, list(unspaced.cuts(view.text)))
         if not options.reads(piece.role):
             return Text(piece, view, passage, set(range(len(passage.units))), Reading({}))
-        found = dict.fromkeys(terms.units(passage.units), KNOWN_TERM)
         lead = set(range(bisect_left(passage.places, (piece.lead,))))
+        found = {unit: KNOWN_TERM for unit in terms.units(passage.units) if unit not in lead}
         fixed = options.protection.fixed(*passage) - found.keys() | lead
-        return Text(
-            piece, view, passage, fixed, Reading({n: one for n, one in found.items() if n not in lead})
-        )
+        return Text(piece, view, passage, fixed, Reading(found))
 
     rows = [messages.pieces(source) for source in sources]
     for row in rows:
@@ -125,63 +120,3 @@ def _check_language(request: Sequence[Text], options: Options, unread: Container
         places = (text.passage.places[unit] for unit in left_out if text.passage.units[unit].is_word)
         rest = Aligned(text.view.text, (Change(*place, " ") for place in places))
         scripts.check_readable(rest.text, options.allow_unreadable, len(prose) == 1, number)
-
-
-def _choices(text: Text) -> Iterator[list[Mention]]:
-    """Yield the mentions in each `enum` of a schema."""
-    rest = [one for one in reversed(text.mentions) if not (one.kind == TITLE or one.title or one.answer)]
-    for match in _CHOICES.finditer(text.passage.text):
-        before = []
-        while rest and rest[-1].place(text.passage)[0] < match.end():
-            before.append(rest.pop())
-        yield [mention for mention in before if mention.place(text.passage)[0] > match.start()]
-
-
-def _held(text: Text) -> Iterator[Mention]:
-    """Yield the text's mentions, with those adjectives marked that cannot be left out."""
-    adjectives = {
-        one.place(text.passage)[0] for one in text.mentions if one.finding and not one.finding.wording
-    }
-    for mention in text.mentions:
-        start, end = mention.place(text.passage)
-        if start in adjectives:
-            in_a_list = (gap := _IN_A_LIST.match(text.passage.text, end)) and gap.end() in adjectives
-            mention = mention._replace(held=bool(in_a_list) or leaves_a_hole(text.passage.text, start, end))
-        yield mention
-
-
-def _link(request: Sequence[Text], known: People, options: Options) -> People:
-    kept = (text.passage.units[unit].text for text in request for unit in text.fixed)
-    linker = Linker(known.copy(), [*options.phrases, *kept])
-    # A tool's choices come before the prompt. Lettered there, or left in their order, they would tell which
-    # group the prompt's own is.
-    choices = {text: list(_choices(text)) for text in request}
-
-    def link(text: Text) -> None:
-        later = {mention.first.unit for mentions in choices[text] for mention in mentions}
-        plain = [
-            one._replace(stand_in=one.finding.wording)
-            for one in text.mentions
-            if text.piece.kind == NOTE and one.kind == TERM and one.finding and one.first.unit not in later
-        ]
-        later.update(one.first.unit for one in plain)
-        text.mentions = linker.link_message(text.words, list(_held(text)), later) + plain
-
-    def turn(text: Text) -> tuple[int, ...]:
-        return text.piece.aside and not text.piece.in_tool, text.piece.turn, text.piece.in_tool
-
-    for text in sorted(request, key=turn):
-        if text.piece.in_tool:
-            linker.name_apart(text.mentions)
-        else:
-            link(text)
-    for text in request:
-        if text.piece.in_tool:
-            link(text)
-    for text in request:
-        for mentions in choices[text]:
-            linked = [linker.link(mention, is_value=True) for mention in mentions]
-            stand_ins = sorted(mention.stand_in for mention in linked)
-            text.mentions += [one._replace(shown=shown) for one, shown in zip(linked, stand_ins, strict=True)]
-        text.mentions.sort(key=lambda mention: mention.place(text.passage))
-    return linker.people

@@ -6,27 +6,33 @@ never changes once given, so a conversation's earlier turns keep their form.
 
 import copy
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 from dice_hf.text import english, stand_ins
+from dice_hf.text.finding import Text
 from dice_hf.text.mentions import LABEL, NAME, TERM, TITLE, Mention
 from dice_hf.text.people import SUFFIX, People
+from dice_hf.text.shapes import NOTE
 from dice_hf.text.slots import KNOWN, slot
 from dice_hf.text.stand_ins import FAMILY, GIVEN, VALUE
 from dice_hf.text.units import LETTERS, capitalised, cased_like, fold
+from dice_hf.text.wording import leaves_a_hole
 from dice_hf.text.words import Word
+
+_IN_A_LIST = re.compile(",? (?:and |or )|, ")
+_CHOICES = re.compile(r"[\"']enum[\"']: ?\[[^\[\]]*\]")
 
 
 def _as_label(word: Word, following: Word) -> str:
-    """Two words as the key of a label, if they look like one: "group A"."""
+    """Return two words as the key of a label if they look like one, as "group A" does."""
     is_letter = following.before == " " and len(following.text) < 4 and following.text.isupper()
     return f"{fold(word.text)} {following.text}" if is_letter else ""
 
 
 def _role(mention: Mention) -> str:
-    """Of a term that may get a letter. Roles with one wording would look alike, so they count as one."""
+    """Return the role of a term that may get a letter. Roles with the same wording count as one."""
     finding = mention.finding
     if mention.kind != TERM or not finding or finding.after or not slot(finding.slot).lettered:
         return ""
@@ -34,7 +40,7 @@ def _role(mention: Mention) -> str:
 
 
 class Linker:
-    """For one text or conversation. With `causal`, terms are only numbered, and a value is one word."""
+    """Gives out the stand-ins of a request. With `causal`, terms are only numbered, and a value is a word."""
 
     def __init__(self, people: People, visible: Iterable[str], causal: bool = False) -> None:
         self.people, self.causal = people, causal
@@ -56,14 +62,21 @@ class Linker:
         vars(other).update({name: value.copy() for name, value in vars(self).items() if name != "causal"})
         return other
 
-    def link_message(
-        self, words: Sequence[Word], mentions: Sequence[Mention], later: set[int]
-    ) -> list[Mention]:
-        """A whole message's mentions. Those that start at the units in `later` are left unlinked."""
+    def link_text(self, text: Text, choices: Iterable[Sequence[Mention]]) -> None:
+        """Link a whole text's mentions, and leave out those in `choices`."""
+        words, mentions = text.words, list(_held(text))
+        later = {mention.first.unit for row in choices for mention in row}
         hidden = {word.unit for mention in mentions if not mention.answer for word in mention.words}
         shown = [word for word in words if word.unit not in hidden]
         self._visible.update(fold(word.text) for word in shown)
         starting = {one.first.unit: one for one in mentions if not (one.answer or one.first.unit in later)}
+        # In a tool's description, a letter would tell which of its terms the prompt has.
+        terms = [one for one in starting.values() if text.piece.kind == NOTE and one.kind == TERM]
+        plain = [
+            starting.pop(one.first.unit)._replace(stand_in=one.finding.wording)
+            for one in terms
+            if one.finding
+        ]
         for pair in pairwise(words):
             if hidden.isdisjoint(word.unit for word in pair) and (label := _as_label(*pair)):
                 self._visible.add(label)
@@ -83,9 +96,8 @@ class Linker:
                 return [mention, starting[words[index + 1].unit]]
             return [mention] if mention else []
 
-        return [self.link(one) for one in mentions if one.answer] + self.link_words(
-            words, found, 0, len(words)
-        )[0]
+        answers = [self.link(mention) for mention in mentions if mention.answer]
+        text.mentions = answers + plain + self.link_words(words, found, 0, len(words))[0]
 
     def name_apart(self, mentions: Sequence[Mention]) -> None:
         """Name the people in a tool's definition from the lists' ends, so as to shift no one in the chat."""
@@ -97,7 +109,7 @@ class Linker:
     def link_words(
         self, words: Sequence[Word], found: Callable[[int], list[Mention]], index: int, stop: int
     ) -> tuple[list[Mention], int]:
-        """From left to right: the mentions that end before word `stop`, and the word to go on from."""
+        """Link the mentions that end before word `stop`, and return them with the word to go on from."""
         linked: list[Mention] = []
         while index < stop:
             mentions, word = found(index), words[index]
@@ -204,3 +216,56 @@ class Linker:
             self._addresses[text] = next(handle for handle in handles if handle not in self._handles)
             self._handles.add(self._addresses[text])
         return self._addresses[text]
+
+
+def _choices(text: Text) -> Iterator[list[Mention]]:
+    """Yield the mentions in each `enum` of a schema."""
+    rest = [one for one in reversed(text.mentions) if not (one.kind == TITLE or one.title or one.answer)]
+    for match in _CHOICES.finditer(text.passage.text):
+        before = []
+        while rest and rest[-1].place(text.passage)[0] < match.end():
+            before.append(rest.pop())
+        yield [mention for mention in before if mention.place(text.passage)[0] > match.start()]
+
+
+def _held(text: Text) -> Iterator[Mention]:
+    """Yield the text's mentions, with those adjectives marked that cannot be left out."""
+    adjectives = {
+        one.place(text.passage)[0] for one in text.mentions if one.finding and not one.finding.wording
+    }
+    for mention in text.mentions:
+        start, end = mention.place(text.passage)
+        if start in adjectives:
+            in_a_list = (gap := _IN_A_LIST.match(text.passage.text, end)) and gap.end() in adjectives
+            mention = mention._replace(held=bool(in_a_list) or leaves_a_hole(text.passage.text, start, end))
+        yield mention
+
+
+def link(texts: Sequence[Text], known: People, protected: Iterable[str]) -> People:
+    """Give each mention of a request its stand-in, and return the request's people."""
+    fixed = (text.passage.units[unit].text for text in texts for unit in text.fixed)
+    linker, choices = (
+        Linker(known.copy(), [*protected, *fixed]),
+        {text: list(_choices(text)) for text in texts},
+    )
+
+    def turn(text: Text) -> tuple[int, ...]:
+        return text.piece.aside and not text.piece.in_tool, text.piece.turn, text.piece.in_tool
+
+    for text in sorted(texts, key=turn):
+        if text.piece.in_tool:
+            linker.name_apart(text.mentions)
+        else:
+            linker.link_text(text, choices[text])
+    for text in texts:
+        if text.piece.in_tool:
+            linker.link_text(text, choices[text])
+    # A schema's choices come before the prompt. Lettered there, or left in their order, they would tell which
+    # group the prompt's own is.
+    for text in texts:
+        for mentions in choices[text]:
+            linked = [linker.link(mention, is_value=True) for mention in mentions]
+            stand_ins = sorted(mention.stand_in for mention in linked)
+            text.mentions += [one._replace(shown=shown) for one, shown in zip(linked, stand_ins, strict=True)]
+        text.mentions.sort(key=lambda mention: mention.place(text.passage))
+    return linker.people

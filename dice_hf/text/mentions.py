@@ -36,7 +36,7 @@ class Mention(NamedTuple):
     finding: Finding | None
     """None for a known name in which the heads saw nothing."""
     title: Word | None = None
-    """The one before a name."""
+    """The title before a name."""
     answer: Answer | None = None
     """For the whole answer to a form's label, which then counts as one word."""
     holds: frozenset[str] = frozenset()
@@ -44,9 +44,9 @@ class Mention(NamedTuple):
     held: bool = False
     """Whether it needs a label, because the sentence would break without it."""
     stand_in: str = ""
-    """Once it is linked. For a term or a title, it is the role's wording."""
+    """It is set by linking. For a term or a title, it is the role's wording."""
     number: int = 0
-    """Once it is linked: of the person, or of the term among those of its role."""
+    """It is set by linking, and numbers the person, or the term among those of its role."""
     shown: str = ""
     """In a list of choices, which is sorted: the stand-in that takes this place."""
 

@@ -73,15 +73,10 @@ class Passage(NamedTuple):
         return cls(text, *located(text, cuts))
 
 
-def unescaped(word: str) -> str:
-    """With the letters that JSON has escaped."""
-    return re.sub(_ESCAPED_LETTER, lambda match: chr(int(match[0][2:], 16)), word) if "\\" in word else word
-
-
 def located(text: str, cuts: Sequence[int] = ()) -> tuple[list[Unit], list[tuple[int, int]]]:
     """The units of a text, and the characters that each covers after its space. None crosses a cut."""
     found = [match for bounds in pairwise([0, *cuts, len(text)]) for match in _UNIT.finditer(text, *bounds)]
-    units = [Unit(m.start(), unescaped(m[0]) if m["word"] else m[0], bool(m["word"])) for m in found]
+    units = [Unit(m.start(), m[0], bool(m["word"])) for m in found]
     return units, [(match.start() + match[0].startswith(" "), match.end()) for match in found]
 
 

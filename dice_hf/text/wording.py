@@ -33,7 +33,7 @@ class Replacement(NamedTuple):
     slot: str
     exact: bool = False
     """A stand-in, which is written as it is."""
-    verbs: tuple[Change, ...] = ()
+    verbs: Sequence[Change] = ()
     """The changes to a pronoun's verbs, which are made if it becomes "they"."""
 
 
@@ -57,7 +57,7 @@ def _joined(text: str, replacements: Sequence[Replacement]) -> list[tuple[int, R
             if pair or (term and between in _JOINS):
                 wording = either if either and item.wording.startswith("the") else item.wording
                 number = joined.pop()[0]
-                item = item._replace(start=last.start, wording=wording, verbs=last.verbs + item.verbs)
+                item = item._replace(start=last.start, wording=wording, verbs=[*last.verbs, *item.verbs])
         joined.append((number, item))
     return joined
 
