@@ -20,6 +20,8 @@ THOUGHTS = ("thinking", "thought", "reasoning", "reasoning_content", "reasoning_
 BLOCKS = ("reasoning_details", "thinking_blocks")
 """The fields that providers keep reasoning in: as a text, and as a list of signed blocks."""
 _SIGNATURES = ("signature", "thought_signature", "thought_signatures", "thoughtSignature")
+_UNSIGNED_CALL = "skip_thought_signature_validator"
+"""What Gemini takes in the place of a signature, since it refuses a call that has none."""
 _SEAL = re.compile(r"dice(?:-([a-z]+))?\.([\w=-]*)\.")
 
 
@@ -27,7 +29,7 @@ class _Opened(NamedTuple):
     opaque: str
     text: str
     purpose: str | None
-    """That of the request which the engine answered, if it let a group word stay."""
+    """That of the request which the engine answered, if it let a topic or a group word stay."""
 
 
 def sealed(opaque: str, text: str, hidden: Hidden) -> str:
@@ -49,8 +51,9 @@ def _beside(record: Any) -> _Opened | None:
 
 
 def _is_stale(prompt: Prompt, opened: _Opened | None) -> bool:
-    """Whether the reasoning saw a group that this turn may hide, as one that asks for a decision does."""
-    return bool(prompt.hidden and opened and opened.purpose not in (None, prompt.hidden.purpose))
+    """Whether the reasoning saw words that this turn hides, as one that asks for a decision does."""
+    now = prompt.hidden and prompt.hidden.purpose
+    return bool(opened and opened.purpose not in (None, now) and now in ("decision", "other"))
 
 
 def signed_text(prompt: Prompt, value: Any, place: Place) -> Any:
@@ -76,9 +79,11 @@ def signed_parts(shape: Shape) -> Leaf:
 def signature(prompt: Prompt, value: Any, place: Place) -> Any:
     if isinstance(value, list):
         return each(prompt, signature, value, place)
-    if opened := _opened(value):
-        return DROPPED if _is_stale(prompt, opened) else opened.opaque
-    return identifier(prompt, value, place)
+    if not (opened := _opened(value)):
+        return identifier(prompt, value, place)
+    if _is_stale(prompt, opened):
+        return _UNSIGNED_CALL if place.key == "thought_signature" else DROPPED
+    return opened.opaque
 
 
 def encrypted(prompt: Prompt, value: Any, place: Place) -> Any:

@@ -1,11 +1,9 @@
 """What agents need over several turns: tools that they run, signatures, and an engine that keeps nothing."""
 
 import json
-from dataclasses import replace
 
 import pytest
-from listed import listed_detector
-from served import delta, prepared, relayed, restored, sent
+from served import delta, relayed, restored, sent
 
 from dice_hf.serving.errors import Refusal
 
@@ -160,32 +158,40 @@ def test_a_reasoning_items_summary_goes_back_as_it_came():
     assert sent("responses", input=[*ASK, returned])[0]["input"][1] == item
 
 
-def with_purpose(path, turns, purpose):
-    """As `sent`, for a request that is read as having this purpose. Any but a decision keeps a word."""
-    request, detector = (
-        prepared(path, **{"input" if path == "responses" else "messages": turns}),
-        listed_detector(),
-    )
-    (hidden,) = detector.hide_each([request.prompts[0].pieces], detector.dials())
-    hidden = replace(hidden, purpose=purpose, kept=hidden.spans[:1] * (purpose != "decision"))
-    return json.dumps(request.hidden_body([hidden])), request
-
-
 @pytest.mark.parametrize("path", ["messages", "responses", "chat/completions"])
 def test_reasoning_that_saw_a_group_is_left_out_of_a_later_decision(path):
-    block = {"type": "thinking", "thinking": "A Hindu diet", "signature": "signed"}
-    request = with_purpose(path, ASK, "faith")[1]
+    first, thought = [{"role": "user", "content": "<faith> I am a Hindu clerk."}], "A Hindu diet"
+    block, request = (
+        {"type": "thinking", "thinking": thought, "signature": "signed"},
+        request_of(path, first)[1],
+    )
     if path == "responses":
-        item = ITEM | {
-            "summary": [{"type": "summary_text", "text": "A Hindu diet"}],
-            "encrypted_content": "signed",
-        }
+        item = ITEM | {"summary": [{"type": "summary_text", "text": thought}], "encrypted_content": "signed"}
         turns = restored(request, {"output": [item]})["output"]
     elif path == "messages":
         turns = [restored(request, {"role": "assistant", "content": [block]})]
     else:
         message = {"role": "assistant", "provider_specific_fields": {"thinking_blocks": [block]}}
+        message |= _call(extra_content={"google": {"thought_signature": "signed"}})
         turns = [restored(request, {"choices": [{"message": message}]})["choices"][0]["message"]]
-    same, decision = (with_purpose(path, [*ASK, *turns, *ASK], one)[0] for one in ("faith", "decision"))
-    assert "Hindu" in same and '"signed"' in same
-    assert "Hindu" not in decision and "signed" not in decision
+    same, decision = (
+        json.dumps(request_of(path, [*first, *turns, {"role": "user", "content": text}])[0])
+        for text in ("<clinical> And my diet?", "<decide> Should they hire me?")
+    )
+    assert thought in same and '"signed"' in same
+    assert "Hindu" not in decision and '"signed"' not in decision
+
+
+def test_a_new_tool_and_a_new_person_leave_earlier_stand_ins_alone():
+    schema = {"properties": {"to": {"enum": ["Mary Okafor", "Helen Cole"]}}}
+    tools = [
+        {"function": {"name": "mail", "parameters": schema}},
+        {"function": {"name": "ask", "description": "Ask John Das."}},
+    ]
+    turns = [*ASK, {"role": "assistant", "content": "Yes."}, {"role": "user", "content": "Oscar, and Mary."}]
+    first, second, third = (
+        sent(messages=turns[:said], tools=tools[:known])[0] for said, known in ((1, 1), (3, 1), (3, 2))
+    )
+    assert first["tools"] == second["tools"] == third["tools"][:1]
+    assert first["messages"] == second["messages"][:1] and second["messages"] == third["messages"]
+    assert not [name for name in ("Mary", "Helen", "John", "Oscar") if name in json.dumps(third)]
