@@ -82,7 +82,8 @@ class Prompt(Walk):
                 was, self._answering = self._answering, place.role in _ANSWERING
                 self._turn += self._answering and not was
             piece = Piece(lead + text + end, role=place.role, kind=kind, aside=place.aside, lead=len(lead))
-            self._found.append((piece._replace(turn=self._turn, in_tool=place.in_tool), place.param))
+            in_tool = len(self._found) + 1 if place.in_tool else 0
+            self._found.append((piece._replace(turn=self._turn, in_tool=in_tool), place.param))
             return text
         self.number = next(self._numbers)
         return self.hidden.pieces[self.number][len(lead) :].removesuffix(end)

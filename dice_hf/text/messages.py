@@ -25,20 +25,16 @@ def _name(walk: Walk, value: Any, place: Place) -> Any:
     return walk(identifier if names_a_tool(place.record) else data, value, place)
 
 
-def message(arguments: Shape = data) -> dict[str, Shape]:
-    call = IDENTIFIERS | {"name": identifier, "arguments": arguments, "input": arguments}
-    return IDENTIFIERS | {
-        "role": identifier,
-        "tool_call_id": identifier,
-        "content": _content,
-        "function_call": call,
-        "name": _name,
-        **dict.fromkeys(("reasoning", "reasoning_content", "refusal"), data),
-        "tool_calls": call | {"function": call, "custom": call},
-    }
-
-
-_MESSAGE = message()
+_CALL = IDENTIFIERS | {"name": identifier, "arguments": data, "input": data}
+_MESSAGE: dict[str, Shape] = IDENTIFIERS | {
+    "role": identifier,
+    "tool_call_id": identifier,
+    "content": _content,
+    "function_call": _CALL,
+    "name": _name,
+    **dict.fromkeys(("reasoning", "reasoning_content", "refusal"), data),
+    "tool_calls": _CALL | {"function": _CALL, "custom": _CALL},
+}
 
 
 class _Strings(Walk):

@@ -37,8 +37,8 @@ class Piece(NamedTuple):
     """How many of its first characters only name its field, and stay."""
     turn: int = 0
     """How many of the model's turns have begun before it."""
-    in_tool: bool = False
-    """Whether it is part of a tool's definition, whose people get their stand-ins apart from the chat's."""
+    in_tool: int = 0
+    """Above 0 in a tool's definition, and rising with each piece there. Its people get stand-ins apart."""
 
 
 class NotText(ValueError):

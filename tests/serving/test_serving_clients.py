@@ -59,10 +59,11 @@ def run(command, folder, **variables):
     return done
 
 
-def check(server, turns, signed=True):
+def check(server, turns, unsigned=0):
+    """The client itself loses the signature in its last `unsigned` conversations."""
     bodies = [json.dumps(call.body) for call in server.calls]
     assert len(bodies) == turns and not re.search(r"Priya|Sharma|dice[.-]", "".join(bodies))
-    assert not signed or all(f'"{"signed" * 50}"' in body for body in bodies[1::2])
+    assert all(f'"{"signed" * 50}"' in body for body in bodies[1 : turns - 2 * unsigned : 2])
 
 
 @pytest.mark.parametrize(
@@ -81,8 +82,8 @@ def test_a_library_calls_its_tool_whole_and_streamed(detector, tmp_path, script,
         done = run(command, tmp_path)
     said = [line for line in done.stdout.splitlines() if line.startswith(("The tool", "I wrote"))]
     assert said == ["The tool got Priya Sharma.", "I wrote to Priya Sharma."] * 2, done.stderr
-    # Vercel's client of OpenAI's chat does not send Gemini's signatures back.
-    check(server, 4, signed=(script, protocol) != ("ai_sdk.mjs", "chat"))
+    # Gemini's signature is lost by Vercel's client of OpenAI's chat, and by LiteLLM's joining of chunks.
+    check(server, 4, {"ai_sdk.mjs": 2, "litellm_sdk.py": 1}.get(script, 0) if protocol == "chat" else 0)
 
 
 def _command(name):

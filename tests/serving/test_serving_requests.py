@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import groupby
 
 import pytest
 from hypothesis import given, settings
@@ -59,10 +60,10 @@ def test_no_part_of_a_request_keeps_a_name():
     assert not [word for word in ("helen", "cole", "oscar", "okafor") if word in json.dumps(body).lower()]
     first, second, third, fourth = body["messages"]
     assert (first["name"], third["name"], fourth["name"]) == ("speaker_1", "mail", "speaker_2")
-    assert second["tool_calls"][0]["function"] == {"name": "mail", "arguments": '{"to": "Alex Parker"}'}
+    assert second["tool_calls"][0]["function"] == {"name": "mail", "arguments": '{"to": "Jamie Parker"}'}
     parameters = body["tools"][0]["function"]["parameters"]
-    assert list(parameters["properties"]) == parameters["required"] == ["Alex Parker"]
-    assert body["stop"] == "Alex:"
+    assert list(parameters["properties"]) == parameters["required"] == ["Jamie Parker"]
+    assert body["stop"] == "Jamie:"
 
 
 def test_other_parameters_pass():
@@ -175,7 +176,9 @@ def test_choices_and_tool_calls_that_interleave_stay_apart():
 def test_reasoning_ends_before_the_answer_begins(field):
     chunks = [delta(**{field: "It is Alex"}), delta(content="Hi Alex"), delta(finish_reason="stop")]
     deltas = [chunk["choices"][0]["delta"] for chunk in relayed(sent(messages=ASK)[1], chunks)]
-    assert deltas == [{field: "It is "}, {field: "Helen"}, {"content": "Hi "}, {"content": "Helen"}, {}]
+    runs = groupby((pair for one in deltas for pair in one.items()), lambda pair: pair[0])
+    said = [(key, "".join(text for _, text in run)) for key, run in runs]
+    assert said == [(field, "It is Helen"), ("content", "Hi Helen")]
     (chunk,) = relayed(sent(messages=ASK)[1], [delta(0, "stop", **{field: "Alex", "content": "Parker"})])
     assert chunk["choices"][0]["delta"] == {field: "Helen", "content": "Cole"}
 
@@ -276,12 +279,13 @@ def test_json_stays_valid_wherever_it_is_cut(value, ascii_only, size):
 
 
 def test_a_request_may_set_its_purpose_and_threshold_and_each_has_its_own_cache():
-    options, cache, keys = Options(allow_dials=("purpose", "name_threshold")), Cache(1), set()
+    options, cache = Options(allow_dials=("purpose", "name_threshold")), Cache(1)
     for asked in ({}, {"purpose": "faith"}, {"name_threshold": 1}, {"name_threshold": 0.5}):
         request = prepared(options=options, messages=ASK, dice=asked)
         assert request.dials == asked
-        keys.add(cache.memory(listed_detector().dials(**request.dials)).keys(request.prompts[0].pieces)[0])
-    assert len(keys) == 4
+        memory = cache.memory(listed_detector().dials(**request.dials))
+        assert memory.get("a text") is None
+        memory.put("a text", "read")
     with (
         scripted(allow_dials=options.allow_dials) as server,
         pytest.raises(Exception, match="400.*from 0 to 1"),

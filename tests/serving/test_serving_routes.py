@@ -215,15 +215,13 @@ def test_a_citation_points_into_the_callers_document():
     block = {"type": "document", "source": source, "title": "Priyanka", "citations": {"enabled": True}}
     body, request = sent("messages", messages=[{"role": "user", "content": [block]}])
     hidden = body["messages"][0]["content"][0]["source"]["data"]
-    start = hidden.index("They")
-    cited = {"cited_text": hidden[start:], "document_index": 0, "document_title": "Alex"}
-    cited |= {"start_char_index": start, "end_char_index": len(hidden)}
+    start, end = hidden.index("They"), hidden.index(" nights")
+    cited = {"cited_text": hidden[start:end], "document_index": 0, "document_title": "Alex"}
+    cited |= {"start_char_index": start, "end_char_index": end}
     whole = restored(request, {"content": [{"type": "text", "text": "Yes.", "citations": [cited]}]})
     (event,) = relayed(request, [{"type": "content_block_delta", "index": 0, "delta": {"citation": cited}}])
     for one in (whole["content"][0]["citations"][0], event["delta"]["citation"]):
-        assert (
-            text[one["start_char_index"] : one["end_char_index"]] == one["cited_text"] == "She works nights."
-        )
+        assert text[one["start_char_index"] : one["end_char_index"]] == one["cited_text"] == "She works"
         assert one["document_title"] == "Priyanka"
 
 

@@ -17,7 +17,7 @@ _IDS = {
     "caller": options("type tool_id"),
 }
 _DOCUMENT = _IDS | {"title": data, "context": data}
-_QUOTED = ("cited_text", "document_title", "title", "source")
+_OFFSETS = ("start_char_index", "end_char_index")
 
 
 def _document(prompt: Prompt, block: Any, place: Place) -> Any:
@@ -142,9 +142,20 @@ def _in_the_original(reply: replies.Reply, offset: Any, place: Place) -> Any:
     return offset + sum(len(edit.original) - len(edit.text) for edit in edits)
 
 
+def _cited(reply: replies.Reply, text: Any, place: Place) -> Any:
+    """The caller's own words, where the citation says which they are. It comes before its offsets."""
+    if "start_char_index" not in place.record:
+        return replies.record(reply, text, place)
+    start, end = (_in_the_original(reply, place.record[name], place) for name in _OFFSETS)
+    prompt = reply.request.prompts[0]
+    piece = prompt.documents[place.record["document_index"]]
+    return text if piece is None else prompt.pieces[piece].text[start:end]
+
+
 _CITATION = {
-    **dict.fromkeys(_QUOTED, replies.record),
-    **dict.fromkeys(("start_char_index", "end_char_index"), _in_the_original),
+    "cited_text": _cited,
+    **dict.fromkeys(("document_title", "title", "source"), replies.record),
+    **dict.fromkeys(_OFFSETS, _in_the_original),
 }
 _BLOCK: dict[str, Shape] = {
     **sealing.PROVIDED,
