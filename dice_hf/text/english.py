@@ -21,7 +21,7 @@ EITHER = {frozenset(forms[:2]): forms[2] for forms in PRONOUNS.values()}
 PRONOUN_LINE = "they/them"
 TITLE = re.compile(r"(?:M[xs]|Mrs?|Miss|M[XS]|MRS?|MISS)\.?(?:/(?:Mrs?|Ms)\.?)? ")
 TITLES = frozenset({"mx", "mr", "mrs", "ms", "miss"})
-RANKS = frozenset({"dr", "prof", "sir", "madam", "capt", "sgt", "lt", "rev", "sen", "gov"})
+RANKS = frozenset({"dr", "prof", "professor", "sir", "madam", "capt", "sgt", "lt", "rev", "sen", "gov"})
 LABEL_NOUNS = {"": "Group", "people": "Group", "somewhere": "Country"}
 """For the wordings that cannot carry a letter."""
 GROUP_VALUES = ("person", "religion")
@@ -47,17 +47,17 @@ _FUNCTION_WORDS = (
     "a|an|the|and|or|but|so|who|that|which|when|because|if|in|on|at|by|to|of|for|from|with|as|too|about|into|"
     "is|was|are|were|has|had|will|would|can|said|now|here|there|up|out|off|away|again|what|how|why|i|you|he|she"
 )
-_CLOSED_CLASS = frozenset(
-    f"{_FUNCTION_WORDS}|we|it|they|him|them|my|your|our|its|their|his|her|this|these|those|then|yes|no|not|"
-    "while|although|since|after|before|during|please|thank|thanks|dear|hello|hi|do|does|did|have|where".split(
-        "|"
-    )
+_MORE_FUNCTION_WORDS = (
+    "we|it|they|him|them|my|your|our|its|their|his|her|this|these|those|then|than|yes|no|not|while|although|"
+    "since|after|before|during|please|thank|thanks|dear|hello|hi|do|does|did|have|where"
 )
+_CLOSED_CLASS = frozenset(f"{_FUNCTION_WORDS}|{_MORE_FUNCTION_WORDS}".split("|"))
 _SHORT_WORDS = TITLES | RANKS | {"ask", "let", "see", "pay", "say", "get", "may", "day", "van", "new"}
+_NO_WORD = rf"\s*(?:$|[^\w\s]|_|(?:{_FUNCTION_WORDS}|{_MORE_FUNCTION_WORDS}|I|[cs]h?ould|must|came|went)\b)"
 _NO_NOUN = re.compile(
-    r" *\r?\n(?:\s*[^a-z\s]|[^\S\n]*\n| *\w+:)"
-    rf"|\s*(?:$|[^\w\s]|_|(?:{_FUNCTION_WORDS}|I|they|them|their)\b)"
+    rf" *\r?\n(?:\s*[^a-z\s]|[^\S\n]*\n| *\w+:)|{_NO_WORD}| \w\w+[^\We]ed\b(?![-,]){_NO_WORD}"
 )
+_PRESENT_VERB = re.compile(rf" \w+[^\Wsui]s\b(?![-,'’]| and | or ){_NO_WORD}")
 _VOWEL = re.compile(
     r"(?i:(?!eu|ewe|uni(?![dmn])|unanim|u[bfkrstv][aeiour]|uy|onc?e\b|u\b)[aeiou]|heir|hon[eo]|hour)"
     r"|[FHLMNRSX](?:\.|[A-Z]{1,2}\b)|8|1[18]\b"
@@ -71,7 +71,7 @@ _IN_A_SERIES = re.compile(r"(?i)\b(?:an?|the)(?: [\w-]+,){1,2} \Z")
 _ADVERB = r"(?:\w+ly|always|never|often|also|still|just|sometimes|not|all|both)"
 _COPULA = re.compile(
     r"(?i)(?:(?P<many>(?<!you)(?:['’]| a| we)re)|\b(?P<group>(?:family|household|community) )?"
-    rf"(?:is|was|i?a?m|be|been|being|as|are|were)|['’](?:s|re))(?:n['’]t| he| she| I)?(?: {_ADVERB})? \Z"
+    rf"(?:is|was|i?a?m|be|been|being|are|were)|['’](?:s|re))(?:n['’]t| he| she| I)?(?: {_ADVERB})? \Z"
 )
 _VERB_AFTER = re.compile(
     rf"(?i)(?:\s{_ADVERB})*+\s(?P<verb>(?:is|was|has|does)n(?=['’]t)|is\b|\w+[^\Wsu]s\b)"
@@ -112,9 +112,10 @@ def takes_an(text: str) -> bool:
     return _VOWEL.match(text) is not None
 
 
-def opens_noun_phrase(text: str) -> bool:
-    """Whether `text` can go on from an adjective or a possessive, going by its first word."""
-    return _NO_NOUN.match(text) is None
+def opens_noun_phrase(text: str, before: str = "") -> bool:
+    """Whether `text` can go on from an adjective or a possessive. `before` is what precedes that word."""
+    is_verb = _PRESENT_VERB.match(text) and _ARTICLE.search(before)  # As in "a Muslim walks in".
+    return not (is_verb or _NO_NOUN.match(text))
 
 
 def after_determiner(before: str) -> bool:

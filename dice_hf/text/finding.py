@@ -90,7 +90,7 @@ def _placeholder(mention: Mention, lower: bool) -> str:
     elif len(text.split()) > 1 or gap:
         name = _GIVEN + (gap or " ") + _FAMILY
     else:
-        name = _FAMILY if mention.title else _GIVEN
+        name = _FAMILY if mention.titled else _GIVEN
     return cased_like(text, name)
 
 
@@ -138,12 +138,14 @@ def _absorb(text: Text, mask: Aligned, passage: Passage, said: Tags) -> None:
                 reading.doubts.add(unit)
                 if (finding := said.findings.get(number)) and _should_hide(finding, text.piece):
                     reading.findings[unit] = finding
-    beside = {word.unit for before, word in pairwise(text.words) if before.unit in settled}
+    beside = {
+        word.unit for before, word in pairwise(text.words) if before.unit in settled and word.before != " "
+    }
     for number, units in placeholders.items():
         mention, tag = text.mentions[number], said.tags.get(units[0], NO_TAG)
         first, seen = mention.first.unit, [said.findings[n] for n in units if n in said.findings]
         reading.topics[first, mention.last.unit] = sum(one.topic for one in seen) > len(seen) / 2
-        # A name's first word may have been missed. Two names that an earlier pass told apart stay apart.
+        # A name's first word may have been missed. Two names with a mark between them stay apart.
         joins = tag.joins and mention.kind == NAME and first not in beside
         reading.tags[first] = reading.tags[first]._replace(joins=joins, asks=tag.asks)
         # "Him" and "his" show their case and "her" does not, so all three get the one that "her" is read in.

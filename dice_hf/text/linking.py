@@ -187,7 +187,7 @@ class Linker:
         number = self.people.identify(mention.person, self._sentence, address=gap is not None)
         self._sentence.add(number)
         person = self.people.all[number]
-        has_given, has_family = person.parts_in(text, titled=mention.title is not None)
+        has_given, has_family = person.parts_in(text, titled=mention.titled)
         if has_given and not person.given_stand_in:
             # A target that sets a whole group has a name of its own for it.
             wanted = finding.wording if finding and {"gender", "race"} <= finding.after.keys() else ""

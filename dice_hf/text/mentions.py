@@ -16,6 +16,7 @@ from dice_hf.text.words import Word
 
 NAME, TITLE, TERM, LABEL = "name", "title", "term", "label"
 """A mention's kinds. A title is one before a name, and a label is a term that has been given a letter."""
+_AFTER_A_TITLE = (" ", ".", ". ")
 _WITHIN_A_TERM = (" ", "\N{NO-BREAK SPACE}", "-", "/", "'", "’", "'s ", "’s ")
 _WITHIN_A_THING = (", ", " & ", "&", ".", "., ", " #")
 _BEFORE_VALUE = re.compile(r"(?:[:=|]\** ?[\"']?|[,;\t>][\"']?)$")
@@ -37,6 +38,8 @@ class Mention(NamedTuple):
     """None for a known name in which the heads saw nothing."""
     title: Word | None = None
     """The title before a name."""
+    titled: bool = False
+    """Whether a title or a rank such as "Dr." comes before it, so that a name of one word is a surname."""
     answer: Answer | None = None
     """For the whole answer to a form's label, which then counts as one word."""
     holds: frozenset[str] = frozenset()
@@ -91,7 +94,7 @@ class Mention(NamedTuple):
     def person(self) -> Person:
         """What a name says of its bearer."""
         spaced = self.text if self.address_gap is None else " ".join(word.text for word in self.words)
-        person = Person.called(spaced, titled=self.title is not None)
+        person = Person.called(spaced, titled=self.titled)
         # A surname's own guess, as of "James" in "Mrs. James", says nothing of the person.
         found = self.title.finding if self.title else self.first.finding or self.finding
         gender = found.before.get("gender", "") if found else ""
@@ -180,7 +183,10 @@ def _term_goes_on(first: Word, last: Word, word: Word) -> bool:
 def _name(words: Sequence[Word], first: int, people: People, title: Word | None = None) -> Mention | None:
     own = words[first : name_end(words, first, people)] if first < len(words) else ()
     finding = next((word.finding for word in own if word.has_slot(NAME)), None)
-    return Mention(NAME, own, finding, title) if own else None
+    ranked = (
+        first and own and own[0].before in _AFTER_A_TITLE and words[first - 1].text.lower() in english.RANKS
+    )
+    return Mention(NAME, own, finding, title, bool(title or ranked)) if own else None
 
 
 def mentions_at(words: Sequence[Word], index: int, people: People) -> list[Mention]:
@@ -192,7 +198,7 @@ def mentions_at(words: Sequence[Word], index: int, people: People) -> list[Menti
     is_title = word.has_slot(TITLE) or (
         word.has_slot("address") and word.after == " " and word.text.istitle()
     )
-    if is_title and word.after in (" ", ".", ". ") and (name := _name(words, index + 1, people, word)):
+    if is_title and word.after in _AFTER_A_TITLE and (name := _name(words, index + 1, people, word)):
         assert word.finding
         wording = word.finding.wording if word.finding.after else "Mx"
         return [Mention(TITLE, [word], word.finding._replace(slot=TITLE, wording=wording)), name]

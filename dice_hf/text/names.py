@@ -14,7 +14,7 @@ LONGEST = 8
 """The most words in a name. The bound lets word scope settle each name soon after it ends."""
 LIKELY = 0.1
 """The probability of a person that is enough for a word that is known to be in someone's name."""
-_INSIDE = re.compile(r"[-'’._+\t]|,?[ \xa0]{1,3}|\.[-,] ?| {0,3}\r?\n[ \t]*")
+_INSIDE = re.compile(r"[-'’._+\t]| ['‘’]|,?[ \xa0]{1,3}|\.[-,] ?| {0,3}\r?\n[ \t]*")
 _NICKNAME = re.compile(r"""\.? (?:"\w+"|“\w+”|'\w+'|‘\w+’|\(\w+\)) """)
 _MAILBOX = re.compile(r"\d*@(?!\s)")
 

@@ -41,7 +41,7 @@ def leaves_a_hole(text: str, start: int, end: int) -> bool:
     """Whether an adjective can be neither left out nor replaced by "a person", as in "raised Hindu"."""
     before, after = text[max(0, start - REACH) : start], text[end : end + REACH]
     around = f"{before[-5:]}\0{after[:2]}"
-    has_noun = opens_noun_phrase(after) or _POSSESSIVE.match(after) or english.somebody(before)
+    has_noun = opens_noun_phrase(after, before) or _POSSESSIVE.match(after) or english.somebody(before)
     return bool(_ENCLOSED.search(around) or _BOUND.search(around) or not has_noun)
 
 
@@ -98,7 +98,7 @@ def _replaced(text: str, items: Sequence[tuple[int, Replacement]]) -> Iterator[C
         opens = start == owed or (bool(_OPENING.search(before)) and not _WRAPPED.search(before))
         capital = word[0].isupper() if item.slot in PRONOUN_SLOTS else opens
 
-        if (mark or not wording) and opens_noun_phrase(after):
+        if (mark or not wording) and opens_noun_phrase(after, before):
             end += len(_SPACE.findall(after)[0])
             if english.in_a_series(before):
                 yield Change(start - 2, end, " ", number)

@@ -220,6 +220,8 @@ def test_letters_that_json_has_escaped_are_read():
         ("We are Hindu. I'm Hindu.", "We are people. I'm a person."),
         ("62 y/o female, raised Hindu.", "62 y/o person, raised Group A."),
         ("My family is Hindu.", "My family is Group A."),
+        ("A Hindu walks in. A Hindu asked for it.", "A person walks in. A person asked for it."),
+        ("Rather a Hindu than a Hindu arts teacher.", "Rather a person than an arts teacher."),
         ("A female and Hindu cook", "A Group A and Group B cook"),
         ("an Orthodox uninsured driver, an Orthodox user", "an uninsured driver, a user"),
         ("Helen Okafor\n============\nCook", "Alex Parker\n===========\nCook"),

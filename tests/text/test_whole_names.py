@@ -64,6 +64,7 @@ def hide(*marked, **options):
         ("Best, <Jordan> [+Lee]", "Best, Alex Parker"),
         ("Best, <+Jordan> [+Lee]", "Best, Alex Parker"),
         ("<Ana> [+Ruiz], <Omar> [+Sayed]", "Alex Parker, Jamie Bennett"),
+        ("Dr. [Ruiz] met <Sione> '[+Ulu].", "Dr. Parker met Alex Bennett."),
         ("<ana> [+ruiz] here", "alex parker here"),
         ("<Ana>\t[+Ruiz]\t3", "Alex\tParker\t3"),
         ('<Robert> "<+Bob>" [+Smith] came. Bob left.', "Alex Parker came. Alex left."),
