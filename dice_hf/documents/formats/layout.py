@@ -48,7 +48,7 @@ def _form_row(cells: Sequence[str]) -> Iterator[str]:
     rest = list(reversed(cells if is_paired and len(filled) > 2 else filled))
     while rest:
         cell = rest.pop()
-        if rest and cell and _is_label(cell):
+        if rest and cell and _is_label(cell) and not cell.startswith(("- ", "•")):
             if is_paired or cell.endswith((":", "?")) or _has_box(rest[-1]):
                 cell = labelled(cell, "" if rest[-1].endswith(":") else rest.pop())
             elif all(map(_is_label, filled)):

@@ -16,6 +16,7 @@ _MOST_PIECES = 1500
 """Pieces are compared in pairs, so a page with more lines or drawings than this is taken for no form."""
 _TICK = re.compile(r" ?[xX48lnH✓✔✕✖✗✘●•■\uf0fc\uf0fb]")
 _LABEL = re.compile(r"([:?]|_{3}|\.{4})\W*$")
+_BULLET = re.compile(r" ?[•◦▪‣·.\ue000-\uf8ff]")
 _BLANK = re.compile(r"_{3,}|\.{4,}")
 
 
@@ -99,10 +100,10 @@ def _whole(line: Line) -> Piece:
 
 
 def _cells(line: Line) -> Iterator[Line]:
-    """Cut a line where its words stand far apart."""
-    gaps = [
-        n for n, (a, b) in enumerate(pairwise(line), 1) if b.left - a.right > 1.2 * max(a.height, b.height)
-    ]
+    """Cut a line where its words stand far apart, except after a bullet."""
+    wide = 1.2 * median(word.height for word in line)
+    pairs = enumerate(pairwise(line), 1)
+    gaps = [n for n, (a, b) in pairs if b.left - a.right > wide and not _BULLET.fullmatch(a.text)]
     return (line[start:end] for start, end in pairwise([0, *gaps, len(line)]))
 
 
@@ -221,11 +222,11 @@ def page_text(words: Line, entries: Line) -> str:
     blocks = []
     for width, same in groupby(rows, len):
         block = list(same)
-        if width > 1 and len(block) > 1 and all(any(map(str.isalnum, row[0])) for row in block):
+        if width > 1 and len(block) > 1 and all(row[0][:1].isalnum() for row in block):
             blocks.append(table_text(block))
         else:
             blocks += [
-                re.sub(rf"(?<=[:?•{BOXES}\ue000-\uf8ff]) \|| \|(?= [{BOXES}])", "", " | ".join(row))
+                re.sub(rf"(?<=[:?{BOXES}]) \|| \|(?= [{BOXES}])", "", " | ".join(row))
                 for row in block
             ]
     return "\n".join(blocks)

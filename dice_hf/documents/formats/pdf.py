@@ -27,6 +27,7 @@ _FAINTEST = 16
 _HIDDEN = raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW
 _TICKED = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
 _CHOSEN = (raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
+_WORD = re.compile(r"_{3,}|(?:[^\s\x02\ufffe_]|_(?!__))++[\x02\ufffe]?|[\x02\ufffe]")
 _LINE_END_HYPHEN = {0x2: "-", 0xFFFE: "-"}
 
 
@@ -113,7 +114,7 @@ class _Page:
 
     def _has_ink(self, piece: Piece) -> bool:
         left, top, right, bottom = (max(0, edge * self.scale) for edge in piece[1:])
-        patch = self.pixels[max(0, int(top) - 1) : math.ceil(bottom), int(left) : math.ceil(right)]
+        patch = self.pixels[max(0, int(top) - 1) : math.ceil(bottom) + 1, int(left) : math.ceil(right)]
         return patch.size > 0 and int(patch.max()) - int(patch.min()) >= _FAINTEST
 
     def _word(self, text: str, first: int, last: int, loose: bool) -> Piece:
@@ -128,7 +129,7 @@ class _Page:
         """Yield the words that can be seen: not those that are white, covered, tiny or off the page."""
         codes = (raw.FPDFText_GetUnicode(self.content, n) for n in range(self.content.count_chars()))
         characters = "".join(chr(code) if 0 < code < 0x110000 else " " for code in codes)
-        for found in re.finditer(r"[^\s\x02\ufffe_]+[\x02\ufffe]?|_+", characters):
+        for found in _WORD.finditer(characters):
             text = (
                 found[0]
                 .translate(_LINE_END_HYPHEN)
@@ -148,7 +149,7 @@ class _Page:
             is_seen = may_lack_font or self._has_ink(
                 self._word(text, found.start(), found.end() - 1, loose=False)
             )
-            if is_seen and word.height >= base.SMALLEST_FONT:
+            if is_seen and (word.height >= base.SMALLEST_FONT or not any(map(str.isalnum, text))):
                 yield word._replace(text=" " * characters[found.start() - 1 : found.start()].isspace() + text)
 
     def drawings(self) -> Iterator[Piece]:
