@@ -72,6 +72,12 @@ def _is_slanted(path: Any) -> bool:
     return False
 
 
+def _pixels(start: float, end: float) -> slice:
+    """A thin mark may be drawn a pixel away. A margin round others could reach past their cover."""
+    margin = 1 if end - start < 3 else -0.5
+    return slice(max(0, math.floor(start - margin)), max(0, math.ceil(end + margin)))
+
+
 class _Page:
     """A page as it is shown: turned so that its text is upright, in points from its top left corner."""
 
@@ -113,8 +119,8 @@ class _Page:
         return outline.width * outline.height / math.prod(self.page.get_size())
 
     def _has_ink(self, piece: Piece) -> bool:
-        left, top, right, bottom = (max(0, edge * self.scale) for edge in piece[1:])
-        patch = self.pixels[max(0, int(top) - 1) : math.ceil(bottom) + 1, int(left) : math.ceil(right)]
+        left, top, right, bottom = (edge * self.scale for edge in piece[1:])
+        patch = self.pixels[_pixels(top, bottom), _pixels(left, right)]
         return patch.size > 0 and int(patch.max()) - int(patch.min()) >= _FAINTEST
 
     def _word(self, text: str, first: int, last: int, loose: bool) -> Piece:
