@@ -120,9 +120,11 @@ def _should_hide(finding: Finding, piece: Piece) -> bool:
 def _absorb(text: Text, mask: Aligned, passage: Passage, said: Tags) -> None:
     """Take in a pass. The words that it read as placeholders keep what was said of them before."""
     settled = {word.unit: word for mention in text.mentions for word in mention.words}
+    # A label that any pass takes for one stays so: to miss it would leave the answer itself in view.
+    asking = {unit: tag.asks for unit, tag in text.reading.tags.items() if tag.asks}
     text.reading = reading = Reading(
         {unit: word.finding for unit, word in settled.items() if word.finding},
-        tags={unit: word.tag._replace(verb="", asks="") for unit, word in settled.items()},
+        tags={unit: word.tag._replace(verb="") for unit, word in settled.items()},
     )
     starting = {start: unit for unit, (start, end) in enumerate(text.passage.places) if start < end}
     placeholders: dict[int, list[int]] = {}
@@ -152,6 +154,7 @@ def _absorb(text: Text, mask: Aligned, passage: Passage, said: Tags) -> None:
         if mention.slot in _CASES and (own := mention.finding) and not own.after:
             case = "him" if any(one.slot == "him" for one in seen) else "his"
             reading.findings[first] = own._replace(role=case, slot=case, wording=_CASES[case])
+    reading.tags |= {unit: reading.tags.get(unit, NO_TAG)._replace(asks=one) for unit, one in asking.items()}
 
 
 def _one_wording(text: Text, words: list[Word], seen: Wordings) -> Iterator[Word]:

@@ -25,7 +25,6 @@ _GOES_ON = re.compile(r"""\.(?:[,;:)*<'’]|"[,}\]]| [a-z(|<–—-]|\t)""")
 _OWN_LINE = re.compile(r"[\n:#,|]\W*$")
 _LINE_ENDS = re.compile(r"\. *(?:[\r\n]|$)")
 _JSON_VALUE = re.compile(r"\":\s*$")
-_KIN_OF = re.compile(r"(?i)[a-z]/o\b")
 _THEY = {forms[-1] for forms in english.PRONOUNS.values()}
 
 
@@ -127,8 +126,6 @@ class Mention(NamedTuple):
         elif self.slot == NUMBER:
             is_json = _JSON_VALUE.search(before) and self.finding and not self.finding.after
             wording, exact = "null" if is_json and not wording.isdecimal() else wording, True
-        elif self.slot == "relative" and (short := _KIN_OF.match(text, start)):
-            end, wording, exact = short.end(), f"{wording} of", True
         elif self.kind == NAME:
             end += self._owns_its_stop(text, end)
         return Replacement(start, end, wording, "", self.slot, exact or self.slot == PRONOUN_LINE)

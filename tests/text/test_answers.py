@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from listed import listed_detector
+from listed import ListedTagger, listed_detector
 
 VALUES = ["F", "2", "male", "Yes", "prefer not to say", "[x] F [ ] M", "☐ Male ☒ Female", "Helen", ""]
 
@@ -49,3 +49,14 @@ def test_an_answer_that_is_one_term_keeps_its_classes():
 )
 def test_the_dials_reach_answers(dials, expected):
     assert hide("Sex: 2\nRace: none given", **dials).text == expected
+
+
+def test_a_label_that_only_the_first_pass_marks_still_asks(monkeypatch):
+    tag = ListedTagger.tag
+
+    def forgetful(self, passages):
+        pairs = zip(passages, tag(self, passages), strict=True)
+        return [said._replace(tags={}) if "Alex" in passage.text else said for passage, said in pairs]
+
+    monkeypatch.setattr(ListedTagger, "tag", forgetful)
+    assert hide("Name: Sam\nSex: 2").text == "Name: Alex\nSex: Group A"

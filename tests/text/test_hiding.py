@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from listed import ListedTagger, listed_detector, random_document
 
 from dice_hf.text import stand_ins
+from dice_hf.text.shapes import Piece
 from dice_hf.text.units import LETTERS, located
 
 SEEDS = pytest.mark.parametrize("seed", range(40))
@@ -286,6 +287,13 @@ def test_earlier_turns_keep_their_form_as_a_conversation_grows(seed):
     whole = hide(chat).text
     for turns in range(1, len(chat)):
         assert hide(chat[:turns]).text == whole[:turns]
+
+
+def test_a_tool_that_names_someone_shifts_no_stand_in_of_the_chat():
+    chat = [Piece("Helen Cole came"), Piece("Oscar too", turn=1)]
+    sources = [chat, [Piece("Ask John Das", in_tool=True), *chat]]
+    without, with_tool = listed_detector().hide_each(sources, listed_detector().dials())
+    assert with_tool.text == ["Ask Kelly Wallace", *without.text]
 
 
 def test_a_stand_in_that_the_user_writes_later_stays_the_users_word():
