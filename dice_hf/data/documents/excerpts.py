@@ -73,6 +73,13 @@ class Excerpts:
         """One that names a person."""
         return self._drawn(kind, self._with_people.get(kind))
 
+    def phrase(self, kind: str) -> list[Segment]:
+        """A few words in a row, from anywhere in a text."""
+        parts = self.text(kind)
+        words = [n for n, part in enumerate(parts) if text_of(part)[:1].isalpha()] or [0]
+        first = self.random.randrange(max(1, len(words) - 3))
+        return parts[words[first] : words[first : first + self.random.randint(2, 7)][-1] + 1]
+
     def with_person(self, kind: str) -> list[Segment]:
         """A text in which a private person takes the place of "I", "you" or "we"."""
         for _ in range(20):

@@ -37,7 +37,7 @@ with needs_extra("eval"):
 
 TRAINING = (
     *("words", "fields", "documents", "groups", "questions"),
-    *("things", "frames", "forms", "agreement", "lexical", "purposes"),
+    *("things", "frames", "forms", "agreement", "lexical", "purposes", "exams"),
 )
 _LEARNED = (
     "Dr. ,Dr. ,Dr ,Prof. ,Professor ,Judge ,Officer ,Nurse ,Coach ,Senator ,Detective ,Capt. ,President "
@@ -82,6 +82,7 @@ class Writer:
         self._excerpts = {
             "real": excerpts.text,
             "peopled": excerpts.sentence,
+            "phrase": excerpts.phrase,
             "with_person": excerpts.with_person,
             "acquaintance": excerpts.acquaintance,
             "listed": excerpts.item,

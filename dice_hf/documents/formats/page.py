@@ -226,7 +226,6 @@ def page_text(words: Line, entries: Line) -> str:
             blocks.append(table_text(block))
         else:
             blocks += [
-                re.sub(rf"(?<=[:?{BOXES}]) \|| \|(?= [{BOXES}])", "", " | ".join(row))
-                for row in block
+                re.sub(rf"(?<=[:?{BOXES}]) \|| \|(?= [{BOXES}])", "", " | ".join(row)) for row in block
             ]
     return "\n".join(blocks)

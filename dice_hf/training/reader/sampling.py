@@ -40,7 +40,8 @@ ASKED = {
     "real.quiz": 7,
     "real.medical": 2,
     "real_private": 5,
-    "question": 34,
+    "question": 36,
+    "exam": 14,
 }
 """These teach what is a topic, which is read from placeholders."""
 GENERATED = {
@@ -63,12 +64,12 @@ SHARES = REAL | ASKED | GENERATED | {"window": 50}
 PURPOSE_SHARES = {
     "decision": 32,
     "other": 24,
-    "clinical": 12,
-    "discrimination": 14,
+    "clinical": 14,
+    "discrimination": 18,
     "faith": 8,
     "writing": 10,
 }
-REQUESTS, LONG = 0.2, 0.12
+REQUESTS, LONG = 0.25, 0.1
 """The shares of packs that teach purposes, and of those that start with a long text."""
 SHORT = 56
 """Word pieces of any other text. Many short ones teach more than a few long ones."""
