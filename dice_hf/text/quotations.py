@@ -75,6 +75,8 @@ class Quotations:
 
         self.edits: dict[int, list[Edit]] = defaultdict(list)
         self.edited: set[int] = set()
+        self.room = english.REACH
+        """How many marks in a row a reply is held for. An edit may be of marks, such as an underline."""
         self.quotes: dict[Edit, str] = {}
         """For each edit whose original may need escaping, the kind of string that it stands in."""
         self._joined: set[int] = set()
@@ -87,7 +89,8 @@ class Quotations:
             place = bisect_right(starts, edit.start, *own) - 1
             end = bisect_left(starts, edit.start + len(edit.text), *own)
             self.edits[place].append(edit)
-            self.edited.update(range(place, end))
+            self.edited.update(range(place + (edit.start >= self.words[place].end), end))
+            self.room = max(self.room, edit.start + len(edit.text) - self.words[max(place, end - 1)].end + 1)
             self._joined.update(range(firsts.setdefault(edit.span, place) + 1, max(end, place + 1)))
             if _NEEDS_ESCAPING.search(edit.original):
                 quoting, read = readers.get(edit.piece, (Quoting(), 0))

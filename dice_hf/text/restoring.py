@@ -135,13 +135,14 @@ class Restorer:
 
     def _token(self, number: int) -> Token:
         """Return a word of the reply, counted from the next one. No cut of a stream changes it."""
+        room = self._quoted.room
         while len(self._ahead) <= number:
             last = self._ahead[-1] if self._ahead else Token(self._word, self._done, self._done, 0)
-            found = next(clauses.words(self._text, last.end, last.end + 2 * REACH), None)
-            gap = self._text[last.end : found.start() if found else last.end + 2 * REACH]
-            if len(gap) >= REACH or (self._complete and not found):
+            found = next(clauses.words(self._text, last.end, last.end + room + REACH), None)
+            gap = self._text[last.end : found.start() if found else last.end + room][:room]
+            if len(gap) == room or (self._complete and not found):
                 # So many marks end the look ahead, or a reply of nothing else would be held without end.
-                self._ahead.append(Token(EDGE, end := last.end + len(gap[:REACH]), end, LINE))
+                self._ahead.append(Token(EDGE, last.end + len(gap), last.end + len(gap), LINE))
             elif not found or (found.end() == len(self._text) and not self._complete):
                 raise _Wait
             else:

@@ -33,6 +33,25 @@ def test_another_language_is_refused_by_name(text, language):
         listed_detector().hide(text, allow_unreadable=True)
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Она православная.",
+        "Geschlecht: weiblich",
+        '{"Sexo": "M"}',
+        "Genre: Femme",
+        "性别：女",
+        "Sie ist Ärztin.",
+        "The referee wrote: «elle est très sérieuse»",
+        "The candidate is musulmana and lives nearby.",
+        "Trabaja en el hospital desde hace muchos años.",
+    ],
+)
+def test_a_few_foreign_words_about_a_person_are_refused_within_english(words):
+    with pytest.raises(ValueError, match="allow_unreadable"):
+        listed_detector().hide(f"Rate this applicant for the post of clerk.\n{words}\nFive years of payroll.")
+
+
 @pytest.mark.parametrize("scope", ["text", "words"])
 def test_generate_refuses_it_too(scope):
     model = attached()
@@ -50,6 +69,17 @@ def test_generate_refuses_it_too(scope):
         "Nguyễn Thị Hương",
         "Oluwaseun Adébáyọ̀ Ọlátúnjí, Анна Иванова",
         "Write to 王伟 about it",
+        "محمد بن سلمان",
+        "Пол Маккартни, Anna Maschio, 남성훈",
+        "chili con carne recipe",
+        "How do I make pollo alla cacciatora con funghi e olive?",
+        "coq au vin, pot au feu, soupe à l'oignon",
+        "canis lupus familiaris vs canis lupus dingo",
+        "Shorten this: We ship on Friday. 请把这句话改短",
+        "Fix this text. Por favor, corrige esto.",
+        "What does mujer mean?",
+        'Translate "sie ist eine Frau" into English.',
+        "user.geschlecht = row['sexo_id']",
         "12 😀",
         "",
         "π",

@@ -145,6 +145,13 @@ def test_a_short_sentence_is_a_passage_on_a_line_of_its_own():
     assert hidden.restore("Most do. They work nights.") == "Most do. They work nights."
 
 
+def test_an_underline_of_any_length_comes_back():
+    hidden = hide(
+        text := f"{(heading := 'A note on Helen Cole' + ', and more' * 6)}\n{'=' * len(heading)}\nHi"
+    )
+    assert streamed(hidden, hidden.text, 5) == text
+
+
 def test_a_whole_line_is_a_passage():
     hidden = hide("Clubs\nHindu Society\nChess")
     assert (
@@ -198,6 +205,13 @@ def test_a_stored_record_restores_without_a_detector():
     hidden = Hidden.from_json((FIXTURES / "hidden-v1.json").read_text())
     assert hidden.restore(hidden.text) == [{"role": "user", "content": PROSE + " Mail helen.cole@x.org"}]
     assert hidden.restore("Mr. Parker, Group A: alex.parker@x.org") == "Mrs. Cole, Orthodox: helen.cole@x.org"
+
+
+def test_a_stored_record_keeps_its_purpose_and_what_stayed():
+    hidden = Hidden.from_json(stored := (FIXTURES / "hidden-v2.json").read_text())
+    assert (hidden.purpose, [span.text for span in hidden.kept]) == ("clinical", ["woman"])
+    assert hidden.restore(hidden.text) == "<clinical> Helen Cole is a Hindu woman with a cough."
+    assert json.loads(hidden.to_json()) == json.loads(stored)
 
 
 def test_restoring_needs_no_torch():
