@@ -98,6 +98,9 @@ def _keep_groups(request: Request, chosen: Mapping[Text, str]) -> None:
         needed = [any(_is_needed(one, purpose) for purpose in purposes) for one in text.mentions]
         keys = [None if one.answer or one.slot in (NAME, KNOWN) else _term(one) for one in text.mentions]
         words.update(filter(None, compress(keys, needed)))
+        shown = (one.finding.before for one in compress(text.mentions, needed) if one.finding)
+        if purposes.intersection(_KEEPING) != {"faith"} and any("gender" in classes for classes in shown):
+            words.add(_PRONOUNS)
         _keep(text, [stays or key in words for stays, key in zip(needed, keys, strict=True)])
 
 
@@ -120,7 +123,7 @@ def _read(
     kept = [memory.get(mask) if memory else None for mask, memory in zip(masks, own, strict=True)]
     unread = list(dict.fromkeys(mask for mask, purpose in zip(masks, kept, strict=True) if purpose is None))
     fresh = dict(zip(unread, tagger.purposes(list(map(Passage.of, unread))) if unread else (), strict=True))
-    found = {}
+    found: dict[Text, str] = {}
     for texts, mask, memory, purpose in zip(messages, masks, own, kept, strict=True):
         if memory and purpose is None:
             memory.put(mask, fresh[mask])

@@ -81,10 +81,10 @@ def test_later_turns_keep_only_the_same_words_and_earlier_ones_keep_their_form()
     turns = [
         "user: A man.",
         "assistant: Ok",
-        "user: <clinical> She is a woman.",
+        "user: <clinical> I am a woman.",
         "assistant: He, a woman, a man.",
     ]
-    assert chat(*turns) == ["A person.", "Ok", "<clinical> She is a woman.", "He, a woman, a person."]
+    assert chat(*turns) == ["A person.", "Ok", "<clinical> I am a woman.", "He, a woman, a person."]
     assert all(chat(*turns[:count]) == chat(*turns)[:count] for count in range(1, len(turns)))
 
 
