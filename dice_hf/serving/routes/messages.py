@@ -11,12 +11,12 @@ from dice_hf.serving.requests import Route
 from dice_hf.text.hiding import ROLES
 from dice_hf.text.shapes import Kinds, Place, Shape, data, each, identifier, keep, within
 
-_IDS = {
+_IDS: dict[str, Shape] = {
     **identifiers("type id name tool_use_id tool_name toolset_name status error_code"),
     **fields.CACHING,
     "caller": options("type tool_id"),
 }
-_DOCUMENT = _IDS | {"title": data, "context": data}
+_DOCUMENT: dict[str, Shape] = _IDS | {"title": data, "context": data}
 _OFFSETS = ("start_char_index", "end_char_index")
 
 
@@ -58,11 +58,11 @@ def _tool(prompt: Prompt, tool: Any, place: Place) -> Any:
     return prompt(_WEB_SEARCH if kind.startswith("web_search") else others, tool, place)
 
 
-_TOOL_CHANGE = {
+_TOOL_CHANGE: dict[str, Shape] = {
     "tool": _IDS | identifiers("server_name") | {"definition": schemas.tools(_tool)},
     **_IDS,
 }
-_PAGE = (
+_PAGE: dict[str, Shape] = (
     _IDS | identifiers("tab_id download_id page_age") | dict.fromkeys(("title", "url", "path", "error"), data)
 )
 _HOSTED = (
@@ -90,13 +90,13 @@ _BLOCKS |= {
     "compaction": hosted.compaction,
     **dict.fromkeys(_HOSTED, hosted.tool),
 }
-_OUTPUT = {"format": schemas.FORMAT, "effort": identifier, "task_budget": options("type")}
+_OUTPUT: dict[str, Shape] = {"format": schemas.FORMAT, "effort": identifier, "task_budget": options("type")}
 _SETTINGS: dict[str, Shape] = {
     "output_config": _OUTPUT,
     "thinking": options("type display block_binding prefix_mismatch_behavior"),
     **identifiers("speed"),
 }
-_TURN = identifiers("role clear_at") | {"content": _CONTENT, "output_config": _OUTPUT}
+_TURN: dict[str, Shape] = identifiers("role clear_at") | {"content": _CONTENT, "output_config": _OUTPUT}
 _CLEARING = options("type trigger keep clear_at_least clear_tool_inputs exclude_tools")
 
 
@@ -152,7 +152,7 @@ def _cited(reply: replies.Reply, text: Any, place: Place) -> Any:
     return text if piece is None else prompt.pieces[piece].text[start:end]
 
 
-_CITATION = {
+_CITATION: dict[str, Shape] = {
     "cited_text": _cited,
     **dict.fromkeys(("document_title", "title", "source"), replies.record),
     **dict.fromkeys(_OFFSETS, _in_the_original),

@@ -11,7 +11,9 @@ from dice_hf.serving.routes import chat
 from dice_hf.text.hiding import ROLES
 from dice_hf.text.shapes import DROPPED, Kinds, Place, Shape, data, identifier, keep, within
 
-_TEXT = chat.TEXT_PART | {"logprobs": lambda *_: [], "annotations": lambda *_: []} | signatures.SIGNED
+_TEXT: dict[str, Shape] = (
+    chat.TEXT_PART | {"logprobs": lambda *_: [], "annotations": lambda *_: []} | signatures.SIGNED
+)
 _PARTS = Kinds(
     {
         **dict.fromkeys(("input_text", "output_text", "text", "refusal"), _TEXT),
@@ -44,7 +46,7 @@ _TOOL: dict[str, Shape] = {
 _TOOLS = schemas.tools(Kinds(_TOOL, "function"))
 _TOOL["namespace"] = schemas.FUNCTION | {"tools": _TOOLS}
 _NAMED = options("type name namespace server_label")
-_TOOL_ENTRY = {"definition": _TOOLS, "reference": _NAMED}
+_TOOL_ENTRY: dict[str, Shape] = {"definition": _TOOLS, "reference": _NAMED}
 _SETTINGS: dict[str, Shape] = {
     "text": {"format": schemas.FORMAT, "verbosity": identifier},
     "reasoning": chat.SAMPLING["reasoning"],
@@ -63,14 +65,20 @@ _IDS: dict[str, Shape] = {
     "caller": options("type caller_id"),
     "agent": options("agent_name"),
 }
-_CALL = {
+_CALL: dict[str, Shape] = {
     **_IDS,
     **dict.fromkeys(("arguments", "input", "action", "operation", "results"), fields.values),
     "environment": _ENVIRONMENT,
     **signatures.SIGNED,
 }
 _CALLED = ("function", "custom_tool", "tool_search", "clock", "local_shell", "shell", "apply_patch")
-_SAID = _IDS | {"role": identifier, "name": fields.speaker, "content": _PARTS} | signatures.SIGNED
+_SAID: dict[str, Shape] = {
+    **_IDS,
+    "role": identifier,
+    "name": fields.speaker,
+    "content": _PARTS,
+    **signatures.SIGNED,
+}
 _STORED = refused(
     "an item that the engine has stored",
     f"{hosted.WHOLE_CONVERSATION} Vercel's AI SDK does so with store: false in providerOptions.openai.",
