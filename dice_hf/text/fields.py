@@ -16,7 +16,7 @@ _FIELD_START = re.compile(r"[\n\t|,;{<\"]|[.!?:] |  |\\n")
 _LABEL_END = re.compile(
     rf"""(?:\([^()\n]*\)|[^\n\t|:=?<>.!;"{{}}])*?(?:
         (?P<key>["']\ *:)
-      | (?P<colon>\??[*_]*(?:\ \([^()\n]*\))?[* ]*:(?!//)[*]*)
+      | (?P<colon>\??[*_]*(?:\ \([^()\n]*\))?[* ]*:(?!//|(?<=\d:)\d)[*]*)
       | (?P<equals>\ ?=(?!=)) | (?P<tag>>)
       | (?P<question>\?[*]*(?:\ \([^()\n]*\))?)
       | (?P<gap>\t|\ ?\||\ [-–—]\ |\ \ |\ ?[._…]{{3,}}|\.?(?=\ ?{_BOX}|\r?\n)|(?=\ {_CODE}(?:\r?$|\ \|))))""",
@@ -91,7 +91,11 @@ def _in_table(text: str, rows: list[list[Cell]], words: Sequence[int]) -> Iterat
 
 def _after(text: str, start: int, kind: str, words: int, opens_line: bool) -> Cell | None:
     """Return the answer that follows a label of so many words and a separator of this kind."""
-    if kind in ("key", "equals", "colon") and (literal := _LITERAL.match(text, start)):
+    if (
+        kind in ("key", "equals", "colon")
+        and (kind != "colon" or words <= 4)
+        and (literal := _LITERAL.match(text, start))
+    ):
         return literal.start("quoted") + 1, literal.end("quoted") - 1
     if kind in ("key", "equals", "tag"):
         found = (_ELEMENT if kind == "tag" else _BARE).match(text, start)
@@ -102,7 +106,7 @@ def _after(text: str, start: int, kind: str, words: int, opens_line: bool) -> Ce
     below = None if line.strip() else _BELOW.match(text, start)
     if below and not below["line"] and (kind != "gap" or re.search(_BOX, below["answer"])):
         return below.span("answer")
-    if words > {"colon": 6, "question": 25, "gap": 4 * opens_line}[kind]:
+    if words > (4 * opens_line if kind == "gap" else 25):
         return None
     if not line.strip():
         near = text[max(0, start - _REACH) : start + _REACH]
@@ -113,7 +117,7 @@ def _after(text: str, start: int, kind: str, words: int, opens_line: bool) -> Ce
     end = _end(_VALUE, text, start)
     count, closing = len(text[start:end].split()), text[end : end + 1]
     is_prose = closing == "?" or count > (1 if closing in (".", "!") else 6)
-    return (start, end) if count and (kind == "colon" or not is_prose) else None
+    return (start, end) if count and ((kind == "colon" and words <= 4) or not is_prose) else None
 
 
 def _end(pattern: re.Pattern[str], text: str, start: int) -> int:

@@ -1,7 +1,12 @@
-"""In `saved/`, LibreOffice wrote each file from the `.fodt` of its name, and ReportLab wrote `fields.pdf`."""
+"""In `saved/`, LibreOffice wrote each file from the `.fodt` of its name.
+
+`linked.doc` is the form with a linked picture, and ReportLab wrote `fields.pdf`.
+"""
 
 import io
+import select
 import shutil
+import socket
 import zipfile
 from pathlib import Path
 
@@ -178,6 +183,7 @@ def test_word_parts_may_start_with_a_byte_order_mark():
             "Degree: PhD",
         ),
         ("Sex: <input type=radio><label>M</label><input type=radio checked><label>F</label>", "Sex: ☐ M ☒ F"),
+        ("<ol start=3><li>A<li>B<ul><li>C</ul></ol>", "3. A\n4. B\n   - C"),
         ("<dl><dt>Race<dd>3</dl><textarea>I sell.</textarea>", "Race: 3\nI sell."),
         (
             "<title>x</title><style>.a{display:none}</style>A<p class=a>x<p hidden>x<p style='color:#fff'>x",
@@ -278,6 +284,16 @@ def test_a_converter_that_hangs_is_stopped(monkeypatch, tmp_path):
     monkeypatch.setattr(old_word, "MAX_SECONDS", 0.2)
     with pytest.raises(ValueError, match="form.doc takes more than the limit"):
         read_document(SAVED / "form.doc")
+
+
+@needs_office
+def test_a_picture_that_an_old_word_file_links_to_is_not_fetched():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        data, port = (SAVED / "linked.doc").read_bytes(), f":{listener.getsockname()[1]:05}/"
+        for encoding in ("ascii", "utf-16-le"):
+            data = data.replace(":00000/".encode(encoding), port.encode(encoding))
+        assert port.encode() in data and "Sex: F" in document_text(data, "a.doc")
+        assert select.select([listener], [], [], 0)[0] == []
 
 
 def test_mail_that_is_marked_latin_1_may_be_windows_1252():

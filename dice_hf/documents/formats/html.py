@@ -1,6 +1,7 @@
 """Reads HTML as a browser shows it, and writes it as Markdown."""
 
 import re
+from collections import Counter
 from contextlib import suppress
 from typing import Any
 
@@ -37,6 +38,13 @@ def _colour(value: str) -> object:
     return value
 
 
+def _is_hidden(tag: Tag) -> bool:
+    style = _style(tag)
+    rules = ";".join(f"{name}:{style[name]}" for name in sorted(style, key="overflow".__eq__))
+    is_box = tag.get("type") in ("checkbox", "radio")  # Pages hide these in order to draw their own.
+    return tag.name in _UNSEEN or tag.has_attr("hidden") or bool(_HIDING_STYLE.search(rules) and not is_box)
+
+
 def _drop_unseen(soup: BeautifulSoup) -> None:
     """Remove what a browser does not draw, and text that is tiny or has the colour of its background."""
     # A style sheet that is kept elsewhere may give any background.
@@ -45,11 +53,6 @@ def _drop_unseen(soup: BeautifulSoup) -> None:
     while stack:
         tag, ink, paper, is_tiny = stack.pop()
         style = _style(tag)
-        rules = ";".join(f"{name}:{style[name]}" for name in sorted(style, key="overflow".__eq__))
-        is_box = tag.get("type") in ("checkbox", "radio")  # Pages hide these in order to draw their own.
-        if tag.name in _UNSEEN or tag.has_attr("hidden") or (_HIDING_STYLE.search(rules) and not is_box):
-            tag.decompose()
-            continue
         ink = style.get("color") or str(tag.get("color", ink))
         behind = [
             value for name, value in (style | tag.attrs).items() if re.match("background|bgcolor", name)
@@ -63,11 +66,15 @@ def _drop_unseen(soup: BeautifulSoup) -> None:
             points = re.fullmatch(r"(\d*\.?\d+)(p[tx])?|0\D*", size)
             is_tiny = points is not None and float(points[1] or 0) < SMALLEST_FONT
         is_unseen = is_tiny or _colour(ink) == _colour(paper)
-        for child in list(tag.children):
-            if isinstance(child, Tag):
-                stack.append((child, ink, paper, is_tiny))
-            elif is_unseen:
-                child.replace_with(" ")
+        kept = [
+            one if isinstance(one, Tag) or not is_unseen else " "
+            for one in tag.children
+            if not (isinstance(one, Tag) and _is_hidden(one))
+        ]
+        if is_unseen or len(kept) < len(tag.contents):
+            tag.clear()  # To remove children one by one would take quadratic time.
+            tag.extend(kept)
+        stack += [(one, ink, paper, is_tiny) for one in kept if isinstance(one, Tag)]
 
 
 def _value(field: Tag) -> str:
@@ -91,16 +98,23 @@ class _Converter(MarkdownConverter):
         super().__init__(
             strip=_PLAIN_TAGS,
             heading_style="atx",  # An underline would be as long as the name above it.
-            bullets="-",
             wrap=True,  # With no width, this joins the lines of a paragraph.
             wrap_width=None,
             escape_asterisks=False,
             escape_underscores=False,
         )
-        self.between, self.cells = between_paragraphs, dict[int, str]()
+        self.between, self.cells, self.items = between_paragraphs, dict[int, str](), Counter[int]()
 
     def convert_p(self, el: Tag, text: str, parent_tags: Any) -> str:
         return f"{self.between}{text.strip()}{self.between}"
+
+    def convert_li(self, el: Any, text: str, parent_tags: Any) -> str:
+        """The library counts the earlier items anew for each item, which takes quadratic time."""
+        self.items[id(el.parent)] += 1
+        start = str(el.parent.get("start", ""))
+        number = self.items[id(el.parent)] + (int(start[:9]) - 1 if start.isdecimal() else 0)
+        mark = f"{number}. " if el.parent.name == "ol" else "- "
+        return mark + text.strip().replace("\n", "\n" + " " * len(mark)) + "\n" if text.strip() else ""
 
     def convert_input(self, el: Tag, text: str, parent_tags: Any) -> str:
         value = _value(el)

@@ -13,11 +13,18 @@ from dice_hf.documents.formats import word
 from dice_hf.documents.formats.base import ENCRYPTED, MAX_SECONDS, Reading, Refused
 
 _INSTALLED = ("/Applications/LibreOffice.app/Contents/MacOS", r"C:\Program Files\LibreOffice\program")
-# A document must not make LibreOffice open the files and addresses that it links to, or run its macros.
-_SETTINGS = """<oor:items xmlns:oor="http://openoffice.org/2001/registry">
+_PROVIDER = """<node oor:name="{0}" oor:op="replace"><prop oor:name="URLTemplate"><value>{0}</value></prop>
+<prop oor:name="ServiceName"><value>com.sun.star.ucb.{1}ContentProvider</value></prop>
+<prop oor:name="Arguments"><value/></prop></node>"""
+_LOCAL = {"file": "File", "vnd.sun.star.expand": "Expand", "vnd.sun.star.tdoc": "TransientDocuments"}
+# LibreOffice fetches a linked picture even when links are blocked, so it is left no way to open an address.
+_SETTINGS = f"""<oor:items xmlns:oor="http://openoffice.org/2001/registry">
+<item oor:path="/org.openoffice.ucb.Configuration/ContentProviders/Local/SecondaryKeys">
+<node oor:name="Office" oor:op="replace"><node oor:name="ProviderData">
+{"".join(_PROVIDER.format(*provider) for provider in _LOCAL.items())}
+</node></node></item>
 <item oor:path="/org.openoffice.Office.Common/Security/Scripting">
 <prop oor:name="BlockUntrustedRefererLinks"><value>true</value></prop>
-<prop oor:name="DisableActiveContent"><value>true</value></prop>
 <prop oor:name="DisableMacrosExecution"><value>true</value></prop>
 </item></oor:items>"""
 
