@@ -1,5 +1,6 @@
 """Loads the base models that a checkpoint or a detector names, and checks that they are the same ones."""
 
+import logging
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -31,10 +32,21 @@ def load_base(auto_class: Any, name: str, hub: dict[str, Any], **options: Any) -
     return auto_class.from_pretrained(name, **options, **hub)
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """False for the report that an encoder was saved with a language-modelling head, which is not needed."""
+    message = record.getMessage()
+    return "UNEXPECTED" not in message or "MISSING" in message
+
+
 def load_encoder(name: str, **hub: Any) -> dict[str, Any]:
     """The `encoder` and `encoder_tokenizer` arguments of a detector. Its decisions are made in fp32."""
     hub.setdefault("trust_remote_code", False)
-    encoder = load_base(AutoModel, name, hub, dtype=torch.float32)
+    logger = logging.getLogger("transformers.modeling_utils")
+    logger.addFilter(_is_news)
+    try:
+        encoder = load_base(AutoModel, name, hub, dtype=torch.float32)
+    finally:
+        logger.removeFilter(_is_news)
     return {"encoder": encoder, "encoder_tokenizer": AutoTokenizer.from_pretrained(name, **hub)}
 
 

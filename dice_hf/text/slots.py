@@ -24,7 +24,7 @@ _SLOTS = {
     **dict.fromkeys(("persons", "relatives"), Slot(noun=True)),
     **dict.fromkeys(("name", "sex"), Slot(one_person=True)),
     **dict.fromkeys(("title", "address"), Slot(one_person=True, lettered=False)),
-    "quality": Slot(lettered=False),
+    **dict.fromkeys(("quality", "lineage"), Slot(lettered=False)),
     NUMBER: Slot(lettered=False, digits=True),
     THING: Slot(digits=True),
 }

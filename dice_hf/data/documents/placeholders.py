@@ -68,7 +68,8 @@ def _partly(name: Term, chance: random.Random) -> list[Segment]:
     """A name of which the first pass found only one end."""
     words = name.text.split(" ")
     first = chance.random() < 0.5
-    kept = name_part(words[0 if first else -1], SOME, UNKNOWN)
+    # The first pass may also have taken the two ends for two names.
+    kept = name_part(GIVEN if chance.random() < 0.2 else words[0 if first else -1], SOME, UNKNOWN)
     rest = _name(" ".join(words[1:] if first else words[:-1]), "")
     return [kept, " ", *rest] if first else [*rest, " ", kept]
 

@@ -18,7 +18,7 @@ from dice_hf.data.generator import PRONOUNS, Generator
 from dice_hf.data.vocabulary import Term
 from dice_hf.text.english import takes_an
 
-_TAUGHT_ELSEWHERE = ("name", "number", "thing", *PRONOUNS)
+_TAUGHT_ELSEWHERE = ("name", "number", "thing", "lineage", *PRONOUNS)
 """Slots. Those of the roles under `thing` that have a rule of their own are drawn."""
 
 

@@ -19,7 +19,7 @@ REAL = {
     "real.news": 10,
     "real.encyclopedia": 7,
     "real.prompt": 6,
-    "real.parsed": 6,
+    "real.parsed": 7,
     "real.technical": 6,
     "real.legal": 2.5,
     "real.booking": 3,
@@ -46,8 +46,8 @@ ASKED = {
 """These teach what is a topic, which is read from placeholders."""
 GENERATED = {
     "frame": 36,
-    "form_fields": 9,
-    "agreement": 9,
+    "form_fields": 15,
+    "agreement": 12,
     "lexical": 46,
     "document": 3,
     "resume_opening": 6,
@@ -79,6 +79,8 @@ _NEVER_ALONE = {"of", "the", "all", "s", "i", "b", "never", "newly", "again", "h
 PLACEHOLDERS, MISSED = 0.2, 0.25
 """The share of whole texts that are read as the second pass has them, and of their mentions that it has yet
 to find. With none of those, the reader would learn that nothing beside a placeholder is a name."""
+_MASKED = {"agreement": 0.7, "form_fields": 0.4}
+"""The same share for the rules whose tags are taken from that pass."""
 
 
 class LabelledRow(NamedTuple):
@@ -177,7 +179,7 @@ class RowSampler:
 
     def _whole(self, rule: str, room: int) -> LabelledRow:
         example = self._example(rule)
-        if self.random.random() < (0.7 if rule in ASKED or rule == "agreement" else PLACEHOLDERS):
+        if self.random.random() < (0.7 if rule in ASKED else _MASKED.get(rule, PLACEHOLDERS)):
             example = with_placeholders(example, self.random, MISSED)
         units, terms = labelled_units(example)
         long = self.reader.size(units) > room
