@@ -42,8 +42,8 @@ def tables_in(text: str) -> Iterator[tuple[list[str], list[list[Cell]]]]:
         if not keys or len(_cells(line, mark)) != len(keys):
             if keys:
                 yield keys, rows
-            headers = ((m, found, []) for m in _CELL if (found := _header(line, following, m)))
-            mark, keys, rows = next(headers, ("", None, []))
+            headers = ((m, found) for m in _CELL if (found := _header(line, following, m)))
+            (mark, keys), rows = next(headers, ("", None)), []
         if keys and not (rows and _RULE.fullmatch(line)):
             rows.append([(start + cell.start(), start + cell.end()) for cell in _cells(line, mark)])
         start += len(line) + 1

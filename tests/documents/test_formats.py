@@ -217,6 +217,17 @@ def test_rtf_gives_its_fields_and_not_what_was_deleted():
     assert document_text(source.encode(), "a.doc") == "Zoë ☐ M ☒ F site"
 
 
+def test_rtf_gives_a_tick_that_is_a_symbol():
+    source = rb'{\rtf1{\field{\*\fldinst SYMBOL 254 \\f "Wingdings" \\s 11}{\fldrslt\f10}}Yes}'
+    assert document_text(source, "a.rtf") == "☒ Yes"
+
+
+def test_two_columns_that_were_drawn_line_by_line_are_read_in_turn():
+    left, right = ([f"line {n} on the {side}" for n in range(4)] for side in ("left", "right"))
+    content = " ".join(f"({a}) Tj 250 0 Td ({b}) Tj -250 -14 Td" for a, b in zip(left, right, strict=True))
+    assert drawn(content).split("\n") == left + right
+
+
 def test_opendocument_gives_the_values_of_its_controls():
     content = (
         '<d><body><forms><text id="a" current-value="3"/><checkbox id="b" current-state="checked"/></forms>'

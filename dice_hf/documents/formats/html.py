@@ -55,7 +55,7 @@ def _drop_unseen(soup: BeautifulSoup) -> None:
         style = _style(tag)
         ink = style.get("color") or str(tag.get("color", ink))
         behind = [
-            value for name, value in (style | tag.attrs).items() if re.match("background|bgcolor", name)
+            str(value) for name, value in (style | tag.attrs).items() if re.match("background|bgcolor", name)
         ]
         paper = (
             "unknown"

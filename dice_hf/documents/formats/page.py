@@ -210,6 +210,11 @@ def _joined(line: Line) -> Line:
     return [_whole(line)._replace(text=re.sub(" +", " ", text))]
 
 
+def _is_prose(column: Sequence[str]) -> bool:
+    is_long = median(len(text.split()) for text in column) > 3
+    return is_long and sum(bool(_LABEL.search(text)) or text[0] in BOXES for text in column) < len(column) / 2
+
+
 def page_text(words: Line, entries: Line) -> str:
     """Return the text of a page, given its words in the order of drawing, and what its fields hold."""
     lines = _lines(words)
@@ -222,7 +227,9 @@ def page_text(words: Line, entries: Line) -> str:
     blocks = []
     for width, same in groupby(rows, len):
         block = list(same)
-        if width > 1 and len(block) > 1 and all(row[0][:1].isalnum() for row in block):
+        if width == 2 and len(block) > 3 and all(map(_is_prose, zip(*block, strict=True))):
+            blocks += [row[side] for side in (0, 1) for row in block]  # Two columns, drawn line by line.
+        elif width > 1 and len(block) > 1 and all(row[0][:1].isalnum() for row in block):
             blocks.append(table_text(block))
         else:
             blocks += [

@@ -17,6 +17,7 @@ _SHOWN = re.compile(
     r"(header|footer)[lrf]?|footnote|shp(inst|txt|grp)?|field|fldrslt|listtext|pntext|nesttableprops"
 )
 """Groups that striprtf passes over, although a page shows their text."""
+_WINGDINGS = re.compile(r'(?:[\s{]|\\\w+){0,40}+SYMBOL (\d{1,3}) \\\\f "Wingdings"')
 _TWIPS_PER_POINT = 20
 
 
@@ -70,6 +71,9 @@ def _visible(source: str) -> Iterator[str]:
             place = field.end() if field else place
             yield _field(field) if field else ""
             continue
+        elif word == "fldinst" and (symbol := _WINGDINGS.match(source, place)):
+            yield _escaped(chr(0xF000 + int(symbol[1])))
+            group.is_skipped = True
         elif word and _SHOWN.fullmatch(word):
             text = "" if word.startswith(("f", "l", "p", "n")) and not word.startswith("foot") else "\\par "
             text = " " if word == "footnote" else text * (word not in ("shp", "shpinst", "shpgrp"))
