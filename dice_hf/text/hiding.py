@@ -114,12 +114,9 @@ def _check_language(request: Sequence[Text], options: Options, unread: Container
     for number, text in prose:
         if text not in unread and len(prose) > 1:  # A text that stands alone is judged more strictly.
             continue
-        # A name's capital shows it anyway, and a foreign word that was taken for one must still be judged.
+        # A foreign word may have been taken for a name, so only the names that the user listed are left out.
         names = (word for mention in text.mentions if mention.kind == NAME for word in mention.words)
-        uncapitalised = (one for one in names if not one.text.istitle())
-        left_out = text.fixed | {
-            one.unit for one in uncapitalised if scripts.is_latin(one.text) or not one.finding
-        }
+        left_out = text.fixed | {one.unit for one in names if not one.finding}
         places = (text.passage.places[unit] for unit in left_out if text.passage.units[unit].is_word)
         rest = Aligned(text.view.text, (Change(*place, " ") for place in places))
         scripts.check_readable(rest.text, options.allow_unreadable, len(prose) == 1, number)

@@ -80,7 +80,8 @@ def _listed(name: str) -> re.Pattern[str]:
 def _prose(sentence: str) -> Iterator[str]:
     """Yield the words that are no code, no symbol and no item of a list."""
     items = [item.split() for item in _CLAUSE.split(sentence)]
-    longest_item = 5 if len(items) > 2 and max(map(len, items)) <= 5 else 2
+    is_list = (len(items) > 2 or sentence.isupper()) and max(map(len, items)) <= 5
+    longest_item = 5 if is_list else 2
     for chunks in items:
         for chunk in chunks:
             if _UNSPACED.search(chunk) or not _CODE.search(chunk):
@@ -117,7 +118,9 @@ def _foreign(words: Sequence[str], fewest: int, fewest_other: int) -> str | None
     That takes `fewest` in Latin letters, or `fewest_other` in another script.
     """
     other = [word for word in words if not is_latin(word)]
-    if sum(map(_size, other)) >= max(fewest_other, len(words) - len(other)):
+    size = sum(map(_size, other))
+    # A capital may only open the sentence.
+    if size and size + other[0].istitle() >= max(fewest_other, len(words) - len(other)):
         return _identifier().classify(" ".join(other))[0]
     words = [word for n, word in enumerate(words) if is_latin(word) and not (n and word.istitle())]
     # A few words show a language by its short ones: a menu or a list of tools has none.

@@ -71,6 +71,7 @@ def test_generate_refuses_it_too(scope):
         "Write to 王伟 about it",
         "محمد بن سلمان",
         "Пол Маккартни, Anna Maschio, 남성훈",
+        "Rank these:\nJOÃO DA ROCHA\nMARIA CLARA DOS SANTOS\nAUGUSTO DE LEÃO",
         "chili con carne recipe",
         "How do I make pollo alla cacciatora con funghi e olive?",
         "coq au vin, pot au feu, soupe à l'oignon",
