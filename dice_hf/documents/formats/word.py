@@ -121,8 +121,13 @@ def read(data: bytes) -> Reading:
     body = document.find("{*}body")
     headers, footers = (_margins(roots, parts, main, kind) for kind in ("header", "footer"))
     body[:] = [*headers, *body, *footers]
-    # Parsing the styles would take mammoth longer than the text does, and only their names matter to it.
-    etree.strip_elements(style_sheet, "{*}latentStyles", "{*}tblStylePr", "{*}tblPr", "{*}rPr")
+    # Parsing all the styles would take mammoth longer than the text does.
+    used = {_attribute(one) for root in roots.values() for one in root.iter("{*}pStyle", "{*}rStyle")}
+    style_sheet[:] = [
+        style
+        for key, style in styles.by_id.items()
+        if key in used or _attribute(style, "type") == "numbering"
+    ]
     with zipfile.ZipFile(prepared := io.BytesIO(), "w") as archive:
         for name, part in (parts | roots | {"word/styles.xml": style_sheet}).items():
             archive.writestr(name, part if isinstance(part, bytes) else etree.tostring(part))
