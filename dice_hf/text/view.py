@@ -10,6 +10,7 @@ from functools import lru_cache
 
 from dice_hf.text import accents
 from dice_hf.text.aligned import Aligned, Change
+from dice_hf.text.english import is_common
 
 _LETTER = r"[^\W\d_]"
 _SPACED = rf"{_LETTER}(?: [^\W\d_](?!\w)| [.'’-](?= {_LETTER}(?!\w)))"
@@ -33,6 +34,11 @@ _MARRED = re.compile(
     rf"|(?P<spelled>(?<![\w-]){_LETTER}(?:(?:-{_LETTER}){{2,40}}|(?:\.{_LETTER}){{4,40}})(?![\w-]))"
     rf"|(?P<spaced>(?<![\w'’]){_SPACED}+(?:(?: {{2,}}{_LETTER}\.?)? {{2,}}{_SPACED}+)*)"
 )
+_RUN_ON = re.compile(
+    r"\b(?:(?:by|to|from|with|and|for|of)(?=[A-Z][a-z]+ [A-Z])"
+    r"|[A-Z][a-z]+ [A-Z][a-z]{3,}(?=([A-Z][a-z]{3,})\b))"
+)
+"""What stands before a space that was lost beside a name: "byOmar Aziz", "Rosa VargasHead Chef"."""
 _FEWEST_SPACED = 4
 _BEFORE, _AFTER = re.compile(rf"{_LETTER}+\Z"), re.compile(rf"{_LETTER}+")
 _REACH = 24
@@ -81,6 +87,9 @@ def _mended(before: str, garbled: str, after: str) -> str:
 
 
 def _changes(text: str, is_ordinary: Callable[[str], bool]) -> Iterator[Change]:
+    for match in _RUN_ON.finditer(text):
+        if not match[1] or is_common(match[1]):
+            yield Change(match.end(), match.end(), " ")
     for match in _MARRED.finditer(text):
         start, end = match.span()
         before, after = text[start - 1 : start], text[end : end + 1]

@@ -160,6 +160,12 @@ def test_text_out_of_a_pdf_or_a_page_is_hidden_as_the_clean_text_is(marred, clea
     assert hidden.restore(hidden.text) == marred
 
 
+def test_a_word_that_has_run_into_a_name_stays():
+    hidden = hide(text := "Helen OkaforSenior cook, hired byOscar MacLean")
+    assert hidden.text == "Alex ParkerSenior cook, hired byJamie Bennett"
+    assert hidden.restore(hidden.text) == text and hidden.restore("Parker, Bennett") == "Okafor, MacLean"
+
+
 def test_a_link_stays_valid_and_what_is_not_hidden_stays_as_it_was():
     hidden = hide("https://x.org/a%20b/%C3%89milie%20Cole.pdf &amp; C V S x")
     assert hidden.text == "https://x.org/a%20b/Alex%20Parker.pdf &amp; C V S x"
