@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from dice_hf.training.pipeline import train
     from dice_hf.training.reader.pipeline import train_detector
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "DiceAttributeHead",
     "DiceCache",
