@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Container, Iterator, Sequence
+from heapq import merge
 from typing import NamedTuple
 
 from dice_hf.text.tables import Cell, tables_in
@@ -38,6 +39,7 @@ _BELOW = re.compile(
     rf"|(?:[^\n:?]{{1,60}}{_BOX}[ \t]*(?:\r?\n|\Z))++|(?:[ \t]*- [^\n:]{{1,60}}(?:\n|\Z))++"
     r"|(?P<line>[^\W_][^\n:?|\t]{0,59}(?<![.!\r]))(?=\r?\n|\Z))"
 )
+_YES_OR_NO = re.compile(rf"(?i:yes|no|true|false|[xyn01]?)|{_BOX}.*", re.DOTALL)
 _FILLED = re.compile(r": *\w")
 
 
@@ -147,16 +149,30 @@ def _in_lines(whole: str, words: Sequence[int], offset: int, end: int) -> Iterat
             done = span[1]
 
 
-def answers(passage: Passage, asking: Container[int]) -> Iterator[Answer]:
-    """Yield the answers to the labels that hold a unit in `asking`, in order and without overlap.
-
-    An answer is the rest of a `Label: value` field, a JSON, YAML or XML value, a set of tick boxes, the cell
-    beside a label, or a cell under a header. A quoted value is given without its quotes.
-    """
+def _answers(passage: Passage, labels: Container[int]) -> Iterator[Answer]:
     text, done = passage.text, 0
-    words = [start for number, (start, _) in enumerate(passage.places) if number in asking]
+    words = [start for number, (start, _) in enumerate(passage.places) if number in labels]
     for _, rows in tables_in(text) if words else ():
         yield from _in_lines(text, words, done, rows[0][0][0])
         yield from _in_table(text, rows, words)
         done = rows[-1][-1][1]
     yield from _in_lines(text, words, done, len(text))
+
+
+def answers(passage: Passage, asking: Container[int], groups: Container[int] = ()) -> Iterator[Answer]:
+    """Yield the answers to the labels that hold a unit in `asking`, in order and without overlap.
+
+    An answer is the rest of a `Label: value` field, a JSON, YAML or XML value, a set of tick boxes, the cell
+    beside a label, or a cell under a header. A quoted value is given without its quotes.
+
+    `groups` are the units that name a group. One is a label only if its answer is a tick, a yes or a no.
+    """
+    asked = list(_answers(passage, asking))
+    ends = [one.end for one in asked]
+    ticked = [
+        one
+        for one in _answers(passage, groups)
+        if _YES_OR_NO.fullmatch(passage.text, one.start, one.end)
+        and ((n := bisect_left(ends, one.start)) == len(ends) or asked[n].start > one.end)
+    ]
+    return merge(asked, ticked, key=lambda one: one.start)

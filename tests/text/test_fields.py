@@ -1,4 +1,5 @@
 import random
+import re
 
 import pytest
 
@@ -84,6 +85,25 @@ PROSE = [
 @pytest.mark.parametrize("expected", FORMS + PROSE)
 def test_the_whole_answer_is_found_and_nothing_else(expected):
     assert marked(expected.replace("«", "").replace("»", "")) == expected
+
+
+@pytest.mark.parametrize(
+    "expected",
+    [
+        "Name,Female,Years\nAna,«X»,5\nBo,«»,3",
+        "Female: «Yes»\nMale: 40\nFemale: I was there.",
+        "Tick one «☐ Male ☒ Female ☐ Other»",
+        "Sex: «☐ Male ☒ Female»",
+    ],
+)
+def test_a_group_is_a_label_only_for_a_tick_or_a_yes(expected):
+    passage = Passage.of(text := expected.replace("«", "").replace("»", ""))
+    words = [unit.text.strip() for unit in passage.units]
+    asking, groups = (
+        {n for n, word in enumerate(words) if word in own} for own in (["Sex"], ["Male", "Female"])
+    )
+    found = [text[one.start : one.end] for one in answers(passage, asking, groups)]
+    assert found == re.findall("«(.*?)»", expected)
 
 
 def test_a_label_is_folded():
