@@ -112,6 +112,7 @@ def test_a_long_requests_purpose_is_read_from_both_its_ends():
         (0.02, 0.4, 0.1, "other"),
         (0.3, 0.7, 0, ""),
         (0, 1, 0.8, ""),
+        (0, 1, 0.95, "decision"),
         (0.6, 0.4, 0, "decision"),
     ],
 )
