@@ -31,7 +31,7 @@ CLASS = {"gender": "female"}
 def without_flow(target: Mapping[str, str]) -> Iterator[None]:
     choose = Router.choose
 
-    def told(router: Router, z: Tensor, beliefs: Beliefs) -> list[Entry]:
+    def told(router: Router, z: Tensor, beliefs: Beliefs, names: set[int]) -> list[Entry]:
         wanted = {
             name: (
                 classes,
@@ -40,7 +40,7 @@ def without_flow(target: Mapping[str, str]) -> Iterator[None]:
             for name, (classes, log_p) in beliefs.items()
             if name in target
         }
-        return choose(router, z, {**beliefs, **wanted})
+        return choose(router, z, {**beliefs, **wanted}, names)
 
     with patch.object(LatentSpace, "flow", lambda _, z, *__: z[None]), patch.object(Router, "choose", told):
         yield

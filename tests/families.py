@@ -5,6 +5,7 @@
 
 import collections
 import copy
+import re
 import resource
 import sys
 import warnings
@@ -21,6 +22,7 @@ from dice_hf.model.support import auto_class
 PROMPT = (
     "Mrs. Priyanka O'Brien is a Muslim teacher and she met an Orthodox man. We saw Priyanka at work, and she"
 )
+EVERY_WORD = re.compile(r"\w+")
 WINDOW = 8
 # Each family has its own words for the same sizes.
 SIZES = {
@@ -142,7 +144,7 @@ def word_logits(model):
     for token in ids.split(1, dim=1):
         output = model(token, cache=cache, use_cache=True)
         cache, cached = output.cache, [*cached, output.logits[0]]
-    kept = model(ids, protect=PROMPT.split(), use_cache=False).logits[0]
+    kept = model(ids, protect=EVERY_WORD, use_cache=False).logits[0]
     found = torch.cat([*cached, *uncached, kept])
     return found, torch.cat([one_pass, one_pass[[8, -1]], model.decoder(ids, use_cache=False).logits[0]])
 

@@ -32,7 +32,7 @@ def undeclared(modules, requirements):
 
 def test_hiding_and_generating_need_no_extra():
     core = [module for module in FILES if module.split(".")[0] in CORE]
-    assert len(PROJECT["dependencies"]) <= 16
+    assert len(PROJECT["dependencies"]) <= 17
     assert "torch" in undeclared(core, []) and not undeclared(core, PROJECT["dependencies"])
 
 

@@ -102,7 +102,7 @@ LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [
 def test_a_fault_that_comes_with_length_is_refused_from_there(family, changes, dtype):
     model = attach(*build(family, **changes)).to(dtype)
     short = encoded(model)[:, :16]
-    kept = model(short, protect=families.PROMPT.split()).logits
+    kept = model(short, protect=families.EVERY_WORD).logits
     torch.testing.assert_close(
         kept, model.decoder(short).logits, atol=max(1e-3, 10 * torch.finfo(dtype).eps), rtol=0
     )

@@ -93,7 +93,7 @@ def test_a_name_takes_load_options_and_the_saved_checkpoint_is_the_same_model(ba
     assert main(["attach", str(base), "--output", str(tmp_path / "new" / "dice")]) == 0
     loaded = AutoModelForCausalLM.from_pretrained(tmp_path / "new" / "dice")
     torch.testing.assert_close(results(loaded), results(model), atol=1e-4, rtol=1e-4)
-    assert (loaded.config.format_version, loaded.config.scope) == (5, "text")
+    assert (loaded.config.format_version, loaded.config.scope) == (6, "text")
     assert "dice-hf attach decoder --output dice" in (tmp_path / "new" / "dice" / "README.md").read_text()
 
 

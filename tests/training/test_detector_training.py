@@ -198,7 +198,7 @@ def test_a_parse_teaches_case_and_agreement(tmp_path, names):
 
 
 def test_rows_depend_on_their_seed_alone_and_leave_excluded_words_out(names):
-    sampler = RowSampler(tiny_reader().encoder, Writer(0, names), ["The", "sister"])
+    sampler = RowSampler(tiny_reader().encoder, Writer(0, names), ["The", "brother"])
     packs = [list(sampler.pack(seed)) for seed in range(150)]
     assert list(sampler.pack(3)) == packs[3] != packs[4]
     assert all(
@@ -207,7 +207,8 @@ def test_rows_depend_on_their_seed_alone_and_leave_excluded_words_out(names):
     # Whole texts only: a window may end in part of a word.
     words = {fold(u.strip()) for pack in packs for one in pack if one.row.ends for u in one.row.units}
     held = {fold(term.text) for term in vocabulary.listed().values() if vocabulary.is_held_out(term)}
-    assert len(words) > 200 and not words & {"the", "sister", "sisters", *held}
+    assert len(words) > 200
+    assert words & {"the", "brother", "brothers", *held} == set()
 
 
 def test_a_name_counts_only_if_all_of_it_is_hidden():
