@@ -105,6 +105,12 @@ def compare(
     """The rows of the detector and of the NER model `peer`. `count` is the private questions."""
     masked = partial(_masked, NerMask(detector.device, peer))
     return {
-        "DICE": measure(partial(mark, detector), partial(mark, detector, topics="hide"), folder, count, seed),
+        "DICE": measure(
+            partial(mark, detector, purpose="auto"),
+            partial(mark, detector, topics="hide"),
+            folder,
+            count,
+            seed,
+        ),
         peer: measure(masked, masked, folder, count, seed),
     }

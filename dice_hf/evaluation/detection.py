@@ -77,6 +77,8 @@ class Marked:
 
 
 def mark(detector: DiceDetector, examples: Sequence[Example], **dials: Any) -> list[Marked]:
+    """Finding is measured, so no purpose keeps a group unless `dials` ask for that."""
+    dials = {"purpose": "other"} | dials
     results = detector.hide([example.text for example in examples], allow_unreadable=True, **dials)
     return [
         Marked(example, hidden.text, [(span.start, span.end, span.role) for span in hidden.spans])

@@ -61,7 +61,7 @@ GENRES = {
     "technical": Genre(None, technical=True, slips=0.04),
     "job": Genre(None, technical=True),
     "code": Genre(None, technical=True),
-    **dict.fromkeys(("news", "lower", "prompt", "request", "parsed"), Genre(None)),
+    **dict.fromkeys(("news", "lower", "prompt", "request", "parsed", "eponym"), Genre(None)),
     **dict.fromkeys(("legal", "booking", "transcript", "post"), Genre(False)),
     **dict.fromkeys(("vignette", "history", "patient"), Genre(False)),
     **dict.fromkeys(("quiz", "asked", "medical"), Genre(True)),

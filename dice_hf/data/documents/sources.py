@@ -44,7 +44,7 @@ PARSED = {
 }
 """A parser has labelled these, with their entities and their grammar."""
 UNLABELLED = {
-    "knowledge": (2, "real/webquestions.jsonl", "real/natural-questions.jsonl"),
+    "knowledge": (1, "real/webquestions.jsonl", "real/natural-questions.jsonl"),
     "story": (3, "real/word-problems.jsonl"),
     "task": (2, "real/instructions.jsonl"),
     "biography": (8, "real/gap-development.tsv"),
@@ -82,6 +82,7 @@ _HAS_A_PURPOSE = re.compile(
     r"|candidate|applicant|career|salary|resume|interview|hobby|\bjob\b|symptom|\bpain|doctor|diagnos|treat"
     r"|medic|sick|racis|sexis|discriminat|offensive|halal|kosher|pray"
 )
+_CAPITAL_WITHIN = re.compile(r"[a-z,] [A-Z][a-z]+\S* [a-z]")
 _FIRST_SENTENCES = re.compile(r".{90,}?[a-z]{2}\.(?= [A-Z])")
 
 Tagger = Callable[[Sequence[str]], list[Tagged]]
@@ -187,6 +188,10 @@ def read_real_text(folder: Path, tag: Tagger, tag_uncased: Tagger) -> RealText:
     texts["quiz"] = tag(read_quiz(folder / QUIZ)[::_QUIZ_STEP])
     texts["post"] = _posts(folder / POSTS)
     texts["history"] = [untagged(m[0]) for t in texts["vignette"] if (m := _FIRST_SENTENCES.match(t.text))]
+    medical = (part for kind in ("vignette", "medical") for t in texts[kind] for part in t.text.split(". "))
+    texts["eponym"] = [
+        untagged(part) for part in medical if _CAPITAL_WITHIN.search(part) and "Dr" not in part
+    ]
     texts["parsed"] = [one for kind in PARSED for one in texts[kind] if one.grammar]
     texts["job"] = [detokenised([[w, OUTSIDE] for w in text.split()]) for text in read_texts(folder / JOBS)]
     texts["code"] = list(map(untagged, python_source()))

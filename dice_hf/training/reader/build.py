@@ -18,7 +18,7 @@ LAYERS, FROZEN, RANK = 4, 1, 32
 """Four layers of distilroberta's six find names nearly as well as all, in two thirds of the time."""
 THRESHOLD = 0.2
 """A word moves once a head is 18% sure: a miss leaks, and a reader is surer of itself than it should be."""
-NAME_THRESHOLD = 0.3
+NAME_THRESHOLD = 0.2
 GAIN, STEPS = 8.0, 32
 """Twice the usual way, in steps of the usual size: on a gentle slope a latent would stop short of neutral."""
 _LORA = {"down": "lora_A", "up": "lora_B"}

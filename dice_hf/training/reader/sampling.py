@@ -14,17 +14,18 @@ from dice_hf.text.units import LEFT, LETTERS, RIGHT, fold
 from dice_hf.training.reader.targets import Target, labelled_units
 
 REAL = {
-    "real.social": 26,
-    "real.lower": 20,
-    "real.news": 10,
-    "real.encyclopedia": 7,
-    "real.prompt": 6,
+    "real.social": 30,
+    "real.lower": 14,
+    "real.news": 8,
+    "real.encyclopedia": 5,
+    "real.prompt": 4,
     "real.parsed": 7,
     "real.technical": 6,
     "real.legal": 2.5,
     "real.booking": 3,
     "real.transcript": 1,
-    "real.history": 1.5,
+    "real.history": 1,
+    "real.eponym": 4,
     "real.post": 2,
     "real.biography": 0.7,
     "real.story": 1.5,
@@ -35,29 +36,31 @@ REAL = {
     "real_with_person": 3,
 }
 ASKED = {
-    "real_question": 6,
+    "real_question": 20,
     "real.asked": 4,
-    "real.quiz": 7,
-    "real.medical": 2,
+    "real.quiz": 9,
+    "real.medical": 3,
     "real_private": 5,
-    "question": 36,
+    "question": 46,
     "exam": 14,
 }
 """These teach what is a topic, which is read from placeholders."""
 GENERATED = {
-    "frame": 36,
+    "frame": 38,
+    "lettered": 5,
     "form_fields": 15,
     "agreement": 12,
-    "lexical": 46,
+    "lexical": 40,
     "document": 3,
-    "resume_opening": 6,
+    "resume_opening": 8,
     "line": 12,
     "stated": 5,
     "background": 3,
     "optional": 2,
-    "everyday": 2,
+    "everyday": 5,
+    "marked_entry": 12,
     "sentence": 10,
-    "casual": 3,
+    "casual": 6,
 }
 SHARES = REAL | ASKED | GENERATED | {"window": 50}
 """Of the rows, by rule. A window is what word scope reads: a few units of a text that may go on."""
@@ -69,7 +72,7 @@ PURPOSE_SHARES = {
     "faith": 8,
     "writing": 10,
 }
-REQUESTS, LONG = 0.25, 0.1
+REQUESTS, LONG = 0.22, 0.1
 """The shares of packs that teach purposes, and of those that start with a long text."""
 SHORT = 56
 """Word pieces of any other text. Many short ones teach more than a few long ones."""
@@ -135,7 +138,7 @@ class RowSampler:
                 break
         chance = self.random.random()
         text = (
-            example.text.lower() if chance < 0.05 else example.text.upper() if chance > 0.99 else example.text
+            example.text.lower() if chance < 0.05 else example.text.upper() if chance > 0.98 else example.text
         )
         return Example(text, example.spans) if len(text) == len(example.text) else example
 
