@@ -38,7 +38,7 @@ WEIGHTS = {
     "kind": 2.0,
     "joins": 4.0,
     "verb": 8.0,
-    "asks": 6.0,
+    "asks": 10.0,
     "purpose": 30.0,
 }
 """Of each loss, which is summed over the words, or the rows, that it has labels for."""

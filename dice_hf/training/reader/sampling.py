@@ -48,7 +48,8 @@ ASKED = {
 GENERATED = {
     "frame": 38,
     "lettered": 5,
-    "form_fields": 15,
+    "form_fields": 11,
+    "labelled_field": 20,
     "agreement": 12,
     "lexical": 40,
     "document": 3,
@@ -82,7 +83,7 @@ _NEVER_ALONE = {"of", "the", "all", "s", "i", "b", "never", "newly", "again", "h
 PLACEHOLDERS, MISSED = 0.2, 0.25
 """The share of whole texts that are read as the second pass has them, and of their mentions that it has yet
 to find. With none of those, the reader would learn that nothing beside a placeholder is a name."""
-_MASKED = {"agreement": 0.7, "form_fields": 0.4}
+_MASKED = {"agreement": 0.7, "form_fields": 0.4, "labelled_field": 0.3}
 """The same share for the rules whose tags are taken from that pass."""
 
 
