@@ -217,11 +217,17 @@ def read(texts: Sequence[Text], known: People, tagger: Tagger) -> None:
 def _answers(text: Text, words: Sequence[Word], people: People) -> Iterator[tuple[Mention, Sequence[Word]]]:
     """Yield each whole answer to a label that asks for a group, with the words in it."""
     passage, asking = text.passage, {unit: tag.asks for unit, tag in text.reading.tags.items() if tag.asks}
-    if not (asking and text.is_read) or text.piece.aside or text.piece.kind in (KEY, NOTE):
+    groups = {
+        word.unit: next(iter(found.before), "")
+        for word in words
+        if (found := word.finding) and not found.after and slot(found.slot).lettered
+        if not word.has_slot(NAME, KNOWN, "relative", "relatives")
+    }
+    if not ((asking or groups) and text.is_read) or text.piece.aside or text.piece.kind in (KEY, NOTE):
         return
     starts = [passage.places[word.unit][0] for word in words]
-    attributes = {fold(passage.units[unit].text.strip()): asked for unit, asked in asking.items()}
-    for answer in answers(passage, asking):
+    attributes = {fold(passage.units[unit].text.strip()): asked for unit, asked in (groups | asking).items()}
+    for answer in answers(passage, asking, groups):
         inside = words[bisect_left(starts, answer.start) : bisect_left(starts, answer.end)]
         found = [word.finding for word in inside if word.finding]
         # An age has a stand-in of its own, and so has a group that the target keeps or sets.
