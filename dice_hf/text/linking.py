@@ -91,13 +91,18 @@ class Linker:
                 self.people.identify(person)
         self._crowded.update(role for role, texts in spellings.items() if len(texts) > 1)
 
+        waiting, answers = [mention for mention in reversed(mentions) if mention.answer], []
+
         def found(index: int) -> list[Mention]:
+            # In the text's order, so that no letter depends on whether a value was found by its label.
+            while waiting and waiting[-1].first.unit < words[index].unit:
+                answers.append(self.link(waiting.pop()))
             if (mention := starting.get(words[index].unit)) and mention.kind == TITLE:
                 return [mention, starting[words[index + 1].unit]]
             return [mention] if mention else []
 
-        answers = [self.link(mention) for mention in mentions if mention.answer]
-        text.mentions = answers + plain + self.link_words(words, found, 0, len(words))[0]
+        linked = self.link_words(words, found, 0, len(words))[0]
+        text.mentions = [*answers, *map(self.link, reversed(waiting)), *plain, *linked]
 
     def name_apart(self, mentions: Sequence[Mention]) -> None:
         """Name the people in a tool's definition from the lists' ends, so as to shift no one in the chat."""
