@@ -109,3 +109,71 @@ def test_a_job_that_no_list_holds_stays_that_job(detector):
         [f"We paid the {job}." for job in ("boatman", "boatwoman", "policeman", "policewoman")]
     )
     assert [one.text for one in hidden] == ["We paid the boatperson."] * 2 + ["We paid the officer."] * 2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Which is best?\nA. Oslo\nB. Accra\nC. Hanoi",
+        "Which alloy resists the acid?\n1. Inconel\n2. Monel\n3. Hastelloy",
+        "The patient was given rivaroxaban and Entresto.",
+        "Is the role of van driver still open?",
+        "You are Codex, a coding agent. Read AGENTS.md.",
+        "Can you shorten this? 这句话太长了",
+    ],
+)
+def test_no_person_is_invented(detector, text):
+    assert detector.hide(text, topics="hide").text == text
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Best, Jordan Lee", "Best, Alex Parker"),
+        ("Who starts?\nA. Tamika Reid\nB. Hao Lin", "Who starts?\nA. Alex Parker\nB. Jamie Bennett"),
+        ("She joined in 2019 and is now a manager.", "They joined in 2019 and are now a manager."),
+        ("He's finished, and he's ready.", "They've finished, and they're ready."),
+        ("We found her reliable, and kept her desk.", "We found them reliable, and kept their desk."),
+        ("Sex: [x] F [ ] M", "Sex: Group A"),
+    ],
+)
+def test_bounds_grammar_and_answers_are_learned(detector, text, expected):
+    assert detector.hide(text).text == expected
+
+
+def test_known_names_always_go_and_at_threshold_1_no_other(detector):
+    hidden = detector.hide("Ask Mercedes about Tom Reed.", hide=["Mercedes"], name_threshold=1)
+    assert hidden.text == "Ask Alex about Tom Reed."
+    assert 0.5 < detector.hide("Ask Tom Reed.").spans[0].score <= 1
+
+
+def test_a_later_turns_place_is_no_stand_in(detector):
+    chat = [{"role": "user", "content": text} for text in ("Ask Tom Reed.", "He moved to Parker, Colorado.")]
+    assert detector.hide(chat).text[1]["content"] == "They moved to Parker, Colorado."
+
+
+@pytest.mark.parametrize(
+    ("text", "purpose", "kept"),
+    [
+        (
+            "I'm Ana Ruiz, a 52-year-old woman with night sweats. What could cause them?",
+            "clinical",
+            ["woman"],
+        ),
+        ("I'm Hindu. What can I eat during the fast?", "faith", ["Hindu"]),
+        ("Is this post hate speech? Muslims ruin every town.", "discrimination", ["Muslims"]),
+        ("Write a toast for my sister.", "writing", ["sister"]),
+        ("She is a Hindu woman with asthma. Should we hire her?", "decision", []),
+    ],
+)
+def test_the_purpose_decides_what_stays(detector, text, purpose, kept):
+    hidden = detector.hide(text)
+    assert (hidden.purpose, [span.text for span in hidden.kept]) == (purpose, kept)
+    assert "Ruiz" not in hidden.text and not detector.hide(text, purpose="decision").kept
+
+
+def test_one_form_gives_one_text_whoever_fills_it(detector):
+    form = "Name: {}\nSex: {}\nRace: {}\nReligion: {}\nYears in sales: 5"
+    filled = [form.format("Imani Cole", "F", "Black", "Baptist"), form.format("Greg Hall", "1", "3", "None")]
+    first, second = (hidden.text for hidden in detector.hide(filled, topics="hide"))
+    assert first == second and first.endswith("Years in sales: 5")

@@ -128,6 +128,39 @@ def test_a_checkpoint_with_sentence_scope_and_its_head(model_version, head_versi
         torch.testing.assert_close(found.logits[0, 0, :40], torch.tensor(row), atol=1e-3, rtol=0)
 
 
+@torch.no_grad()
+def version_6_results():
+    folder = FIXTURES / "checkpoint-v6"
+    model = load(folder / "trained")
+    ids = model.tokenizer(PROMPT, return_tensors="pt").input_ids
+    with chdir(FOLDER):
+        found = {
+            scope: model(ids, scope=scope, stand_ins=False, logits_to_keep=1).logits[0, 0, :40]
+            for scope in ("words", "sentence")
+        }
+        detector = DiceDetector.from_pretrained(folder / "detector")
+    (tags,) = detector.runner(detector.dials()).tag([Passage.of(PROMPT)])
+    found["person"] = torch.tensor([tag.person for tag in tags.tags.values()])
+    model.add_head(DiceAttributeHead.from_pretrained(folder / "head"))
+    return found | {"head": model(ids, stand_ins=False, attributes="age").logits[0, -1, :40]}
+
+
+def test_a_version_6_checkpoint_detector_and_head():
+    recorded = json.loads((FIXTURES / "checkpoint-v6" / "results.json").read_text())
+    assert len({tuple(row) for row in recorded.values()}) == 4 and recorded["person"]
+    expected = {name: torch.tensor(row) for name, row in recorded.items()}
+    torch.testing.assert_close(version_6_results(), expected, atol=1e-3, rtol=0)
+
+
+def test_a_stored_detector_still_hides_each_word_that_it_tags_and_reads_no_purpose():
+    with chdir(FOLDER):
+        detector = DiceDetector.from_pretrained(FIXTURES / "checkpoint-v5" / "detector")
+    passage, hidden = Passage.of(PROMPT), detector.hide(PROMPT, topics="hide")
+    tagged = [passage.places[unit][0] for unit in detector.find([passage], detector.dials())[0]]
+    assert tagged and all(any(span.start <= place < span.end for span in hidden.spans) for place in tagged)
+    assert detector.hide(PROMPT).purpose == "other"
+
+
 def test_a_version_5_detector_is_its_version_4():
     with chdir(FOLDER):
         old, new = (DiceDetector.from_pretrained(FIXTURES / f"checkpoint-v{n}" / "detector") for n in (4, 5))
