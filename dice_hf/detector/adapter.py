@@ -60,12 +60,14 @@ def shortened(model: Any, layers: int) -> Any:
 def merged(model: Any, adapter: nn.ModuleList, layout: Layout) -> Any:
     """A shortened copy of the encoder, which runs as fast as one that has no adapter."""
     short = shortened(model, layout.layers)
-    for layer, tensors in zip(layers_of(short)[layout.frozen :], adapter, strict=True):
-        for name, weight in list(layer.named_parameters()):
+    for layer, trained in zip(layers_of(short)[layout.frozen :], adapter, strict=True):
+        tensors = dict(trained.named_parameters())
+        for name, base in list(layer.named_parameters()):
             owner, _, field = name.rpartition(".")
+            weight = tensors.get(key(name), base).detach()
             if field == "weight" and key(f"{owner}.up") in tensors:
                 weight = weight.addmm(tensors[key(f"{owner}.up")], tensors[key(f"{owner}.down")])
-            setattr(layer.get_submodule(owner), field, nn.Parameter(tensors.get(key(name), weight), False))
+            setattr(layer.get_submodule(owner), field, nn.Parameter(weight, False))
     for _, linear in linear_layers(layers_of(short)):
         linear.__class__ = PackedLinear
     return short

@@ -182,7 +182,7 @@ class Reader(SpanEncoder):
         words: list[tuple[int, int]] = []
         rows: list[tuple[int, int]] = []
         for pack in packs:
-            grids.append(grid := [])
+            grids.append(grid := list[tuple[int, ...]]())
             for row in pack:
                 pieces, found = self._spelled(row, start := length * (len(grids) - 1) + len(grid))
                 grid += [(*piece, len(rows)) for piece in pieces]

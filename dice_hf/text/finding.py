@@ -218,9 +218,9 @@ def _answers(text: Text, words: Sequence[Word], people: People) -> Iterator[tupl
     """Yield each whole answer to a label that asks for a group, with the words in it."""
     passage, asking = text.passage, {unit: tag.asks for unit, tag in text.reading.tags.items() if tag.asks}
     groups = {
-        word.unit: next(iter(found.before), "")
+        word.unit: next(iter(own.before), "")
         for word in words
-        if (found := word.finding) and not found.after and slot(found.slot).lettered
+        if (own := word.finding) and not own.after and slot(own.slot).lettered
         if not word.has_slot(NAME, KNOWN, "relative", "relatives")
     }
     if not ((asking or groups) and text.is_read) or text.piece.aside or text.piece.kind in (KEY, NOTE):

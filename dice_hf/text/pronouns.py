@@ -30,6 +30,7 @@ _INTRODUCES = re.compile(
     r"(?:\b(?:an?|the|another|each|every|one|my|your|our|his|her|their)|['’]s) "
     r"(?:(?!(?:of|and|in|is|was|as|an?) )[\w-]+ ){0,2}\Z"
 )
+_DESCRIBES = re.compile(r"\b(?:is|was|as) an? \Z")
 _ANYONE = re.compile(r"(?:some|any|every)(?:one|body)|whoever|dr|mr|mrs|ms")
 _NO_NAME = re.compile(r"[A-Z]+|\w{4,}(?:ly|ed|ing)")
 _PLACE = re.compile(r"\b(?:in|at) (?:the )?(?:[A-Z]\w* )*\Z")
@@ -84,14 +85,17 @@ class Cast:
     def others(self) -> tuple[bool, bool]:
         """Whether the last message has someone who was not hidden: at all, and beside one who was."""
         text = next((piece for piece in reversed(self.prompt) if piece.strip()), "")
-        ours, theirs, sentence = set(), set(), 0
+        ours, theirs, described, sentence = set(), set(), set(), 0
         for key, start, end, level in clauses.tokens(text):
             sentence += level >= SENTENCE
+            before = text[max(0, start - REACH) : start]
             if key in self.stand_ins or key in self._nouns or key == "mx":
                 ours.add(sentence)
-            elif key in GENDER_OF or _is_someone(
-                text[max(0, start - REACH) : start], text[start:end], level, self.stand_ins
-            ):
+            elif sentence in ours and _DESCRIBES.search(before):
+                described.add(key)
+            elif key in described and before.lower().endswith("the "):
+                continue  # After "my aunt is a welder", "the welder" is she.
+            elif key in GENDER_OF or _is_someone(before, text[start:end], level, self.stand_ins):
                 theirs.add(sentence)
         return bool(theirs), not ours.isdisjoint(theirs)
 

@@ -44,10 +44,10 @@ PARSED = {
 }
 """A parser has labelled these, with their entities and their grammar."""
 UNLABELLED = {
-    "knowledge": (1, "real/webquestions.jsonl", "real/natural-questions.jsonl"),
-    "story": (3, "real/word-problems.jsonl"),
-    "task": (2, "real/instructions.jsonl"),
-    "biography": (8, "real/gap-development.tsv"),
+    "knowledge": (1, ["real/webquestions.jsonl", "real/natural-questions.jsonl"]),
+    "story": (3, ["real/word-problems.jsonl"]),
+    "task": (2, ["real/instructions.jsonl"]),
+    "biography": (8, ["real/gap-development.tsv"]),
 }
 """An NER model tags one in this many texts of these files. More would take longer than they are worth."""
 QUIZ, _QUIZ_STEP = "real/quiz.jsonl", 4
@@ -70,7 +70,7 @@ _ENTITY_LISTS = {
 }
 FILES = (
     *(name for table in (ANNOTATED, PARSED) for row in table.values() for name in row),
-    *(name for _, *row in UNLABELLED.values() for name in map(str, row)),
+    *(name for _, row in UNLABELLED.values() for name in row),
     *(QUIZ, JOBS, POSTS, *NAMELESS.values(), *LISTS.values()),
 )
 _SMALL_WORDS = ("s", "t", "of", "the", "and", "a", "in", "on", "to", "for")
@@ -180,8 +180,8 @@ def read_real_text(folder: Path, tag: Tagger, tag_uncased: Tagger) -> RealText:
     texts = {kind: [t for n in row for t in read_conll(folder / n)] for kind, row in ANNOTATED.items()}
     texts |= {kind: [t for n in row for t in read_parsed(folder / n)] for kind, row in PARSED.items()}
     texts |= {kind: [*map(untagged, read_texts(folder / name))] for kind, name in NAMELESS.items()}
-    for kind, (step, *names) in UNLABELLED.items():
-        plain = [text for name in names for text in read_plain(folder / str(name))][::step]
+    for kind, (step, names) in UNLABELLED.items():
+        plain = [text for name in names for text in read_plain(folder / name)][::step]
         texts[kind] = [truecased(t, "?") for t in tag_uncased(plain)] if kind == "knowledge" else tag(plain)
     texts["lower"] = [truecased(one) if n % 2 else one for n, one in enumerate(texts["lower"])]
     texts["booking"] = list(map(_unsure_outside_slots, texts["booking"]))

@@ -78,7 +78,7 @@ def trainable_encoder(reader: Reader) -> Any:
             targets = [name for name, _ in linear_layers(layer)]
             lora = LoraConfig(r=layout.rank, lora_alpha=layout.rank, target_modules="|".join(targets))
             inject_adapter_in_model(lora, layer)
-        for name, tensor in tensors.items():
+        for name, tensor in tensors.named_parameters():
             owner, _, field = name.replace("/", ".").rpartition(".")
             if matrix := _LORA.get(field):
                 owner, field = f"{owner}.{matrix}.default", "weight"
