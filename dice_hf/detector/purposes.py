@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-SURE = 0.6
+SURE = 0.5
 """The probability that a purpose needs in order to keep anything."""
 DOUBT, DECIDED = 0.15, 0.5
 """Probabilities of a decision: from the first on nothing is kept, and from the second on no topic either."""

@@ -42,7 +42,7 @@ WEIGHTS = {
     "purpose": 30.0,
 }
 """Of each loss, which is summed over the words, or the rows, that it has labels for."""
-TOPIC_MARGIN = 1.5
+TOPIC_MARGIN = 0.5
 """Taken off a topic's logit after training: keeping a private name is worse than hiding a famous one."""
 
 

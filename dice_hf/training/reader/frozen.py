@@ -26,6 +26,7 @@ _PACKS = (
     "lexical",
     "stated",
     "background",
+    "lineage",
 )
 """Documents hold few of the rarer roles."""
 _RARE = ("age", "disability", "sexual_orientation")
