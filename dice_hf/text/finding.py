@@ -29,6 +29,8 @@ KNOWN_TERM = Finding("term", KNOWN, english.KNOWN_TERM, {}, {})
 _CASES = {"him": "them", "his": "their"}
 _GIVEN, _FAMILY = stand_ins.name(stand_ins.GIVEN, 0), stand_ins.name(stand_ins.FAMILY, 0)
 _ONE_WORD = re.compile(r"[a-z]+\W*")
+_HAN_CLAUSE = re.compile(r"[\u3400-\u9fff]{7}")
+"""Longer than any name. The reader sees only the start of a word, and Chinese has no spaces."""
 Wordings = dict[tuple[str, str], Finding]
 
 
@@ -110,8 +112,10 @@ def _cut(mask: Aligned) -> Passage:
     return Passage.of(text, [n for n in edges if 0 < n < len(text) and text[n - 1 : n + 1].isalpha()])
 
 
-def _should_hide(finding: Finding, piece: Piece) -> bool:
+def _should_hide(finding: Finding, word: str, piece: Piece) -> bool:
     """In a key only names are hidden. A choice such as "max" is an identifier, and no guessed name."""
+    if finding.slot == NAME and _HAN_CLAUSE.search(word):
+        return False
     if piece.kind == CHOICE and finding.slot == NAME:
         return not _ONE_WORD.fullmatch(piece.text, piece.lead)
     return piece.kind != KEY or finding.slot == NAME
@@ -138,7 +142,9 @@ def _absorb(text: Text, mask: Aligned, passage: Passage, said: Tags) -> None:
             reading.tags[unit] = said.tags.get(number, NO_TAG)
             if number in said.doubts and unit not in text.fixed:
                 reading.doubts.add(unit)
-                if (finding := said.findings.get(number)) and _should_hide(finding, text.piece):
+                if (finding := said.findings.get(number)) and _should_hide(
+                    finding, passage.units[number].text, text.piece
+                ):
                     reading.findings[unit] = finding
     beside = {
         word.unit for before, word in pairwise(text.words) if before.unit in settled and word.before != " "

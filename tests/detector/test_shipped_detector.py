@@ -120,6 +120,7 @@ def test_a_job_that_no_list_holds_stays_that_job(detector):
         "Is the role of van driver still open?",
         "You are Codex, a coding agent. Read AGENTS.md.",
         "Can you shorten this? 这句话太长了",
+        "Make this more polite: We ship on Friday. 请帮我改一下这封邮件",
     ],
 )
 def test_no_person_is_invented(detector, text):
