@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 SURE = 0.5
 """The probability that a purpose needs in order to keep anything."""
-DOUBT, DECIDED = 0.15, 0.5
+DOUBT, DECIDED = 0.05, 0.5
 """Probabilities of a decision: from the first on nothing is kept, and from the second on no topic either."""
 DECIDED_WITHIN = 0.9
 """A stretch of a long message lacks its context, so it takes more to call that a decision."""
