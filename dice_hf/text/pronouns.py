@@ -85,7 +85,8 @@ class Cast:
     def others(self) -> tuple[bool, bool]:
         """Whether the last message has someone who was not hidden: at all, and beside one who was."""
         text = next((piece for piece in reversed(self.prompt) if piece.strip()), "")
-        ours, theirs, described, sentence = set(), set(), set(), 0
+        ours, theirs, described, sentence = set[int](), set[int](), set[str](), 0
+        lost_adjective = "" in self._nouns
         for key, start, end, level in clauses.tokens(text):
             sentence += level >= SENTENCE
             before = text[max(0, start - REACH) : start]
@@ -96,7 +97,10 @@ class Cast:
             elif key in described and before.lower().endswith("the "):
                 continue  # After "my aunt is a welder", "the welder" is she.
             elif key in GENDER_OF or _is_someone(before, text[start:end], level, self.stand_ins):
-                theirs.add(sentence)
+                # Where "female" was left out of "the female welder", one noun is that hidden person.
+                is_ours = lost_adjective and key not in GENDER_OF and _PERSON.fullmatch(key) is not None
+                lost_adjective &= not is_ours
+                (ours if is_ours else theirs).add(sentence)
         return bool(theirs), not ours.isdisjoint(theirs)
 
     def gender(self, among: frozenset[frozenset[str]]) -> str:
