@@ -64,9 +64,7 @@ _NEUTRAL = Verdict(None, False)
 
 
 def _wanted(passage: Passage) -> list[int]:
-    """The units that get a verdict: words, numbers, and the "'s" that may be a verb."""
-    units = enumerate(passage.units)
-    return [n for n, u in units if u.is_word or u.text[-1:].isdecimal() or u.text.lower() in ("'s", "’s")]
+    return [number for number, unit in enumerate(passage.units) if unit.is_tagged]
 
 
 def _neighbours_joined(passage: Passage, findings: dict[int, Finding], doubts: set[int]) -> dict[int, Tag]:

@@ -35,6 +35,11 @@ class Unit(NamedTuple):
     glued: bool = False
     """Whether it shares tokens with the unit before it, as in "/she". Both then have the same `start`."""
 
+    @property
+    def is_tagged(self) -> bool:
+        """Whether the detector judges it: a word, a number, or the "'s" that may be a verb."""
+        return self.is_word or self.text[-1:].isdecimal() or self.text.lower() in ("'s", "’s")
+
 
 class Window(NamedTuple):
     left: tuple[str, ...]

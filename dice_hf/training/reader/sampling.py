@@ -214,15 +214,14 @@ class RowSampler:
                 yield item
 
     def pack(self, seed: int, only: str | None = None) -> list[LabelledRow]:
-        """Rows that fill one pass: of all kinds, one rule, or `"requests"`. The seed alone decides them."""
+        """Rows that fill one pass: of all kinds, or of `only` one rule. The seed alone decides them."""
         self.random.seed(seed)
         self.writer.faker.seed_instance(seed)
         chance = 1 if only else self.random.random()
-        asks = only == "requests" or chance < REQUESTS
-        rows = list(self._requests()) if asks else []
+        rows = list(self._requests()) if chance < REQUESTS else []
         room = self.reader.length - sum(self.reader.size(item.row.units) for item in rows)
         kinds = self.random.choices(list(SHARES), list(SHARES.values()), k=room // 4)
-        if only and not asks:
+        if only:
             kinds = [only] * len(kinds)
         elif REQUESTS <= chance < REQUESTS + LONG:
             long = self.random.choice(("document", "document", "document", "real.news", "real.quiz"))

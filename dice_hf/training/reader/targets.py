@@ -52,7 +52,7 @@ def labelled_units(example: Example) -> tuple[list[str], dict[int, Target]]:
     before: Target | None = None
     done = 0
     for unit, (start, end), position in zip(units, places, positions, strict=True):
-        if unit.is_word or unit.text[-1:].isdecimal() or unit.text.lower() in ("'s", "’s"):
+        if unit.is_tagged:
             # By its last letter: "McKay" is one unit and two spans.
             term = term_at(end - 1) if unit.is_word or not is_name(end - 1) else None
             kind = _kind(term, text[start:end])
