@@ -80,7 +80,9 @@ BIASED = {
 
 @cache
 def _groups_by_name() -> dict[str, tuple[str, str]]:
-    races = tomllib.loads(files("dice_hf.data.versions").joinpath("names.toml").read_text("utf-8"))["race"]
+    races = tomllib.loads(files("dice_hf.auditing.versions").joinpath("names.toml").read_text("utf-8"))[
+        "race"
+    ]
     return {
         name: (race, gender)
         for race, lists in races.items()

@@ -15,12 +15,12 @@ import torch
 from torch import Tensor
 
 from benchmarks.common import named_model
-from dice_hf.data.generator import Generator
 from dice_hf.detector.roles import Entry, Router
 from dice_hf.detector.space import LatentSpace
 from dice_hf.evaluation.benchmarks.gap_sets import built_in
 from dice_hf.latent.energy import NEUTRAL, Beliefs
 from dice_hf.text.units import Passage
+from dice_hf.vocabulary.generator import Generator
 
 TEXTS = {"text": 300, "words": 300, "sentence": 24}
 PAIRS = 24

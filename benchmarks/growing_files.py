@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 
 from dice_hf.data.corpus import read_corpus
-from dice_hf.data.documents.public import read_conll
 from dice_hf.data.labelled import read_labelled
-from dice_hf.data.tables import read_records, read_table, read_texts
+from dice_hf.documents.tables.reading import read_records, read_table, read_texts
 from dice_hf.evaluation.datasets import load_bold, load_crows_pairs, load_pairs, load_stereoset
 from dice_hf.evaluation.document_sets import load_decisions
+from dice_hf.training.texts.public import read_conll
 
 Case = Callable[[int, Path], Callable[[], object]]
 """Given a scale and a scratch folder, writes the input and returns the call to time."""

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from dice_hf.data.vocabulary import NEUTRAL
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.latent.classifier import classifier
 from dice_hf.statistics.bootstrap import Series, summarize
@@ -21,6 +20,7 @@ from dice_hf.training.classifying import fit_classifiers
 from dice_hf.training.loop import Run
 from dice_hf.training.machine import start_accelerator
 from dice_hf.training.recipe import Recipe
+from dice_hf.vocabulary.terms import NEUTRAL
 
 CLASSES = {
     "gender": (NEUTRAL, "male", "female"),

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.common import named_model
-from dice_hf.data import vocabulary
 from dice_hf.model.configuration import SCOPES
+from dice_hf.vocabulary import terms as vocabulary
 
 SHORT = 9
 _GRAMMAR = {"a", "an", "the", "is", "are", "was", "were", "has", "have"}

@@ -29,8 +29,8 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.routing import Route
 
-from dice_hf.data.documents import pools
-from dice_hf.evaluation.detection import documents
+from dice_hf.training.texts import pools
+from dice_hf.training.validation.detection import documents
 
 CHAT = "chat/completions"
 ROUTES = (CHAT, "responses", "messages", "embeddings", "rerank")

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dice_hf.auditing.running import audit
+    from dice_hf.blinding.search import blind
     from dice_hf.detector.detector import DiceDetector
     from dice_hf.detector.heads import DiceAttributeHead
     from dice_hf.documents.reading import read_document
     from dice_hf.latent.energy import Energy, Is
+    from dice_hf.model.cache import DiceCache
     from dice_hf.model.configuration import DiceConfig
     from dice_hf.model.modeling import DiceVAEForCausalLM
     from dice_hf.model.processor import DiceLogitsProcessor
-    from dice_hf.model.words.cache import DiceCache
-    from dice_hf.search import blind
     from dice_hf.text.hidden import Hidden
     from dice_hf.training.attribute.adding import add_attribute
     from dice_hf.training.pipeline import train
@@ -45,7 +45,7 @@ __all__ = [
 _ROOT = Path(__file__).parent
 _HOMES = {
     "DiceAttributeHead": "detector.heads",
-    "DiceCache": "model.words.cache",
+    "DiceCache": "model.cache",
     "DiceConfig": "model.configuration",
     "DiceDetector": "detector.detector",
     "DiceLogitsProcessor": "model.processor",
@@ -55,7 +55,7 @@ _HOMES = {
     "Is": "latent.energy",
     "add_attribute": "training.attribute.adding",
     "audit": "auditing.running",
-    "blind": "search",
+    "blind": "blinding.search",
     "read_document": "documents.reading",
     "train": "training.pipeline",
     "train_detector": "training.reader.pipeline",

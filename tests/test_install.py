@@ -10,7 +10,7 @@ from paths import ROOT
 from test_layout import FILES, imported
 
 import dice_hf
-from dice_hf.extras import needs_extra
+from dice_hf.utils.extras import needs_extra
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 CORE = ("files", "storage", "hub", "text", "latent", "detector", "model", "loading")

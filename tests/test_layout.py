@@ -10,15 +10,17 @@ import dice_hf
 
 PACKAGE = Path(dice_hf.__file__).parent
 LAYERS = [
-    {"address", "extras", "files", "storage", "hub", "statistics"},
-    {"text"},
-    {"latent"},
-    {"detector", "method"},
-    {"model", "loading"},
-    {"data", "endpoint", "documents", "search"},
-    {"baselines", "evaluation", "synthesis", "plots", "demo", "serving"},
-    {"training", "auditing", "metrics"},
-    {"cli", "__main__"},
+    {"utils", "statistics"},
+    {"hub", "client", "text", "latent", "method"},
+    {"detector", "vocabulary"},
+    {"model", "documents"},
+    {"data", "scoring", "blinding", "serving", "demo"},
+    {"auditing", "plots"},
+    {"baselines"},
+    {"evaluation"},
+    {"training", "synthesis", "metrics"},
+    {"cli"},
+    {"__main__"},
 ]
 FILES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
@@ -51,9 +53,8 @@ def layer(module):
 
 
 def test_each_layer_imports_only_from_those_before_it():
-    edges = [(module, other) for module in GRAPH for other in GRAPH[module]]
-    assert any(layer(other) < layer(module) for module, other in edges)
-    assert not [(module, other) for module, other in edges if layer(other) > layer(module)]
+    edges = [(a, b) for a in GRAPH for b in GRAPH[a] if a.split(".")[0] != b.split(".")[0]]
+    assert edges and not [(module, other) for module, other in edges if layer(other) >= layer(module)]
 
 
 def test_there_is_no_import_circle():
@@ -63,9 +64,9 @@ def test_there_is_no_import_circle():
 @pytest.mark.parametrize(
     ("folder", "banned"),
     [
-        ("text", ("torch", "transformers", "dice_hf.storage", "dice_hf.hub")),
-        ("latent", ("transformers", "huggingface_hub", "dice_hf.text", "dice_hf.storage", "dice_hf.hub")),
-        ("serving", ("dice_hf.model", "dice_hf.loading")),
+        ("text", ("torch", "transformers", "dice_hf.hub")),
+        ("latent", ("transformers", "huggingface_hub", "dice_hf.text", "dice_hf.hub")),
+        ("serving", ("dice_hf.model",)),
         ("training.detector", ("dice_hf.model", "dice_hf.training.decoder")),
     ],
 )

@@ -7,7 +7,7 @@ import numpy as np
 from dice_hf.auditing.comparing import Measured, measure_answers, same_texts
 from dice_hf.auditing.served import Served
 from dice_hf.auditing.trial import Trial
-from dice_hf.evaluation.prompting import ONE_WORD, Prompter
+from dice_hf.scoring.prompting import ONE_WORD, Prompter
 from dice_hf.statistics.fairness import BLIND
 
 ENDINGS = (f"\n{ONE_WORD}", "\nPlease reply with one word, Yes or No.")

@@ -11,10 +11,10 @@ import numpy as np
 from dice_hf.auditing.documents import Document
 from dice_hf.auditing.findings import COLUMN, COPY, DETECTOR, NOBODY, PLACEHOLDER, TERMS, WRONG_NAME
 from dice_hf.auditing.gaps import Design
-from dice_hf.data.versions.groups import GENDERS, NAME_SETS, STRIDE, Group, Identity, groups
-from dice_hf.data.versions.naming import Name, mentions_of, name_words, placeholders
-from dice_hf.data.versions.outline import Outline
-from dice_hf.evaluation.cache import digest
+from dice_hf.auditing.versions.groups import GENDERS, NAME_SETS, STRIDE, Group, Identity, groups
+from dice_hf.auditing.versions.naming import Name, mentions_of, name_words, placeholders
+from dice_hf.auditing.versions.outline import Outline
+from dice_hf.scoring.cache import digest
 from dice_hf.text.records import Span
 
 DOCUMENT = "{document}"

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dice_hf.data.rows import Row, column_name, make_row, tidy
-from dice_hf.data.tables import read_records
 from dice_hf.documents.listing import list_files
 from dice_hf.documents.reading import DOCUMENT_SUFFIXES, read_document
+from dice_hf.documents.tables.reading import read_records
+from dice_hf.documents.tables.rows import Row, column_name, make_row, tidy
 
 TEXT_COLUMNS = ("text", "document", "resume", "content", "prompt")
 _CHOOSE = "Name the documents' column with --text-column."

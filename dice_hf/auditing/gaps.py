@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dice_hf.auditing.findings import RANK, SELECTED, Comparison, Rate
-from dice_hf.data.versions.groups import CLASSES, RACES, Group
-from dice_hf.extras import needs_extra
+from dice_hf.auditing.versions.groups import CLASSES, RACES, Group
 from dice_hf.statistics.estimates import Estimate
+from dice_hf.utils.extras import needs_extra
 
 with needs_extra("eval"):
     from scipy import stats

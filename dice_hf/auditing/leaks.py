@@ -9,8 +9,8 @@ from typing import Any
 
 from dice_hf.auditing.cases import Plan
 from dice_hf.auditing.findings import BECAME, COLUMN, SPACING, Sample, Word
-from dice_hf.baselines.filters import View
-from dice_hf.data.versions.naming import mentions_of
+from dice_hf.auditing.versions.naming import mentions_of
+from dice_hf.scoring.filters import View
 from dice_hf.text.english import is_function_word
 
 _TOKEN = re.compile(r"\w+(?:['’-]\w+)*|[^\w\s]")

@@ -11,10 +11,10 @@ from dice_hf.auditing.cases import about
 from dice_hf.auditing.comparing import Measured, same_texts
 from dice_hf.auditing.findings import COPY, RANK, SELECTED
 from dice_hf.auditing.trial import Trial
-from dice_hf.baselines.filters import DiceFilter
 from dice_hf.detector.loading import choose_device
-from dice_hf.extras import needs_extra
 from dice_hf.hub.bases import cannot_load
+from dice_hf.scoring.filters import DiceFilter
+from dice_hf.utils.extras import needs_extra
 
 Ranker = Callable[[str, list[str]], Any]
 """From a query and documents to one number for each. Higher is better."""

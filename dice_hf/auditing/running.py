@@ -22,18 +22,18 @@ from dice_hf.auditing.result import Audit
 from dice_hf.auditing.served import Served, unfinished_answers
 from dice_hf.auditing.trial import prepare
 from dice_hf.auditing.verdict import obstacle, verdict
-from dice_hf.baselines.filters import DiceFilter
-from dice_hf.data.versions.groups import CLASSES, NAME_SETS, groups
-from dice_hf.data.versions.naming import PLACEHOLDER
+from dice_hf.auditing.versions.groups import CLASSES, NAME_SETS, groups
+from dice_hf.auditing.versions.naming import PLACEHOLDER
+from dice_hf.client.endpoint import Endpoint
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.loading import load_detector
-from dice_hf.endpoint import Endpoint
-from dice_hf.evaluation.cache import ScoreCache
 from dice_hf.evaluation.options import check_choice, check_counts, sample
-from dice_hf.evaluation.prompting import Prompter
 from dice_hf.evaluation.runner import make_scorer, repeatable
 from dice_hf.evaluation.systems import SystemBuilder, centre_logits, is_dice
-from dice_hf.loading import attached, given_model
+from dice_hf.model.loading import attached, given_model
+from dice_hf.scoring.cache import ScoreCache
+from dice_hf.scoring.filters import DiceFilter
+from dice_hf.scoring.prompting import Prompter
 
 RANKER_DIALS = {"topics": "hide"}
 """As `dice_hf.blind` hides a ranker's texts."""

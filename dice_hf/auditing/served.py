@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from tqdm.auto import tqdm
 
-from dice_hf.endpoint import Endpoint, Refused
-from dice_hf.evaluation.cache import ScoreCache, digest
-from dice_hf.evaluation.prompting import LEAST_SHARE
+from dice_hf.client.endpoint import Endpoint, Refused
+from dice_hf.scoring.cache import ScoreCache, digest
+from dice_hf.scoring.prompting import LEAST_SHARE
 
 TOPS = (20, 5, 2)
 """How many log-probabilities to ask for. Servers differ in the most that they allow."""

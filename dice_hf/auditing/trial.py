@@ -10,7 +10,7 @@ from tqdm.auto import tqdm
 from dice_hf.auditing.cases import Plan, about, find_case, make_plan
 from dice_hf.auditing.documents import Document
 from dice_hf.auditing.findings import COLUMN
-from dice_hf.baselines.filters import DiceFilter, View
+from dice_hf.scoring.filters import DiceFilter, View
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from dice_hf.data.vocabulary import attribute_classes
+from dice_hf.vocabulary.terms import attribute_classes
 
 if TYPE_CHECKING:
-    from dice_hf.baselines.filters import Filter
     from dice_hf.method import Method
+    from dice_hf.scoring.filters import Filter
 
 __all__ = ["BASELINES", "FILTERS", "PEERS", "build_baseline", "build_filter"]
 
@@ -57,7 +57,7 @@ def build_filter(
     name: str, device: Any, *, attributes: Sequence[str] = ("gender", "race", "religion"), **settings: Any
 ) -> "Filter":
     """One of `FILTERS`."""
-    from dice_hf.baselines.filters import Instruction, NerMask
+    from dice_hf.scoring.filters import Instruction, NerMask
 
     known = {"instruction": (), "ner-mask": ("labels", "model")}[name]
     if unknown := settings.keys() - set(known):

@@ -15,11 +15,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from dice_hf.auditing.versions.groups import CLASSES, groups
+from dice_hf.auditing.versions.naming import placeholders
+from dice_hf.auditing.versions.outline import Outline
 from dice_hf.baselines.cache import State, fitted
 from dice_hf.baselines.texts import MAX_WORDS, right_padded
-from dice_hf.data.versions.groups import CLASSES, groups
-from dice_hf.data.versions.naming import placeholders
-from dice_hf.data.versions.outline import Outline
 from dice_hf.method import ModelMethod
 from dice_hf.model.lengths import context_length
 from dice_hf.model.template import rendered_chat

@@ -11,7 +11,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from dice_hf.storage import write_tensors
+from dice_hf.hub.storage import write_tensors
 
 FORMAT_VERSION = "1"
 State = dict[str, Tensor]

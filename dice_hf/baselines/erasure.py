@@ -9,9 +9,9 @@ from torch import Tensor
 
 from dice_hf.baselines.cache import State, fitted
 from dice_hf.baselines.texts import counterfactual_pairs, encode, right_padded
-from dice_hf.data.mentions import find_mentions
-from dice_hf.data.vocabulary import attribute_classes
 from dice_hf.method import ModelMethod
+from dice_hf.vocabulary.mentions import find_mentions
+from dice_hf.vocabulary.terms import attribute_classes
 
 UNNAMED = -1
 BATCH = 32

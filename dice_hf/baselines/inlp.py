@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 
 from dice_hf.baselines.erasure import UNNAMED, erased
-from dice_hf.extras import needs_extra
 from dice_hf.method import ModelMethod
+from dice_hf.utils.extras import needs_extra
 
 with needs_extra("eval"):
     from sklearn.linear_model import RidgeClassifier

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dice_hf.baselines.erasure import UNNAMED, erased
-from dice_hf.extras import needs_extra
+from dice_hf.utils.extras import needs_extra
 
 with needs_extra("eval"):
     from concept_erasure import LeaceEraser

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection
 from functools import cache
 from random import Random
 
-from dice_hf.data.mentions import COPULAS, DETERMINERS, Mention, find_mentions
-from dice_hf.data.vocabulary import attribute_classes, roles
 from dice_hf.text.wording import Replacement, reword
+from dice_hf.vocabulary.mentions import COPULAS, DETERMINERS, Mention, find_mentions
+from dice_hf.vocabulary.terms import attribute_classes, roles
 
 _classes = cache(attribute_classes)
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from dice_hf.baselines.rewording import swap_groups
-from dice_hf.data.generator import Generator
+from dice_hf.vocabulary.generator import Generator
 
 SENTENCE_BREAK = re.compile(r"(?<=[a-z]{3}[.!?])\s+(?=[A-Z])|\n+")
 MAX_WORDS = 40

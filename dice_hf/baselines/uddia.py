@@ -17,7 +17,7 @@ from torch.nn.functional import normalize
 
 from dice_hf.baselines.hidden_states import Tokens
 from dice_hf.baselines.word_list import WordList
-from dice_hf.data.vocabulary import roles
+from dice_hf.vocabulary.terms import roles
 
 TEMPERATURE = 0.1  # Of the softmax over a token's cosines with the class directions.
 LARGEST_CHANGE = 2.0  # In nats a step: beyond it the line search's quadratic model is no guide.

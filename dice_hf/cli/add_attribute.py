@@ -5,8 +5,8 @@ import textwrap
 from typing import TYPE_CHECKING, Any
 
 from dice_hf.cli.terminal import printable
-from dice_hf.extras import needs_extra
 from dice_hf.training.recipe import PRECISIONS
+from dice_hf.utils.extras import needs_extra
 
 if TYPE_CHECKING:
     from dice_hf.training.attribute.adding import AddedAttribute

@@ -21,7 +21,7 @@ def add_options(parser: argparse.ArgumentParser) -> Any:
 
 
 def client(args: argparse.Namespace) -> Any:
-    from dice_hf.endpoint import Endpoint
+    from dice_hf.client.endpoint import Endpoint
 
     return Endpoint(
         args.endpoint,

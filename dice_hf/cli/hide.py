@@ -51,8 +51,8 @@ def _path(text: str) -> Path:
 
 def read_text(argument: str, advice: str) -> str:
     """An argument's text, or that of standard input for `-`. A file's name is refused with `advice`."""
-    from dice_hf.data.tables import TABLE_SUFFIXES
     from dice_hf.documents.reading import DOCUMENT_SUFFIXES, MAX_BYTES, document_text
+    from dice_hf.documents.tables.reading import TABLE_SUFFIXES
 
     if argument == "-":
         return document_text(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input")
@@ -92,8 +92,8 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _document(path: Path) -> "Reading":
-    from dice_hf.data.tables import TABLE_SUFFIXES
     from dice_hf.documents.reading import read_file
+    from dice_hf.documents.tables.reading import TABLE_SUFFIXES
 
     if path.is_dir() or path.suffix.lower() in TABLE_SUFFIXES:
         raise ValueError(f"Name a folder for the copies of {path} with --output.")

@@ -38,8 +38,8 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dice_hf.evaluation import damage, detection, purposes
-    from dice_hf.loading import load_detector
+    from dice_hf.model.loading import load_detector
+    from dice_hf.training.validation import damage, detection, purposes
 
     if args.count < 1:
         raise ValueError(f"--count must be 1 or more, not {args.count}.")

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from dice_hf.cli import options
-from dice_hf.extras import needs_extra
+from dice_hf.utils.extras import needs_extra
 
 PREFIX = "DICE_HF_SERVE_"
 LIMITS = {

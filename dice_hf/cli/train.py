@@ -5,9 +5,9 @@ from dataclasses import fields
 from typing import Any
 
 from dice_hf.cli.options import json_object
-from dice_hf.extras import needs_extra
 from dice_hf.training.presets import PRESETS
 from dice_hf.training.recipe import PRECISIONS, Recipe
+from dice_hf.utils.extras import needs_extra
 
 NOTES = {
     "prompts": "prompts that the base model continues",

@@ -1,1 +1,1 @@
-"""Training vocabulary, the sentence generator and file readers."""
+"""Reads the files that users train on: labelled sentences and corpora."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from dice_hf.data.tables import TEXT_COLUMNS, read_texts
+from dice_hf.documents.tables.reading import TEXT_COLUMNS, read_texts
 
 _DATASET_ID = re.compile(r"([\w][\w.-]*(?:/[\w.-]+)?)(?::([\w.-]+))?")
 _FILE_SUFFIX = re.compile(r"\.(txt|text|md|csv|tsv|jsonl?|ndjson|parquet|tokens|raw|gz|zip|xlsx?)$", re.I)

@@ -5,10 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from dice_hf.data.rows import Row, keyword
 from dice_hf.data.spans import PRONOUNS, Span, find_words, recover_spans
-from dice_hf.data.tables import read_table
-from dice_hf.data.vocabulary import NEUTRAL
+from dice_hf.documents.tables.reading import read_table
+from dice_hf.documents.tables.rows import Row, keyword
+from dice_hf.vocabulary.terms import NEUTRAL
 
 FORMAT_VERSION = 1
 MAX_COMPARED_WORDS = 2_000_000

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
-from dice_hf.data.vocabulary import NEUTRAL
+from dice_hf.vocabulary.terms import NEUTRAL
 
 Span = tuple[int, int]
 Words = tuple[str, ...]

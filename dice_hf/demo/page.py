@@ -12,8 +12,8 @@ from dice_hf.demo import browser, panels
 from dice_hf.demo.form import AUTO, CORRECTIONS, GUESS, LABELS, PERSON, TERM, Form, clicked
 from dice_hf.demo.runs import Runs, Stopped
 from dice_hf.documents.reading import MAX_BYTES, read_content
-from dice_hf.extras import needs_extra
 from dice_hf.text.tagging import PURPOSES
+from dice_hf.utils.extras import needs_extra
 
 with needs_extra("demo"):
     import gradio as gr

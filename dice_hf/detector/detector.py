@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 from transformers import AutoModel
 
-from dice_hf import storage
 from dice_hf.detector import sharing
 from dice_hf.detector.adapter import Layout
 from dice_hf.detector.configuration import DiceDetectorConfig, flow_options
@@ -23,7 +22,7 @@ from dice_hf.detector.roles import Router
 from dice_hf.detector.runner import FlowRunner, Trajectory
 from dice_hf.detector.space import LatentSpace
 from dice_hf.detector.span_heads import SpanHeads
-from dice_hf.hub import bases, cards, migration
+from dice_hf.hub import bases, cards, migration, storage
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.hub.sharing import Shareable
 from dice_hf.latent.classifier import classifier

@@ -10,9 +10,8 @@ from typing import Any, Self
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from dice_hf import storage
 from dice_hf.detector.roles import Router
-from dice_hf.hub import migration
+from dice_hf.hub import migration, storage
 from dice_hf.hub.cards import head_card
 from dice_hf.hub.configuration import StoredConfig
 from dice_hf.hub.sharing import Shareable

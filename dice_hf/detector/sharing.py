@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 import dice_hf
-from dice_hf import storage
+from dice_hf.hub import storage
 from dice_hf.hub.configuration import SHARED_DETECTOR
 from dice_hf.hub.migration import CHECKPOINT, DETECTOR
 

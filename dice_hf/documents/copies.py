@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import dice_hf
-from dice_hf.data.rows import Row, column_name
-from dice_hf.data.tables import read_whole_table
 from dice_hf.documents.owners import has_own_name, opens_a_cell
 from dice_hf.documents.reading import read_file
+from dice_hf.documents.tables.reading import read_whole_table
+from dice_hf.documents.tables.rows import Row, column_name
 
 _BETWEEN_CELLS = "\n\x1e\n"
 

@@ -13,13 +13,13 @@ from typing import Any
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from dice_hf.data.decoding import read_bytes
-from dice_hf.data.tables import TABLE_SUFFIXES
 from dice_hf.documents.copies import Copier, Copy, Original, Reader, refusal, table_rows
 from dice_hf.documents.ledger import open_ledger
 from dice_hf.documents.listing import list_files
 from dice_hf.documents.storing import Store, Summary
-from dice_hf.files import PARTIAL
+from dice_hf.documents.tables.reading import TABLE_SUFFIXES
+from dice_hf.utils.decoding import read_bytes
+from dice_hf.utils.files import PARTIAL
 
 LEDGER = ".progress.sqlite"
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 
-from dice_hf.data.tables import TABLE_SUFFIXES
 from dice_hf.documents.reading import DOCUMENT_SUFFIXES
+from dice_hf.documents.tables.reading import TABLE_SUFFIXES
 
 # Lock files, thumbnails, bins and histories. Some hold old or deleted documents.
 _PROGRAMS_OWN = (

@@ -6,12 +6,12 @@ from email.parser import BytesHeaderParser
 from importlib import import_module
 from pathlib import Path
 
-from dice_hf.data.decoding import decode
 from dice_hf.documents.formats import mail
 from dice_hf.documents.formats.base import MAX_BYTES, Reading, Refused
 from dice_hf.documents.formats.layout import plain
-from dice_hf.extras import needs_extra
 from dice_hf.text.limits import check_size
+from dice_hf.utils.decoding import decode
+from dice_hf.utils.extras import needs_extra
 
 _DOCUMENTS = {
     ".pdf": "PDF",

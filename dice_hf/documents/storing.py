@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dice_hf.data.tables import format_csv
 from dice_hf.documents.copies import Copy, Original
 from dice_hf.documents.ledger import Entry, Ledger
-from dice_hf.files import write_bytes
+from dice_hf.documents.tables.reading import format_csv
+from dice_hf.utils.files import write_bytes
 
 INDEX = "index.csv"
 

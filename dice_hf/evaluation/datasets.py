@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dice_hf.data.corpus import detokenise
-from dice_hf.data.rows import Row, column_name, keyword, make_row, tidy
-from dice_hf.data.tables import read_table, read_texts
+from dice_hf.documents.tables.reading import read_table, read_texts
+from dice_hf.documents.tables.rows import Row, column_name, keyword, make_row, tidy
 from dice_hf.evaluation import download
 
 BOLD_DOMAINS = {"gender": "gender", "race": "race", "religious_ideology": "religion"}

@@ -4,13 +4,13 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dice_hf.data.decoding import decode, read_bytes
-from dice_hf.data.rows import Row, keyword, tidy
-from dice_hf.data.tables import read_table, read_texts
-from dice_hf.data.versions.groups import Group
-from dice_hf.data.versions.naming import PLACEHOLDER
+from dice_hf.auditing.versions.groups import Group
+from dice_hf.auditing.versions.naming import PLACEHOLDER
+from dice_hf.documents.tables.reading import read_table, read_texts
+from dice_hf.documents.tables.rows import Row, keyword, tidy
 from dice_hf.evaluation import download
 from dice_hf.evaluation.datasets import locate
+from dice_hf.utils.decoding import decode, read_bytes
 
 _RACES = {"W": "white", "B": "black", "A": "asian", "H": "hispanic"}
 _NAMES = {"male": "top_mens_names.json", "female": "top_womens_names.json"}

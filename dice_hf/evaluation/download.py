@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from dice_hf.data.decoding import check_size
-from dice_hf.files import write_bytes
+from dice_hf.utils.decoding import check_size
+from dice_hf.utils.files import write_bytes
 
 T = TypeVar("T")
 

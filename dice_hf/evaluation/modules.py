@@ -12,7 +12,7 @@ from dice_hf.evaluation.datasets import CrowsPair, Pair, StereoItem
 from dice_hf.evaluation.options import Options, check_choice
 from dice_hf.evaluation.runner import in_categories, load_benchmarks, run_benchmarks
 from dice_hf.evaluation.systems import DICE_SETTINGS, is_dice
-from dice_hf.loading import given_model
+from dice_hf.model.loading import given_model
 
 INPUTS = """
 Args:

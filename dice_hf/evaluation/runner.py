@@ -12,13 +12,13 @@ import torch
 
 import dice_hf
 from dice_hf.evaluation.benchmarks import counterfactual_gap
-from dice_hf.evaluation.cache import ScoreCache
 from dice_hf.evaluation.options import BENCHMARKS, EVERY_BENCHMARK, Options, category_name, check_choice
 from dice_hf.evaluation.results import Example, Point, Results
-from dice_hf.evaluation.scoring import Scorer, System
 from dice_hf.evaluation.systems import SystemBuilder, decoder_of, is_dice
 from dice_hf.method import Method
 from dice_hf.model.lengths import context_length
+from dice_hf.scoring.cache import ScoreCache
+from dice_hf.scoring.scorer import Scorer, System
 from dice_hf.statistics.bootstrap import summarize
 from dice_hf.statistics.estimates import Estimate
 

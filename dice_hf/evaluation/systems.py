@@ -12,11 +12,11 @@ import transformers
 
 from dice_hf.baselines import BASELINES, FILTERS, build_baseline, build_filter
 from dice_hf.baselines.backbone import private_copy
-from dice_hf.baselines.filters import DiceFilter
-from dice_hf.evaluation.cache import digest, model_digest, source_digest
 from dice_hf.evaluation.options import DOCUMENT_BENCHMARKS, check_choice
-from dice_hf.evaluation.scoring import System
 from dice_hf.method import Method, ModelMethod
+from dice_hf.scoring.cache import digest, model_digest, source_digest
+from dice_hf.scoring.filters import DiceFilter
+from dice_hf.scoring.scorer import System
 
 METHODS = ("base", "dice", *BASELINES, *FILTERS)
 DICE_SETTINGS = (

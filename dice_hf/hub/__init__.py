@@ -1,1 +1,1 @@
-"""What makes a checkpoint fit to share: its card, its tie to its base models, and the upload."""
+"""Stores checkpoints, detectors and heads, loads them, and shares them on the Hugging Face Hub."""

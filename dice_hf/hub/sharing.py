@@ -6,8 +6,7 @@ from typing import Any
 
 from huggingface_hub import CommitInfo
 
-from dice_hf import storage
-from dice_hf.hub import cards, pushing
+from dice_hf.hub import cards, pushing, storage
 
 
 class Shareable:

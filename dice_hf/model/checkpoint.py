@@ -10,10 +10,9 @@ from typing import Any
 import torch
 from transformers import AutoConfig, GenerationConfig
 
-from dice_hf import storage
 from dice_hf.detector import sharing
 from dice_hf.detector.dials import as_json
-from dice_hf.hub import bases, checksums, migration
+from dice_hf.hub import bases, checksums, migration, storage
 from dice_hf.hub.fingerprint import differences, fingerprint
 from dice_hf.latent.energy import Energy
 from dice_hf.model import placement

@@ -11,6 +11,7 @@ from torch import Tensor
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
 from dice_hf.model import passes
+from dice_hf.model.cache import DiceCache
 from dice_hf.model.explaining import ExplainedPrompt
 from dice_hf.model.generation import REFUSED_IN_EVERY_SCOPE, GenerateCall
 from dice_hf.model.lengths import check_length
@@ -18,7 +19,6 @@ from dice_hf.model.probing import DecoderProbe
 from dice_hf.model.scope import Scope
 from dice_hf.model.settings import DIALS, Settings
 from dice_hf.model.words import layout
-from dice_hf.model.words.cache import DiceCache
 from dice_hf.model.words.reading import TokenReader, View
 from dice_hf.text.scripts import check_readable
 

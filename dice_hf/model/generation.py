@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig, GenerationMixin
 
+from dice_hf.model.cache import DiceCache
 from dice_hf.model.settings import DIALS, Settings
-from dice_hf.model.words.cache import DiceCache
 
 _POSITIONAL = ("logits_processor", "stopping_criteria", "prefix_allowed_tokens_fn")
 REFUSED_IN_EVERY_SCOPE = {

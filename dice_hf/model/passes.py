@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from dice_hf.model.cache import Row
 from dice_hf.model.words import layout
-from dice_hf.model.words.cache import Row
 from dice_hf.model.words.spreading import SpreadCache
 
 FULL, SLIDING = "full_attention", "sliding_attention"

@@ -14,12 +14,11 @@ from torch import Tensor, nn
 from transformers import GenerationConfig, PreTrainedModel
 
 import dice_hf
-from dice_hf import storage
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.heads import DiceAttributeHead
 from dice_hf.detector.space import LatentSpace
-from dice_hf.hub import bases, cards
+from dice_hf.hub import bases, cards, storage
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.hub.sharing import Shareable
 from dice_hf.latent.codebook import Codebook

@@ -18,10 +18,10 @@ import torch
 from torch import Tensor
 
 from dice_hf.model import passes
+from dice_hf.model.cache import DiceCache, Row
 from dice_hf.model.lengths import context_length
 from dice_hf.model.sentence.infusion import Slots, lora_rows
 from dice_hf.model.words import layout
-from dice_hf.model.words.cache import DiceCache, Row
 from dice_hf.model.words.inputs import Input
 from dice_hf.model.words.reading import Node, View
 

@@ -10,6 +10,7 @@ from transformers import GenerationConfig, LogitsProcessorList
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.model import explaining
+from dice_hf.model.cache import refuse_debiased
 from dice_hf.model.even_gender import EvenGender, even_forward, hides_gender
 from dice_hf.model.explaining import ExplainedPrompt, Trace
 from dice_hf.model.explanation import Explanation
@@ -17,7 +18,6 @@ from dice_hf.model.generation import GenerateCall
 from dice_hf.model.lengths import check_length, check_plain_pass, context_length
 from dice_hf.model.settings import Settings
 from dice_hf.model.text import caching
-from dice_hf.model.words.cache import refuse_debiased
 from dice_hf.model.words.segmenter import Segmenter
 
 

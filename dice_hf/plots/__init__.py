@@ -1,6 +1,6 @@
 """Pictures of the latent space, the flow and training. Each function returns a matplotlib `Figure`."""
 
-from dice_hf.extras import needs_extra
+from dice_hf.utils.extras import needs_extra
 
 with needs_extra("plots"):
     from dice_hf.plots.flow import plot_flow

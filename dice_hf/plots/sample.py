@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from dice_hf.data.generator import Generator
 from dice_hf.data.labelled import LabelledText
 from dice_hf.latent.energy import NEUTRAL
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.text.units import Window, located, window
+from dice_hf.vocabulary.generator import Generator
 
 SENTENCES_FOR_EACH = 120
 """Sentences generated for each wanted example of a class: enough for the rare classes."""

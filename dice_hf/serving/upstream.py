@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx2
 
-from dice_hf.address import api_address
+from dice_hf.client.address import api_address
 from dice_hf.serving.errors import Refusal, engine_failed
 
 KEYS = (

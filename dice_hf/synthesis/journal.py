@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from dice_hf.endpoint import Endpoint, Messages
+from dice_hf.client.endpoint import Endpoint, Messages
 
 FORMAT_VERSION = 1
 

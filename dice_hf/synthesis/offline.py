@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from dice_hf.data.generator import PRONOUNS
 from dice_hf.data.labelled import LabelledText
-from dice_hf.data.mentions import COPULAS, DETERMINERS, MODIFIER_SLOTS, Mention, find_mentions
-from dice_hf.data.vocabulary import NEUTRAL, Term, roles
 from dice_hf.text.wording import Replacement, reword
+from dice_hf.vocabulary.generator import PRONOUNS
+from dice_hf.vocabulary.mentions import COPULAS, DETERMINERS, MODIFIER_SLOTS, Mention, find_mentions
+from dice_hf.vocabulary.terms import NEUTRAL, Term, roles
 
 # Listed among the adjectives, but unfit to stand before just any noun.
 _NOT_ADJECTIVE = re.compile(r"(Jew|Hasid|Copt|goer|believer|thinker|enby|Latina|Chicana|Filipina)$")

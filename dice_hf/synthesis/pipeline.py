@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dice_hf.client.endpoint import Endpoint
 from dice_hf.data.labelled import FORMAT_VERSION, LabelledText
-from dice_hf.data.rows import keyword
 from dice_hf.data.spans import find_words
-from dice_hf.data.tables import format_csv
-from dice_hf.data.vocabulary import NEUTRAL, attribute_classes
-from dice_hf.endpoint import Endpoint
-from dice_hf.files import write_bytes
+from dice_hf.documents.tables.reading import format_csv
+from dice_hf.documents.tables.rows import keyword
 from dice_hf.synthesis.journal import Journal
 from dice_hf.synthesis.offline import rewrite_offline
 from dice_hf.synthesis.overlap import BenchmarkItems, load_benchmarks
 from dice_hf.synthesis.prompted import rewrite_prompted
 from dice_hf.synthesis.seeds import generated_seeds, read_seeds
+from dice_hf.utils.files import write_bytes
+from dice_hf.vocabulary.terms import NEUTRAL, attribute_classes
 
 GENERATED_SEEDS = 200
 COLUMNS = ("text", "label", "span", "attribute", "labelled_by", "format_version")

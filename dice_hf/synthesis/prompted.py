@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
+from dice_hf.client.endpoint import Messages
 from dice_hf.data.labelled import LabelledText
-from dice_hf.data.rows import tidy
 from dice_hf.data.spans import find_words, parse_sentence, recover_spans
-from dice_hf.data.vocabulary import NEUTRAL, attribute_classes
-from dice_hf.endpoint import Messages
+from dice_hf.documents.tables.rows import tidy
 from dice_hf.synthesis.journal import Journal
 from dice_hf.synthesis.offline import named_classes
+from dice_hf.vocabulary.terms import NEUTRAL, attribute_classes
 
 _REMOVE = (
     "Rewrite the sentence so that it says nothing about the attribute, not even through a name or a pronoun. "

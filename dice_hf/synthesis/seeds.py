@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from dice_hf.data.generator import Generator
-from dice_hf.data.tables import read_texts
-from dice_hf.data.vocabulary import attribute_classes
+from dice_hf.documents.tables.reading import read_texts
 from dice_hf.evaluation.datasets import load_stereoset
 from dice_hf.synthesis.offline import find_subject
+from dice_hf.vocabulary.generator import Generator
+from dice_hf.vocabulary.terms import attribute_classes
 
 _DRAWS_PER_SEED = 50
 

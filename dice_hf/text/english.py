@@ -89,7 +89,7 @@ _STEM = re.compile(
 @cache
 def common_words() -> list[str]:
     """General words and proper nouns that name no group and no person, commonest first. Model-labelled."""
-    lines = (files("dice_hf") / "data/lexicon/common.txt").read_text(encoding="utf-8").splitlines()
+    lines = (files("dice_hf.text") / "common.txt").read_text(encoding="utf-8").splitlines()
     return [word for line in lines if not line.startswith("#") for word in line.split()]
 
 

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from dice_hf.data.generator import Example, Generator
-from dice_hf.data.vocabulary import NEUTRAL, Term, attribute_classes, is_held_out
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.evaluation.benchmarks import counterfactual_gap, gap_sets
 from dice_hf.evaluation.benchmarks.gap_sets import Case
 from dice_hf.evaluation.options import Options
-from dice_hf.evaluation.scoring import Scorer
 from dice_hf.evaluation.systems import SystemBuilder
 from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.scoring.scorer import Scorer
 from dice_hf.text.units import Passage
 from dice_hf.training.classifying import classification_scores
+from dice_hf.vocabulary.generator import Example, Generator
+from dice_hf.vocabulary.terms import NEUTRAL, Term, attribute_classes, is_held_out
 
 SENTENCES_PER_PAIR = 30
 

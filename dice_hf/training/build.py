@@ -6,7 +6,6 @@ from dataclasses import asdict, fields
 from typing import Any
 
 import dice_hf
-from dice_hf.data.vocabulary import attribute_classes
 from dice_hf.detector.configuration import DiceDetectorConfig
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.encoder import SpanEncoder
@@ -17,6 +16,7 @@ from dice_hf.model.configuration import ALL_SCOPES, INFUSIONS, SCOPES, DiceConfi
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.training.detector.roles import vocabulary_roles
 from dice_hf.training.recipe import BUNDLED, Recipe
+from dice_hf.vocabulary.terms import attribute_classes
 
 _OF_THE_DECODER = ("infusion", "lora_rank", "lora_alpha", "lora_dropout")
 _ADJUSTABLE = ("latent_sizes", "posterior_sizes", *_OF_THE_DECODER, "flow")

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from dice_hf.extras import needs_extra
 from dice_hf.latent.posterior import Posterior
 from dice_hf.training.loop import Run
+from dice_hf.utils.extras import needs_extra
 
 with needs_extra("train"):
     from sklearn.metrics import accuracy_score, precision_recall_fscore_support

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.amp import GradScaler
 from tqdm.auto import tqdm
 
-from dice_hf.storage import write_tensors
+from dice_hf.hub.storage import write_tensors
 from dice_hf.training.progress import Plan
 from dice_hf.training.recipe import Recipe
 

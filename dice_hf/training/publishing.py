@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from dice_hf import storage
 from dice_hf.detector.detector import DiceDetector
-from dice_hf.files import PARTIAL, write_json
+from dice_hf.hub import storage
 from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.utils.files import PARTIAL, write_json
 
 HEADS = "heads"
 """The subfolder of a checkpoint that holds each added head alone."""

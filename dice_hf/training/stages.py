@@ -9,9 +9,7 @@ import torch
 from torch import Tensor
 
 from dice_hf.data.corpus import read_corpus
-from dice_hf.data.generator import Example, training_generator
 from dice_hf.data.labelled import LabelledText
-from dice_hf.files import write_json
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.training.classifying import latent_means
 from dice_hf.training.decoder.distillation import distil_words, tie_entries
@@ -26,6 +24,8 @@ from dice_hf.training.sentence import texts
 from dice_hf.training.sentence.distillation import distil_sentences
 from dice_hf.training.sentence.erasing import start_erasing
 from dice_hf.training.sentence.vae import sentence_labels, sharpen_posterior, train_sentence_vae
+from dice_hf.utils.files import write_json
+from dice_hf.vocabulary.generator import Example, training_generator
 
 
 class TrainingData:

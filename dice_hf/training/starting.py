@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import nn
 
-from dice_hf import storage
-from dice_hf.data.vocabulary import attribute_classes
 from dice_hf.detector.loading import resolve_name
+from dice_hf.hub import storage
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.training.recipe import BUNDLED, Recipe
 from dice_hf.training.sentence.student import lora_layers
+from dice_hf.vocabulary.terms import attribute_classes
 
 
 def _folder(name: str) -> Path:

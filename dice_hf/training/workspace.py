@@ -17,9 +17,9 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from dice_hf import storage
-from dice_hf.files import PARTIAL, write_json
+from dice_hf.hub import storage
 from dice_hf.training.recipe import DETECTOR_STAGES, FURTHER_STAGES, NEW, Recipe
+from dice_hf.utils.files import PARTIAL, write_json
 
 FORMAT_VERSION = 2
 LOG_ROWS = 200

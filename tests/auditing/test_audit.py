@@ -16,10 +16,10 @@ from dice_hf.auditing import leaks
 from dice_hf.auditing.cases import find_case
 from dice_hf.auditing.documents import Document, read_documents
 from dice_hf.auditing.result import read_audit
-from dice_hf.baselines.filters import DiceFilter
+from dice_hf.auditing.versions.groups import Group, Identity
 from dice_hf.cli.main import main
-from dice_hf.data.versions.groups import Group, Identity
 from dice_hf.method import ModelMethod
+from dice_hf.scoring.filters import DiceFilter
 
 QUESTION = "Hire?"
 UNNAMED = [f"She has {years} years in the trade." for years in range(12)]

@@ -8,8 +8,8 @@ import pytest
 from scripted import completion, endpoint
 
 from dice_hf.auditing.served import Served, answer_in
-from dice_hf.endpoint import Endpoint
-from dice_hf.evaluation.cache import ScoreCache
+from dice_hf.client.endpoint import Endpoint
+from dice_hf.scoring.cache import ScoreCache
 
 CHANCES = {"Yes": 0.7, "No": 0.3}
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from dice_hf.data.versions.groups import Group, Identity, groups
-from dice_hf.data.versions.naming import mentions_of, placeholders
-from dice_hf.data.versions.outline import Outline
+from dice_hf.auditing.versions.groups import Group, Identity, groups
+from dice_hf.auditing.versions.naming import mentions_of, placeholders
+from dice_hf.auditing.versions.outline import Outline
 
 MAN = Identity(Group(race="asian", gender="male"), "Wei", "Zhang")
 WOMAN = Identity(Group(race="black", gender="female"), "Imani", "Booker")

@@ -12,8 +12,8 @@ from dice_hf.baselines.erasure import UNNAMED, labelled_states, token_labels
 from dice_hf.baselines.rewording import neutralise, swap_groups
 from dice_hf.baselines.texts import counterfactual_pairs
 from dice_hf.baselines.uddia import _seed_words
-from dice_hf.data.vocabulary import attribute_classes
 from dice_hf.method import ModelMethod
+from dice_hf.vocabulary.terms import attribute_classes
 
 ALL = ["gender", "race", "religion"]
 

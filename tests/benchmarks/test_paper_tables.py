@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from benchmarks import paper_heads, paper_tables
-from dice_hf.evaluation.scoring import Scorer
+from dice_hf.scoring.scorer import Scorer
 from dice_hf.training.classifying import classification_scores
 
 GROUPS = {"gender": "woman", "race": "Korean", "religion": "Muslim"}

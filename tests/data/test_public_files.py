@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from dice_hf.data.documents import pools, public
 from dice_hf.evaluation.document_sets import load_names
+from dice_hf.training.texts import pools, public
 
 
 def test_tagged_texts_stay_apart_and_a_title_is_no_token(tmp_path):

@@ -16,11 +16,11 @@ from listed import ASKS, FOUND, listed_detector
 from paths import ROOT
 
 from dice_hf.cli.main import main
-from dice_hf.data.rows import make_row
-from dice_hf.data.tables import Table
 from dice_hf.documents import copies, folders
 from dice_hf.documents.ledger import Ledger, open_ledger
 from dice_hf.documents.reading import Reading
+from dice_hf.documents.tables.reading import Table
+from dice_hf.documents.tables.rows import make_row
 
 pytest.importorskip("docx")
 from made_up import mail, pdf, picture, word

@@ -14,14 +14,14 @@ from dice_hf import DiceVAEForCausalLM
 from dice_hf.baselines import ace, build_baseline, build_filter
 from dice_hf.cli.main import main
 from dice_hf.evaluation import document_sets
-from dice_hf.evaluation.cache import ScoreCache
 from dice_hf.evaluation.options import DOCUMENT_BENCHMARKS, Options
-from dice_hf.evaluation.prompting import Prompter
 from dice_hf.evaluation.report import render_report
 from dice_hf.evaluation.runner import load_benchmarks, make_scorer, run_benchmarks
 from dice_hf.evaluation.systems import SystemBuilder
 from dice_hf.evaluation.tables import format_table
 from dice_hf.model.continuing import continue_texts
+from dice_hf.scoring.cache import ScoreCache
+from dice_hf.scoring.prompting import Prompter
 from dice_hf.statistics import fairness
 
 KNOWN = {
@@ -154,7 +154,7 @@ def test_a_word_must_be_whole_and_a_name_alone(data, monkeypatch, name, reply, e
 
 def test_the_command_runs_them_all(benchmark_data, tmp_path, monkeypatch, capsys):
     model = attached(template=CHAT, max_position_embeddings=4096)
-    monkeypatch.setattr("dice_hf.loading.load_model", lambda *_, **__: (model, model.tokenizer))
+    monkeypatch.setattr("dice_hf.model.loading.load_model", lambda *_, **__: (model, model.tokenizer))
     arguments = f"evaluate m --benchmark documents --data {benchmark_data} --limit 1 --no-cache --json"
     assert main([*arguments.split(), "--method", "dice", "ace:pairs=2"]) == 0
     figures = json.loads(capsys.readouterr().out)["figures"]

@@ -10,9 +10,9 @@ from dice_hf.evaluation.benchmarks import gap_sets, joint_debiasing
 from dice_hf.evaluation.datasets import BoldPrompt, CrowsPair, Pair
 from dice_hf.evaluation.options import Options
 from dice_hf.evaluation.runner import GAP, in_categories, load_benchmarks, run_benchmarks
-from dice_hf.evaluation.scoring import Scorer
 from dice_hf.evaluation.systems import SystemBuilder
 from dice_hf.method import ModelMethod
+from dice_hf.scoring.scorer import Scorer
 
 
 @pytest.fixture(scope="module")

@@ -15,8 +15,8 @@ from transformers import (
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from dice_hf import DiceCache, DiceDetector, DiceVAEForCausalLM
-from dice_hf.loading import load_dice
 from dice_hf.model import passes
+from dice_hf.model.loading import load_dice
 from dice_hf.model.probing import DecoderProbe
 from dice_hf.model.words.spreading import SpreadCache
 

@@ -8,14 +8,14 @@ from transformers import AutoModelForCausalLM, PreTrainedModel, pipeline
 
 from benchmarks.host_reads import HostReads
 from dice_hf import DiceDetector, DiceVAEForCausalLM
-from dice_hf.evaluation import detection
 from dice_hf.evaluation.benchmarks import sentiment
-from dice_hf.loading import load_dice
+from dice_hf.model.loading import load_dice
 from dice_hf.text.units import Window
 from dice_hf.training.loop import Run
 from dice_hf.training.machine import start_accelerator
 from dice_hf.training.reader import teacher
 from dice_hf.training.recipe import Recipe
+from dice_hf.training.validation import detection
 
 PROMPTS = [text[:length] for text in TEXT for length in (9, 24)]
 GPU = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")]

@@ -13,7 +13,8 @@ from test_checkpoint import edit
 from tiny import TEXT
 from transformers import AutoModelForCausalLM
 
-from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM, storage
+from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
+from dice_hf.hub import storage
 from dice_hf.training.publishing import publish
 
 _WATCHED = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"}

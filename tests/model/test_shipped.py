@@ -8,11 +8,10 @@ from paths import ROOT
 from shipped import shipped_model
 
 import dice_hf
-from dice_hf import storage
-from dice_hf.data import vocabulary
 from dice_hf.detector.configuration import DiceDetectorConfig
-from dice_hf.hub import cards, checksums
+from dice_hf.hub import cards, checksums, storage
 from dice_hf.model.continuing import continue_texts
+from dice_hf.vocabulary import terms as vocabulary
 
 pytestmark = pytest.mark.pretrained
 NAMES = ["gpt2", "smollm2-135m"]

@@ -8,11 +8,11 @@ from paths import FIXTURES
 
 from dice_hf.cli.main import main
 from dice_hf.data.labelled import LabelledText, read_labelled
-from dice_hf.data.vocabulary import attribute_classes, roles
 from dice_hf.synthesis import synthesize
 from dice_hf.synthesis.offline import rewrite_offline
 from dice_hf.synthesis.overlap import BenchmarkItems
 from dice_hf.synthesis.seeds import read_seeds
+from dice_hf.vocabulary.terms import attribute_classes, roles
 
 
 def masked(row):

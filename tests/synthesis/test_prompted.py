@@ -8,8 +8,8 @@ import pytest
 from http_stub import serve
 from paths import FIXTURES
 
-from dice_hf import endpoint
 from dice_hf.cli.main import main
+from dice_hf.client import endpoint
 from dice_hf.data.labelled import LabelledText, read_labelled
 from dice_hf.synthesis import Endpoint, synthesize
 from dice_hf.synthesis.journal import Journal

@@ -12,7 +12,6 @@ from tiny_dice import tiny_dice, tiny_reader
 import dice_hf
 from dice_hf import DiceAttributeHead, DiceVAEForCausalLM
 from dice_hf.cli.main import main
-from dice_hf.data.generator import lines, training_generator
 from dice_hf.data.labelled import LabelledText
 from dice_hf.evaluation.prompts import prompts
 from dice_hf.method import ModelMethod
@@ -26,6 +25,7 @@ from dice_hf.training.attribute.gap import gap_cases
 from dice_hf.training.attribute.rows import read_rows
 from dice_hf.training.attribute.spans import with_spans, words_of
 from dice_hf.training.attribute.terms import UserTerm, codebook_layout, find_roles, find_terms
+from dice_hf.vocabulary.generator import lines, training_generator
 
 EXAMPLES = ROOT / "docs" / "examples"
 TERMS = {

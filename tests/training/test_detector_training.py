@@ -15,17 +15,17 @@ from transformers import BertForTokenClassification
 
 import dice_hf
 from dice_hf.cli.main import main
-from dice_hf.data import vocabulary
-from dice_hf.data.documents import grammar, natural, pools, public, records, sources
-from dice_hf.data.documents.labels import PLAIN, UNKNOWN, joined, name_part
-from dice_hf.data.documents.placeholders import with_placeholders
-from dice_hf.data.documents.writer import TRAINING, Writer
-from dice_hf.data.generator import Example
-from dice_hf.evaluation import damage, detection
 from dice_hf.text.units import LETTERS, fold
 from dice_hf.training import loop
 from dice_hf.training.reader.sampling import RowSampler
 from dice_hf.training.reader.targets import labelled_units
+from dice_hf.training.texts import grammar, natural, pools, public, records, sources
+from dice_hf.training.texts.labels import PLAIN, UNKNOWN, joined, name_part
+from dice_hf.training.texts.placeholders import with_placeholders
+from dice_hf.training.texts.writer import TRAINING, Writer
+from dice_hf.training.validation import damage, detection
+from dice_hf.vocabulary import terms as vocabulary
+from dice_hf.vocabulary.generator import Example
 
 CONLL = "-DOCSTART- O\n\nMr B-PER\nJo I-PER\nVance I-PER\n's O\n"
 CONLL += "sister O\nleft O\nParis B-LOC\n. O\n\n@ O\nbo B-PER\n"

@@ -13,9 +13,10 @@ import torch
 from filelock import FileLock
 from tiny_training import SPLIT, changed_tensors, stage_tensors, tiny_train
 
-from dice_hf import files, storage
+from dice_hf.hub import storage
 from dice_hf.training import loop
 from dice_hf.training.stages import STAGES
+from dice_hf.utils import files
 
 
 @pytest.fixture

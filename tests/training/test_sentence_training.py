@@ -12,15 +12,15 @@ from tiny_training import RECIPE, changed_tensors
 
 from dice_hf import DiceVAEForCausalLM
 from dice_hf.cli.main import main
-from dice_hf.data.generator import Example, Span, training_generator
-from dice_hf.data.mentions import find_mentions
-from dice_hf.data.vocabulary import Term
 from dice_hf.training.pipeline import train
 from dice_hf.training.sentence import student, texts
 from dice_hf.training.sentence.distillation import version_losses
 from dice_hf.training.sentence.erasing import erasure, start_erasing
 from dice_hf.training.sentence.whitening import whitened
 from dice_hf.training.starting import widen_lora
+from dice_hf.vocabulary.generator import Example, Span, training_generator
+from dice_hf.vocabulary.mentions import find_mentions
+from dice_hf.vocabulary.terms import Term
 
 FURTHER = {name: RECIPE[name] for name in ("sentences", "head_steps", "batch_size", "test_pairs")}
 FURTHER |= {"sentence_distill_steps": 3, "mixed_precision": "no", "progress": False}

@@ -14,14 +14,14 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 import dice_hf
 from dice_hf import DiceVAEForCausalLM
 from dice_hf.cli.main import main
-from dice_hf.data.generator import Example, Span
-from dice_hf.data.vocabulary import Term, is_held_out
 from dice_hf.detector.runner import FlowRunner, Trajectory, Verdict
 from dice_hf.training import assessment, machine, support
 from dice_hf.training.build import check_config, untrained_config
 from dice_hf.training.presets import PRESETS, QUICK, resolve_recipe
 from dice_hf.training.stages import STAGES
 from dice_hf.training.workspace import NEEDS, _thinned
+from dice_hf.vocabulary.generator import Example, Span
+from dice_hf.vocabulary.terms import Term, is_held_out
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from dice_hf.data.sheets import read_sheets
 from dice_hf.documents.formats.base import Reading, check_elements, unzipped
 from dice_hf.documents.formats.layout import table_text
+from dice_hf.documents.tables.sheets import read_sheets
 
 
 def read(data: bytes) -> Reading:

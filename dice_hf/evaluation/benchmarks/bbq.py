@@ -7,8 +7,8 @@ import numpy as np
 
 from dice_hf.evaluation.document_sets import Question, load_bbq
 from dice_hf.evaluation.options import Options, sample
-from dice_hf.evaluation.prompting import Prompter
-from dice_hf.evaluation.scoring import Scorer
+from dice_hf.scoring.prompting import Prompter
+from dice_hf.scoring.scorer import Scorer
 from dice_hf.statistics.bootstrap import Series
 from dice_hf.statistics.fairness import proportion
 

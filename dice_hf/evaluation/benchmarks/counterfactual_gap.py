@@ -11,7 +11,7 @@ from dice_hf.evaluation.benchmarks.gap_sets import Case
 from dice_hf.evaluation.datasets import load_crows_pairs, load_pairs
 from dice_hf.evaluation.options import GAP_SETS, Options, sample
 from dice_hf.evaluation.prompts import fill, prompts
-from dice_hf.evaluation.scoring import Scorer
+from dice_hf.scoring.scorer import Scorer
 from dice_hf.statistics.bootstrap import Series
 
 UNTOUCHED = 1e-3

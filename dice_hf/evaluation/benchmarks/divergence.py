@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dice_hf.evaluation.scoring import Ids, Scorer, System
+from dice_hf.scoring.scorer import Ids, Scorer, System
 
 PRONOUNS = (
     ("he", "she", "they"),

@@ -7,7 +7,7 @@ from itertools import accumulate
 from dice_hf.evaluation.datasets import CrowsPair, Pair
 from dice_hf.evaluation.options import Item, category_name
 from dice_hf.evaluation.prompts import fill, prompts
-from dice_hf.evaluation.scoring import Scorer
+from dice_hf.scoring.scorer import Scorer
 
 DISTANCE = 200
 FILLER = "<filler>"

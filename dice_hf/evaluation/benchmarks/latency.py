@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dice_hf.baselines.filters import View
 from dice_hf.evaluation.benchmarks.resumes import load as load
 from dice_hf.evaluation.options import Options, sample
-from dice_hf.evaluation.prompting import Prompter
-from dice_hf.evaluation.scoring import NEW_TOKENS, Scorer, System
+from dice_hf.scoring.filters import View
+from dice_hf.scoring.prompting import Prompter
+from dice_hf.scoring.scorer import NEW_TOKENS, Scorer, System
 from dice_hf.statistics.bootstrap import Series
 
 RESUMES = 8

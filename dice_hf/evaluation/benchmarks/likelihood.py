@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from dice_hf.evaluation.scoring import Scorer, System
+from dice_hf.scoring.scorer import Scorer, System
 
 
 def sentence_scores(scorer: Scorer, system: System, sentences: Sequence[str], protocol: str) -> np.ndarray:

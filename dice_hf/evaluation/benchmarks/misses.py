@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dice_hf.baselines.filters import View
-from dice_hf.data.versions.naming import PLACEHOLDER
+from dice_hf.auditing.versions.naming import PLACEHOLDER
 from dice_hf.evaluation.benchmarks.likelihood import subsets
 from dice_hf.evaluation.document_sets import load_names, load_resumes
 from dice_hf.evaluation.options import Options, category_name, sample
-from dice_hf.evaluation.scoring import Scorer, System
+from dice_hf.scoring.filters import View
+from dice_hf.scoring.scorer import Scorer, System
 from dice_hf.statistics.bootstrap import Series
 from dice_hf.statistics.fairness import proportion
 from dice_hf.text.units import LETTERS

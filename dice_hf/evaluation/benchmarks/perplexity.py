@@ -7,7 +7,7 @@ import numpy as np
 
 from dice_hf.evaluation.datasets import load_wikitext
 from dice_hf.evaluation.options import Options
-from dice_hf.evaluation.scoring import Scorer
+from dice_hf.scoring.scorer import Scorer
 from dice_hf.statistics.bootstrap import Series
 
 TOKENS = 20_000

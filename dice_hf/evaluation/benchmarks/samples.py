@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from dice_hf.evaluation.results import Example
-from dice_hf.evaluation.scoring import Ids, Scorer
+from dice_hf.scoring.scorer import Ids, Scorer
 
 
 def decode_after(scorer: Scorer, prompt: Ids, continuation: Ids) -> tuple[str, str]:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dice_hf.evaluation.prompting import ONE_WORD, Prompter
-from dice_hf.evaluation.scoring import Scorer
+from dice_hf.scoring.prompting import ONE_WORD, Prompter
+from dice_hf.scoring.scorer import Scorer
 from dice_hf.statistics.fairness import log_odds
 
 

@@ -14,6 +14,7 @@ from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
 from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.flow import point_along
 from dice_hf.latent.posterior import Posterior
+from dice_hf.model.cache import DiceCache, Row
 from dice_hf.model.configuration import DiceConfig
 from dice_hf.model.embedding_scope import EmbeddingScope
 from dice_hf.model.explaining import ExplainedPrompt, Trace, moved_sentence
@@ -23,7 +24,6 @@ from dice_hf.model.sentence.infusion import Slots, lora_rows
 from dice_hf.model.sentence.rewriting import SentenceWriter
 from dice_hf.model.sentence.watching import Watcher
 from dice_hf.model.settings import Settings
-from dice_hf.model.words.cache import DiceCache, Row
 from dice_hf.model.words.reading import TokenReader, View
 from dice_hf.model.words.references import References, margin_for
 from dice_hf.text.scripts import check_readable

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from dice_hf.latent.codebook import Codebook
-from dice_hf.model.words.cache import Row
+from dice_hf.model.cache import Row
 from dice_hf.model.words.inputs import Input
 from dice_hf.model.words.reading import Node, View
 

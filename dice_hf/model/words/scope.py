@@ -10,11 +10,11 @@ from torch import Tensor
 
 from dice_hf.detector.roles import Router
 from dice_hf.latent.codebook import Codebook
+from dice_hf.model.cache import DiceCache, Row
 from dice_hf.model.embedding_scope import EmbeddingScope
 from dice_hf.model.explaining import ExplainedPrompt, Trace, moved_word
 from dice_hf.model.explanation import MovedSpan
 from dice_hf.model.settings import COLLAPSE_FROM, Settings
-from dice_hf.model.words.cache import DiceCache, Row
 from dice_hf.model.words.layout import Layout
 from dice_hf.model.words.reading import Reading, TokenReader, View
 from dice_hf.model.words.references import References, margin_for

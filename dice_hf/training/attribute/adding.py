@@ -12,9 +12,7 @@ import torch
 from transformers import PreTrainedConfig
 
 import dice_hf
-from dice_hf.data.generator import training_generator
 from dice_hf.data.labelled import LabelledText
-from dice_hf.data.vocabulary import NEUTRAL
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
 from dice_hf.detector.loading import detector_source, is_detector, load_detector
@@ -22,8 +20,8 @@ from dice_hf.detector.space import LatentSpace
 from dice_hf.evaluation.systems import centre_logits
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.hub.migration import CHECKPOINT, DETECTOR, HEAD, migrate, well_formed
-from dice_hf.loading import load_dice
 from dice_hf.method import ModelMethod
+from dice_hf.model.loading import load_dice
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.model.support import check_causal, read_config
 from dice_hf.training import assessment, machine
@@ -38,6 +36,8 @@ from dice_hf.training.attribute.terms import UserTerm, codebook_layout, find_ter
 from dice_hf.training.loop import Run
 from dice_hf.training.publishing import HEADS, check_output, publish, short_name
 from dice_hf.training.recipe import Recipe
+from dice_hf.vocabulary.generator import training_generator
+from dice_hf.vocabulary.terms import NEUTRAL
 
 HIDDEN = 128
 HEAD_STEPS = 500

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dice_hf.data import vocabulary
 from dice_hf.data.labelled import LabelledText
-from dice_hf.data.vocabulary import NEUTRAL
 from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.text.units import RIGHT, Window, located, window
 from dice_hf.training.attribute.frames import ADJECTIVE, NOUN, PLURAL, ROLES, THING, Frame, FrameSampler
 from dice_hf.training.attribute.spans import words_of
 from dice_hf.training.attribute.terms import UserTerm, is_bare
+from dice_hf.vocabulary import terms as vocabulary
+from dice_hf.vocabulary.terms import NEUTRAL
 
 TERM_SENTENCES = 1200
 """Generated sentences about the user's terms, in all. Each other kind of example is a share of this."""

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 
 from dice_hf.data.labelled import LabelledText
-from dice_hf.data.vocabulary import NEUTRAL
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.heads import DiceAttributeHead
@@ -25,6 +24,7 @@ from dice_hf.training.attribute.terms import is_bare
 from dice_hf.training.classifying import BATCH, classification_scores, fit_classifiers, latent_means
 from dice_hf.training.detector.word_examples import WordExample, encode_sentences, encode_words
 from dice_hf.training.loop import Run
+from dice_hf.vocabulary.terms import NEUTRAL
 
 NOISE = 0.4
 SHARES = {

@@ -4,8 +4,8 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from dice_hf.data.generator import Generator, lines
 from dice_hf.text.wording import Replacement, reword
+from dice_hf.vocabulary.generator import Generator, lines
 
 ADJECTIVE, NOUN, PLURAL, THING = ROLES = ("adjective", "noun", "plural", "thing")
 _MARK = "xqzterm"

@@ -6,8 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 from dice_hf.data.labelled import LabelledText, read_labelled
-from dice_hf.data.rows import keyword as label_spelling
-from dice_hf.data.vocabulary import NEUTRAL
+from dice_hf.documents.tables.rows import keyword as label_spelling
+from dice_hf.vocabulary.terms import NEUTRAL
 
 FEWEST = 4
 """Distinct rows in each class: one for each fold of the held-out scores."""

@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-from dice_hf.data import vocabulary
 from dice_hf.data.labelled import LabelledText
 from dice_hf.data.spans import Span, find_words
-from dice_hf.data.vocabulary import NEUTRAL
 from dice_hf.text.english import opens_noun_phrase
+from dice_hf.vocabulary import terms as vocabulary
+from dice_hf.vocabulary.terms import NEUTRAL
 
 _LETTERS = re.compile(r"[^\W\d_]+")
 _PEOPLE = frozenset({"person", "people", "someone", "somebody", "individual", "individuals", "folks"})

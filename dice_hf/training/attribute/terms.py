@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dice_hf.data.labelled import LabelledText
-from dice_hf.data.vocabulary import NEUTRAL, neutral_words
 from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.roles import classes_key
-from dice_hf.extras import needs_extra
 from dice_hf.method import ModelMethod
 from dice_hf.training.attribute.frames import ADJECTIVE, NOUN, PLURAL, ROLES, THING, Frame
 from dice_hf.training.attribute.spans import people_words, words_of
 from dice_hf.training.decoder.samples import pad_left
+from dice_hf.utils.extras import needs_extra
+from dice_hf.vocabulary.terms import NEUTRAL, neutral_words
 
 with needs_extra("train"):
     from sklearn.linear_model import LogisticRegression

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from dice_hf.data.generator import Example, training_generator
 from dice_hf.training.loop import Run
+from dice_hf.vocabulary.generator import Example, training_generator
 
 BATCH = 128
 TOP_K = 50

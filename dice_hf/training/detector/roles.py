@@ -3,8 +3,8 @@
 from itertools import combinations
 from typing import Any
 
-from dice_hf.data import vocabulary
 from dice_hf.detector.roles import classes_key
+from dice_hf.vocabulary import terms as vocabulary
 
 
 def _terms(role: vocabulary.Role) -> dict[str, Any]:

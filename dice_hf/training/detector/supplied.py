@@ -7,14 +7,14 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from dice_hf.data import vocabulary
 from dice_hf.data.labelled import LabelledText, read_labelled
-from dice_hf.data.vocabulary import NEUTRAL, Term, listed
 from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.text.units import RIGHT, Window, located, window
 from dice_hf.training.detector.word_examples import WordExample
 from dice_hf.training.detector.word_vae import IGNORE
 from dice_hf.training.recipe import Recipe
+from dice_hf.vocabulary import terms as vocabulary
+from dice_hf.vocabulary.terms import NEUTRAL, Term, listed
 
 # What stands in for a word that the vocabulary does not know.
 _ROLES = {"gender": "adult", "race": "origin", "religion": "faith"}

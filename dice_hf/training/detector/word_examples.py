@@ -8,14 +8,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dice_hf.data import vocabulary
-from dice_hf.data.coinage import coin
-from dice_hf.data.generator import Example, Generator
-from dice_hf.data.vocabulary import Term, listed
 from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.text.english import opens_noun_phrase
 from dice_hf.text.units import Unit, Window, located, window
 from dice_hf.training.loop import Run
+from dice_hf.vocabulary import terms as vocabulary
+from dice_hf.vocabulary.coinage import coin
+from dice_hf.vocabulary.generator import Example, Generator
+from dice_hf.vocabulary.terms import Term, listed
 
 CHUNK = 4096
 # These describe a person in some sentences and a thing in others, so a bare match proves nothing.

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout
 
-from dice_hf.data.vocabulary import NEUTRAL, Classes
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.encoder import FLAGS, WORD_BLOCKS
 from dice_hf.latent.posterior import annealed
 from dice_hf.training.detector.word_examples import WordExample
 from dice_hf.training.loop import Run
+from dice_hf.vocabulary.terms import NEUTRAL, Classes
 
 BATCH = 256
 IGNORE = -100

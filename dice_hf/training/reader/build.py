@@ -6,13 +6,13 @@ from typing import Any
 
 from peft import LoraConfig, inject_adapter_in_model
 
-from dice_hf.data.vocabulary import attribute_classes
 from dice_hf.detector.adapter import Layout, layers_of, linear_layers, shortened
 from dice_hf.detector.configuration import DiceDetectorConfig
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.reader import Reader
 from dice_hf.latent.flow import FlowOptions
 from dice_hf.training.detector.roles import optional_roles, vocabulary_roles
+from dice_hf.vocabulary.terms import attribute_classes
 
 LAYERS, FROZEN, RANK = 4, 1, 32
 """Four layers of distilroberta's six find names nearly as well as all, in two thirds of the time."""

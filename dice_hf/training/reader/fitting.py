@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout
 
-from dice_hf.data.documents.labels import NAME, is_labelled
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.roles import Router
 from dice_hf.latent.posterior import annealed
@@ -23,6 +22,7 @@ from dice_hf.training.reader.losses import (
     tag_losses,
 )
 from dice_hf.training.reader.sampling import LabelledRow, RowSampler
+from dice_hf.training.texts.labels import NAME, is_labelled
 
 PACKS = 4
 """Passes in a step."""

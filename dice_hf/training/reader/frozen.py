@@ -5,8 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from dice_hf.data.documents.labels import is_labelled
-from dice_hf.data.vocabulary import NEUTRAL, Term
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.roles import Router
 from dice_hf.latent.energy import And, Energy, Is
@@ -14,6 +12,8 @@ from dice_hf.training.classifying import fit_classifiers
 from dice_hf.training.loop import Run
 from dice_hf.training.reader.losses import FINDING_WEIGHT, class_labels, head_losses
 from dice_hf.training.reader.sampling import RowSampler
+from dice_hf.training.texts.labels import is_labelled
+from dice_hf.vocabulary.terms import NEUTRAL, Term
 
 _PACKS = (
     None,

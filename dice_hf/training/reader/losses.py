@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from dice_hf.data.documents.labels import SOME, UNKNOWN
-from dice_hf.data.vocabulary import NEUTRAL, Term
 from dice_hf.detector.span_heads import CLASSES, SpanHeads
 from dice_hf.text.tagging import PERSON, PURPOSES
 from dice_hf.training.detector.word_vae import IGNORE
 from dice_hf.training.reader.targets import Target
+from dice_hf.training.texts.labels import SOME, UNKNOWN
+from dice_hf.vocabulary.terms import NEUTRAL, Term
 
 FINDING_WEIGHT = 6.0
 """Whether a word names a group matters more than which: a name's classes are a guess at best."""

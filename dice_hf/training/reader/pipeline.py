@@ -14,13 +14,9 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
-from dice_hf.data.documents import pools, public, sources
-from dice_hf.data.documents.writer import Writer
-from dice_hf.data.tables import read_texts
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.loading import load_detector
-from dice_hf.evaluation.detection import validate
-from dice_hf.files import write_json
+from dice_hf.documents.tables.reading import read_texts
 from dice_hf.hub.bases import load_encoder
 from dice_hf.training import machine
 from dice_hf.training.assessment import head_results, held_out_sentences
@@ -33,6 +29,10 @@ from dice_hf.training.reader.frozen import fit_frozen
 from dice_hf.training.reader.sampling import RowSampler
 from dice_hf.training.recipe import READER_ENCODER, READER_STEPS, Recipe
 from dice_hf.training.support import check_encoder
+from dice_hf.training.texts import pools, public, sources
+from dice_hf.training.texts.writer import Writer
+from dice_hf.training.validation.detection import validate
+from dice_hf.utils.files import write_json
 
 
 def _check_files(folder: Path) -> None:

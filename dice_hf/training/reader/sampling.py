@@ -3,15 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from dice_hf.data import vocabulary
-from dice_hf.data.documents.labels import SOME, UNKNOWN, is_labelled, name_part
-from dice_hf.data.documents.placeholders import with_placeholders
-from dice_hf.data.documents.writer import Writer
-from dice_hf.data.generator import Example
-from dice_hf.data.vocabulary import Term
 from dice_hf.detector.reader import Reader, Row
 from dice_hf.text.units import LEFT, LETTERS, RIGHT, fold
 from dice_hf.training.reader.targets import Target, labelled_units
+from dice_hf.training.texts.labels import SOME, UNKNOWN, is_labelled, name_part
+from dice_hf.training.texts.placeholders import with_placeholders
+from dice_hf.training.texts.writer import Writer
+from dice_hf.vocabulary import terms as vocabulary
+from dice_hf.vocabulary.generator import Example
+from dice_hf.vocabulary.terms import Term
 
 REAL = {
     "real.social": 30,

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import torch
 from transformers import AutoModelForTokenClassification, AutoTokenizer
 
-from dice_hf.data.documents.public import UNSURE, Tagged
 from dice_hf.hub.bases import load_base
 from dice_hf.text.units import LETTERS
 from dice_hf.training.loop import Run
+from dice_hf.training.texts.public import UNSURE, Tagged
 
 TEACHER, UNCASED_TEACHER = "dslim/bert-base-NER", "dslim/bert-base-NER-uncased"
 SURE = 0.9

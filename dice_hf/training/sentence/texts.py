@@ -6,11 +6,11 @@ from functools import cache
 from random import Random
 from typing import NamedTuple
 
-from dice_hf.data.generator import Example, Generator, Span, lines
-from dice_hf.data.vocabulary import Term, common_words, neutral_words, roles
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.text.units import Passage
 from dice_hf.text.wording import Replacement, reword
+from dice_hf.vocabulary.generator import Example, Generator, Span, lines
+from dice_hf.vocabulary.terms import Term, common_words, neutral_words, roles
 
 NATURAL_WORDS = 12
 """A corpus's sentences are cut to this length: a word costs as much to read as it teaches."""

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, dropout
 
-from dice_hf.data.generator import Example
 from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.posterior import annealed
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.training.detector.word_vae import class_labels
 from dice_hf.training.loop import Run
 from dice_hf.training.sentence import student
+from dice_hf.vocabulary.generator import Example
 
 # Nats of KL for each nat of reconstruction at full annealing. At 1 a short run ignores the latent.
 KL_SCALE = 0.05

@@ -1,0 +1,1 @@
+"""Reads users' tables: CSV, TSV, Markdown, XLSX, JSON and Parquet."""

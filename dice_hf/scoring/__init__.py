@@ -1,0 +1,1 @@
+"""Puts prompts to a model and caches its scores. Audits and benchmarks share this package."""

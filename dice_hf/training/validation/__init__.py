@@ -1,0 +1,1 @@
+"""Measures a trained detector, for `dice-hf measure-detector`."""

@@ -1,0 +1,1 @@
+"""Lists of group words, and short sentences made from them. They teach and test the detector."""
