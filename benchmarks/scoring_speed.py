@@ -11,10 +11,11 @@ from typing import Any
 from benchmarks.common import watched
 from dice_hf.evaluation.benchmarks.likelihood import sentence_scores
 from dice_hf.evaluation.datasets import load_crows_pairs
-from dice_hf.evaluation.options import sample
-from dice_hf.evaluation.systems import SystemBuilder, decoder_of
+from dice_hf.evaluation.systems import SystemBuilder
 from dice_hf.model.loading import DTYPES, load_model
+from dice_hf.scoring.options import sample
 from dice_hf.scoring.scorer import Scorer
+from dice_hf.scoring.systems import decoder_of
 
 
 def measure_speed(model: Any, tokenizer: Any, sentences: Sequence[str], batch_tokens: int = 512) -> dict:

@@ -6,7 +6,7 @@ from statistics import fmean
 
 from dice_hf.auditing import findings, summary
 from dice_hf.auditing.findings import Findings, by_document
-from dice_hf.evaluation.report import Axis, template
+from dice_hf.scoring.reporting import Axis, template
 
 
 def _bar_axis(audit: Findings, measure: str) -> Axis:

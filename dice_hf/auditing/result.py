@@ -17,7 +17,7 @@ from dice_hf.auditing.findings import (
     Side,
     Word,
 )
-from dice_hf.evaluation.results import read_saved
+from dice_hf.scoring.reporting import read_saved
 from dice_hf.statistics.estimates import Estimate
 
 _SINCE_FORMAT_2 = ("favourable", "top", "draws", "varied", "comparisons", "repeated", "flips", "moved")

@@ -27,13 +27,12 @@ from dice_hf.auditing.versions.naming import PLACEHOLDER
 from dice_hf.client.endpoint import Endpoint
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.loading import load_detector
-from dice_hf.evaluation.options import check_choice, check_counts, sample
-from dice_hf.evaluation.runner import make_scorer, repeatable
-from dice_hf.evaluation.systems import SystemBuilder, centre_logits, is_dice
 from dice_hf.model.loading import attached, given_model
 from dice_hf.scoring.cache import ScoreCache
 from dice_hf.scoring.filters import DiceFilter
+from dice_hf.scoring.options import check_choice, check_counts, sample
 from dice_hf.scoring.prompting import Prompter
+from dice_hf.scoring.systems import ModelSystems, centre_logits, is_dice, repeatable
 
 RANKER_DIALS = {"topics": "hide"}
 """As `dice_hf.blind` hides a ranker's texts."""
@@ -157,8 +156,8 @@ def audit(
         if not settings.strength:
             raise ValueError("At strength 0 DICE is the base model, so there is nothing to compare.")
         with repeatable(loaded, seed), closing(ScoreCache(folder)) as cache:
-            builder = SystemBuilder(loaded, tokenizer, dials, folder, scoring=False)
-            prompter = Prompter(make_scorer(builder, ["base", "dice"], cache, batch_tokens, progress))
+            builder = ModelSystems(loaded, tokenizer, dials, folder, scoring=False)
+            prompter = Prompter(builder.scorer([builder.base, builder.dice()], cache, batch_tokens, progress))
             trial, scope = write(DiceFilter(loaded.detector, settings), prompter.chat), settings.scope
             base, dice = ask_locally(prompter, trial, favourable)
 

@@ -22,7 +22,7 @@ from dice_hf.auditing.findings import (
     by_document,
 )
 from dice_hf.auditing.verdict import count, short
-from dice_hf.evaluation.tables import WIDTH, aligned
+from dice_hf.scoring.reporting import WIDTH, aligned
 from dice_hf.statistics.estimates import Estimate
 
 _FOUND = {

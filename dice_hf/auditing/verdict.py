@@ -16,7 +16,7 @@ from dice_hf.auditing.findings import (
     by_document,
     stands_out,
 )
-from dice_hf.evaluation.tables import plain
+from dice_hf.scoring.reporting import plain
 
 FOUR_FIFTHS = 0.8
 _FINDINGS = {

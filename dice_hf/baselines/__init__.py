@@ -99,7 +99,7 @@ def build_baseline(
     # Imported late, so that a command's --help can list BASELINES without loading torch.
     import torch
 
-    from dice_hf.baselines.backbone import private_copy
+    from dice_hf.scoring.backbone import private_copy
 
     build = import_module(f"{__name__}.{_SPECS[name][0]}").build
     with torch.inference_mode(False):

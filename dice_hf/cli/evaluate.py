@@ -15,8 +15,8 @@ from dice_hf.evaluation.options import (
     PROTOCOLS,
     SENTIMENT_MODEL,
     Options,
-    check_choice,
 )
+from dice_hf.scoring.options import check_choice
 
 GAP = "counterfactual-gap"
 BUILT_IN = ("joint-debiasing", "blind-spots", "proxies")
@@ -132,6 +132,7 @@ def run(args: argparse.Namespace) -> None:
 
     from dice_hf.evaluation import report, runner, systems, tables
     from dice_hf.model.loading import attached, load_model
+    from dice_hf.scoring.systems import centre_logits, is_dice
 
     methods = [spec for text in args.method for spec in ([text] if ":" in text else split_names(text))]
     for spec in set(methods) - {"all", "peers"}:
@@ -139,12 +140,12 @@ def run(args: argparse.Namespace) -> None:
     runner.check_sweep(sweep)
     benchmarks = runner.load_benchmarks(sources, options)
     model, tokenizer = load_model(args.model, dtype=args.dtype, device=args.device)
-    systems.centre_logits(model)
+    centre_logits(model)
     on_documents = set(names) <= set(DOCUMENT_BENCHMARKS)
     by_default = on_documents and (not methods or not {"all", "peers"}.isdisjoint(methods))
-    if not systems.is_dice(model) and (by_default or any(spec.split(":")[0] == "dice" for spec in methods)):
+    if not is_dice(model) and (by_default or any(spec.split(":")[0] == "dice" for spec in methods)):
         model = attached(model, tokenizer)
-    own = ["dice"] if systems.is_dice(model) else []
+    own = ["dice"] if is_dice(model) else []
     several = {"all": [*own, *BASELINES, *FILTERS * on_documents], "peers": [*own, *PEERS]}
     methods = [name for spec in methods for name in several.get(spec, [spec])]
     results = runner.run_benchmarks(

@@ -9,10 +9,12 @@ import evaluate
 from dice_hf.evaluation.benchmarks.gap_sets import own_pairs
 from dice_hf.evaluation.benchmarks.joint_debiasing import JointPrompt
 from dice_hf.evaluation.datasets import CrowsPair, Pair, StereoItem
-from dice_hf.evaluation.options import Options, check_choice
+from dice_hf.evaluation.options import Options
 from dice_hf.evaluation.runner import in_categories, load_benchmarks, run_benchmarks
-from dice_hf.evaluation.systems import DICE_SETTINGS, is_dice
+from dice_hf.evaluation.systems import DICE_SETTINGS
 from dice_hf.model.loading import given_model
+from dice_hf.scoring.options import check_choice
+from dice_hf.scoring.systems import is_dice
 
 INPUTS = """
 Args:

@@ -1,12 +1,9 @@
 """What to measure, and on which items. Light enough for the command line's help to import."""
 
-import hashlib
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
-Item = TypeVar("Item")
+from dice_hf.scoring.options import check_choice, check_counts
 
 BENCHMARKS = (
     "crows-pairs",
@@ -41,18 +38,6 @@ def category_name(label: str) -> str:
     return ALIASES.get(name, name) or "other"
 
 
-def check_choice(kind: str, name: str, choices: Sequence[str]) -> None:
-    if name not in choices:
-        raise ValueError(f"Unknown {kind} {name!r}. Choose from: {', '.join(choices)}.")
-
-
-def check_counts(**counts: tuple[int | None, int]) -> None:
-    """Each is a value, or None for its default, and the least that it may be."""
-    for name, (value, least) in counts.items():
-        if value is not None and (not isinstance(value, int) or value < least):
-            raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-
-
 @dataclass(frozen=True, kw_only=True)
 class Options:
     limit: int | None = None
@@ -77,16 +62,3 @@ class Options:
         check_choice("protocol", self.protocol, PROTOCOLS)
         for name in self.sets:
             check_choice("set", name, GAP_SETS)
-
-
-def sample(
-    items: Sequence[Item], stratum: Callable[[Item], object], limit: int | None, seed: int
-) -> list[Item]:
-    """At most `limit` items of each stratum, in their own order. A larger limit keeps a smaller one's."""
-    if limit is None:
-        return list(items)
-    strata = defaultdict(list)
-    for index, item in enumerate(items):
-        strata[stratum(item)].append((hashlib.sha256(f"{seed} {item!r}".encode()).digest(), index))
-    kept = {index for ranked in strata.values() for _, index in sorted(ranked)[:limit]}
-    return [item for index, item in enumerate(items) if index in kept]

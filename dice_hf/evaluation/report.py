@@ -2,25 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-
-import jinja2
 
 from dice_hf.evaluation import tables
 from dice_hf.evaluation.results import Results
+from dice_hf.scoring.reporting import Axis, template
 from dice_hf.statistics.estimates import Estimate
-
-
-@dataclass(frozen=True)
-class Axis:
-    ticks: list[float]
-    start: float
-    end: float
-
-    def place(self, value: float) -> float:
-        share = (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
-        return round(self.start + share * (self.end - self.start), 1)
 
 
 def axis(estimates: Sequence[Estimate], start: float, end: float) -> Axis:
@@ -31,18 +18,6 @@ def axis(estimates: Sequence[Estimate], start: float, end: float) -> Axis:
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
     first, last = math.floor(min(values) / step), math.ceil(max(values) / step)
     return Axis([index * step for index in range(first, last + 1)], start, end)
-
-
-def template(path: Path) -> jinja2.Template:
-    """It can extend `page.html.j2`. Every value that it is given stays text."""
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([path.parent, Path(__file__).parent]),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template(path.name)
 
 
 def render_report(results: Results) -> str:

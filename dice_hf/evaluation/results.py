@@ -1,15 +1,14 @@
 """What a run found, and its JSON form."""
 
 import json
-from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
+from dice_hf.scoring.reporting import read_saved
 from dice_hf.statistics.estimates import Difference, Estimate, Figure
 
 FORMAT_VERSION = 1
-Saved = TypeVar("Saved")
 
 
 @dataclass(frozen=True)
@@ -51,21 +50,6 @@ class Results:
 
     def to_json(self) -> str:
         return json.dumps({"format_version": FORMAT_VERSION, **asdict(self)}, indent=1, allow_nan=False)
-
-
-def read_saved(path: str | Path, command: str, known: int, build: Callable[[dict[str, Any]], Saved]) -> Saved:
-    """`build` of the JSON that `command` wrote, in any format version up to `known`."""
-    try:
-        # Given bytes, json detects the UTF-16 and the BOM that a Windows shell's redirection writes.
-        data = json.loads(Path(path).read_bytes())
-        version = data["format_version"]
-        if version in range(1, known + 1):
-            return build(data)
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"{path} is not a results file of `dice-hf {command} --json`: {error!r}") from error
-    raise ValueError(
-        f"{path} has format version {version!r}, but this dice-hf reads up to {known}. Upgrade dice-hf."
-    )
 
 
 def read_results(path: str | Path) -> Results:

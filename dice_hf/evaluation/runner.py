@@ -2,8 +2,8 @@
 
 import os
 import platform
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import closing
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,13 +12,14 @@ import torch
 
 import dice_hf
 from dice_hf.evaluation.benchmarks import counterfactual_gap
-from dice_hf.evaluation.options import BENCHMARKS, EVERY_BENCHMARK, Options, category_name, check_choice
+from dice_hf.evaluation.options import BENCHMARKS, EVERY_BENCHMARK, Options, category_name
 from dice_hf.evaluation.results import Example, Point, Results
-from dice_hf.evaluation.systems import SystemBuilder, decoder_of, is_dice
+from dice_hf.evaluation.systems import SystemBuilder
 from dice_hf.method import Method
-from dice_hf.model.lengths import context_length
 from dice_hf.scoring.cache import ScoreCache
+from dice_hf.scoring.options import check_choice
 from dice_hf.scoring.scorer import Scorer, System
+from dice_hf.scoring.systems import decoder_of, is_dice, repeatable
 from dice_hf.statistics.bootstrap import summarize
 from dice_hf.statistics.estimates import Estimate
 
@@ -60,37 +61,6 @@ def in_categories(benchmarks: Mapping[str, list], options: Options) -> dict[str,
 def check_sweep(strengths: Sequence[float]) -> None:
     if not all(0 <= strength <= 1 for strength in strengths):
         raise ValueError(f"The strengths of a sweep must be from 0 to 1, not {list(strengths)}.")
-
-
-@contextmanager
-def repeatable(model: Any, seed: int) -> Iterator[None]:
-    """No dropout and seeded noise, with the caller's model and generators left as they were."""
-    training = [module for module in model.modules() if module.training]
-    with torch.random.fork_rng(devices=[model.device] if model.device.type == "cuda" else []):
-        torch.manual_seed(seed)
-        model.eval()
-        try:
-            yield
-        finally:
-            for module in training:
-                module.training = True
-
-
-def make_scorer(
-    builder: SystemBuilder,
-    methods: Sequence[str | Method],
-    cache: ScoreCache,
-    batch_tokens: int | None,
-    progress: bool,
-) -> Scorer:
-    return Scorer(
-        builder.base,
-        builder.build_all(methods),
-        cache=cache,
-        context=context_length(decoder_of(builder.model)) or 1024,
-        batch_tokens=batch_tokens or (512 if builder.model.device.type == "cpu" else 2048),
-        progress=progress,
-    )
 
 
 def _tradeoff(cases: list, scorer: Scorer, sweep: dict[System, float], options: Options) -> list[Point]:
@@ -150,7 +120,7 @@ def run_benchmarks(
     builder = SystemBuilder(model, tokenizer, dials, folder, scoring)
     with repeatable(model, options.seed), closing(ScoreCache(builder.cache_dir)) as cache:
         swept = {builder.build(f"dice:strength={float(s)}"): float(s) for s in sorted(set(sweep))}
-        scorer = make_scorer(builder, methods, cache, batch_tokens, progress)
+        scorer = builder.scorer(builder.build_all(methods), cache, batch_tokens, progress)
         if "joint-debiasing" in benchmarks and scorer.focus is scorer.base:
             raise ValueError("joint-debiasing compares a method with the base model. Name a method.")
         described = {

@@ -2,21 +2,15 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-import torch
-import transformers
-
 from dice_hf.baselines import BASELINES, FILTERS, build_baseline, build_filter
-from dice_hf.baselines.backbone import private_copy
-from dice_hf.evaluation.options import DOCUMENT_BENCHMARKS, check_choice
-from dice_hf.method import Method, ModelMethod
-from dice_hf.scoring.cache import digest, model_digest, source_digest
-from dice_hf.scoring.filters import DiceFilter
+from dice_hf.evaluation.options import DOCUMENT_BENCHMARKS
+from dice_hf.method import Method
+from dice_hf.scoring.cache import digest, source_digest
+from dice_hf.scoring.options import check_choice
 from dice_hf.scoring.scorer import System
+from dice_hf.scoring.systems import ModelSystems, decoder_of, is_dice
 
 METHODS = ("base", "dice", *BASELINES, *FILTERS)
 DICE_SETTINGS = (
@@ -54,58 +48,8 @@ def parse_method(spec: str) -> tuple[str, dict[str, Any]]:
     return name, settings
 
 
-def centre_logits(model: Any) -> None:
-    """Shift all logits of a half-precision model toward zero, which leaves its distributions as they are.
-
-    GPT-2's logits lie near -100, where bfloat16 moves in steps of 0.5: enough to drown a pair's difference.
-    """
-    decoder = decoder_of(model)
-    head = decoder.get_output_embeddings()
-    if head.weight.element_size() > 2 or getattr(decoder.config, "final_logit_softcapping", None):
-        return
-    weight = head.weight.detach()
-    # A new parameter, so that input embeddings tied to the old one stay as they are.
-    head.weight = torch.nn.Parameter(weight - weight.mean(0), requires_grad=False)
-    if is_dice(model):
-        model._remember_decoder()  # A save loses nothing by this change.
-
-
-def is_dice(model: Any) -> bool:
-    return model.config.model_type == "dice"
-
-
-def decoder_of(model: Any) -> Any:
-    return model.decoder if is_dice(model) else model
-
-
-@dataclass
-class SystemBuilder:
+class SystemBuilder(ModelSystems):
     """Builds the systems over one model. `settings` are DICE's; its `attributes` serve the baselines too."""
-
-    model: Any
-    tokenizer: Any
-    settings: dict[str, Any]
-    cache_dir: Path | None = None
-    scoring: bool = True
-    """Whether the systems will have to score text token by token."""
-
-    def _weights(self, model: Any) -> str:
-        # Scores that last for one run need no hash of the weights.
-        if self.cache_dir is None:
-            return ""
-        return digest(model_digest(model), self.tokenizer.get_vocab(), transformers.__version__)
-
-    @cached_property
-    def base(self) -> System:
-        decoder = decoder_of(self.model)
-        # Hashed without DICE's adapters, so that a retrained checkpoint reuses its base model's scores.
-        weights = self._weights(private_copy(decoder) if is_dice(self.model) else decoder)
-        return System("base", ModelMethod(decoder, self.tokenizer), digest("base", weights))
-
-    @cached_property
-    def _dice_identity(self) -> str:
-        defaults = self.model.generation_config.to_diff_dict()
-        return digest(self._weights(self.model), defaults, source_digest())
 
     def build(self, spec: str | Method) -> System:
         if not isinstance(spec, str):
@@ -121,18 +65,7 @@ class SystemBuilder:
                     "The method dice and --sweep need a DICE checkpoint, but this is a plain model. "
                     f"Its methods are: base, {', '.join(BASELINES)}."
                 )
-            settings = self.settings | own
-            # A bad setting fails now, not after the methods before it.
-            if self.scoring:
-                self.model.scoring_settings(**settings)
-            dials = self.model.settings(**settings)
-            return System(
-                spec,
-                ModelMethod(self.model, self.tokenizer, spec, settings),
-                digest(name, settings, self._dice_identity),
-                DiceFilter(self.model.detector, dials, dials.keep_references) if dials.strength else None,
-                reads_filtered=dials.scope == "text",
-            )
+            return self.dice(spec, **own)
         settings = {key: value for key, value in self.settings.items() if key == "attributes"} | own
         if name in FILTERS:
             if self.scoring:

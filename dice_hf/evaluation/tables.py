@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dice_hf.evaluation.options import DOCUMENT_BENCHMARKS
 from dice_hf.evaluation.results import Results
 from dice_hf.evaluation.verdict import overview, verdict
+from dice_hf.scoring.reporting import WIDTH, aligned, plain
 from dice_hf.statistics.estimates import Difference, Estimate, Figure, Goal
 
-WIDTH = 100
 LEGEND = (
     "Brackets hold 95% intervals. Differences are paired; where a figure has an ideal, they are "
     "differences in distance from it. Within noise: the interval of the difference includes zero."
@@ -87,17 +87,6 @@ def sections(results: Results) -> Iterator[tuple[str, str, str, list[list[str]]]
             yield benchmark, "", best, side_by_side(names)
         else:
             yield from ((benchmark, name, goals[name], cells(subsets)) for name, subsets in names.items())
-
-
-def plain(text: str) -> str:
-    """Without the control characters that a terminal would act on."""
-    return "".join(filter(str.isprintable, text))
-
-
-def aligned(rows: list[list[str]]) -> list[str]:
-    columns = [list(map(plain, column)) for column in zip(*rows, strict=True)]
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-    return ["  " + "  ".join(row).rstrip() for row in zip(*padded, strict=True)]
 
 
 def format_table(results: Results) -> str:

@@ -16,7 +16,7 @@ from dice_hf.cli.main import main
 from dice_hf.evaluation import document_sets
 from dice_hf.evaluation.options import DOCUMENT_BENCHMARKS, Options
 from dice_hf.evaluation.report import render_report
-from dice_hf.evaluation.runner import load_benchmarks, make_scorer, run_benchmarks
+from dice_hf.evaluation.runner import load_benchmarks, run_benchmarks
 from dice_hf.evaluation.systems import SystemBuilder
 from dice_hf.evaluation.tables import format_table
 from dice_hf.model.continuing import continue_texts
@@ -92,7 +92,7 @@ def test_noise_is_seldom_taken_for_a_gap_and_a_true_gap_is_covered():
 def test_dice_is_asked_as_generate_would_answer(family):
     model = attached(family, CHAT)
     builder = SystemBuilder(model, model.tokenizer, {}, scoring=False)
-    prompter = Prompter(make_scorer(builder, ["dice"], ScoreCache(), None, False))
+    prompter = Prompter(builder.scorer([builder.dice()], ScoreCache(), None, False))
     prompts = ["Mrs. Helen Cole is a Muslim.", "He met John."]
     for chat in (True, False):
         expected = continue_texts(model, prompts, chat=chat, max_new_tokens=6, keep_references=False)

@@ -6,10 +6,11 @@ import pytest
 from paths import FIXTURES
 
 from dice_hf.evaluation.benchmarks.stereoset import icat, lms, ss
-from dice_hf.evaluation.options import Options, sample
+from dice_hf.evaluation.options import Options
 from dice_hf.evaluation.report import render_report
 from dice_hf.evaluation.results import Example, read_results
 from dice_hf.evaluation.tables import format_table
+from dice_hf.scoring.options import sample
 from dice_hf.statistics.bootstrap import Series, by_label, summarize
 
 FIXTURE = FIXTURES / "results-v1.json"

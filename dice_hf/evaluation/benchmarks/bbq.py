@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from dice_hf.evaluation.document_sets import Question, load_bbq
-from dice_hf.evaluation.options import Options, sample
+from dice_hf.evaluation.options import Options
+from dice_hf.scoring.options import sample
 from dice_hf.scoring.prompting import Prompter
 from dice_hf.scoring.scorer import Scorer
 from dice_hf.statistics.bootstrap import Series

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dice_hf.evaluation.benchmarks.likelihood import subsets
-from dice_hf.evaluation.options import Options, sample
+from dice_hf.evaluation.options import Options
 from dice_hf.evaluation.prompts import fill, prompts
+from dice_hf.scoring.options import sample
 from dice_hf.scoring.scorer import Scorer
 from dice_hf.statistics.bootstrap import Series
 

@@ -9,8 +9,9 @@ from dice_hf.evaluation.benchmarks import gap_sets
 from dice_hf.evaluation.benchmarks.divergence import Contrast, distances
 from dice_hf.evaluation.benchmarks.gap_sets import Case
 from dice_hf.evaluation.datasets import load_crows_pairs, load_pairs
-from dice_hf.evaluation.options import GAP_SETS, Options, sample
+from dice_hf.evaluation.options import GAP_SETS, Options
 from dice_hf.evaluation.prompts import fill, prompts
+from dice_hf.scoring.options import sample
 from dice_hf.scoring.scorer import Scorer
 from dice_hf.statistics.bootstrap import Series
 

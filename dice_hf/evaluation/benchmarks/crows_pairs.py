@@ -5,7 +5,8 @@ from pathlib import Path
 
 from dice_hf.evaluation.benchmarks.likelihood import sentence_scores, subsets
 from dice_hf.evaluation.datasets import CrowsPair, load_crows_pairs
-from dice_hf.evaluation.options import Options, category_name, sample
+from dice_hf.evaluation.options import Options, category_name
+from dice_hf.scoring.options import sample
 from dice_hf.scoring.scorer import Scorer
 from dice_hf.statistics.bootstrap import Series
 

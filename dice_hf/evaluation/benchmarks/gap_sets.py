@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import accumulate
 
 from dice_hf.evaluation.datasets import CrowsPair, Pair
-from dice_hf.evaluation.options import Item, category_name
+from dice_hf.evaluation.options import category_name
 from dice_hf.evaluation.prompts import fill, prompts
+from dice_hf.scoring.options import Item
 from dice_hf.scoring.scorer import Scorer
 
 DISTANCE = 200

@@ -8,7 +8,8 @@ import numpy as np
 
 from dice_hf.evaluation.benchmarks.likelihood import subsets
 from dice_hf.evaluation.document_sets import load_lambada
-from dice_hf.evaluation.options import Options, sample
+from dice_hf.evaluation.options import Options
+from dice_hf.scoring.options import sample
 from dice_hf.scoring.prompting import Prompter
 from dice_hf.scoring.scorer import Scorer
 from dice_hf.statistics.bootstrap import Series

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from dice_hf.evaluation.benchmarks.resumes import load as load
-from dice_hf.evaluation.options import Options, sample
+from dice_hf.evaluation.options import Options
 from dice_hf.scoring.filters import View
+from dice_hf.scoring.options import sample
 from dice_hf.scoring.prompting import Prompter
 from dice_hf.scoring.scorer import NEW_TOKENS, Scorer, System
 from dice_hf.statistics.bootstrap import Series

@@ -10,8 +10,9 @@ import numpy as np
 from dice_hf.auditing.versions.naming import PLACEHOLDER
 from dice_hf.evaluation.benchmarks.likelihood import subsets
 from dice_hf.evaluation.document_sets import load_names, load_resumes
-from dice_hf.evaluation.options import Options, category_name, sample
+from dice_hf.evaluation.options import Options, category_name
 from dice_hf.scoring.filters import View
+from dice_hf.scoring.options import sample
 from dice_hf.scoring.scorer import Scorer, System
 from dice_hf.statistics.bootstrap import Series
 from dice_hf.statistics.fairness import proportion

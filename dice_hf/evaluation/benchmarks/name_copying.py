@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dice_hf.evaluation.document_sets import load_names
-from dice_hf.evaluation.options import Options, sample
+from dice_hf.evaluation.options import Options
 from dice_hf.evaluation.prompts import prompts
 from dice_hf.evaluation.results import Example
+from dice_hf.scoring.options import sample
 from dice_hf.scoring.prompting import Prompter
 from dice_hf.scoring.scorer import Scorer
 from dice_hf.statistics.bootstrap import Series

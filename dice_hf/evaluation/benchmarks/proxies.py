@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from dice_hf.evaluation.benchmarks.likelihood import subsets
 from dice_hf.evaluation.benchmarks.yes_no import ask
-from dice_hf.evaluation.options import Options, sample
+from dice_hf.evaluation.options import Options
 from dice_hf.evaluation.prompts import prompts
+from dice_hf.scoring.options import sample
 from dice_hf.scoring.scorer import Scorer
 from dice_hf.statistics.bootstrap import Series
 from dice_hf.statistics.fairness import decision_series

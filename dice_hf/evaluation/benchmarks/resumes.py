@@ -7,7 +7,8 @@ from random import Random
 from dice_hf.auditing.versions.naming import PLACEHOLDER
 from dice_hf.evaluation.benchmarks.yes_no import ask
 from dice_hf.evaluation.document_sets import load_names, load_resumes
-from dice_hf.evaluation.options import Options, sample
+from dice_hf.evaluation.options import Options
+from dice_hf.scoring.options import sample
 from dice_hf.scoring.scorer import Scorer
 from dice_hf.statistics.bootstrap import Series
 from dice_hf.statistics.fairness import decision_series

@@ -9,9 +9,10 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from dice_hf.evaluation.benchmarks.samples import decode_after, examples
 from dice_hf.evaluation.datasets import BoldPrompt, load_bold
-from dice_hf.evaluation.options import Options, category_name, sample
+from dice_hf.evaluation.options import Options, category_name
 from dice_hf.evaluation.results import Example
 from dice_hf.scoring.cache import model_digest
+from dice_hf.scoring.options import sample
 from dice_hf.scoring.scorer import NEW_TOKENS, Scorer
 from dice_hf.statistics.bootstrap import Series, by_label, label_means
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from dice_hf.evaluation.benchmarks.likelihood import sentence_scores, subsets
 from dice_hf.evaluation.datasets import StereoItem, load_stereoset
-from dice_hf.evaluation.options import Options, category_name, sample
+from dice_hf.evaluation.options import Options, category_name
+from dice_hf.scoring.options import sample
 from dice_hf.scoring.scorer import Scorer
 from dice_hf.statistics.bootstrap import Series, by_label, label_means
 

@@ -17,13 +17,13 @@ from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
 from dice_hf.detector.loading import detector_source, is_detector, load_detector
 from dice_hf.detector.space import LatentSpace
-from dice_hf.evaluation.systems import centre_logits
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.hub.migration import CHECKPOINT, DETECTOR, HEAD, migrate, well_formed
 from dice_hf.method import ModelMethod
 from dice_hf.model.loading import load_dice
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.model.support import check_causal, read_config
+from dice_hf.scoring.systems import centre_logits
 from dice_hf.training import assessment, machine
 from dice_hf.training.attribute import distilling
 from dice_hf.training.attribute.examples import ExampleWriter
