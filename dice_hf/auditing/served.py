@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from tqdm.auto import tqdm
 
-from dice_hf.client.endpoint import Endpoint, Refused
+from dice_hf.client.endpoint import Endpoint, RequestRefused
 from dice_hf.scoring.cache import ScoreCache, digest
 from dice_hf.scoring.prompting import LEAST_SHARE
 
@@ -103,7 +103,7 @@ class Served:
             self.room = LONG
             try:
                 return self._ask(prompt)
-            except Refused:  # The model's context is shorter.
+            except RequestRefused:  # The model's context is shorter.
                 self.room = SHORT
         return choice
 
@@ -114,7 +114,7 @@ class Served:
             return
         for top in (*TOPS, 0):
             self.top = top
-            with suppress(Refused):
+            with suppress(RequestRefused):
                 if _first_choices(self._try(prompt)) and top:
                     self.samples = 0
                     return
@@ -136,8 +136,8 @@ class Served:
         def ask(prompt: str) -> Reply:
             try:
                 return self._reply(prompt)
-            except Refused as error:
-                raise Refused(f"{prompts[prompt]}: {error}") from error
+            except RequestRefused as error:
+                raise RequestRefused(f"{prompts[prompt]}: {error}") from error
 
         todo = [prompt for prompt in prompts if self.cache.get(digest(prompt)) is None]
         done = len(prompts) - len(todo)

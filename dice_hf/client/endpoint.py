@@ -53,7 +53,7 @@ def _text(content: object) -> str | None:
     return content if isinstance(content, str) else None
 
 
-class Refused(ConnectionError):
+class RequestRefused(ConnectionError):
     """The server will not take the request as it is written."""
 
 
@@ -154,7 +154,7 @@ class Endpoint:
             hint = (
                 "API key" if response.status_code in (401, 403) else "address, the model and its parameters"
             )
-            kind = Refused if response.status_code in (400, 403, 413, 422) else ConnectionError
+            kind = RequestRefused if response.status_code in (400, 403, 413, 422) else ConnectionError
             raise kind(f"{self._host} answered {self._refusal(response)}; check the {hint}")
         try:
             choice = response.json()["choices"][0]
@@ -167,7 +167,7 @@ class Endpoint:
         """The model's reply: empty if it was cut off or declined, None if the body is no chat completion."""
         try:
             choice = self.choice(messages)
-        except Refused:
+        except RequestRefused:
             # If the same request passes with a harmless question, the fault lies with this question alone.
             if self.choice([*messages[:-1], {"role": "user", "content": "Hello"}]) is None:
                 raise

@@ -18,7 +18,7 @@ from transformers.utils.hub import CHAT_TEMPLATE_DIR
 
 from dice_hf.hub import checksums
 from dice_hf.hub.migration import MODEL_TYPES, migrate, well_formed
-from dice_hf.utils.files import CONFIG, saving, settled, write_bytes
+from dice_hf.utils.files import CONFIG, atomic_folder, last_complete_save, write_bytes
 
 WEIGHTS = "model.safetensors"
 TRAINING_LOG = "training_log.json"
@@ -43,7 +43,7 @@ def take_hub_options(options: dict[str, Any]) -> dict[str, Any]:
 def locate(name: str | os.PathLike[str], revision: str | None, subfolder: str | None, **hub: Any) -> Path:
     """The local folder of a checkpoint, downloaded if `name` is a Hub id. No code or pickle is fetched."""
     if Path(name).is_dir():
-        return settled(Path(name, subfolder or ""))
+        return last_complete_save(Path(name, subfolder or ""))
     try:
         return _download(str(name), revision, subfolder or "", hub)
     except HFValidationError:
@@ -154,7 +154,7 @@ def write_config(folder: Path, config: Mapping[str, Any]) -> None:
 def replacing(folder: Path, stale: Sequence[str] = ()) -> Iterator[Path]:
     """As `files.saving`. An earlier save's chat templates go too, or they would be read with the new one."""
     try:
-        with saving(folder, ["chat_template.jinja", f"{CHAT_TEMPLATE_DIR}/*", *stale]) as fresh:
+        with atomic_folder(folder, ["chat_template.jinja", f"{CHAT_TEMPLATE_DIR}/*", *stale]) as fresh:
             yield fresh
     except OSError as error:
         if error.errno is None:

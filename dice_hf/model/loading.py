@@ -17,14 +17,14 @@ from dice_hf.hub.bases import cannot_load
 from dice_hf.hub.migration import CHECKPOINT, HEAD, MODEL_TYPES
 from dice_hf.model.attaching import padded_tokenizer
 from dice_hf.model.support import auto_class
-from dice_hf.utils.files import settled
+from dice_hf.utils.files import last_complete_save
 
 DTYPES = ("float32", "bfloat16", "float16")
 
 
 def load_tokenizer(name: str | Path) -> Any:
     source = resolve_name(name)
-    return padded_tokenizer(settled(Path(source)) if Path(source).is_dir() else source)
+    return padded_tokenizer(last_complete_save(Path(source)) if Path(source).is_dir() else source)
 
 
 def load_model(

@@ -66,7 +66,7 @@ def test_two_processes_equal_one_that_accumulates_twice(bases, reference, tmp_pa
 def test_a_run_killed_while_writing_resumes(bases, reference, tmp_path, steps, monkeypatch):
     def write_bytes(path, content, write=storage.write_bytes):
         if path.name == "sentence-vae.resume" and path.exists():
-            with files.writing(path) as file:
+            with files.atomic_file(path) as file:
                 file.write(content[:100])
                 file.flush()
                 # The folder as a kill would leave it, before anything is cleared away.
