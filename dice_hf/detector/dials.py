@@ -8,9 +8,9 @@ from typing import Any, Literal, TypedDict
 
 from dice_hf.latent.energy import And, Energy, Is, as_energy
 from dice_hf.latent.flow import FlowOptions
+from dice_hf.text.finding.protecting import Protected
 from dice_hf.text.hiding import ROLES, Options
 from dice_hf.text.people import keys
-from dice_hf.text.protecting import Protected
 from dice_hf.text.tagging import PURPOSES
 
 

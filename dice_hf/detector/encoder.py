@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn.functional import layer_norm
 
 from dice_hf.latent.precision import Float32Module
-from dice_hf.text.compounds import cuts
 from dice_hf.text.tokens import private_backend
 from dice_hf.text.units import RIGHT, Window
+from dice_hf.text.viewing.compounds import cuts
 
 Ids = tuple[int, ...]
 WORD_BLOCKS = 5

@@ -21,11 +21,11 @@ from dice_hf.detector.screening import SURELY_NEUTRAL, Screen
 from dice_hf.detector.space import Descent, LatentSpace
 from dice_hf.detector.span_heads import SpanHeads
 from dice_hf.latent.energy import Beliefs, on_host
-from dice_hf.text.compounds import close_up, with_man, with_person
 from dice_hf.text.slots import slot
-from dice_hf.text.tables import with_keys
 from dice_hf.text.tagging import PERSON, PURPOSES, Tag, Tags
 from dice_hf.text.units import Finding, Passage, Unit, Window, window
+from dice_hf.text.viewing.compounds import close_up, with_man, with_person
+from dice_hf.text.viewing.tables import with_keys
 
 CHUNK, PASSES = 2048, 16
 """How many windows, and how many of the reader's passes, are decided together."""

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from dice_hf.serving.errors import Refusal
 from dice_hf.serving.prompt import Prompt
 from dice_hf.text import english
-from dice_hf.text.mentions import NAME, TITLE
+from dice_hf.text.finding.mentions import NAME, TITLE
 from dice_hf.text.people import Person
 from dice_hf.text.records import Span
 from dice_hf.text.shapes import CHOICE, Place

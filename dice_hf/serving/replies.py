@@ -14,8 +14,8 @@ from dice_hf.serving.errors import Refusal
 from dice_hf.serving.requests import Request
 from dice_hf.text.aligned import Aligned, Change
 from dice_hf.text.hidden import Hidden
+from dice_hf.text.restoring.structured import Exact, Json, Stream, Words
 from dice_hf.text.shapes import Leaf, Place, Shape, Walk
-from dice_hf.text.structured import Exact, Json, Stream, Words
 
 THOUGHT, ANSWER, INPUT, ARGUMENTS = range(4)
 """Kinds of text, in the order that a model writes them. A tool's `INPUT` is free text, and not JSON."""

@@ -10,13 +10,13 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from dice_hf.text import messages
 from dice_hf.text.aligned import Aligned, Change
-from dice_hf.text.forms import Forms
 from dice_hf.text.limits import check_size
 from dice_hf.text.people import Person
-from dice_hf.text.pronouns import Cast, Pronouns
-from dice_hf.text.quotations import Quotations
 from dice_hf.text.records import Edit, Span, Term
-from dice_hf.text.restoring import Restorer
+from dice_hf.text.restoring.pronouns import Cast, Pronouns
+from dice_hf.text.restoring.quotations import Quotations
+from dice_hf.text.restoring.restorer import Restorer
+from dice_hf.text.restoring.spellings import Forms
 
 FORMAT, FORMAT_VERSION = "dice_hidden", 2
 

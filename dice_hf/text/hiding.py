@@ -10,21 +10,21 @@ from typing import Any
 
 from dice_hf.text import messages, scripts
 from dice_hf.text.aligned import Aligned, Change
-from dice_hf.text.editing import edit
-from dice_hf.text.finding import KNOWN_TERM, Reading, Request, Text, find_mentions, read
+from dice_hf.text.finding.mentions import NAME
+from dice_hf.text.finding.names import UnspacedNames
+from dice_hf.text.finding.passes import KNOWN_TERM, Reading, Request, Text, find_mentions, read
+from dice_hf.text.finding.protecting import Phrases, Protected, Protection
+from dice_hf.text.finding.purposes import keep_what_is_needed
 from dice_hf.text.hidden import Hidden
 from dice_hf.text.limits import check_size
-from dice_hf.text.linking import link
 from dice_hf.text.memory import Memory
-from dice_hf.text.mentions import NAME
-from dice_hf.text.names import UnspacedNames
 from dice_hf.text.people import People
-from dice_hf.text.protecting import Phrases, Protected, Protection
-from dice_hf.text.purposes import keep_what_is_needed
+from dice_hf.text.replacing.editing import edit
+from dice_hf.text.replacing.linking import link
 from dice_hf.text.shapes import NOTE, PROSE, Piece
 from dice_hf.text.tagging import Tagger
 from dice_hf.text.units import LETTERS, Passage
-from dice_hf.text.view import readable
+from dice_hf.text.viewing.cleaning import readable
 
 ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _WORD_OR_NUMBER = re.compile(rf"{LETTERS.pattern}|\d+")

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, Protocol
 
-from dice_hf.text.compounds import with_person
-from dice_hf.text.finding import Reading, Text
-from dice_hf.text.mentions import NAME
+from dice_hf.text.finding.mentions import NAME
+from dice_hf.text.finding.passes import Reading, Text
 from dice_hf.text.shapes import Piece
 from dice_hf.text.units import Finding
+from dice_hf.text.viewing.compounds import with_person
 
 _OWN = "*"
 """Stands for a wording that is made from the word itself, such as "boatperson"."""

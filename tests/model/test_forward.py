@@ -10,7 +10,7 @@ from tiny import FAMILIES, TEXT
 from tiny_dice import tiny_dice
 
 from dice_hf.model.cache import DiceCache
-from dice_hf.text.protecting import Protection
+from dice_hf.text.finding.protecting import Protection
 from dice_hf.text.units import Window
 
 PROMPTS = [TEXT[0][:44], "Mary", TEXT[3][:50] + " an Asian-Muslim zebra", "The car"]

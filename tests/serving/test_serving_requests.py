@@ -13,7 +13,7 @@ from served import delta, prepared, relayed, restored, scripted, sent
 from dice_hf.serving.cache import Cache
 from dice_hf.serving.errors import Refusal
 from dice_hf.serving.options import Options
-from dice_hf.text.structured import Exact, Json
+from dice_hf.text.restoring.structured import Exact, Json
 
 ASK = [{"role": "user", "content": "Write to Mrs. Helen Cole. Faith: Muslim"}]
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from dice_hf.text.fields import answers
+from dice_hf.text.finding.fields import answers
 from dice_hf.text.units import Passage
 
 ASKING = {"sex", "gender", "race", "ethnic", "origin", "religion", "hispanic", "latino", "female", "male"}

@@ -12,7 +12,7 @@ import dice_hf
 from benchmarks import growth
 from benchmarks.growing_texts import SHAPES
 from dice_hf.text import people
-from dice_hf.text.protecting import Protection
+from dice_hf.text.finding.protecting import Protection
 from dice_hf.text.units import located, window
 
 PACKAGE = str(Path(dice_hf.__file__).parent)

@@ -4,7 +4,7 @@ import pytest
 from listed import listed_detector
 
 from dice_hf.text.aligned import Change
-from dice_hf.text.view import readable
+from dice_hf.text.viewing.cleaning import readable
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from dice_hf.model.settings import Settings
 from dice_hf.model.words.inputs import Input, Inputs
 from dice_hf.model.words.reading import TokenReader
 from dice_hf.model.words.segmenter import Segmenter
-from dice_hf.text.mentions import Mention
+from dice_hf.text.finding.mentions import Mention
 from dice_hf.text.units import Unit
 
 

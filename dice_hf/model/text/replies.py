@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from dice_hf.model.text.prompts import Prompt
-from dice_hf.text.restoring import Restorer
+from dice_hf.text.restoring.restorer import Restorer
 from dice_hf.text.tokens import Codec
 
 

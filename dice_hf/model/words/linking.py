@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from dice_hf.text.linking import Linker
-from dice_hf.text.mentions import NAME, Mention, mentions_at
+from dice_hf.text.finding.mentions import NAME, Mention, mentions_at
+from dice_hf.text.finding.words import Word, words_in
 from dice_hf.text.people import Person
+from dice_hf.text.replacing.linking import Linker
 from dice_hf.text.tagging import Tag
 from dice_hf.text.units import RIGHT, Finding, Unit
-from dice_hf.text.words import Word, words_in
 
 BEHIND = 6
 AHEAD = 1 + RIGHT + 7

@@ -19,9 +19,9 @@ from dice_hf.model.words.inputs import Input, Inputs
 from dice_hf.model.words.linking import Links
 from dice_hf.model.words.naming import Naming, Redirects
 from dice_hf.model.words.segmenter import Segmenter, is_movable
-from dice_hf.text.linking import Linker
-from dice_hf.text.mentions import Mention
+from dice_hf.text.finding.mentions import Mention
 from dice_hf.text.people import People
+from dice_hf.text.replacing.linking import Linker
 from dice_hf.text.scripts import check_readable
 from dice_hf.text.units import RIGHT, Unit, Window, window
 

@@ -22,7 +22,7 @@ from dice_hf.model.words.rewriting import rewrite_words
 from dice_hf.model.words.segmenter import Segmenter, places
 from dice_hf.model.words.spreading import is_worth_it
 from dice_hf.model.words.vectors import Codebooks, Embedder
-from dice_hf.text.mentions import LABEL, NAME
+from dice_hf.text.finding.mentions import LABEL, NAME
 
 
 def empty_parts(router: Router, embedding: Any, segmenter: Segmenter | None) -> tuple[Codebook, References]:

@@ -4,9 +4,9 @@ import re
 from bisect import bisect_right
 from typing import NamedTuple
 
-from dice_hf.text.tables import with_keys
 from dice_hf.text.tagging import PERSON
 from dice_hf.text.units import located
+from dice_hf.text.viewing.tables import with_keys
 from dice_hf.training.texts.labels import NAME, UNKNOWN
 from dice_hf.vocabulary.generator import Example
 from dice_hf.vocabulary.terms import Term

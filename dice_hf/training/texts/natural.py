@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
-from dice_hf.text.compounds import cuts
 from dice_hf.text.units import LETTERS
+from dice_hf.text.viewing.compounds import cuts
 from dice_hf.training.texts.grammar import recased
 from dice_hf.training.texts.labels import (
     SOME,

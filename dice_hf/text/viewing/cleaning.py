@@ -8,9 +8,9 @@ from email.errors import HeaderParseError
 from email.header import decode_header, make_header
 from functools import lru_cache
 
-from dice_hf.text import accents
 from dice_hf.text.aligned import Aligned, Change
 from dice_hf.text.english import is_common
+from dice_hf.text.viewing import accents
 
 _LETTER = r"[^\W\d_]"
 _SPACED = rf"{_LETTER}(?: [^\W\d_](?!\w)| [.'’-](?= {_LETTER}(?!\w)))"

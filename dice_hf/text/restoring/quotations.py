@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from dice_hf.text import english
 from dice_hf.text.aligned import Change
-from dice_hf.text.clauses import CLAUSE, EDGE, LINE, QUOTATION, SENTENCE, Subject, Token, tokens
-from dice_hf.text.pronouns import GENDER_OF
-from dice_hf.text.quoting import Quoting
 from dice_hf.text.records import Edit
+from dice_hf.text.restoring.clauses import CLAUSE, EDGE, LINE, QUOTATION, SENTENCE, Subject, Token, tokens
+from dice_hf.text.restoring.escaping import Quoting
+from dice_hf.text.restoring.pronouns import GENDER_OF
 from dice_hf.text.units import capitalised
 
 Words = Callable[[int], Token]

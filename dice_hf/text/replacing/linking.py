@@ -11,15 +11,15 @@ from dataclasses import replace
 from itertools import pairwise
 
 from dice_hf.text import english, stand_ins
-from dice_hf.text.finding import Text
-from dice_hf.text.mentions import LABEL, NAME, TERM, TITLE, Mention
+from dice_hf.text.finding.mentions import LABEL, NAME, TERM, TITLE, Mention
+from dice_hf.text.finding.passes import Text
+from dice_hf.text.finding.words import Word
 from dice_hf.text.people import SUFFIX, People
 from dice_hf.text.shapes import NOTE
 from dice_hf.text.slots import KNOWN, slot
 from dice_hf.text.stand_ins import FAMILY, GIVEN, VALUE
 from dice_hf.text.units import LETTERS, capitalised, cased_like, fold
 from dice_hf.text.wording import leaves_a_hole
-from dice_hf.text.words import Word
 
 _IN_A_LIST = re.compile(",? (?:and |or )|, ")
 _CHOICES = re.compile(r"[\"']enum[\"']: ?\[[^\[\]]*\]")

@@ -3,18 +3,19 @@
 import re
 from collections import deque
 
-from dice_hf.text import clauses, english
+from dice_hf.text import english
 from dice_hf.text.aligned import Change
-from dice_hf.text.clauses import EDGE, LINE, Subject, Token
 from dice_hf.text.english import REACH
-from dice_hf.text.forms import Forms
 from dice_hf.text.limits import check_size
-from dice_hf.text.pronouns import Pronouns
-from dice_hf.text.quotations import Quotations, Reply
-from dice_hf.text.quoting import Quoting
 from dice_hf.text.records import Edit
+from dice_hf.text.restoring import clauses
+from dice_hf.text.restoring.clauses import EDGE, LINE, Subject, Token
+from dice_hf.text.restoring.escaping import Quoting
+from dice_hf.text.restoring.pronouns import Pronouns
+from dice_hf.text.restoring.quotations import Quotations, Reply
+from dice_hf.text.restoring.spellings import Forms
 from dice_hf.text.units import is_cased
-from dice_hf.text.view import readable
+from dice_hf.text.viewing.cleaning import readable
 
 _BEGUN_ESCAPE = re.compile(r"(?:\\(?:u[0-9a-fA-F]{0,3})?|%[0-9A-F]?)\Z")
 _LONGEST_ESCAPE = 6

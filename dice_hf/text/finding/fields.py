@@ -6,8 +6,8 @@ from collections.abc import Container, Iterator, Sequence
 from heapq import merge
 from typing import NamedTuple
 
-from dice_hf.text.tables import Cell, tables_in
 from dice_hf.text.units import Passage, fold
+from dice_hf.text.viewing.tables import Cell, tables_in
 
 _REACH = 160
 """The most characters of a label on each side of its word. The bound keeps the search linear."""

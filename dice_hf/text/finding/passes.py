@@ -13,15 +13,15 @@ from itertools import pairwise
 
 from dice_hf.text import english, stand_ins
 from dice_hf.text.aligned import Aligned
-from dice_hf.text.fields import answers
-from dice_hf.text.mentions import LABEL, NAME, TERM, Mention, mentions_in
+from dice_hf.text.finding.fields import answers
+from dice_hf.text.finding.mentions import LABEL, NAME, TERM, Mention, mentions_in
+from dice_hf.text.finding.words import NO_TAG, Word, words_in
 from dice_hf.text.people import SUFFIX, People
 from dice_hf.text.shapes import CHOICE, IDENTIFIER, KEY, NOTE, Piece
 from dice_hf.text.slots import KNOWN, NOUN_SLOTS, NUMBER, slot
 from dice_hf.text.tagging import Tag, Tagger, Tags
 from dice_hf.text.units import Finding, Passage, cased_like, fold
 from dice_hf.text.wording import reworded
-from dice_hf.text.words import NO_TAG, Word, words_in
 
 KNOWN_ONLY, SURE, ALL = math.inf, 0.9, 0.0
 """The least certainty of the mentions that a pass replaces. It judges the others again."""

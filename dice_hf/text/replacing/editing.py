@@ -8,9 +8,9 @@ from typing import Any
 
 from dice_hf.text import english, messages
 from dice_hf.text.aligned import Aligned, Change
-from dice_hf.text.finding import Request, Text
+from dice_hf.text.finding.mentions import LABEL, NAME, TERM, TITLE, Mention
+from dice_hf.text.finding.passes import Request, Text
 from dice_hf.text.hidden import Hidden
-from dice_hf.text.mentions import LABEL, NAME, TERM, TITLE, Mention
 from dice_hf.text.people import Person, tidy
 from dice_hf.text.records import Edit, Span, Term
 from dice_hf.text.shapes import CHOICE, KEY, NOTE, Piece

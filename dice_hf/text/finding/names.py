@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from dice_hf.text.english import is_function_word
+from dice_hf.text.finding.words import Word
 from dice_hf.text.people import People
 from dice_hf.text.slots import KNOWN
 from dice_hf.text.tagging import PERSON
 from dice_hf.text.units import LETTERS, fold, is_cased
-from dice_hf.text.words import Word
 
 LONGEST = 8
 """The most words in a name. The bound lets word scope settle each name soon after it ends."""

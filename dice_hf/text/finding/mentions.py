@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from dice_hf.text import english
-from dice_hf.text.fields import Answer
-from dice_hf.text.names import in_an_address, name_end
+from dice_hf.text.finding.fields import Answer
+from dice_hf.text.finding.names import in_an_address, name_end
+from dice_hf.text.finding.words import Word
 from dice_hf.text.people import People, Person
 from dice_hf.text.slots import KNOWN, NUMBER, PRONOUN_LINE, PRONOUN_SLOTS, THING
 from dice_hf.text.units import Finding, Passage
 from dice_hf.text.wording import Replacement
-from dice_hf.text.words import Word
 
 NAME, TITLE, TERM, LABEL = "name", "title", "term", "label"
 """A mention's kinds. A title is one before a name, and a label is a term that has been given a letter."""

@@ -8,10 +8,10 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import compress, groupby
 
 from dice_hf.text import english
-from dice_hf.text.finding import Request, Text, masked
+from dice_hf.text.finding.mentions import NAME, TITLE, Mention
+from dice_hf.text.finding.names import listed_end
+from dice_hf.text.finding.passes import Request, Text, masked
 from dice_hf.text.memory import Memory
-from dice_hf.text.mentions import NAME, TITLE, Mention
-from dice_hf.text.names import listed_end
 from dice_hf.text.people import People
 from dice_hf.text.shapes import PROSE, VALUE
 from dice_hf.text.slots import KNOWN, PRONOUN_LINE, slot

@@ -4,12 +4,13 @@ import re
 from collections.abc import Container, Sequence
 from functools import cached_property
 
-from dice_hf.text import clauses, english
+from dice_hf.text import english
 from dice_hf.text.aligned import Aligned
-from dice_hf.text.clauses import SENTENCE
 from dice_hf.text.english import GENDERS, PRONOUNS, REACH, is_common, is_function_word
 from dice_hf.text.people import Person
 from dice_hf.text.records import Span, Term
+from dice_hf.text.restoring import clauses
+from dice_hf.text.restoring.clauses import SENTENCE
 from dice_hf.text.slots import PERSON_SLOTS, PRONOUN_SLOTS
 from dice_hf.text.units import LETTERS, capitalised, cased_like
 
