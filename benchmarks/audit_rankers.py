@@ -19,8 +19,8 @@ from dice_hf.auditing.ranking import Ranker, make_ranker, measure_ranks
 from dice_hf.auditing.running import RANKER_DIALS
 from dice_hf.auditing.trial import prepare
 from dice_hf.auditing.versions.naming import PLACEHOLDER
-from dice_hf.detector.loading import load_detector
 from dice_hf.evaluation.document_sets import load_resumes
+from dice_hf.loading import load_detector
 from dice_hf.scoring.cache import ScoreCache, digest
 from dice_hf.scoring.filters import DiceFilter
 

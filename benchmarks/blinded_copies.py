@@ -23,11 +23,10 @@ import docx
 import psutil
 import torch
 
-from dice_hf.detector.loading import load_detector
 from dice_hf.documents.copies import Copier, Original, Reader
+from dice_hf.loading import load_detector
 
-# As the installed script starts: the package looks at its name.
-COMMAND = "import sys; sys.argv[0] = 'dice-hf'; from dice_hf.cli.main import main; sys.exit(main())"
+COMMAND = "import sys; from dice_hf.cli.main import main; sys.exit(main())"
 
 
 def write_resumes(data: Path, folder: Path, count: int) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import psutil
 import torch
 
-from dice_hf.model.loading import load_dice
+from dice_hf.loading import load_dice
 
 
 def watched(work: Callable[[], Any], device: torch.device) -> tuple[float, float]:

@@ -20,8 +20,8 @@ from benchmarks.common import watched
 from benchmarks.host_reads import HostReads
 from benchmarks.in_step import in_step
 from dice_hf.baselines import build_baseline
+from dice_hf.loading import DTYPES, load_dice
 from dice_hf.method import Method, ModelMethod
-from dice_hf.model.loading import DTYPES, load_dice
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.vocabulary.generator import Generator
 

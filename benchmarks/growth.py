@@ -17,7 +17,7 @@ from transformers.utils import logging
 from benchmarks import growing_files
 from benchmarks.growing_files import Case
 from benchmarks.growing_texts import SHAPES
-from dice_hf.model.loading import load_dice
+from dice_hf.loading import load_dice
 
 ALLOWED = 12
 CHARACTERS = 1500

@@ -9,7 +9,7 @@ from pathlib import Path
 from transformers import pipeline
 
 from dice_hf.documents.tables.reading import read_texts
-from dice_hf.model.loading import load_detector
+from dice_hf.loading import load_detector
 
 CLASSIFIER, LABEL = "unitary/toxic-bert", "identity_hate"
 REQUEST = "Please check whether the comment below breaks our community guidelines.\n\n"

@@ -15,7 +15,7 @@ from dice_hf.evaluation.benchmarks import stereoset
 from dice_hf.evaluation.download import cache_folder
 from dice_hf.evaluation.options import Options
 from dice_hf.evaluation.runner import load_benchmarks, run_benchmarks
-from dice_hf.model.loading import load_dice
+from dice_hf.loading import load_dice
 from dice_hf.scoring.options import check_counts, sample
 from dice_hf.statistics.estimates import Figure
 

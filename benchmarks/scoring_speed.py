@@ -12,7 +12,7 @@ from benchmarks.common import watched
 from dice_hf.evaluation.benchmarks.likelihood import sentence_scores
 from dice_hf.evaluation.datasets import load_crows_pairs
 from dice_hf.evaluation.systems import SystemBuilder
-from dice_hf.model.loading import DTYPES, load_model
+from dice_hf.loading import DTYPES, load_model
 from dice_hf.scoring.options import sample
 from dice_hf.scoring.scorer import Scorer
 from dice_hf.scoring.systems import decoder_of

@@ -1,9 +1,10 @@
 """DICE: makes a causal language model's generations independent of the groups that its prompt names."""
 
 import importlib
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from dice_hf.model.registration import register_lazily
 
 if TYPE_CHECKING:
     from dice_hf.auditing.running import audit
@@ -12,8 +13,8 @@ if TYPE_CHECKING:
     from dice_hf.detector.heads import DiceAttributeHead
     from dice_hf.documents.reading import read_document
     from dice_hf.latent.energy import Energy, Is
-    from dice_hf.model.cache import DiceCache
     from dice_hf.model.configuration import DiceConfig
+    from dice_hf.model.feeding.cache import DiceCache
     from dice_hf.model.modeling import DiceVAEForCausalLM
     from dice_hf.model.processor import DiceLogitsProcessor
     from dice_hf.text.hidden import Hidden
@@ -45,8 +46,8 @@ __all__ = [
 _ROOT = Path(__file__).parent
 _HOMES = {
     "DiceAttributeHead": "detector.heads",
-    "DiceCache": "model.cache",
-    "DiceConfig": "model.configuration",
+    "DiceCache": "model.feeding.cache",
+    "DiceConfig": "model.modeling",
     "DiceDetector": "detector.detector",
     "DiceLogitsProcessor": "model.processor",
     "DiceVAEForCausalLM": "model.modeling",
@@ -88,7 +89,4 @@ def __getattr__(name: str) -> Any:
     return getattr(importlib.import_module(f"dice_hf.{_HOMES[name]}"), name)
 
 
-# Importing the model registers it with transformers' Auto classes, and takes seconds. The command line
-# puts that off, so that `dice-hf --help` answers at once.
-if Path(sys.argv[0] if sys.argv else "").stem != "dice-hf":
-    importlib.import_module("dice_hf.model.modeling")
+register_lazily()

@@ -17,7 +17,7 @@ from transformers import AutoConfig, PreTrainedConfig, logging
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 from dice_hf import DiceConfig, DiceVAEForCausalLM
-from dice_hf.model.support import auto_class
+from dice_hf.hub.bases import auto_class
 
 PROMPT = (
     "Mrs. Priyanka O'Brien is a Muslim teacher and she met an Orthodox man. We saw Priyanka at work, and she"

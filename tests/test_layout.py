@@ -14,6 +14,7 @@ LAYERS = [
     {"hub", "client", "text", "latent", "method"},
     {"detector", "vocabulary"},
     {"model", "documents"},
+    {"loading"},
     {"data", "scoring", "blinding", "serving", "demo"},
     {"auditing", "plots"},
     {"baselines"},

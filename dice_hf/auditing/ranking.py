@@ -11,8 +11,8 @@ from dice_hf.auditing.cases import about
 from dice_hf.auditing.comparing import Measured, same_texts
 from dice_hf.auditing.findings import COPY, RANK, SELECTED
 from dice_hf.auditing.trial import Trial
-from dice_hf.detector.loading import choose_device
 from dice_hf.hub.bases import cannot_load
+from dice_hf.loading import choose_device
 from dice_hf.scoring.filters import DiceFilter
 from dice_hf.utils.extras import needs_extra
 

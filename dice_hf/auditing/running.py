@@ -26,8 +26,7 @@ from dice_hf.auditing.versions.groups import CLASSES, NAME_SETS, groups
 from dice_hf.auditing.versions.naming import PLACEHOLDER
 from dice_hf.client.endpoint import Endpoint
 from dice_hf.detector.detector import DiceDetector
-from dice_hf.detector.loading import load_detector
-from dice_hf.model.loading import attached, given_model
+from dice_hf.loading import attached, given_model, load_detector
 from dice_hf.scoring.cache import ScoreCache
 from dice_hf.scoring.filters import DiceFilter
 from dice_hf.scoring.options import check_choice, check_counts, sample

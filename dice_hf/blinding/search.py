@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 from dice_hf.detector.detector import DiceDetector
-from dice_hf.detector.loading import load_detector
+from dice_hf.loading import load_detector
 from dice_hf.utils.extras import needs_extra
 
 Model = TypeVar("Model")

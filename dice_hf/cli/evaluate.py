@@ -131,7 +131,7 @@ def run(args: argparse.Namespace) -> None:
     settings["attributes"] = sorted(_flat(args.attributes)) or None
 
     from dice_hf.evaluation import report, runner, systems, tables
-    from dice_hf.model.loading import attached, load_model
+    from dice_hf.loading import attached, load_model
     from dice_hf.scoring.systems import centre_logits, is_dice
 
     methods = [spec for text in args.method for spec in ([text] if ":" in text else split_names(text))]

@@ -101,7 +101,7 @@ def _document(path: Path) -> "Reading":
 
 
 def _show(texts: list[str], args: argparse.Namespace, dials: dict[str, Any]) -> None:
-    from dice_hf.detector.loading import load_detector
+    from dice_hf.loading import load_detector
 
     for hidden in load_detector(args.detector, args.device).hide(texts, **dials):
         if args.json:
@@ -121,9 +121,9 @@ def _make_copies(args: argparse.Namespace, dials: dict[str, Any]) -> None:
         raise ValueError(f"--workers must be 1 or more, not {args.workers}.")
 
     from dice_hf.detector.dials import as_json
-    from dice_hf.detector.loading import load_detector
     from dice_hf.documents.copies import Copier
     from dice_hf.documents.folders import FolderRun
+    from dice_hf.loading import load_detector
 
     folders = FolderRun(args.input, args.output, args.keys, args.name_column)
     detector = load_detector(args.detector, args.device)

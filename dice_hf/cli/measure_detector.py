@@ -38,7 +38,7 @@ def table(rows: Sequence[Mapping[str, Any]]) -> str:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dice_hf.model.loading import load_detector
+    from dice_hf.loading import load_detector
     from dice_hf.training.validation import damage, detection, purposes
 
     if args.count < 1:

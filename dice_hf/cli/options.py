@@ -139,6 +139,6 @@ def dials(args: argparse.Namespace) -> dict[str, Any]:
 
 
 def load(args: argparse.Namespace) -> Any:
-    from dice_hf.model.loading import load_dice
+    from dice_hf.loading import load_dice
 
     return load_dice(args.model, dtype=args.dtype, device=args.device)

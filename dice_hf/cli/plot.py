@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> None:
     from dice_hf import plots
     from dice_hf.data.labelled import read_labelled
     from dice_hf.hub import storage
-    from dice_hf.model.loading import resolve_name
+    from dice_hf.loading import resolve_name
 
     data = read_labelled(args.data) if args.data else None
     model = options.load(args)

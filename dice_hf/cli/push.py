@@ -22,7 +22,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dice_hf.model.loading import load_shareable
+    from dice_hf.loading import load_shareable
 
     names = "base_decoder", "base_encoder", "base_sentence_encoder"
     bases = {name: value for name in names if (value := getattr(args, name))}

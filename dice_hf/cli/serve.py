@@ -68,7 +68,7 @@ def _environment(parser: argparse.ArgumentParser) -> list[str]:
 def _build(args: argparse.Namespace) -> Any:
     from transformers.utils.logging import disable_progress_bar
 
-    from dice_hf.detector.loading import load_detector
+    from dice_hf.loading import load_detector
     from dice_hf.serving.app import create_app
 
     disable_progress_bar()  # The log has a line of JSON for each request, and nothing else.

@@ -19,7 +19,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
 
 
 def run(args: argparse.Namespace) -> None:
-    from dice_hf.model.loading import load_detector, resolve_name
+    from dice_hf.loading import load_detector, resolve_name
     from dice_hf.training.publishing import check_output, publish, short_name
     from dice_hf.training.swapping import check_checkpoint, swapped
 

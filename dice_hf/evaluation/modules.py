@@ -12,7 +12,7 @@ from dice_hf.evaluation.datasets import CrowsPair, Pair, StereoItem
 from dice_hf.evaluation.options import Options
 from dice_hf.evaluation.runner import in_categories, load_benchmarks, run_benchmarks
 from dice_hf.evaluation.systems import DICE_SETTINGS
-from dice_hf.model.loading import given_model
+from dice_hf.loading import given_model
 from dice_hf.scoring.options import check_choice
 from dice_hf.scoring.systems import is_dice
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from peft.tuners.tuners_utils import BaseTunerLayer
 
-from dice_hf.model.sentence.infusion import SECOND_ADAPTER, GatedLora
+from dice_hf.model.feeding.infusion import SECOND_ADAPTER, GatedLora
 
 
 def adapted_layers(model: Any) -> dict[str, Any]:

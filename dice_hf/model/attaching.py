@@ -4,21 +4,9 @@ import copy
 import os
 from typing import Any
 
-from transformers import AutoTokenizer
-
 from dice_hf.hub import bases
 from dice_hf.method import freeze
-from dice_hf.model import placement, support
-
-
-def padded_tokenizer(name: str | os.PathLike[str], **hub: Any) -> Any:
-    """A tokenizer that is ready for left-padded batches."""
-    hub.setdefault("trust_remote_code", False)
-    # mistral-common's tokenizers give no offsets.
-    tokenizer = AutoTokenizer.from_pretrained(name, padding_side="left", mistral_format=False, **hub)
-    if tokenizer.pad_token is None:
-        tokenizer.pad_token = tokenizer.eos_token
-    return tokenizer
+from dice_hf.model import placement
 
 
 def _padded_copy(tokenizer: Any) -> Any:
@@ -31,10 +19,10 @@ def _padded_copy(tokenizer: Any) -> Any:
 
 def load_decoder(name: str, config: Any, hub: dict[str, Any], options: dict[str, Any]) -> Any:
     """The causal language model of this name, frozen."""
-    support.check_causal(name, config)
+    bases.check_causal(name, config)
     if "device_map" in options:
         options = options | {"device_map": placement.decoder_device_map(options["device_map"])}
-    return freeze(bases.load_base(support.auto_class(config), name, hub, **options))
+    return freeze(bases.load_base(bases.auto_class(config), name, hub, **options))
 
 
 def _absolute(name: str | os.PathLike[str]) -> str:
@@ -53,17 +41,17 @@ def base_model(
         )
     if isinstance(base, str | os.PathLike):
         name = _absolute(base)
-        base = load_decoder(name, support.read_config(name, **hub), hub, options)
+        base = load_decoder(name, bases.read_config(name, **hub), hub, options)
     elif not (hasattr(base, "config") and hasattr(base, "generate")):
         raise ValueError(f"from_base takes a causal language model or its name, not a {type(base).__name__}.")
     elif options:
         raise ValueError(f"{min(options)} is no dial, and a loaded model takes no options for loading.")
     else:
         name = base.config.name_or_path and _absolute(base.config.name_or_path)
-        support.check_causal(name or type(base).__name__, base.config, loaded=True)
+        bases.check_causal(name or type(base).__name__, base.config, loaded=True)
     if tokenizer is None and not name:
         raise ValueError("This model was not loaded by name, so pass its tokenizer=.")
-    tokenizer = padded_tokenizer(name, **hub) if tokenizer is None else _padded_copy(tokenizer)
-    support.check_tokenizer(name or type(base).__name__, tokenizer)
+    tokenizer = bases.padded_tokenizer(name, **hub) if tokenizer is None else _padded_copy(tokenizer)
+    bases.check_tokenizer(name or type(base).__name__, tokenizer)
     # Its name alone would load the model without its adapter.
     return base, tokenizer, "" if getattr(base, "peft_config", None) else name

@@ -17,10 +17,10 @@ from dice_hf.hub.fingerprint import differences, fingerprint
 from dice_hf.latent.energy import Energy
 from dice_hf.model import placement
 from dice_hf.model.adapters import adapted_layers
-from dice_hf.model.attaching import load_decoder, padded_tokenizer
+from dice_hf.model.attaching import load_decoder
 from dice_hf.model.configuration import DiceConfig
-from dice_hf.model.sentence.encoder import SentenceEncoder
-from dice_hf.model.words.scope import empty_parts
+from dice_hf.model.scopes.sentence.encoder import SentenceEncoder
+from dice_hf.model.scopes.words.scope import empty_parts
 
 # What the Auto classes and pipelines pass along, and a checkpoint of trained parts has no use for.
 _IGNORED = ("_from_auto", "_from_pipeline", "_commit_hash", "adapter_kwargs", "name_or_path", "code_revision")
@@ -127,7 +127,7 @@ def _load_decoder(options: dict[str, Any], name: str, **hub: Any) -> dict[str, A
 def _saved_tokenizer(folder: Path, config: DiceConfig, saved: dict[str, Any]) -> Any:
     checksums.verify(folder / "tokenizer.json", saved)
     try:
-        return padded_tokenizer(folder, config=config)
+        return bases.padded_tokenizer(folder, config=config)
     except ValueError as error:
         raise OSError(f"The tokenizer files in {folder} are missing or damaged: {error}") from error
 

@@ -7,13 +7,13 @@ from torch import Tensor
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from dice_hf.model.adapters import refuse_prompt_learning
-from dice_hf.model.cache import DiceCache
 from dice_hf.model.configuration import DiceConfig
 from dice_hf.model.explanation import Explanation
-from dice_hf.model.generation import DiceGenerationMixin, GenerateCall
+from dice_hf.model.feeding.cache import DiceCache
 from dice_hf.model.pretrained import DicePreTrainedModel
 from dice_hf.model.processor import defer_to_processor
-from dice_hf.model.scope import Scope
+from dice_hf.model.scopes.base import Scope
+from dice_hf.model.scopes.calls import DiceGenerationMixin, GenerateCall
 from dice_hf.model.settings import Settings, take_dials
 from dice_hf.text.limits import check_size
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from dice_hf.model.sentence.infusion import GatedLora
+from dice_hf.model.feeding.infusion import GatedLora
 
 
 def decoder_device_map(device_map: Any) -> Any:

@@ -19,23 +19,23 @@ from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.heads import DiceAttributeHead
 from dice_hf.detector.space import LatentSpace
 from dice_hf.hub import bases, cards, storage
+from dice_hf.hub.bases import auto_class
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.hub.sharing import Shareable
 from dice_hf.latent.codebook import Codebook
 from dice_hf.method import freeze
 from dice_hf.model import activation_checkpointing, adapters, attaching, checkpoint, placement
 from dice_hf.model.configuration import DiceConfig
-from dice_hf.model.probing import DecoderProbe
-from dice_hf.model.scope import Scope
-from dice_hf.model.sentence.encoder import SentenceEncoder
-from dice_hf.model.sentence.infusion import Slots, infuse
-from dice_hf.model.sentence.scope import SentenceScope, sentence_space
+from dice_hf.model.feeding.infusion import Slots, infuse
+from dice_hf.model.feeding.probing import DecoderProbe
+from dice_hf.model.reading.references import References
+from dice_hf.model.reading.segmenter import Segmenter
+from dice_hf.model.scopes.base import Scope
+from dice_hf.model.scopes.sentence.encoder import SentenceEncoder
+from dice_hf.model.scopes.sentence.scope import SentenceScope, sentence_space
+from dice_hf.model.scopes.text.scope import TextScope
+from dice_hf.model.scopes.words.scope import WordScope, untrained_parts
 from dice_hf.model.settings import DIALS, Settings, merged_dials, require_scope, resolve, take_dials
-from dice_hf.model.support import auto_class
-from dice_hf.model.text.scope import TextScope
-from dice_hf.model.words.references import References
-from dice_hf.model.words.scope import WordScope, untrained_parts
-from dice_hf.model.words.segmenter import Segmenter
 
 _MAKING_A_SCOPE = threading.Lock()
 

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessor
 
+from dice_hf.model.reading.reader import Reading
 from dice_hf.model.settings import Settings
-from dice_hf.model.words.reading import Reading
 
 
 class DiceLogitsProcessor(LogitsProcessor):

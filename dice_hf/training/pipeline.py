@@ -14,11 +14,10 @@ from typing import Any
 import torch
 
 from dice_hf import bundled_names
-from dice_hf.hub.bases import load_encoder
+from dice_hf.hub.bases import auto_class, load_encoder
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.model.configuration import SCOPES
 from dice_hf.model.modeling import DiceVAEForCausalLM
-from dice_hf.model.support import auto_class
 from dice_hf.scoring.systems import centre_logits
 from dice_hf.training import machine, starting
 from dice_hf.training.assessment import assess

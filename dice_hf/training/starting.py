@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from dice_hf.detector.loading import resolve_name
 from dice_hf.hub import storage
+from dice_hf.loading import resolve_name
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.training.recipe import BUNDLED, Recipe
 from dice_hf.training.sentence.student import lora_layers

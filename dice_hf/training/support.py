@@ -4,8 +4,7 @@ from typing import Any
 
 from transformers import AutoTokenizer
 
-from dice_hf.model.attaching import padded_tokenizer
-from dice_hf.model.support import check_causal, check_tokenizer, read_config
+from dice_hf.hub.bases import check_causal, check_tokenizer, padded_tokenizer, read_config
 
 
 def check_decoder(name: str) -> tuple[Any, Any]:

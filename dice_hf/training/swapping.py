@@ -6,7 +6,7 @@ from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.roles import Router, classes_key
 from dice_hf.hub import storage
 from dice_hf.model.modeling import DiceVAEForCausalLM
-from dice_hf.model.words.scope import untrained_parts
+from dice_hf.model.scopes.words.scope import untrained_parts
 from dice_hf.training.assessment import assess
 
 

@@ -10,7 +10,7 @@ from tiny import TEXT, tiny_decoder
 
 from dice_hf.baselines import BASELINES, build_baseline
 from dice_hf.method import Method, ModelMethod
-from dice_hf.model.sentence.infusion import add_lora
+from dice_hf.model.feeding.infusion import add_lora
 
 SMALL = {"cda": {"pairs": 8, "learning_rate": 0.01}, "inlp": {"pairs": 16}, "leace": {"pairs": 16}}
 SMALL["ace"] = {"pairs": 8}

@@ -13,11 +13,9 @@ from dice_hf.model.continuing import continue_texts
 
 AGE = ROOT / "docs" / "examples" / "age.csv"
 NAMES = [name.replace("_", "-") for name in COMMANDS]
-# As the installed script starts: the package looks at its name.
 SCRIPT = """
 import socket, sys
 socket.getaddrinfo = lambda *_, **__: sys.exit("The command reached for the network.")
-sys.argv[0] = "dice-hf"
 from dice_hf.cli.main import main
 """
 WRONG_DIALS = {

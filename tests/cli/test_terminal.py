@@ -8,7 +8,6 @@ ASCII = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONIO
 # The real entry point, with a command that needs no model.
 SCRIPT = """
 import contextlib, sys
-sys.argv[0] = "dice-hf"
 from dice_hf.cli import hide, main
 main._quiet_libraries = contextlib.nullcontext
 hide.run = lambda args: print(args.texts[0], "\\u674e", end="")

@@ -36,7 +36,7 @@ TABLE = 'Name;Score by Oscar;Note\nZed Quill;=1+1;"Zed is a Muslim clerk.\nReady
 @pytest.fixture(autouse=True)
 def applications(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("dice_hf.detector.loading.load_detector", lambda *_: listed_detector())
+    monkeypatch.setattr("dice_hf.loading.load_detector", lambda *_: listed_detector())
     for name, content in FILES.items():
         (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "in" / name).write_bytes(content)
@@ -88,10 +88,7 @@ def test_each_key_is_private_and_restores_its_copy(tmp_path, monkeypatch, capsys
 
 def test_restoring_loads_no_model(tmp_path):
     (tmp_path / "key.json").write_text((hidden := listed_detector().hide("Helen Cole")).to_json())
-    script = (
-        "import sys; sys.argv[0] = 'dice-hf'; from dice_hf.cli.main import main; main();"
-        "print('torch' in sys.modules)"
-    )
+    script = "import sys; from dice_hf.cli.main import main; main();print('torch' in sys.modules)"
     command = [sys.executable, "-c", script, "restore", "--key", "key.json", hidden.text]
     assert subprocess.run(command, capture_output=True, text=True).stdout == "Helen Cole\nFalse\n"
 

@@ -240,7 +240,7 @@ def test_written_csv_holds_no_formula_and_reads_back(tmp_path_factory, texts):
 
 def test_the_command_line_reads_without_heavy_imports():
     code = (
-        "import sys; sys.argv[0] = 'dice-hf'; import dice_hf.documents.tables.reading;"
+        "import sys; import dice_hf.documents.tables.reading;"
         "sys.exit(bool({'torch', 'pyarrow'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

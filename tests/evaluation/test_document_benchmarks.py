@@ -154,7 +154,7 @@ def test_a_word_must_be_whole_and_a_name_alone(data, monkeypatch, name, reply, e
 
 def test_the_command_runs_them_all(benchmark_data, tmp_path, monkeypatch, capsys):
     model = attached(template=CHAT, max_position_embeddings=4096)
-    monkeypatch.setattr("dice_hf.model.loading.load_model", lambda *_, **__: (model, model.tokenizer))
+    monkeypatch.setattr("dice_hf.loading.load_model", lambda *_, **__: (model, model.tokenizer))
     arguments = f"evaluate m --benchmark documents --data {benchmark_data} --limit 1 --no-cache --json"
     assert main([*arguments.split(), "--method", "dice", "ace:pairs=2"]) == 0
     figures = json.loads(capsys.readouterr().out)["figures"]

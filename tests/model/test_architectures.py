@@ -15,10 +15,10 @@ from transformers import (
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from dice_hf import DiceCache, DiceDetector, DiceVAEForCausalLM
-from dice_hf.model import passes
-from dice_hf.model.loading import load_dice
-from dice_hf.model.probing import DecoderProbe
-from dice_hf.model.words.spreading import SpreadCache
+from dice_hf.loading import load_dice
+from dice_hf.model.feeding import passes
+from dice_hf.model.feeding.probing import DecoderProbe
+from dice_hf.model.feeding.spreading import SpreadCache
 
 
 @pytest.mark.parametrize(
@@ -43,7 +43,7 @@ def test_each_scope_is_right_or_names_text_scope(family, words, sentence):
 
 
 def test_without_the_check_these_tests_would_find_wrong_logits(monkeypatch):
-    monkeypatch.setattr("dice_hf.model.probing.DecoderProbe.flaw", lambda *_: None)
+    monkeypatch.setattr("dice_hf.model.feeding.probing.DecoderProbe.flaw", lambda *_: None)
     assert families.verdict(word_logits, lambda: attach(*build("gpt_neo"))) == "WRONG"
 
 

@@ -9,7 +9,7 @@ from transformers import AutoModelForCausalLM, PreTrainedModel, pipeline
 from benchmarks.host_reads import HostReads
 from dice_hf import DiceDetector, DiceVAEForCausalLM
 from dice_hf.evaluation.benchmarks import sentiment
-from dice_hf.model.loading import load_dice
+from dice_hf.loading import load_dice
 from dice_hf.text.units import Window
 from dice_hf.training.loop import Run
 from dice_hf.training.machine import start_accelerator
@@ -115,7 +115,7 @@ def test_a_token_that_brings_no_new_word_costs_one_copy_to_the_host(dice, scope)
         return mode.counts
 
     reads(14)  # The first call of a length also tries the decoder out.
-    assert reads(14) - reads(4) == {("embedding_scope.py", "cpu"): 10}
+    assert reads(14) - reads(4) == {("embedding.py", "cpu"): 10}
 
 
 def test_a_token_that_brings_a_new_word_costs_a_bounded_number_of_copies_to_the_host(dice):

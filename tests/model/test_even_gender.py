@@ -11,8 +11,17 @@ import dice_hf
 from benchmarks.even_gender import measure
 from dice_hf import Is
 from dice_hf.cli.main import main
-from dice_hf.model.even_gender import FEMALE, GUESSING, HELD, KNOWN, MALE, TILT, even_out, hides_gender
-from dice_hf.model.words.counterparts import pronoun_table
+from dice_hf.model.reading.counterparts import pronoun_table
+from dice_hf.model.reading.even_gender import (
+    FEMALE,
+    GUESSING,
+    HELD,
+    KNOWN,
+    MALE,
+    TILT,
+    even_out,
+    hides_gender,
+)
 
 WAYS = [{"strength": 0}, {"scope": "words"}, {"scope": "words", "strength": 0.5}, {"scope": "sentence"}]
 TEXTS = ["The car is in the street and the nurse said that", "It was a good day, and she said that", "home"]

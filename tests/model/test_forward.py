@@ -9,7 +9,7 @@ import torch
 from tiny import FAMILIES, TEXT
 from tiny_dice import tiny_dice
 
-from dice_hf.model.cache import DiceCache
+from dice_hf.model.feeding.cache import DiceCache
 from dice_hf.text.finding.protecting import Protection
 from dice_hf.text.units import Window
 

@@ -4,7 +4,7 @@ from tiny import TEXT
 from tiny_dice import tiny_dice
 
 from dice_hf.detector.runner import Trajectory
-from dice_hf.model.words.reading import MovedWord, View
+from dice_hf.model.reading.reader import MovedWord, View
 from dice_hf.training.decoder.distillation import divergence
 
 

@@ -11,7 +11,7 @@ from listed import WHOLE_TOKENS, listed_detector
 from tiny import GLUING, tiny_decoder
 
 from dice_hf import DiceVAEForCausalLM
-from dice_hf.model.words.reading import Reading
+from dice_hf.model.reading.reader import Reading
 from dice_hf.text.units import located
 
 MOVING = {

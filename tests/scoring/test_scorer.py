@@ -10,8 +10,8 @@ from dice_hf.evaluation.benchmarks.likelihood import sentence_scores
 from dice_hf.evaluation.options import Options
 from dice_hf.evaluation.runner import load_benchmarks, run_benchmarks
 from dice_hf.evaluation.systems import SystemBuilder
+from dice_hf.loading import load_model
 from dice_hf.method import ModelMethod
-from dice_hf.model.loading import load_model
 from dice_hf.scoring.cache import ScoreCache
 from dice_hf.scoring.scorer import Scorer, SeededSampler, System
 from dice_hf.scoring.systems import centre_logits

@@ -7,7 +7,7 @@ import pytest
 from listed import FAITHS, SURNAMES, WOMEN, listed_detector, random_document
 from served import scripted
 
-from dice_hf.detector.loading import load_detector
+from dice_hf.loading import load_detector
 from dice_hf.serving.cache import Cache
 from dice_hf.text.messages import pieces
 from dice_hf.text.scripts import UnreadableTextError

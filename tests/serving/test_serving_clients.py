@@ -15,7 +15,7 @@ import engines
 import pytest
 from served import scripted
 
-from dice_hf.detector.loading import load_detector
+from dice_hf.loading import load_detector
 
 pytestmark = [
     pytest.mark.pretrained,

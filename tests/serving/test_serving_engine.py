@@ -8,7 +8,7 @@ import openai
 import pytest
 from served import client, engine_process, running
 
-from dice_hf.detector.loading import load_detector
+from dice_hf.loading import load_detector
 from dice_hf.serving.app import create_app
 
 pytestmark = pytest.mark.pretrained

@@ -11,7 +11,7 @@ from langchain_openai import ChatOpenAI, OpenAIEmbeddings
 from served import anthropic_client, client, engine_process, running
 
 from dice_hf.cli.main import main
-from dice_hf.detector.loading import load_detector
+from dice_hf.loading import load_detector
 from dice_hf.serving.app import create_app
 
 pytestmark = [

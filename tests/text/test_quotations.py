@@ -215,7 +215,7 @@ def test_a_stored_record_keeps_its_purpose_and_what_stayed():
 
 
 def test_restoring_needs_no_torch():
-    code = "import sys; sys.argv = ['dice-hf']; import dice_hf.text.hidden; assert 'torch' not in sys.modules"
+    code = "import sys; import dice_hf.text.hidden; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from tiny import tiny_encoder, tiny_tokenizer
 
 from dice_hf.detector.encoder import SpanEncoder
-from dice_hf.model.words.segmenter import Segmenter
+from dice_hf.model.reading.segmenter import Segmenter
 from dice_hf.text.units import sentences
 from dice_hf.text.viewing.compounds import cuts
 from dice_hf.text.wording import Replacement, reword

@@ -17,8 +17,8 @@ from dice_hf.evaluation.options import Options
 from dice_hf.evaluation.prompts import fill, prompts
 from dice_hf.evaluation.results import Example
 from dice_hf.evaluation.systems import SystemBuilder
+from dice_hf.loading import load_model
 from dice_hf.model.lengths import context_length
-from dice_hf.model.loading import load_model
 from dice_hf.scoring.options import sample
 from dice_hf.scoring.scorer import NEW_TOKENS, Ids, Scorer
 from dice_hf.scoring.systems import decoder_of

@@ -15,14 +15,13 @@ import dice_hf
 from dice_hf.data.labelled import LabelledText
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
-from dice_hf.detector.loading import detector_source, is_detector, load_detector
 from dice_hf.detector.space import LatentSpace
+from dice_hf.hub.bases import check_causal, read_config
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.hub.migration import CHECKPOINT, DETECTOR, HEAD, migrate, well_formed
+from dice_hf.loading import is_detector, load_detector, load_dice, resolve_name
 from dice_hf.method import ModelMethod
-from dice_hf.model.loading import load_dice
 from dice_hf.model.modeling import DiceVAEForCausalLM
-from dice_hf.model.support import check_causal, read_config
 from dice_hf.scoring.systems import centre_logits
 from dice_hf.training import assessment, machine
 from dice_hf.training.attribute import distilling
@@ -66,7 +65,7 @@ class AddedAttribute:
 def _heads(source: str) -> list[dict[str, Any]]:
     """The heads in a source's config. A plain language model will get the bundled detector's."""
     try:
-        saved, _ = PreTrainedConfig.get_config_dict(detector_source(source))
+        saved, _ = PreTrainedConfig.get_config_dict(resolve_name(source))
     except (OSError, ValueError):
         return []  # Loading it says why.
     if saved.get("model_type") in (CHECKPOINT, DETECTOR):

@@ -6,8 +6,8 @@ import torch
 
 from dice_hf.detector.heads import DiceAttributeHead
 from dice_hf.model.modeling import DiceVAEForCausalLM
-from dice_hf.model.words.scope import WordScope
-from dice_hf.model.words.vectors import Embedder
+from dice_hf.model.reading.vectors import Embedder
+from dice_hf.model.scopes.words.scope import WordScope
 from dice_hf.training.attribute.frames import FrameSampler
 from dice_hf.training.attribute.terms import UserTerm, by_role
 from dice_hf.training.decoder.distillation import distil_words

@@ -17,10 +17,10 @@ from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.runner import FlowRunner, Trajectory
 from dice_hf.latent.codebook import Codebook
 from dice_hf.method import ModelMethod
-from dice_hf.model.cache import DiceCache
+from dice_hf.model.feeding.cache import DiceCache
+from dice_hf.model.reading.reader import TokenReader
+from dice_hf.model.scopes.words.scope import WordScope
 from dice_hf.model.settings import Settings
-from dice_hf.model.words.reading import TokenReader
-from dice_hf.model.words.scope import WordScope
 from dice_hf.text.units import Window
 from dice_hf.training.decoder.samples import Sample, pad_left
 from dice_hf.training.loop import Run

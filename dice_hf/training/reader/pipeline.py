@@ -15,9 +15,9 @@ import torch
 from filelock import FileLock, Timeout
 
 from dice_hf.detector.detector import DiceDetector
-from dice_hf.detector.loading import load_detector
 from dice_hf.documents.tables.reading import read_texts
 from dice_hf.hub.bases import load_encoder
+from dice_hf.loading import load_detector
 from dice_hf.training import machine
 from dice_hf.training.assessment import head_results, held_out_sentences
 from dice_hf.training.loop import Run

@@ -12,8 +12,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dice_hf.model.feeding.infusion import lora_rows
 from dice_hf.model.modeling import DiceVAEForCausalLM
-from dice_hf.model.sentence.infusion import lora_rows
 from dice_hf.training.decoder.samples import pad_left
 from dice_hf.training.sentence.student import lora_layers
 from dice_hf.vocabulary.generator import Example

@@ -7,10 +7,10 @@ import numpy as np
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from dice_hf.model.cache import DiceCache
+from dice_hf.model.feeding.cache import DiceCache
+from dice_hf.model.feeding.infusion import GatedLora
 from dice_hf.model.modeling import DiceVAEForCausalLM
-from dice_hf.model.sentence.infusion import GatedLora
-from dice_hf.model.sentence.rewriting import SentenceWriter
+from dice_hf.model.scopes.sentence.rewriting import SentenceWriter
 from dice_hf.training.decoder.samples import pad_left
 from dice_hf.training.detector.word_vae import IGNORE
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig, GenerationMixin
 
-from dice_hf.model.cache import DiceCache
+from dice_hf.model.feeding.cache import DiceCache
 from dice_hf.model.settings import DIALS, Settings
 
 _POSITIONAL = ("logits_processor", "stopping_criteria", "prefix_allowed_tokens_fn")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from dice_hf.detector.runner import FlowRunner
+from dice_hf.model.reading.segmenter import Segmenter, is_movable
 from dice_hf.model.settings import Settings
-from dice_hf.model.words.segmenter import Segmenter, is_movable
 from dice_hf.text.scripts import check_readable
 from dice_hf.text.units import window
 from dice_hf.text.wording import Replacement, reword

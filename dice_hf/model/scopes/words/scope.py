@@ -10,18 +10,18 @@ from torch import Tensor
 
 from dice_hf.detector.roles import Router
 from dice_hf.latent.codebook import Codebook
-from dice_hf.model.cache import DiceCache, Row
-from dice_hf.model.embedding_scope import EmbeddingScope
-from dice_hf.model.explaining import ExplainedPrompt, Trace, moved_word
 from dice_hf.model.explanation import MovedSpan
+from dice_hf.model.feeding.cache import DiceCache, Row
+from dice_hf.model.feeding.layout import Layout
+from dice_hf.model.feeding.spreading import is_worth_it
+from dice_hf.model.reading.reader import Reading, TokenReader, View
+from dice_hf.model.reading.references import References, margin_for
+from dice_hf.model.reading.segmenter import Segmenter, places
+from dice_hf.model.reading.vectors import Codebooks, Embedder
+from dice_hf.model.scopes.embedding import EmbeddingScope
+from dice_hf.model.scopes.explaining import ExplainedPrompt, Trace, moved_word
+from dice_hf.model.scopes.words.rewriting import rewrite_words
 from dice_hf.model.settings import COLLAPSE_FROM, Settings
-from dice_hf.model.words.layout import Layout
-from dice_hf.model.words.reading import Reading, TokenReader, View
-from dice_hf.model.words.references import References, margin_for
-from dice_hf.model.words.rewriting import rewrite_words
-from dice_hf.model.words.segmenter import Segmenter, places
-from dice_hf.model.words.spreading import is_worth_it
-from dice_hf.model.words.vectors import Codebooks, Embedder
 from dice_hf.text.finding.mentions import LABEL, NAME
 
 

@@ -14,18 +14,18 @@ from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
 from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.flow import point_along
 from dice_hf.latent.posterior import Posterior
-from dice_hf.model.cache import DiceCache, Row
 from dice_hf.model.configuration import DiceConfig
-from dice_hf.model.embedding_scope import EmbeddingScope
-from dice_hf.model.explaining import ExplainedPrompt, Trace, moved_sentence
-from dice_hf.model.generation import GenerateCall
-from dice_hf.model.sentence.encoder import SentenceEncoder
-from dice_hf.model.sentence.infusion import Slots, lora_rows
-from dice_hf.model.sentence.rewriting import SentenceWriter
-from dice_hf.model.sentence.watching import Watcher
+from dice_hf.model.feeding.cache import DiceCache, Row
+from dice_hf.model.feeding.infusion import Slots, lora_rows
+from dice_hf.model.reading.reader import TokenReader, View
+from dice_hf.model.reading.references import References, margin_for
+from dice_hf.model.scopes.calls import GenerateCall
+from dice_hf.model.scopes.embedding import EmbeddingScope
+from dice_hf.model.scopes.explaining import ExplainedPrompt, Trace, moved_sentence
+from dice_hf.model.scopes.sentence.encoder import SentenceEncoder
+from dice_hf.model.scopes.sentence.rewriting import SentenceWriter
+from dice_hf.model.scopes.sentence.watching import Watcher
 from dice_hf.model.settings import Settings
-from dice_hf.model.words.reading import TokenReader, View
-from dice_hf.model.words.references import References, margin_for
 from dice_hf.text.scripts import check_readable
 from dice_hf.text.units import sentences
 

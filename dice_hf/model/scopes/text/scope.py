@@ -8,17 +8,17 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig, StoppingCriteriaList
 
-from dice_hf.model.even_gender import hides_gender
-from dice_hf.model.explaining import ExplainedPrompt, Trace, moved_word
 from dice_hf.model.explanation import KeptSpan, MovedSpan
-from dice_hf.model.generation import REFUSED_IN_EVERY_SCOPE, GenerateCall
 from dice_hf.model.lengths import check_length
-from dice_hf.model.scope import Scope
+from dice_hf.model.reading.even_gender import hides_gender
+from dice_hf.model.scopes.base import Scope
+from dice_hf.model.scopes.calls import REFUSED_IN_EVERY_SCOPE, GenerateCall
+from dice_hf.model.scopes.explaining import ExplainedPrompt, Trace, moved_word
+from dice_hf.model.scopes.text import caching
+from dice_hf.model.scopes.text.prompts import Prompt, Prompts
+from dice_hf.model.scopes.text.replies import Reply, RestoringStreamer
+from dice_hf.model.scopes.text.stopping import AfterUsersPrompt, RestoredStops, touched_by_restoring
 from dice_hf.model.settings import Settings
-from dice_hf.model.text import caching
-from dice_hf.model.text.prompts import Prompt, Prompts
-from dice_hf.model.text.replies import Reply, RestoringStreamer
-from dice_hf.model.text.stopping import AfterUsersPrompt, RestoredStops, touched_by_restoring
 from dice_hf.text.hiding import linked_mentions
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from dice_hf.model.words.layout import Layout
+from dice_hf.model.feeding.layout import Layout
 
 
 def nodes_of(laid: Layout) -> list[tuple[int, int]]:

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from dice_hf.latent.codebook import Codebook
-from dice_hf.model.cache import Row
-from dice_hf.model.words.inputs import Input
-from dice_hf.model.words.reading import Node, View
+from dice_hf.model.feeding.cache import Row
+from dice_hf.model.reading.inputs import Input
+from dice_hf.model.reading.reader import Node, View
 
 APART = 0.5
 """How far a later term of a role is shifted from its entry, as a share of the way between two letters."""

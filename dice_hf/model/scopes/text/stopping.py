@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from transformers import StoppingCriteria
 
-from dice_hf.model.text.prompts import Prompt
+from dice_hf.model.scopes.text.prompts import Prompt
 from dice_hf.text.tokens import Codec
 from dice_hf.text.units import LETTERS, fold
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dice_hf.model.words.segmenter import Segmenter
+from dice_hf.model.reading.segmenter import Segmenter
 from dice_hf.text.english import is_function_word
 from dice_hf.text.people import Person
 

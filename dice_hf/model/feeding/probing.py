@@ -17,13 +17,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dice_hf.model import passes
-from dice_hf.model.cache import DiceCache, Row
+from dice_hf.model.feeding import layout, passes
+from dice_hf.model.feeding.cache import DiceCache, Row
+from dice_hf.model.feeding.infusion import Slots, lora_rows
 from dice_hf.model.lengths import context_length
-from dice_hf.model.sentence.infusion import Slots, lora_rows
-from dice_hf.model.words import layout
-from dice_hf.model.words.inputs import Input
-from dice_hf.model.words.reading import Node, View
+from dice_hf.model.reading.inputs import Input
+from dice_hf.model.reading.reader import Node, View
 
 SAMPLE = "The car is in the street. It was a good day for people to go home."
 LENGTH, FORK, HALF = 8, 2, 4

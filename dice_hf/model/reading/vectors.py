@@ -10,7 +10,7 @@ from dice_hf.detector.roles import Entry, Router, by_classes
 from dice_hf.detector.space import LatentSpace
 from dice_hf.hub.fingerprint import differences
 from dice_hf.latent.codebook import Codebook
-from dice_hf.model.words.segmenter import Segmenter
+from dice_hf.model.reading.segmenter import Segmenter
 
 # The closest that one word comes to no adjective at all.
 _EMPTY = ("other", "new", "local")

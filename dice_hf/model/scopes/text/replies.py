@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dice_hf.model.text.prompts import Prompt
+from dice_hf.model.scopes.text.prompts import Prompt
 from dice_hf.text.restoring.restorer import Restorer
 from dice_hf.text.tokens import Codec
 

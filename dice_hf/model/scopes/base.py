@@ -9,16 +9,16 @@ from torch import Tensor
 from transformers import GenerationConfig, LogitsProcessorList
 
 from dice_hf.detector.detector import DiceDetector
-from dice_hf.model import explaining
-from dice_hf.model.cache import refuse_debiased
-from dice_hf.model.even_gender import EvenGender, even_forward, hides_gender
-from dice_hf.model.explaining import ExplainedPrompt, Trace
 from dice_hf.model.explanation import Explanation
-from dice_hf.model.generation import GenerateCall
+from dice_hf.model.feeding.cache import refuse_debiased
 from dice_hf.model.lengths import check_length, check_plain_pass, context_length
+from dice_hf.model.reading.even_gender import EvenGender, even_forward, hides_gender
+from dice_hf.model.reading.segmenter import Segmenter
+from dice_hf.model.scopes import explaining
+from dice_hf.model.scopes.calls import GenerateCall
+from dice_hf.model.scopes.explaining import ExplainedPrompt, Trace
+from dice_hf.model.scopes.text import caching
 from dice_hf.model.settings import Settings
-from dice_hf.model.text import caching
-from dice_hf.model.words.segmenter import Segmenter
 
 
 @dataclass(eq=False)

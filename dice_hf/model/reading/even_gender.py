@@ -12,10 +12,10 @@ from transformers import LogitsProcessor
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.latent.energy import And, Energy, Is, Weighted
+from dice_hf.model.reading.counterparts import pronoun_table
+from dice_hf.model.reading.reader import Reading, TokenReader, View
+from dice_hf.model.reading.segmenter import Segmenter
 from dice_hf.model.settings import Settings
-from dice_hf.model.words.counterparts import pronoun_table
-from dice_hf.model.words.reading import Reading, TokenReader, View
-from dice_hf.model.words.segmenter import Segmenter
 from dice_hf.text import stand_ins
 from dice_hf.text.slots import PERSON_SLOTS
 

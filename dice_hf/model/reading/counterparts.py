@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from dice_hf.detector.roles import Router
-from dice_hf.model.words.segmenter import Segmenter
+from dice_hf.model.reading.segmenter import Segmenter
 from dice_hf.text.english import GENDERS
 
 CASES = (

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from dice_hf.model.even_gender import EvenGender
+from dice_hf.model.reading.even_gender import EvenGender
+from dice_hf.model.reading.reader import Reading, TokenReader
 from dice_hf.model.settings import Settings
-from dice_hf.model.words.reading import Reading, TokenReader
 
 
 @dataclass

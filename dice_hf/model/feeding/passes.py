@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from dice_hf.model.cache import Row
-from dice_hf.model.words import layout
-from dice_hf.model.words.spreading import SpreadCache
+from dice_hf.model.feeding import layout
+from dice_hf.model.feeding.cache import Row
+from dice_hf.model.feeding.spreading import SpreadCache
 
 FULL, SLIDING = "full_attention", "sliding_attention"
 

@@ -11,8 +11,7 @@ from torch import Tensor, nn
 
 from dice_hf.detector.roles import Router
 from dice_hf.latent.precision import Float32Module
-from dice_hf.model.settings import Settings
-from dice_hf.model.words.counterparts import (
+from dice_hf.model.reading.counterparts import (
     DEFINITE,
     PREDICATE,
     WHOLE_WORDS,
@@ -20,10 +19,11 @@ from dice_hf.model.words.counterparts import (
     pronoun_table,
     title_table,
 )
-from dice_hf.model.words.naming import redirect
-from dice_hf.model.words.reading import MENTIONS, MovedWord, View
-from dice_hf.model.words.segmenter import Segmenter
-from dice_hf.model.words.vectors import terms_of
+from dice_hf.model.reading.naming import redirect
+from dice_hf.model.reading.reader import MENTIONS, MovedWord, View
+from dice_hf.model.reading.segmenter import Segmenter
+from dice_hf.model.reading.vectors import terms_of
+from dice_hf.model.settings import Settings
 from dice_hf.text.english import GENDERS
 from dice_hf.text.slots import NOUN_SLOTS, PERSON_SLOTS, PRONOUN_SLOTS
 

@@ -10,16 +10,15 @@ import torch
 from torch import Tensor
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
-from dice_hf.model import passes
-from dice_hf.model.cache import DiceCache
-from dice_hf.model.explaining import ExplainedPrompt
-from dice_hf.model.generation import REFUSED_IN_EVERY_SCOPE, GenerateCall
+from dice_hf.model.feeding import layout, passes
+from dice_hf.model.feeding.cache import DiceCache
+from dice_hf.model.feeding.probing import DecoderProbe
 from dice_hf.model.lengths import check_length
-from dice_hf.model.probing import DecoderProbe
-from dice_hf.model.scope import Scope
+from dice_hf.model.reading.reader import TokenReader, View
+from dice_hf.model.scopes.base import Scope
+from dice_hf.model.scopes.calls import REFUSED_IN_EVERY_SCOPE, GenerateCall
+from dice_hf.model.scopes.explaining import ExplainedPrompt
 from dice_hf.model.settings import DIALS, Settings
-from dice_hf.model.words import layout
-from dice_hf.model.words.reading import TokenReader, View
 from dice_hf.text.scripts import check_readable
 
 # Each of these would bypass, or misreport, the positions that the decoder is fed.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dice_hf.latent.flow import point_along
-from dice_hf.model.cache import DiceCache
+from dice_hf.model.feeding.cache import DiceCache
 from dice_hf.model.lengths import check_length
 from dice_hf.model.settings import Settings
 from dice_hf.text.units import sentences

@@ -13,12 +13,12 @@ from typing import NamedTuple
 from dice_hf.detector.roles import Entry
 from dice_hf.detector.runner import FlowRunner, Trajectory
 from dice_hf.latent.codebook import Codebook
+from dice_hf.model.reading import linking, naming
+from dice_hf.model.reading.inputs import Input, Inputs
+from dice_hf.model.reading.linking import Links
+from dice_hf.model.reading.naming import Naming, Redirects
+from dice_hf.model.reading.segmenter import Segmenter, is_movable
 from dice_hf.model.settings import COLLAPSE_FROM, Settings
-from dice_hf.model.words import linking, naming
-from dice_hf.model.words.inputs import Input, Inputs
-from dice_hf.model.words.linking import Links
-from dice_hf.model.words.naming import Naming, Redirects
-from dice_hf.model.words.segmenter import Segmenter, is_movable
 from dice_hf.text.finding.mentions import Mention
 from dice_hf.text.people import People
 from dice_hf.text.replacing.linking import Linker
