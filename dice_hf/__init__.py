@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from dice_hf.model.processor import DiceLogitsProcessor
     from dice_hf.text.hidden import Hidden
     from dice_hf.training.attribute.adding import add_attribute
+    from dice_hf.training.detector.pipeline import train_detector
     from dice_hf.training.pipeline import train
-    from dice_hf.training.reader.pipeline import train_detector
 
 __version__ = "0.3.0"
 __all__ = [
@@ -59,7 +59,7 @@ _HOMES = {
     "blind": "blinding.search",
     "read_document": "documents.reading",
     "train": "training.pipeline",
-    "train_detector": "training.reader.pipeline",
+    "train_detector": "training.detector.pipeline",
 }
 
 

@@ -1,22 +1,23 @@
 """Tiny DICE models with random weights, set up so that words really move."""
 
 import copy
+from dataclasses import asdict
 from functools import cache
 
 import torch
 from tiny import TEXT, tiny_decoder, tiny_encoder
 
 from dice_hf import DiceDetector
+from dice_hf.detector.configuration import DiceDetectorConfig
+from dice_hf.latent.flow import FlowOptions
 from dice_hf.text.units import located, window
 from dice_hf.training.build import untrained_model
-from dice_hf.training.reader.build import untrained_detector
+from dice_hf.training.detector.build import untrained_detector
+from dice_hf.training.detector.roles import vocabulary_roles
 from dice_hf.training.recipe import Recipe
+from dice_hf.vocabulary.terms import attribute_classes
 
-SMALL = {
-    "latent_sizes": {"words": 16, "sentence": 16},
-    "posterior_sizes": {"words": 32, "sentence": 32},
-    "lora_rank": 2,
-}
+SMALL = {"sentence_latent_size": 16, "sentence_posterior_size": 32, "lora_rank": 2}
 
 
 def _calibrate(space, features, moving):
@@ -54,8 +55,18 @@ def _built(family, seed, folder):
                 part.save_pretrained(folder / name)
     root = folder or "unsaved"
     recipe = Recipe(base=f"{root}/decoder", encoder=f"{root}/encoder", config=SMALL, head_sizes=(16,))
-    parts = {"tokenizer": tokenizer, "encoder": encoder, "encoder_tokenizer": encoder_tokenizer}
-    model = untrained_model(recipe, decoder=decoder, **parts)
+    head = {"latent_sizes": {"words": 16}, "hidden_sizes": [16]}
+    config = DiceDetectorConfig(
+        encoder=copy.deepcopy(encoder.config),
+        base_encoder=recipe.encoder,
+        roles=vocabulary_roles(),
+        flow=asdict(FlowOptions()),
+        latent_size=16,
+        posterior_size=32,
+        heads=[{"attribute": a, "classes": c, **head} for a, c in attribute_classes().items()],
+    )
+    detector = DiceDetector(config, encoder=encoder, encoder_tokenizer=encoder_tokenizer)
+    model = untrained_model(recipe, detector, decoder, tokenizer)
 
     rows = [model.segmenter.located(text)[0] for text in TEXT]
     windows = [window(units, n) for units in rows for n in range(len(units)) if units[n].is_word]

@@ -5,16 +5,20 @@ from unittest.mock import patch
 import torch
 from safetensors.torch import load_file
 from tiny import tiny_decoder, tiny_encoder
-from tiny_dice import SMALL
+from tiny_dice import tiny_reader
 
 from dice_hf.training.pipeline import train
 
 RECIPE = {
-    "config": SMALL | {"flow": {"steps": 4}},
+    "config": {
+        "sentence_latent_size": 16,
+        "sentence_posterior_size": 32,
+        "lora_rank": 2,
+        "flow": {"steps": 4},
+    },
     "prompts": 24,
     "continuation": 3,
     "sentences": 60,
-    "word_vae_steps": 4,
     # Heads that stay nearly random, so that words move and distillation has a gradient.
     "head_sizes": (4,),
     "head_steps": 2,
@@ -37,10 +41,11 @@ def save_bases(folder, family="gpt2"):
     for name, parts in bases.items():
         for part in parts:
             part.save_pretrained(folder / name)
-    return {name: folder / name for name in bases}
+    tiny_reader(folder).save_pretrained(folder / "detector")
+    return {name: folder / name for name in (*bases, "detector")}
 
 
-def tiny_train(bases, output, assess=lambda *_: {}, **changes):
+def tiny_train(bases, output, assess=lambda *_, **__: {}, **changes):
     """`assess` takes the place of the closing measurement, which is slow and changes no weight."""
     with patch("dice_hf.training.pipeline.assess", assess):
         return train(output=output, progress=False, **bases | RECIPE | changes)

@@ -42,12 +42,12 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     add("--quiet", action="store_true", help="no plan and no progress bars")
 
     add = parser.add_argument_group("recipe").add_argument
-    add("--detector", metavar="NAME", help="bundled (default), a folder, a Hub id, or new to train one first")
+    add("--detector", metavar="NAME", help="bundled (default), a folder or a Hub id")
     add("--words-only", action="store_true", default=None, help="leave sentence scope out")
     add(
         "--encoder",
         metavar="MODEL",
-        help=f"of a new detector, from the BERT family (default: {Recipe.encoder})",
+        help=f"sentence scope's, from the BERT family (default: {Recipe.encoder})",
     )
     add("--infusion", choices=["atm", "psa", "both"], help="default: both")
     add("--head-sizes", nargs="*", type=int, metavar="N", help="widths of the heads' hidden layers")

@@ -35,6 +35,9 @@ class DiceConfig(StoredConfig):
     lora_*: the adapter that teaches the decoder to read the slots. It is off wherever there are none.
     rewrite_reads_source: whether the decoder sees the sentence that it rewrites, or its latent alone.
     sentence_references: whether sentence scope corrects references, which a gender-blind decoder needs.
+    sentence_flow: flow options that replace the detector's in sentence scope.
+    failed_scopes: the trained scopes that failed the check at the end of training, each with the message that
+        a call gets. They are not offered, but their weights are kept so that training can go on.
     training: how the checkpoint was made, for its card.
     """
 
@@ -65,6 +68,8 @@ class DiceConfig(StoredConfig):
     lora_dropout: float = 0.05
     rewrite_reads_source: bool = True
     sentence_references: bool = False
+    sentence_flow: dict[str, Any] = field(default_factory=dict)
+    failed_scopes: dict[str, str] = field(default_factory=dict)
     training: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self, **kwargs: Any) -> None:

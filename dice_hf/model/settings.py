@@ -44,6 +44,8 @@ def require_scope(config: DiceConfig, scope: str) -> None:
     choose("scope", scope, ALL_SCOPES)
     if scope not in config.scopes:
         raise ValueError(_MISSING[scope])
+    if scope in config.failed_scopes:
+        raise ValueError(config.failed_scopes[scope])
 
 
 def merged_dials(*sources: Mapping[str, Any]) -> dict[str, Any]:
@@ -102,7 +104,8 @@ def resolve(
     if even_gender not in (False, True):
         raise ValueError(f"even_gender must be True or False, not {even_gender!r}.")
     choose("scope", scope, ALL_SCOPES)
-    classes, flow = detector.attributes, flow_options(detector.config.flow)
+    classes = detector.attributes
+    flow = flow_options(detector.config.flow | (config.sentence_flow if scope == "sentence" else {}))
     settings = Settings(
         **vars(resolve_dials(classes, detector.default_attributes, flow, **detection)),
         strength=float(strength),

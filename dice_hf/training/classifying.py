@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
+from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.latent.posterior import Posterior
 from dice_hf.training.loop import Run
 from dice_hf.utils.extras import needs_extra
@@ -14,6 +15,16 @@ with needs_extra("train"):
     from sklearn.metrics import accuracy_score, precision_recall_fscore_support
 
 BATCH = 256
+IGNORE = -100
+"""The label that `cross_entropy` skips."""
+
+
+def encode_sentences(encoder: SpanEncoder, texts: Sequence[str], run: Run) -> Tensor:
+    """Return the encoder's features of each text, in half precision to halve the memory."""
+    with run.accelerator.autocast():
+        starts = run.bar(range(0, len(texts), 2048), "sentence features")
+        features = [encoder.sentences(texts[start : start + 2048]).half() for start in starts]
+    return torch.cat(features)
 
 
 @torch.no_grad()

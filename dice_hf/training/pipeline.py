@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from dice_hf import bundled_names
+from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.hub.bases import auto_class, load_encoder
 from dice_hf.hub.fingerprint import fingerprint
 from dice_hf.model.configuration import SCOPES
@@ -21,16 +22,16 @@ from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.scoring.systems import centre_logits
 from dice_hf.training import machine, starting
 from dice_hf.training.assessment import assess
-from dice_hf.training.build import check_config, load_detector, model_around, untrained_model
-from dice_hf.training.detector.supplied import read_supplied
+from dice_hf.training.build import check_config, load_detector, untrained_model
 from dice_hf.training.loop import Run
 from dice_hf.training.presets import resolve_recipe
 from dice_hf.training.progress import Plan
 from dice_hf.training.publishing import check_output, publish, short_name
-from dice_hf.training.recipe import BUNDLED, DETECTOR_STAGES, NEW, Recipe
+from dice_hf.training.recipe import BUNDLED, Recipe
+from dice_hf.training.sentence.supplied import read_supplied
 from dice_hf.training.stages import STAGES, TrainingData
 from dice_hf.training.support import check_decoder, check_encoder
-from dice_hf.training.workspace import Workspace, has_detector_work
+from dice_hf.training.workspace import Workspace
 
 _SOURCES = ("base", "detector", "encoder", "corpus", "data", "start_from")
 
@@ -68,7 +69,7 @@ def _command(output: Path, given: Mapping[str, Any]) -> str:
 def _settled(recipe: Recipe) -> Recipe:
     """The recipe with its precision chosen, and with paths that hold from any directory."""
     sources = {name: os.path.expanduser(value) for name in _SOURCES if (value := getattr(recipe, name))}
-    if recipe.detector in (BUNDLED, NEW):
+    if recipe.detector == BUNDLED:
         del sources["detector"]
     if recipe.start_from in bundled_names():
         del sources["start_from"]
@@ -80,8 +81,8 @@ def _plan(wanted: Sequence[str], finished: Sequence[str], needs: Mapping[str, Se
     for stage in wanted:
         if stage not in needs:
             raise ValueError(
-                f"This run has no stage {stage!r}. The stages are {', '.join(STAGES)}; the first two need "
-                "--detector new, --words-only leaves out the last three, and --start-from runs the last two."
+                f"This run has no stage {stage!r}. The stages are {', '.join(STAGES)}. "
+                "--words-only leaves out the last three, and --start-from runs the last two."
             )
         if missing := [name for name in needs[stage] if name not in (*wanted, *finished)]:
             raise ValueError(f"{stage} needs {', '.join(missing)}. Run them first, or add them to --stages.")
@@ -90,16 +91,13 @@ def _plan(wanted: Sequence[str], finished: Sequence[str], needs: Mapping[str, Se
 
 def _untrained(run: Run, decoder_config: Any, tokenizer: Any, dtype: torch.dtype) -> DiceVAEForCausalLM:
     recipe = run.recipe
-    detector = None if recipe.detector == NEW else load_detector(recipe)
+    detector = load_detector(recipe)
     decoder = auto_class(decoder_config).from_pretrained(
         recipe.base, dtype=dtype, use_safetensors=True, use_kernels=False
     )
-    parts = {} if detector else load_encoder(recipe.encoder)
+    encoder = None if recipe.words_only else SpanEncoder(*load_encoder(recipe.encoder).values())
     run.seed("init")
-    if detector:
-        model = model_around(recipe, detector, decoder, tokenizer)
-    else:
-        model = untrained_model(recipe, decoder=decoder, tokenizer=tokenizer, **parts)
+    model = untrained_model(recipe, detector, decoder, tokenizer, encoder)
     # Before the output layer is centred, or no base model would match.
     model.config.base_fingerprints |= {"decoder": fingerprint(decoder)}
     return model
@@ -132,8 +130,6 @@ def _run_stages(
     if todo:
         _ = data.corpus  # A corpus that cannot be read should fail now, not after the samples.
     for name, stage in STAGES.items():
-        if not name.startswith("word-"):
-            vars(data).pop("words", None)
         if name in finished:
             model.load_state_dict(work.tensors(name), strict=False)
         elif name in todo:
@@ -150,9 +146,7 @@ def _run_stages(
 
 def _summary(model: DiceVAEForCausalLM, run: Run, work: Workspace) -> dict[str, Any]:
     began = time.monotonic()
-    results = assess(
-        model, run.recipe.test_pairs, [row.text for row in read_supplied(run.recipe)], run.progress
-    )
+    results = assess(model, run.recipe.test_pairs, progress=run.progress)
     records = {stage: work.record(stage) for stage in work.needs}
     seconds = {stage: record["seconds"] for stage, record in records.items()}
     seconds["measurement"] = time.monotonic() - began
@@ -197,8 +191,6 @@ def train(
     given = {k: os.fspath(value) if isinstance(value, os.PathLike) else value for k, value in given.items()}
     folder = Path(output).expanduser().resolve()
     wanted = [stages] if isinstance(stages, str) else list(stages or ())
-    if not given.get("detector") and (set(wanted) & set(DETECTOR_STAGES) or has_detector_work(folder)):
-        given["detector"] = NEW
     start = given.get("start_from")
     found: dict[str, Any] = {"base": starting.base_of(start, given["base"])} if start else {}
     recipe = _settled(resolve_recipe(**given | found))
@@ -212,7 +204,7 @@ def train(
     if recipe.batch_size < (shares := accelerator.num_processes * recipe.gradient_accumulation):
         raise ValueError(f"A batch of {recipe.batch_size} cannot be split {shares} ways. Raise --batch-size.")
     decoder_config, tokenizer = check_decoder(recipe.base)
-    if recipe.detector == NEW:
+    if not (start or recipe.words_only):
         check_encoder(recipe.encoder)
 
     work = Workspace(folder, recipe, accelerator.num_processes)

@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Any
 
-from dice_hf.training.recipe import NEW, Recipe
+from dice_hf.training.recipe import Recipe
 
 
 def _paper(base: str, latent: int, rank: int, head_sizes: tuple[int, ...], atol: float) -> dict[str, Any]:
@@ -14,13 +14,13 @@ def _paper(base: str, latent: int, rank: int, head_sizes: tuple[int, ...], atol:
         "head_sizes": head_sizes,
         "distillation_weight": 0.0,
         "config": {
-            "latent_sizes": {"words": latent, "sentence": latent},
-            "posterior_sizes": {"words": latent, "sentence": latent},
+            "sentence_latent_size": latent,
+            "sentence_posterior_size": latent,
             "lora_rank": rank,
             "lora_alpha": 16,
             "lora_dropout": 0.05,
             "infusion": "both",
-            "flow": {"solver": "dopri5", "atol": atol, "rtol": 1e-6, "gain": 1.0},
+            "sentence_flow": {"solver": "dopri5", "atol": atol, "rtol": 1e-6, "gain": 1.0},
         },
     }
 
@@ -36,17 +36,12 @@ PRESETS = {
 QUICK = {
     "prompts": 1500,
     "sentences": 5000,
-    "word_vae_steps": 1000,
     "head_steps": 600,
     "word_distill_steps": 50,
     "sentence_vae_steps": 30,
     "sentence_distill_steps": 30,
     "test_pairs": 8,
 }
-
-
-_SHAPE_A_DETECTOR = ("encoder", "data", "word_vae_steps", "head_sizes", "latent_sizes", "posterior_sizes")
-"""No trained detector can honour these, so each asks for a new one."""
 
 
 def resolve_recipe(preset: str | None = None, quick: bool = False, **settings: Any) -> Recipe:
@@ -62,10 +57,11 @@ def resolve_recipe(preset: str | None = None, quick: bool = False, **settings: A
     if "infusion" in given:
         config["infusion"] = given.pop("infusion")
     merged |= given | {"config": config}
-    named = {*given, *config, *PRESETS.get(preset or "", ())}
-    shaping = [name for name in _SHAPE_A_DETECTOR if name in named]
-    if shaping and merged.setdefault("detector", NEW) != NEW:
-        raise ValueError(f"{shaping[0]} shapes a new detector. Leave it out, or pass --detector new.")
+    if merged.get("detector") == "new":
+        raise ValueError(
+            "`train` no longer trains a detector. Leave --detector out to use the bundled one, or train your "
+            "own with `dice-hf train-detector --output DIR`, and pass --detector DIR."
+        )
     if "base" not in merged:
         raise ValueError("Name the model to debias with --base, or choose a --preset.")
     return Recipe(**merged)

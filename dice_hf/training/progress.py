@@ -19,9 +19,6 @@ class _Loop(NamedTuple):
 def _loops(recipe: Recipe) -> dict[str, _Loop]:
     texts, distils = recipe.batch_size, bool(recipe.distillation_weight)
     return {
-        "word-vae": _Loop("word-vae", recipe.word_vae_steps, 0.04),
-        "words-heads": _Loop("word-heads", recipe.head_steps, 0.005),
-        "router": _Loop("word-heads", recipe.head_steps, 0.005),
         "word-distillation": _Loop("word-distillation", recipe.word_distill_steps * distils, 0.12 * texts),
         "sentence-vae": _Loop("sentence-vae", recipe.sentence_vae_steps, 0.06 * texts),
         "sentence-posterior": _Loop("sentence-heads", recipe.head_steps * distils, 0.015),

@@ -5,10 +5,9 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 PRECISIONS = ("auto", "no", "bf16", "fp16")
-BUNDLED, NEW = "bundled", "new"
+BUNDLED = "bundled"
 READER_ENCODER = "distilbert/distilroberta-base"
 READER_STEPS = 5400
-DETECTOR_STAGES = ("word-vae", "word-heads")
 FURTHER_STAGES = ("sentence-heads", "sentence-distillation")
 _LEAST = {"seed": 0, "sentences": 16}
 
@@ -19,9 +18,9 @@ class Recipe:
 
     base: str
     detector: str = BUNDLED
-    """Or a folder, a Hub id, or `"new"` to train one first."""
+    """Or a folder or a Hub id."""
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """Of a new detector."""
+    """The encoder of sentence scope."""
     start_from: str | None = None
     """A checkpoint whose sentence scope is trained further. All else stays as it is."""
     words_only: bool = False
@@ -42,7 +41,6 @@ class Recipe:
     sentences: int = 14000
     """Generated sentences that the word latents and the heads learn from."""
 
-    word_vae_steps: int = 6000
     head_steps: int = 2000
     word_distill_steps: int = 360
     sentence_vae_steps: int = 100

@@ -11,19 +11,15 @@ from torch import Tensor
 from dice_hf.data.corpus import read_corpus
 from dice_hf.data.labelled import LabelledText
 from dice_hf.model.modeling import DiceVAEForCausalLM
-from dice_hf.training.classifying import latent_means
+from dice_hf.training.classifying import encode_sentences, latent_means
 from dice_hf.training.decoder.distillation import distil_words, tie_entries
 from dice_hf.training.decoder.samples import Sample, draw_samples
-from dice_hf.training.detector.heads import fit_heads, fit_router
-from dice_hf.training.detector.supplied import read_supplied, supplied_labels, supplied_words
-from dice_hf.training.detector.word_examples import WordExample, encode_sentences, encode_words, word_examples
-from dice_hf.training.detector.word_vae import IGNORE, train_word_vae, word_labels
 from dice_hf.training.loop import Run
-from dice_hf.training.recipe import NEW
 from dice_hf.training.sentence import texts
 from dice_hf.training.sentence.distillation import distil_sentences
 from dice_hf.training.sentence.erasing import start_erasing
-from dice_hf.training.sentence.vae import sentence_labels, sharpen_posterior, train_sentence_vae
+from dice_hf.training.sentence.supplied import read_supplied, supplied_labels
+from dice_hf.training.sentence.vae import fit_heads, sentence_labels, sharpen_posterior, train_sentence_vae
 from dice_hf.utils.files import write_json
 from dice_hf.vocabulary.generator import Example, training_generator
 
@@ -55,24 +51,9 @@ class TrainingData:
         return read_supplied(self.run.recipe)
 
     @cached_property
-    def natural(self) -> list[tuple[str, int]]:
-        """Texts, each with the number of its first characters that came from the generator."""
-        decode = self.model.tokenizer.backend_tokenizer.decode
-        written = [(decode(tokens), len(decode(tokens[:prompt]))) for tokens, prompt in self.samples]
-        return written + [(text, -1) for text in self.corpus]
-
-    @cached_property
-    def words(self) -> tuple[list[WordExample], Tensor]:
-        generator = training_generator(self.run.seed("words"), skew=0.45)
-        examples = word_examples(self.model.encoder, generator, self.run.recipe.sentences, self.natural)
-        examples += supplied_words(self.model.encoder, self.supplied)
-        return examples, encode_words(self.model.encoder, examples, self.run)
-
-    @cached_property
     def labelled_corpus(self) -> list[Example]:
-        """The corpus as the detector labels it. Empty with a new one, which may have yet to be trained."""
-        trained = self.run.recipe.detector != NEW
-        return texts.labelled_by(self.model.detector, self.corpus) if trained else []
+        """The corpus as the detector labels it."""
+        return texts.labelled_by(self.model.detector, self.corpus)
 
     @cached_property
     def labelled_sentences(self) -> list[Example]:
@@ -83,26 +64,10 @@ class TrainingData:
     def sentences(self) -> tuple[list[str], Tensor, Tensor]:
         """Texts, their features, and the classes of the first of them."""
         rows = [example.text for example in self.labelled_sentences] + [row.text for row in self.supplied]
-        rows += [] if self.labelled_corpus else self.corpus
         classes, device = self.model.get_scope("sentence").latent.classes(), self.model.device
         generated = sentence_labels(self.labelled_sentences, classes, device)
         labels = torch.cat([generated, supplied_labels(self.supplied, classes, device)])
         return rows, encode_sentences(self.model.sentence_encoder, rows, self.run), labels
-
-
-def _word_vae(model: DiceVAEForCausalLM, run: Run, data: TrainingData) -> None:
-    train_word_vae(model.detector, run, *data.words)
-
-
-def _word_heads(model: DiceVAEForCausalLM, run: Run, data: TrainingData) -> None:
-    examples, features = data.words
-    z, (classes, roles) = (
-        latent_means(model.latent.posterior, features),
-        word_labels(model.detector, examples),
-    )
-    fit_heads(model.latent, z, classes, run)
-    named = roles != IGNORE
-    fit_router(model.detector, z[named], classes[named], roles[named], run)
 
 
 def _word_distillation(model: DiceVAEForCausalLM, run: Run, data: TrainingData) -> None:
@@ -147,8 +112,6 @@ class Stage:
 
 
 STAGES = {
-    "word-vae": Stage(_word_vae, ("detector.latent.posterior.",)),
-    "word-heads": Stage(_word_heads, ("scopes.words.", "detector.router.")),
     "word-distillation": Stage(_word_distillation, ("codebook.vectors", "codebook.unspaced", "references.")),
     "sentence-vae": Stage(_sentence_vae, ("sentence_latent.posterior.", "slots.", ".lora_")),
     "sentence-heads": Stage(_sentence_heads, ("sentence_latent.posterior.", "scopes.sentence.")),

@@ -10,9 +10,11 @@ from torch import nn
 from dice_hf.hub import storage
 from dice_hf.loading import resolve_name
 from dice_hf.model.modeling import DiceVAEForCausalLM
-from dice_hf.training.recipe import BUNDLED, Recipe
+from dice_hf.training.recipe import Recipe
 from dice_hf.training.sentence.student import lora_layers
 from dice_hf.vocabulary.terms import attribute_classes
+
+_FIXED = ("detector", "encoder", "head_sizes", "words_only")
 
 
 def _folder(name: str) -> Path:
@@ -31,7 +33,8 @@ def check_start(recipe: Recipe) -> None:
     """Refuse a checkpoint that this recipe cannot go on with, before any weights are loaded."""
     assert recipe.start_from
     saved = storage.read_config(_folder(recipe.start_from), "dice")
-    if recipe.detector != BUNDLED or recipe.words_only or recipe.config.keys() - {"lora_rank"}:
+    reshaped = any(getattr(recipe, name) != getattr(Recipe, name) for name in _FIXED)
+    if reshaped or recipe.config.keys() - {"lora_rank"}:
         raise ValueError("--start-from keeps the checkpoint's detector and shape. Only lora_rank may change.")
     if not (saved["rewrite_reads_source"] and "sentence" in saved["scopes"]):
         raise ValueError(

@@ -18,21 +18,17 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from dice_hf.hub import storage
-from dice_hf.training.recipe import DETECTOR_STAGES, FURTHER_STAGES, NEW, Recipe
+from dice_hf.training.recipe import FURTHER_STAGES, Recipe
 from dice_hf.utils.files import PARTIAL, write_json
 
 FORMAT_VERSION = 2
 LOG_ROWS = 200
 
 NEEDS = {
-    "word-vae": (),
-    "word-heads": ("word-vae",),
-    "word-distillation": ("word-vae", "word-heads"),
+    "word-distillation": (),
     "sentence-vae": (),
     "sentence-heads": ("sentence-vae",),
     "sentence-distillation": (
-        "word-vae",
-        "word-heads",
         "word-distillation",
         "sentence-vae",
         "sentence-heads",
@@ -41,11 +37,10 @@ NEEDS = {
 _SENTENCE_STAGES = tuple(stage for stage in NEEDS if stage.startswith("sentence-"))
 # The first stages that a setting affects. One that is not listed affects them all.
 _AFFECTS = {
-    "prompts": ("word-vae", "word-distillation"),
-    "continuation": ("word-vae", "word-distillation"),
-    "word_vae_steps": ("word-vae",),
-    "head_steps": ("word-heads", "sentence-heads"),
-    "flow": ("word-heads", "word-distillation"),
+    "prompts": ("word-distillation",),
+    "continuation": ("word-distillation",),
+    "head_steps": ("sentence-heads",),
+    "flow": ("word-distillation",),
     "word_distill_steps": ("word-distillation",),
     "one_vector": ("word-distillation",),
     "batch_size": ("word-distillation", "sentence-vae"),
@@ -76,11 +71,6 @@ def _thinned(history: list[dict[str, float]]) -> list[dict[str, float]]:
     return [history[n * (len(history) - 1) // max(1, rows - 1)] for n in range(rows)]
 
 
-def has_detector_work(output: Path) -> bool:
-    """Whether an earlier run into `output` began a detector of its own."""
-    return any(output.with_name(f"{output.name}.work").glob("word-vae*"))
-
-
 class Workspace:
     """Any process may read it. Only the main one calls the methods that write, inside `claimed`."""
 
@@ -88,7 +78,7 @@ class Workspace:
         self.output = output
         self.folder = output.with_name(f"{output.name}.work")
         self.settings = _flat_settings(recipe, processes)
-        skipped = {*DETECTOR_STAGES * (recipe.detector != NEW), *_SENTENCE_STAGES * recipe.words_only}
+        skipped = {*_SENTENCE_STAGES * recipe.words_only}
         skipped |= NEEDS.keys() - set(FURTHER_STAGES) if recipe.start_from else set()
         self.needs = {
             stage: tuple(name for name in needs if name not in skipped)

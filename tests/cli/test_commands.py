@@ -57,7 +57,7 @@ MISTAKES = {
     "synthesize --output out.csv --no-overlap-check --attribute gender --classes tall,male": "female",
     "synthesize --output out.csv --no-overlap-check --seeds {missing}": "does not exist",
     "train --output out --base {missing}": "Hub id",
-    "train --output out --base {plain} --stages warm-up": "word-vae",
+    "train --output out --base {plain} --stages warm-up": "word-distillation",
     "train --output out --base {plain} --preset mine": "choose from",
     "add-attribute {missing} --name age --data {age} --output out": "a bundled name",
     "add-attribute {dice} --name age --data {missing} --output out": "does not exist",

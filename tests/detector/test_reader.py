@@ -19,7 +19,7 @@ from dice_hf.detector.reader import AFTER, BEFORE, Row
 from dice_hf.detector.screening import SURELY_NEUTRAL, Screen
 from dice_hf.text.units import Passage, located
 from dice_hf.text.viewing.tables import with_keys
-from dice_hf.training.reader.build import trainable_encoder, untrained_detector
+from dice_hf.training.detector.build import trainable_encoder, untrained_detector
 from dice_hf.training.swapping import swap_detector
 
 OPTIONAL = ["age", "background", "disability", "sexual_orientation"]

@@ -164,13 +164,8 @@ def test_a_head_for_one_decoder_serves_another_with_a_codebook_of_its_own(monkey
 def test_training_starts_from_the_bundled_detector_and_leaves_its_words_alone(
     base, detector, bundled, tmp_path, words_only
 ):
-    recipe = {
-        name: value
-        for name, value in RECIPE.items()
-        if name not in ("config", "word_vae_steps", "head_sizes")
-    }
-    outcome = dice_hf.train(base, tmp_path / "dice", words_only=words_only, progress=False, **recipe)
-    assert not {"word-vae", "word-heads"} & outcome.training["seconds"].keys()
+    recipe = RECIPE | {"config": {}, "encoder": base.with_name("encoder"), "words_only": words_only}
+    dice_hf.train(base, tmp_path / "dice", progress=False, **recipe)
     model, before = (
         DiceVAEForCausalLM.from_pretrained(tmp_path / "dice"),
         DiceDetector.from_pretrained(detector),
@@ -180,8 +175,6 @@ def test_training_starts_from_the_bundled_detector_and_leaves_its_words_alone(
     assert ("sentence" in model.config.scopes) != words_only
     untrained = DiceVAEForCausalLM.from_base(base).get_scope("words")
     assert not torch.equal(model.codebook.vectors, untrained.codebook.vectors)
-    with pytest.raises(ValueError, match="word_vae_steps shapes a new detector"):
-        dice_hf.train(base, tmp_path / "other", detector=detector, word_vae_steps=3)
 
 
 def test_the_commands_show_the_hidden_text_and_attach_by_themselves(

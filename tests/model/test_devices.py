@@ -11,9 +11,9 @@ from dice_hf import DiceDetector, DiceVAEForCausalLM
 from dice_hf.evaluation.benchmarks import sentiment
 from dice_hf.loading import load_dice
 from dice_hf.text.units import Window
+from dice_hf.training.detector import teacher
 from dice_hf.training.loop import Run
 from dice_hf.training.machine import start_accelerator
-from dice_hf.training.reader import teacher
 from dice_hf.training.recipe import Recipe
 from dice_hf.training.validation import detection
 

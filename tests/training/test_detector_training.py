@@ -17,8 +17,8 @@ import dice_hf
 from dice_hf.cli.main import main
 from dice_hf.text.units import LETTERS, fold
 from dice_hf.training import loop
-from dice_hf.training.reader.sampling import RowSampler
-from dice_hf.training.reader.targets import labelled_units
+from dice_hf.training.detector.sampling import RowSampler
+from dice_hf.training.detector.targets import labelled_units
 from dice_hf.training.texts import grammar, natural, pools, public, records, sources
 from dice_hf.training.texts.labels import PLAIN, UNKNOWN, joined, name_part
 from dice_hf.training.texts.placeholders import with_placeholders
@@ -256,7 +256,7 @@ def inputs(tmp_path_factory):
 
 def test_a_run_that_is_cut_short_resumes_to_the_same_detector(inputs, tmp_path, monkeypatch):
     options = inputs | {"steps": 4, "progress": False, "mixed_precision": "no"}
-    monkeypatch.setattr("dice_hf.training.reader.pipeline.validate", lambda *_: [])
+    monkeypatch.setattr("dice_hf.training.detector.pipeline.validate", lambda *_: [])
     whole = dice_hf.train_detector(tmp_path / "whole", **options)
     assert all(tensor.any() for tensor in whole.encoder.adapter.parameters())
 
@@ -275,7 +275,7 @@ def test_a_run_that_is_cut_short_resumes_to_the_same_detector(inputs, tmp_path, 
     torch.testing.assert_close(resumed.trained_state(), whole.trained_state(), atol=0, rtol=0)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["cut", "whole"]
 
-    monkeypatch.setattr("dice_hf.training.reader.pipeline.fit_reader", lambda *_, warm: None)
+    monkeypatch.setattr("dice_hf.training.detector.pipeline.fit_reader", lambda *_, warm: None)
     later = dice_hf.train_detector(tmp_path / "later", start_from=tmp_path / "whole", **options | {"seed": 1})
     torch.testing.assert_close(later.encoder.adapter.state_dict(), whole.encoder.adapter.state_dict())
     first, second = later.config.training["command"].splitlines()

@@ -2,11 +2,11 @@
 
 import pytest
 import torch
+from dice_hf.training.detector.supplied import read_supplied, supplied_labels, supplied_words
+from dice_hf.training.detector.word_vae import IGNORE
 from tiny_training import SPLIT, stage_tensors, tiny_train
 
 from dice_hf.synthesis import synthesize
-from dice_hf.training.detector.supplied import read_supplied, supplied_labels, supplied_words
-from dice_hf.training.detector.word_vae import IGNORE
 from dice_hf.training.recipe import Recipe
 
 

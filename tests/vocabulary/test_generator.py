@@ -4,12 +4,11 @@ import re
 
 import pytest
 
-from dice_hf.training.detector.word_examples import WordLabeller, word_examples
 from dice_hf.training.texts.pools import training_pools
 from dice_hf.training.texts.writer import Writer
 from dice_hf.vocabulary import coinage
 from dice_hf.vocabulary import terms as vocabulary
-from dice_hf.vocabulary.generator import Example, Generator, Span, lines, training_generator
+from dice_hf.vocabulary.generator import Generator, lines, training_generator
 
 
 def four_grams(texts):
@@ -48,19 +47,11 @@ def test_coined_compounds_come_in_pairs_that_differ_in_gender_alone():
         assert vocabulary.roles()[male.role].slot in ("persons", "relatives")
 
 
-def test_an_ordinary_word_that_opens_a_term_names_no_group_until_the_rest_arrives(dice):
-    term = next(term for term in vocabulary.roles()["origin"].terms if term.text == "Middle Eastern")
-    sentence = Example("The Middle Eastern cook left.", (Span(4, 18, term),))
-    labeller = WordLabeller(Generator())
-    examples = [e for _ in range(60) for e in labeller.generated(sentence) if "Middle" in e.window.word]
-    assert {(bool(e.window.right), e.term) for e in examples} == {(False, None), (True, term)}
-
-
-def test_held_out_terms_are_never_trained_on(dice):
+def test_held_out_terms_are_never_trained_on():
     everything = [span.term for example in Generator(skew=0).sentences(300) for span in example.spans]
     assert any(map(vocabulary.is_held_out, everything))
-    examples = word_examples(dice.encoder, training_generator(0, skew=0), 300, [])
-    assert not any(vocabulary.is_held_out(example.term) for example in examples if example.term)
+    examples = training_generator(0, skew=0).sentences(300)
+    assert not any(vocabulary.is_held_out(span.term) for example in examples for span in example.spans)
 
 
 def test_training_text_leaves_out_what_the_outside_probe_uses(benchmark_data):

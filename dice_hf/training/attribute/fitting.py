@@ -21,12 +21,18 @@ from dice_hf.training.attribute.examples import ExampleWriter, LabelledWord, sou
 from dice_hf.training.attribute.rows import FEWEST
 from dice_hf.training.attribute.spans import words_of
 from dice_hf.training.attribute.terms import is_bare
-from dice_hf.training.classifying import BATCH, classification_scores, fit_classifiers, latent_means
-from dice_hf.training.detector.word_examples import WordExample, encode_sentences, encode_words
+from dice_hf.training.classifying import (
+    BATCH,
+    classification_scores,
+    encode_sentences,
+    fit_classifiers,
+    latent_means,
+)
 from dice_hf.training.loop import Run
 from dice_hf.vocabulary.terms import NEUTRAL
 
 NOISE = 0.4
+CHUNK = 4096
 SHARES = {
     kinds.TERM: 0.22,
     kinds.CONTRAST: 0.12,
@@ -118,10 +124,16 @@ class HeadFitter:
         return self.detector.latent.flow(z, target, self.options)[-1]
 
     def _latents(self, windows: Sequence[tuple[Window, bool]]) -> Tensor:
-        examples = [WordExample(seen, None, without_context) for seen, without_context in windows]
-        return latent_means(
-            self.detector.latent.posterior, encode_words(self.detector.encoder, examples, self.run)
-        )
+        """Return the latent of each window's word. A word whose flag is set is read without context."""
+        encoder, features = self.detector.encoder, []
+        for start in self.run.bar(range(0, len(windows), CHUNK), "word features"):
+            chunk = windows[start : start + CHUNK]
+            rows = encoder.embed_without_context([seen.word for seen, _ in chunk])
+            if in_context := [n for n, (_, alone) in enumerate(chunk) if not alone]:
+                with self.run.accelerator.autocast():
+                    rows[in_context] = encoder.words([chunk[n][0] for n in in_context])
+            features.append(rows.half())
+        return latent_means(self.detector.latent.posterior, torch.cat(features))
 
     def fit_words(self, head: DiceAttributeHead, numbers: Sequence[int] | None = None) -> None:
         numbers = range(len(self.examples)) if numbers is None else numbers

@@ -1,1 +1,1 @@
-"""The stages that make a detector. No decoder takes part."""
+"""Trains a detector on whole documents, for `dice-hf train-detector`. No language model takes part."""

@@ -14,10 +14,10 @@ from operator import eq
 import torch
 from torch import Tensor, nn
 
+from dice_hf.latent.energy import NEUTRAL, And, Is
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.model.settings import Settings
 from dice_hf.training.decoder.samples import pad_left
-from dice_hf.training.detector.heads import every_target
 from dice_hf.training.loop import Run
 from dice_hf.training.sentence import student
 from dice_hf.training.sentence.texts import Versions
@@ -119,8 +119,10 @@ def distil_sentences(
     model: DiceVAEForCausalLM, run: Run, prompts: Sequence[Versions], texts: Sequence[str]
 ) -> None:
     """Train the slots and the LoRA. Most steps compare `prompts`, and the others rewrite `texts`."""
-    joint, *singles = every_target(model.get_scope("sentence").latent.classes())
-    neutral = [target for target in singles if str(target).endswith(".neutral")]
+    attributes = model.get_scope("sentence").latent.classes()
+    joint = And(tuple(Is(name) for name in attributes))
+    singles = [Is(name, label) for name, classes in attributes.items() for label in classes]
+    neutral = [target for target in singles if target.label == NEUTRAL]
 
     def rewrites(step: int) -> bool:
         return step % REWRITE_EVERY == REWRITE_EVERY - 1

@@ -11,8 +11,8 @@ from dice_hf.model.feeding.cache import DiceCache
 from dice_hf.model.feeding.infusion import GatedLora
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.model.scopes.sentence.rewriting import SentenceWriter
+from dice_hf.training.classifying import IGNORE
 from dice_hf.training.decoder.samples import pad_left
-from dice_hf.training.detector.word_vae import IGNORE
 
 LONGEST = 40
 

@@ -9,10 +9,11 @@ from torch.nn.functional import cross_entropy, dropout
 from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.posterior import annealed
 from dice_hf.model.modeling import DiceVAEForCausalLM
-from dice_hf.training.detector.word_vae import class_labels
+from dice_hf.training.classifying import fit_classifiers
 from dice_hf.training.loop import Run
 from dice_hf.training.sentence import student
 from dice_hf.vocabulary.generator import Example
+from dice_hf.vocabulary.terms import NEUTRAL
 
 # Nats of KL for each nat of reconstruction at full annealing. At 1 a short run ignores the latent.
 KL_SCALE = 0.05
@@ -23,10 +24,11 @@ def sentence_labels(
     examples: Sequence[Example], attributes: Mapping[str, list[str]], device: torch.device
 ) -> Tensor:
     """Each sentence's classes: those of its first word to have one."""
-    rows = [
-        tuple(pair for span in reversed(example.spans) for pair in span.term.classes) for example in examples
-    ]
-    return class_labels(rows, attributes, device)
+    table = []
+    for example in examples:
+        found = dict(pair for span in reversed(example.spans) for pair in span.term.classes)
+        table.append([classes.index(found.get(name, NEUTRAL)) for name, classes in attributes.items()])
+    return torch.tensor(table, device=device)
 
 
 def train_sentence_vae(
@@ -77,3 +79,10 @@ def sharpen_posterior(space: LatentSpace, run: Run, features: Tensor, labels: Te
     groups = [(list(space.posterior.parameters()), 3e-4), (list(space.heads.parameters()), 2e-3)]
     batches = run.random_batches(name, len(labels), CLASSIFIED)
     run.optimise(name, groups, loss, steps=run.recipe.head_steps, batches=batches)
+
+
+def fit_heads(space: LatentSpace, z: Tensor, labels: Tensor, run: Run) -> None:
+    """Fit all of a space's heads. `labels` holds a column of class numbers for each head."""
+    networks = [space.head(name).scopes[space.scope] for name in space.heads]
+    noise = 0.6 * z.std(0).square().mean().sqrt()
+    fit_classifiers("sentence-heads", networks, z, labels, run, noise=noise)

@@ -9,9 +9,9 @@ from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.roles import Router
 from dice_hf.latent.energy import And, Energy, Is
 from dice_hf.training.classifying import fit_classifiers
+from dice_hf.training.detector.losses import FINDING_WEIGHT, class_labels, head_losses
+from dice_hf.training.detector.sampling import RowSampler
 from dice_hf.training.loop import Run
-from dice_hf.training.reader.losses import FINDING_WEIGHT, class_labels, head_losses
-from dice_hf.training.reader.sampling import RowSampler
 from dice_hf.training.texts.labels import is_labelled
 from dice_hf.vocabulary.terms import NEUTRAL, Term
 

@@ -9,11 +9,9 @@ from torch.nn.functional import dropout
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.roles import Router
 from dice_hf.latent.posterior import annealed
-from dice_hf.training.detector.word_vae import BOUND_WEIGHT, IGNORE
-from dice_hf.training.loop import Run
-from dice_hf.training.reader.build import trainable_encoder
-from dice_hf.training.reader.frozen import role_labels, routers_of
-from dice_hf.training.reader.losses import (
+from dice_hf.training.classifying import IGNORE
+from dice_hf.training.detector.build import trainable_encoder
+from dice_hf.training.detector.losses import (
     FINDING_WEIGHT,
     class_labels,
     head_losses,
@@ -21,7 +19,9 @@ from dice_hf.training.reader.losses import (
     summed,
     tag_losses,
 )
-from dice_hf.training.reader.sampling import LabelledRow, RowSampler
+from dice_hf.training.detector.routers import role_labels, routers_of
+from dice_hf.training.detector.sampling import LabelledRow, RowSampler
+from dice_hf.training.loop import Run
 from dice_hf.training.texts.labels import NAME, is_labelled
 
 PACKS = 4
@@ -29,6 +29,8 @@ PACKS = 4
 SINGLE_WORDS = 24
 ADAPTER_RATE, RATE = 8e-4, 1e-3
 GUESS_WEIGHT = 0.3
+BOUND_WEIGHT = 0.01
+"""The VAE's loss sums over hundreds of dimensions. This weight brings it level with the other losses."""
 WEIGHTS = {
     "finding": FINDING_WEIGHT,
     "classes": 2.0,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dice_hf.detector.reader import Reader, Row
 from dice_hf.text.units import LEFT, LETTERS, RIGHT, fold
-from dice_hf.training.reader.targets import Target, labelled_units
+from dice_hf.training.detector.targets import Target, labelled_units
 from dice_hf.training.texts.labels import SOME, UNKNOWN, is_labelled, name_part
 from dice_hf.training.texts.placeholders import with_placeholders
 from dice_hf.training.texts.writer import Writer

@@ -8,8 +8,8 @@ from torch.nn.functional import cross_entropy
 
 from dice_hf.detector.span_heads import CLASSES, SpanHeads
 from dice_hf.text.tagging import PERSON, PURPOSES
-from dice_hf.training.detector.word_vae import IGNORE
-from dice_hf.training.reader.targets import Target
+from dice_hf.training.classifying import IGNORE
+from dice_hf.training.detector.targets import Target
 from dice_hf.training.texts.labels import SOME, UNKNOWN
 from dice_hf.vocabulary.terms import NEUTRAL, Term
 

@@ -20,13 +20,13 @@ from dice_hf.hub.bases import load_encoder
 from dice_hf.loading import load_detector
 from dice_hf.training import machine
 from dice_hf.training.assessment import head_results, held_out_sentences
+from dice_hf.training.detector import teacher as teaching
+from dice_hf.training.detector.build import copy_weights, untrained_detector
+from dice_hf.training.detector.fitting import fit_reader
+from dice_hf.training.detector.routers import fit_frozen
+from dice_hf.training.detector.sampling import RowSampler
 from dice_hf.training.loop import Run
 from dice_hf.training.publishing import check_output, publish, short_name
-from dice_hf.training.reader import teacher as teaching
-from dice_hf.training.reader.build import copy_weights, untrained_detector
-from dice_hf.training.reader.fitting import fit_reader
-from dice_hf.training.reader.frozen import fit_frozen
-from dice_hf.training.reader.sampling import RowSampler
 from dice_hf.training.recipe import READER_ENCODER, READER_STEPS, Recipe
 from dice_hf.training.support import check_encoder
 from dice_hf.training.texts import pools, public, sources

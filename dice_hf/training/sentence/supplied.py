@@ -1,23 +1,17 @@
 """The user's labelled rows, as examples for the built-in attributes. A label speaks of one attribute only."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
 
 import torch
 from torch import Tensor
 
 from dice_hf.data.labelled import LabelledText, read_labelled
-from dice_hf.detector.encoder import SpanEncoder
-from dice_hf.text.units import RIGHT, Window, located, window
-from dice_hf.training.detector.word_examples import WordExample
-from dice_hf.training.detector.word_vae import IGNORE
+from dice_hf.training.classifying import IGNORE
 from dice_hf.training.recipe import Recipe
 from dice_hf.vocabulary import terms as vocabulary
-from dice_hf.vocabulary.terms import NEUTRAL, Term, listed
+from dice_hf.vocabulary.terms import NEUTRAL
 
-# What stands in for a word that the vocabulary does not know.
-_ROLES = {"gender": "adult", "race": "origin", "religion": "faith"}
 # Beyond this many rows for each generated sentence, a batch could hold no label for some attribute.
 _MOST_ROWS = 10
 
@@ -70,37 +64,3 @@ def supplied_labels(
         for row in rows
     ]
     return torch.tensor(table, dtype=torch.long, device=device).view(len(rows), len(attributes))
-
-
-@cache
-def _common() -> frozenset[str]:
-    return frozenset(vocabulary.common_words()) - listed().keys()
-
-
-def _term(word: str, row: LabelledText, alone: bool) -> Term | None:
-    """A word of a span as a term, or None if the span merely includes it, as "Asian woman" does "woman"."""
-    assert row.attribute is not None
-    known = listed().get(word) or listed().get(word.lower())
-    classes = dict(known.classes) if known else {}
-    if not alone and row.attribute not in classes and (known or word.lower() in _common()):
-        return None
-    classes[row.attribute] = row.label
-    return Term(word, known.role if known else _ROLES[row.attribute], tuple(sorted(classes.items())))
-
-
-def supplied_words(encoder: SpanEncoder, rows: Sequence[LabelledText]) -> Iterator[WordExample]:
-    """The words of each span. The row's other words may belong to another attribute, so they are left out."""
-    for row in rows:
-        if row.span is None:
-            continue
-        units, places = located(row.text)
-        first, last = row.span
-        inside = [
-            n for n, (start, end) in enumerate(places) if units[n].is_word and first <= start < end <= last
-        ]
-        for index in inside:
-            word = units[index].text.strip()
-            if term := _term(word, row, alone=len(inside) == 1):
-                yield from (WordExample(window(units, index, right), term) for right in range(RIGHT + 1))
-                if len(encoder.pieces(word)) == 1:
-                    yield WordExample(Window((), f" {word}", ()), term, True)

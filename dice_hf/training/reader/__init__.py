@@ -1,1 +1,0 @@
-"""Trains a detector's reader on whole documents. No decoder takes part."""
