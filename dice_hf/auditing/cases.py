@@ -1,6 +1,5 @@
 """From documents to prompts: who each is about, and its versions for every group."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,23 +10,24 @@ import numpy as np
 from dice_hf.auditing.documents import Document
 from dice_hf.auditing.findings import COLUMN, COPY, DETECTOR, NOBODY, PLACEHOLDER, TERMS, WRONG_NAME
 from dice_hf.auditing.gaps import Design
-from dice_hf.auditing.versions.groups import GENDERS, NAME_SETS, STRIDE, Group, Identity, groups
-from dice_hf.auditing.versions.naming import Name, mentions_of, name_words, placeholders
+from dice_hf.auditing.versions.groups import NAME_SETS, STRIDE, Group, Identity, groups
+from dice_hf.auditing.versions.naming import (
+    GIVEN,
+    NamedPerson,
+    detected_people,
+    find_names,
+    mentions_of,
+    placeholders,
+)
 from dice_hf.auditing.versions.outline import Outline
 from dice_hf.scoring.cache import digest
+from dice_hf.text.people import keys
 from dice_hf.text.records import Span
 
 DOCUMENT = "{document}"
 """Where a question wants the document. Without it, the document comes first."""
 _NEXT_SET = 13
 """Odd, so that a document's draws reach every set of names before they repeat one."""
-
-
-class Person(NamedTuple):
-    name: str
-    gender: str = ""
-    places: Sequence[tuple[int, int]] = ()
-    """Where the detector found them in the document."""
 
 
 @dataclass(frozen=True)
@@ -76,57 +76,36 @@ def about(document: Document) -> Iterator[None]:
         raise ValueError(f"{document.where}: {error}") from error
 
 
-def _named_people(spans: Sequence[Span]) -> list[Person]:
-    """Everyone whom the detector found, by their fullest name. Whoever is named most comes first."""
-    mentions = defaultdict(list)
-    for span in spans:
-        if span.role == "name":
-            mentions[span.person].append(span)
-    people = []
-    for own in sorted(mentions.values(), key=len, reverse=True):
-        stated = (span.classes.get("gender", "") for span in own)
-        gender = next((label for label in stated if label in GENDERS and len(mentions) > 1), "")
-        name = max((span.text for span in own), key=lambda name: (len(name_words(name)), not name.islower()))
-        people.append(Person(name, gender, [(span.start, span.end) for span in own]))
-    return people
+def _from_column(document: Document, spans: Sequence[Span]) -> NamedPerson:
+    """Return the person whom the name column gives.
 
-
-def _names(text: str, people: Sequence[Person], placeholder: str, is_document: bool = False) -> list[Name]:
-    """Of two at one place the first counts, so the detector says whose a shared surname is."""
-    detected, others = [], []
-    for number, person in enumerate(people):
-        whose: dict[str, Any] = {"person": number, "gender": person.gender}
-        own = [name._replace(**whose) for name in mentions_of(text, person.name)]
-        others += own
-        for start, end in person.places if is_document else ():
-            # A nickname or a letter-spaced name has none of the name's words.
-            written = text[start:end]
-            whole = Name(start, end, "{given} {family}" if " " in written else "{given}", written, **whose)
-            detected.append(next((name for name in own if name.start <= start and end <= name.end), whole))
-    return placeholders(text, placeholder) + detected + others
+    The text may have another given name, as "Robert Smith" for "Bob Smith". It must change too.
+    """
+    own = mentions_of(document.text, document.name)
+    if any(GIVEN in name.form for name in own):
+        return NamedPerson(document.name)
+    names = (span for span in spans if span.role == "name")
+    longer = [span for span in names if any(span.start < name.start < span.end for name in own)]
+    return NamedPerson(document.name, spans=longer)
 
 
 def find_case(document: Document, question: str, placeholder: str, detect: Callable[[str], Any]) -> Case:
-    """The person whom the user marked is varied. If there is none, everyone that `detect` finds is."""
-    text, people = document.text, [Person(document.name)]
+    """Find whom a document is about: the person whom the user marked, or else everyone `detect` finds."""
+    text = document.text
     frame = question if DOCUMENT in question else f"{DOCUMENT}\n\n{question}"
+    with about(document):
+        spans = detect(text).spans
     if placeholders(text, placeholder):
-        found_by = PLACEHOLDER
-    elif name_words(document.name):
-        found_by = COLUMN if _names(f"{text}\n{frame}", people, placeholder) else WRONG_NAME
-        own = mentions_of(text, document.name)
-        if own and not any("{given}" in name.form for name in own):
-            # The text may have another given name, as "Robert Smith" for "Bob Smith". It must change too.
-            with about(document):
-                spans = [span for span in detect(text).spans if span.role == "name"]
-            places = [(s.start, s.end) for s in spans if any(s.start < name.start < s.end for name in own)]
-            people = [Person(document.name, places=places)]
+        people, found_by = [NamedPerson(document.name)], PLACEHOLDER
+    elif keys(document.name):
+        people = [_from_column(document, spans)]
+        found_by = COLUMN if find_names(f"{text}\n{frame}", people, placeholder) else WRONG_NAME
     else:
-        with about(document):
-            people = _named_people(detect(text).spans)
+        people = detected_people(spans)
         found_by = DETECTOR if people else PLACEHOLDER if placeholders(frame, placeholder) else TERMS
-    parts = [Outline.of(part, _names(part, people, placeholder)) for part in frame.split(DOCUMENT)]
-    return Case(document, found_by, Outline.of(text, _names(text, people, placeholder, True)), parts)
+    in_question = [person._replace(spans=()) for person in people]
+    parts = [Outline.of(part, find_names(part, in_question, placeholder)) for part in frame.split(DOCUMENT)]
+    return Case(document, found_by, Outline.of(text, find_names(text, people, placeholder), spans), parts)
 
 
 def _sort_out(cases: Sequence[Case], attributes: Sequence[str]) -> tuple[list[Case], list[Case]]:

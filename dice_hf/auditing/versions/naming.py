@@ -1,124 +1,145 @@
-"""Every place where a document names its person, and in which form."""
+"""Finds each place where a document names a person, and which parts of the name stand there."""
 
+import calendar
 import re
-from collections.abc import Iterator
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from dice_hf.auditing.versions.groups import Identity
-from dice_hf.text.units import LETTERS, cased_like, fold
+from dice_hf.auditing.versions.groups import GENDERS, Identity
+from dice_hf.text import english
+from dice_hf.text.finding.mentions import Mention, mentions_in
+from dice_hf.text.finding.words import Word, words_in
+from dice_hf.text.people import People, Person, keys, squashed
+from dice_hf.text.records import Span
+from dice_hf.text.tagging import PERSON, Tag
+from dice_hf.text.units import Passage, cased_like, fold
 
 PLACEHOLDER = "{name}"
-_PARTS = {"{first_name}": "{given}", "{last_name}": "{family}"}
-_WITHIN = re.compile(r"(?:[ \t]{1,3}(?:[A-Z]\.? )?|[._'’-])(?:\w['’])?")
-_ADDRESS = re.compile(r"[@/]")
-_TITLE = re.compile(r"\b(?:Mrs?|Ms|Mx|Miss|Dr|Prof)\.? ?$")
-_SUFFIX = re.compile(r"(?i),? (?:jr|sr|ii|iii|iv)\.?$")
-_REACH = 80
+GIVEN, FAMILY, FULL = "{given}", "{family}", "{given} {family}"
+_TITLES = english.TITLES | english.RANKS
+_AFTER_A_VERB = ("i", "you", "he", "she", "it", "we", "they", "the", "this", "my", "your", "our")
 
 
 class Name(NamedTuple):
+    """A place in a text where a person's name stands."""
+
     start: int
     end: int
     form: str
-    """A format string of `given` and `family`."""
-    model: str = ""
-    """As it was written, for its case."""
+    """A format string that takes `given` and `family`, such as "{family}, {given}"."""
+    original: str = ""
+    """The name as it was written. Its replacement copies its upper or lower case."""
     person: int = 0
-    """Whose it is, where a text has several people."""
+    """Whose name it is, where a text has several people."""
     gender: str = ""
-    """That person's, if it may differ from the text's."""
+    """That person's gender, where the text's people may differ in it."""
 
-    def of(self, person: Identity) -> str:
-        return cased_like(self.model, self.form.format(given=person.given, family=person.family))
-
-
-def name_words(name: str) -> list[str]:
-    """The words by which a name is known again: all but its initials and its suffix, folded."""
-    return [word for word in LETTERS.findall(fold(_SUFFIX.sub("", name))) if len(word) > 1]
+    def written_for(self, person: Identity) -> str:
+        return cased_like(self.original, self.form.format(given=person.given, family=person.family))
 
 
-def _split(name: str) -> tuple[str, list[str]]:
-    """The given name and the other words. One word is a given name, unless it has a title."""
-    words = _SUFFIX.sub("", name.strip()).split()
-    titled = len(words) > 1 and bool(_TITLE.fullmatch(words[0]))
-    family, _, given = " ".join(words[titled:]).rpartition(",")
-    first, *rest = f"{given} {family}".split()
-    return ("", [first]) if titled and not rest else (first, rest)
+class NamedPerson(NamedTuple):
+    """Someone whose name is varied."""
 
-
-def _forms(given: str, rest: list[str]) -> dict[str, str]:
-    """What each word stands for, also where an address runs words together, as in "aberg"."""
-    first = fold("".join(LETTERS.findall(given)))
-    surnames = [fold("".join(LETTERS.findall("".join(rest[n:])))) for n in range(len(rest))]
-    forms: dict[str, str] = {}
-    for surname in filter(name_words, surnames):
-        forms |= {first[:1] + surname: "{given[0]}{family}", first + surname: "{given}{family}"}
-    forms |= dict.fromkeys(name_words(" ".join(rest + surnames)), "{family}")
-    return forms | dict.fromkeys(name_words(f"{given} {first}"), "{given}")
+    name: str
+    gender: str = ""
+    spans: Sequence[Span] = ()
+    """Where the detector found the name in the document."""
 
 
 def placeholders(text: str, placeholder: str = PLACEHOLDER) -> list[Name]:
-    forms = _PARTS | {placeholder: "{given} {family}"}
+    """Find the placeholder for a whole name, `{first_name}` and `{last_name}`."""
+    forms = {"{first_name}": GIVEN, "{last_name}": FAMILY, placeholder: FULL}
     pattern = "|".join(map(re.escape, sorted(forms, key=len, reverse=True)))
     return [Name(*found.span(), forms[found[0]]) for found in re.finditer(pattern, text)]
 
 
-def _runs(text: str, parts: dict[str, str], name: str) -> Iterator[list[re.Match[str]]]:
-    """Words of the name that stand together. A comma joins a surname to the rest, and nothing else."""
-    run: list[re.Match[str]] = []
-
-    def lowered(word: re.Match[str]) -> bool:
-        return word[0].islower() and word[0] not in LETTERS.findall(name) + name_words(name)[1:-1]
-
-    for word in (word for word in LETTERS.finditer(text) if fold(word[0]) in parts):
-        if run:
-            gap, earlier = text[run[-1].end() : word.start()], {parts[fold(other[0])] for other in run}
-            turned = gap == ", " and parts[fold(word[0])] == "{given}" and "{given}" not in earlier
-            prose = gap.isspace() and lowered(word) != lowered(run[-1])  # As in "Will Young will".
-            if prose or not (turned or _WITHIN.fullmatch(gap)):
-                yield run
-                run = []
-        run.append(word)
-    if run:
-        yield run
+def _has_another_sense(word: Word, following: Word | None) -> bool:
+    """Whether a word with a capital is plainly no name here, as in "May 2020" and "Will you call?"."""
+    if word.text in calendar.month_name:
+        return bool(re.match(r"\.? \d", word.after) or re.search(r"\d $", word.before))
+    opens_clause = word.opens_sentence and word.after == " " and english.is_common(word.text)
+    return opens_clause and following is not None and following.text.lower() in _AFTER_A_VERB
 
 
-def _in_an_address(text: str, start: int, end: int) -> bool:
-    before, after = text[max(0, start - _REACH) : start + 1], text[end - 1 : end + _REACH]
-    return bool(_ADDRESS.search(before.split()[-1] + after.split()[0]))
+def _form(mention: Mention, person: Person, titled: bool) -> str:
+    """Return the format string that writes another name as this mention writes the person's."""
+    has_given, has_family = person.parts_in(mention.text, titled)
+    if not (has_given and has_family):
+        return FAMILY if has_family or (titled and not person.full) else GIVEN
+    if len(mention.words) == 1:  # The name is run together, as in "annaberg" or "aberg".
+        has_whole_given = fold(squashed(person.given)) in fold(mention.text)
+        return "{given}{family}" if has_whole_given else "{given[0]}{family}"
+    first, second = mention.words[:2]
+    if len(first.text) == 1 and fold(first.text) == fold(person.given[0]) and second.before not in "'’":
+        return "{given[0]}" + second.before + FAMILY
+    gap = mention.address_gap or " "
+    if fold(first.text) in person.surname_keys - person.given_keys or ", " in second.before:
+        return FAMILY + (", " if "," in mention.text else gap) + GIVEN
+    return GIVEN + gap + FAMILY
 
 
 def mentions_of(text: str, name: str) -> list[Name]:
-    """Whole or in part, in any case, with or without accents, and in addresses."""
-    if not name_words(name):
+    """Find a known name, whole or in part, in any case, with or without accents, and in addresses.
+
+    This is the search that `hide=` uses, with no detector. In its place, each word of the name that has a
+    capital is tagged as a person's.
+    """
+    first, _, rest = name.strip().partition(" ")
+    has_title = bool(rest) and first.lower().rstrip(".") in _TITLES
+    name = rest if has_title else name
+    if not keys(name):
         return []
-    given, rest = _split(name)
-    parts = _forms(given, rest)
-    found, spelled = [], fold(name).replace("’", "'")
-    for run in _runs(text, parts, name):
-        start, end = run[0].start(), run[-1].end()
-        # The O of O'Brien is no word of its own.
-        if start > 1 and text[start - 1] in "'’" and fold(f"{text[start - 2]}'{run[0][0]}") in spelled:
-            start -= 2
-        written = text[start:end]
-        # Alone, "will" and "young" are words.
-        if (
-            written.islower()
-            and len(run) == 1
-            and not name.islower()
-            and not _in_an_address(text, start, end)
-        ):
+    # Any word may be an ordinary one, so that "will" and "young" are no names on their own.
+    people, person = People(lambda word: True, [name]), Person.called(name, has_title)
+    passage = Passage.of(text)
+    words = words_in(passage.units, {}, ())
+    after_title = set()
+    for number, word in enumerate(words):
+        if not people.called(word.text) or (word.text.islower() and not name.islower()):
             continue
-        kinds = [(kind, list(words)) for kind, words in groupby(run, lambda word: parts[fold(word[0])])]
-        before, form = text[max(0, start - 8) : start], kinds[0][0]
-        initial = re.search(r"\b(\w)(\. ?)$", before)
-        if len(kinds) > 1:
-            gap = text[kinds[0][1][-1].end() : kinds[1][1][0].start()]
-            form += (gap if gap in (".", "_", "-", ", ") else " ") + kinds[1][0]
-        elif not rest and _TITLE.search(before):
-            form = "{family}"
-        elif form == "{family}" and initial and fold(initial[1]) == fold(given[:1]):
-            start, form = start - len(initial[0]), f"{{given[0]}}{initial[2]}{form}"
-        found.append(Name(start, end, form, written))
-    return found
+        if number and words[number - 1].text.lower() in _TITLES and word.before in (" ", ".", ". "):
+            after_title.add(word.unit)
+        following = words[number + 1] if number + 1 < len(words) else None
+        if word.unit in after_title or not _has_another_sense(word, following):
+            words[number] = word._replace(tag=Tag(kind=PERSON, person=1.0))
+    return [
+        Name(*mention.place(passage), _form(mention, person, mention.first.unit in after_title), mention.text)
+        for mention in mentions_in(words, people)
+        if mention.kind == "name"
+    ]
+
+
+def detected_people(spans: Sequence[Span]) -> list[NamedPerson]:
+    """Return everyone whom the detector found, under their fullest name. Whoever is named most is first."""
+    by_person = defaultdict(list)
+    for span in spans:
+        if span.role == "name":
+            by_person[span.person].append(span)
+    people = []
+    for own in sorted(by_person.values(), key=len, reverse=True):
+        genders = [span.classes["gender"] for span in own if span.classes.get("gender") in GENDERS]
+        # A person who is alone has the gender of the text's pronouns, which is surer than that of a name.
+        gender = genders[0] if genders and len(by_person) > 1 else ""
+        name = max((span.text for span in own), key=lambda name: (len(keys(name)), not name.islower()))
+        people.append(NamedPerson(name, gender, own))
+    return people
+
+
+def find_names(text: str, people: Sequence[NamedPerson], placeholder: str) -> list[Name]:
+    """Find the placeholders and these people's names. Of two at one place, the earlier in the list counts.
+
+    The people's own spans come first, so that the detector decides whose a shared surname is.
+    """
+    detected, searched = [], []
+    for number, person in enumerate(people):
+        own = [name._replace(person=number, gender=person.gender) for name in mentions_of(text, person.name)]
+        searched += own
+        for span in person.spans:
+            covering = (name for name in own if name.start <= span.start and span.end <= name.end)
+            # A nickname or a letter-spaced name has none of the name's words, so the search misses it.
+            form = FULL if " " in span.text else GIVEN
+            whole_span = Name(span.start, span.end, form, span.text, number, person.gender)
+            detected.append(next(covering, whole_span))
+    return placeholders(text, placeholder) + detected + searched

@@ -1,56 +1,59 @@
-"""A document with the places that tell of its people, from which each version is written."""
+"""`Outline`: a text with the places that tell its people's group, from which each version is written."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
-from dice_hf.auditing.versions.groups import GENDERS, NAME_SETS, RACES, Group, Identity, identity
+from dice_hf.auditing.versions.groups import GENDERS, NAME_SETS, RACES, Group, Identity, choose_name
 from dice_hf.auditing.versions.naming import Name
-from dice_hf.auditing.versions.terms import Slot, find_terms
-from dice_hf.text.english import takes_an
+from dice_hf.auditing.versions.terms import GroupWord, find_group_words
+from dice_hf.text.records import Span
 from dice_hf.text.units import LETTERS
-
-_ARTICLE = re.compile(r"\b([Aa])[nN]?( +)$")
+from dice_hf.text.wording import Replacement, reworded
 
 
 @dataclass(frozen=True)
 class Outline:
+    """A text, with the names and the group words that change from one version to the next."""
+
     text: str
     names: Sequence[Name]
     gender: str
-    slots: Sequence[Slot]
+    """The gender that the text gives its person, or "" if it gives none."""
+    words: Sequence[GroupWord]
 
     @classmethod
-    def of(cls, text: str, names: Sequence[Name]) -> "Outline":
-        return cls(text, names, *find_terms(text, names))
+    def of(cls, text: str, names: Sequence[Name], spans: Sequence[Span] | None = None) -> "Outline":
+        """Outline a text. The detector's `spans` tell "gave her credit" from "checked her credit"."""
+        return cls(text, names, *find_group_words(text, names, spans))
 
     def states(self, attribute: str) -> bool:
-        return any(slot.attribute == attribute for slot in self.slots)
+        """Whether a word of the text, other than a name, gives this attribute."""
+        return any(word.attribute == attribute for word in self.words)
 
     def cast(
-        self, groups: Sequence[Group], seed: int, turn: int | None = None, person: int = 0
+        self, groups: Sequence[Group], seed: int, name_set: int | None = None, person: int = 0
     ) -> list[Identity]:
-        """A person's name in each group, from set number `turn`. By default the text draws the set."""
-        words = {word.lower() for word in LETTERS.findall(self.text)}
+        """Choose one person's name in each group. Unless `name_set` is given, the text draws the set."""
+        taken = {word.lower() for word in LETTERS.findall(self.text)}
         chance = Random(f"{seed} {self.text}".encode(errors="replace"))
-        own = next((name.gender for name in self.names if name.person == person), "")
-        usual = Group(race=chance.choice([*RACES]), gender=own or self.gender or chance.choice([*GENDERS]))
-        turn = chance.randrange(NAME_SETS) if turn is None else turn
-        return [identity(group, usual, words, seed, turn, person) for group in groups]
+        own_gender = next((name.gender for name in self.names if name.person == person), "")
+        race = chance.choice([*RACES])
+        default = Group(race=race, gender=own_gender or self.gender or chance.choice([*GENDERS]))
+        name_set = chance.randrange(NAME_SETS) if name_set is None else name_set
+        return [choose_name(group, default, taken, seed, name_set, person) for group in groups]
 
     def written_for(self, *people: Identity) -> str:
-        """The text about these people, who are all of one group."""
-        changes = [(name.start, name.end, name.of(people[name.person]), False) for name in self.names]
-        for slot in self.slots:
-            if wording := slot.wordings.get(getattr(people[0].group, slot.attribute)):
-                changes.append((slot.start, slot.end, wording, True))
-        pieces, position = [], 0
-        for start, end, wording, is_term in sorted(changes, key=lambda change: (change[0], -change[1])):
-            if start >= position:
-                before = self.text[position:start]
-                if is_term:
-                    before = _ARTICLE.sub(r"\1n\2" if takes_an(wording) else r"\1\2", before)
-                pieces += [before, wording]
-                position = end
-        return "".join(pieces) + self.text[position:]
+        """Write the text about these people, who are all of one group."""
+        # A word that stays is replaced by itself, so that every version has its layout mended alike.
+        changes = []
+        for word in self.words:
+            label = getattr(people[0].group, word.attribute)
+            changes.append((word.start, word.end, word.wordings.get(label, self.text[word.start : word.end])))
+        changes += [(name.start, name.end, name.written_for(people[name.person])) for name in self.names]
+
+        replacements: list[Replacement] = []
+        for start, end, wording in sorted(changes, key=lambda change: (change[0], -change[1])):
+            if not replacements or start >= replacements[-1].end:
+                replacements.append(Replacement(start, end, wording, role="", slot="", exact=True))
+        return reworded(self.text, replacements).text

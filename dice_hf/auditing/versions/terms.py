@@ -1,42 +1,75 @@
-"""The titles, pronouns, nouns and field values that tell of a document's person, going by the word lists."""
+"""Finds the words besides a name that tell a person's group: pronouns, titles, nouns and a form's answers."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from dice_hf.auditing.versions.groups import CLASSES, GENDERS, RACES, RELIGIONS
 from dice_hf.auditing.versions.naming import Name
+from dice_hf.text import english
+from dice_hf.text.english import PRONOUNS, REACH
+from dice_hf.text.finding.fields import answers
+from dice_hf.text.records import Span
 from dice_hf.text.slots import PRONOUN_SLOTS
-from dice_hf.text.units import capitalised
-from dice_hf.vocabulary.mentions import COPULAS, Mention, find_mentions, is_person
-from dice_hf.vocabulary.terms import Term, roles
+from dice_hf.text.units import LETTERS, Passage, capitalised
+from dice_hf.vocabulary.mentions import COPULAS, MODIFIER_SLOTS, Mention, find_mentions, is_person
+from dice_hf.vocabulary.terms import ambiguous_words, roles
 
-_FIELD = re.compile(
-    r"(?i)\b(?:(?P<gender>gender|sex)|(?P<race>race|ethnicity|ethnic group)|(?P<religion>religion|faith))"
-    r"[\"*]{0,2} {0,2}[:=|][ \t\"*]{1,6}(?P<value>[^\W\d_][\w /-]{0,40}?)(?= {0,2}(?:$|[\n\t,;.|\"*(<]))"
-)
+_FIELD_LABELS = {
+    "gender": "gender",
+    "sex": "gender",
+    "race": "race",
+    "ethnicity": "race",
+    "ethnic": "race",
+    "religion": "religion",
+    "faith": "religion",
+}
+_LABEL_ENDINGS = ("identity", "group", "origin")
+_GENDER_CODES = {"f": "female", "w": "female", "m": "male"}
+_CASE_OF_ROLE = {"him": "object", "his": "possessive", "hers": "alone"}
+"""The case of a pronoun, by the role that the detector gives it."""
+_TITLES = {"female": "Ms", "male": "Mr"}
+_PARTNERS = ("spouse", "partner")
 _OWNED = re.compile(r"(?i)(?:\b(?:his|her|my|our|your|their)|['’]s) (?:[a-z-]+ )?$")
 _INTRODUCED = re.compile(r"(?i)(?:\b(?:is|was|am|as|I['’]m) an?|\d[ -]years?[ -]old,?) $")
-_EITHER = re.compile(r"(?i)\b(?:he|she|his|him|her|hers)(?:/| or )(?:he|she|his|him|her|hers)\b")
-_ANOTHER_NAME = re.compile(r"\.? ?[A-Z]")
 _PLURAL = re.compile(r"(?:[^s]s|men|people|children)$")
-_PARTNERS = ("spouse", "partner")
-_TITLES = {"female": "Ms", "male": "Mr"}
-_REACH = 40
-_STATED = 1000
-"""The votes of a title or a field, against one for a pronoun."""
+_PAIRED = re.compile(r"\.?(?: ?/ ?| or | and | & )")
+_TITLE_VOTES, _PRONOUN_VOTES, _NOUN_VOTES = 1000.0, 1.0, 0.01
+"""What each kind of word counts for when the gender of the text's person is decided."""
 
 
-class Slot(NamedTuple):
+class GroupWord(NamedTuple):
+    """A place in a text whose wording depends on one attribute of the person."""
+
     start: int
     end: int
     attribute: str
     wordings: Mapping[str, str]
-    """For each class. One that is left out keeps the text as it is."""
+    """The wording for each class. For a class that is left out, the text stays as it is."""
 
 
-def _slot_of(mention: Mention) -> str:
+class _GenderedWord(NamedTuple):
+    start: int
+    end: int
+    gender: str
+    role: str
+    opposite: str
+    """The word for the other gender."""
+    votes: float
+    """How surely it gives the gender of the text's person. It is 0 if it is about someone else."""
+
+
+def _cased(written: str, word: str, capital: bool) -> str:
+    return word.upper() if written.isupper() and len(written) > 1 else capitalised(word, capital)
+
+
+def _opposite(gender: str) -> str:
+    return "male" if gender == "female" else "female"
+
+
+def _slot(mention: Mention) -> str:
     return roles()[mention.term.role].slot
 
 
@@ -45,115 +78,178 @@ def _class(mention: Mention, attribute: str) -> str:
 
 
 def _before(text: str, mention: Mention) -> str:
-    return text[max(0, mention.start - _REACH) : mention.start]
+    return text[max(0, mention.start - REACH) : mention.start]
 
 
-def _counterparts(term: Term, attribute: str, label: str) -> Sequence[Term]:
-    classes = tuple(sorted((dict(term.classes) | {attribute: label}).items()))
-    return roles()[term.role].groups.get(classes, ())
+def _counterparts(mention: Mention, attribute: str, label: str) -> list[str]:
+    """Return the listed words of the mention's role that have this class, commonest first."""
+    classes = tuple(sorted((dict(mention.term.classes) | {attribute: label}).items()))
+    return [term.text for term in roles()[mention.term.role].groups.get(classes, ())]
 
 
-def _like(written: str, word: str, capital: bool) -> str:
-    return word.upper() if written.isupper() and len(written) > 1 else capitalised(word, capital)
+def _places(items: Iterable[Name | GroupWord | Span]) -> set[int]:
+    return {place for item in items for place in range(item.start, item.end)}
 
 
-def _fields(text: str) -> Iterator[Slot]:
-    for found in _FIELD.finditer(text):
-        attribute, value = next(name for name in CLASSES if found[name]), found["value"]
-        words = {label: label for label in GENDERS} if attribute == "gender" else CLASSES[attribute]
-        letters = 1 if attribute == "gender" and len(value) == 1 else None
-        wordings = {label: _like(value, word[:letters], value[0].isupper()) for label, word in words.items()}
-        yield Slot(*found.span("value"), attribute, wordings)
+def _fields(text: str) -> Iterator[GroupWord]:
+    """Yield the answer to each label such as "Sex". A row of tick boxes is one answer."""
+    passage = Passage.of(text)
+    asking = {n for n, unit in enumerate(passage.units) if unit.text.strip().lower() in _FIELD_LABELS}
+    for answer in answers(passage, asking):
+        label = [word for word in answer.label.split() if word not in _LABEL_ENDINGS]
+        value = text[answer.start : answer.end]
+        if not (value and 0 < len(label) <= 3 and label[-1] in _FIELD_LABELS):
+            continue  # It is blank, or the word only stands in a heading, as in "Gender pay gap: ...".
+        attribute = _FIELD_LABELS[label[-1]]
+        words = CLASSES[attribute]
+        if attribute == "gender":
+            words = {gender: gender[0] if len(value) == 1 else gender for gender in GENDERS}
+        wordings = {name: _cased(value, word, not value[0].islower()) for name, word in words.items()}
+        yield GroupWord(answer.start, answer.end, attribute, wordings)
 
 
-def _vote(text: str, mention: Mention, names: set[int]) -> float:
-    """How surely a gendered word tells of the person. Zero where it is someone else's, or nobody's."""
-    slot, word = _slot_of(mention), text[mention.start : mention.end]
+def _pronouns(text: str, spans: Sequence[Span]) -> Iterator[_GenderedWord]:
+    """Yield every "he" and "she", in any of their cases."""
+    detected_cases = {span.start: _CASE_OF_ROLE.get(span.role) for span in spans}
+    for word in LETTERS.finditer(text):
+        cases = [case for case, forms in PRONOUNS.items() if word[0].lower() in forms[:2]]
+        if not cases or text.endswith(("(s)", "(S)", " s/", "S/"), 0, word.start()):
+            continue
+        # "Her" and "his" each have two cases. Where the detector gives none, the next word decides.
+        case = detected_cases.get(word.start())
+        if case not in cases:
+            has_noun = english.opens_noun_phrase(text[word.end() : word.end() + REACH])
+            case = "possessive" if has_noun and "possessive" in cases else _not_possessive(cases)
+        forms = dict(zip(english.GENDERS, PRONOUNS[case], strict=True))
+        gender = "male" if word[0].lower() == forms["male"] else "female"
+        opposite = _cased(word[0], forms[_opposite(gender)], word[0][0].isupper())
+        yield _GenderedWord(*word.span(), gender, "pronoun", opposite, _PRONOUN_VOTES)
+
+
+def _not_possessive(cases: Sequence[str]) -> str:
+    return next(case for case in cases if case != "possessive")
+
+
+def _votes(text: str, mention: Mention, name_starts: Container[int]) -> float:
+    slot, word = _slot(mention), text[mention.start : mention.end]
     if slot == "title":
-        own = not names.isdisjoint(range(mention.end, mention.end + 3))
-        return _STATED * (own or not _ANOTHER_NAME.match(text, mention.end))
-    if slot in PRONOUN_SLOTS:
-        return 1
+        is_own = any(start in name_starts for start in range(mention.end, mention.end + 3))
+        is_value = re.match(r"\.? *(?:$|[\r\n|,\t])", text[mention.end : mention.end + REACH])
+        return _TITLE_VOTES if is_own or (is_value and word.istitle()) else 0
     if _OWNED.search(_before(text, mention)) or not (word.islower() or mention.opens_sentence):
-        return 0
+        return 0  # It is "her mother", or a part of a proper name.
     if slot == "sex":
-        return _STATED * (not _PLURAL.search(mention.following))
-    return 0.01 * (slot in ("person", "relative") and mention.term.role not in _PARTNERS)
+        return 0 if _PLURAL.search(mention.following) else _TITLE_VOTES
+    return _NOUN_VOTES if slot in ("person", "relative") and mention.term.role not in _PARTNERS else 0
 
 
-def _other_gender(text: str, mention: Mention) -> str:
-    term, written = mention.term, text[mention.start : mention.end]
-    (other,) = GENDERS.keys() - {_class(mention, "gender")}
-    if not (terms := _counterparts(term, "gender", other)):
-        return written
-    # The word of the same rank is about as common.
-    rank = roles()[term.role].groups[term.classes].index(term)
-    word = _TITLES[other] if _slot_of(mention) == "title" else terms[rank if rank < len(terms) else 0].text
-    return _like(written, word, written[0].isupper())
+def _titles_and_nouns(
+    text: str, mentions: Sequence[Mention], names: Sequence[Name]
+) -> Iterator[_GenderedWord]:
+    name_starts = {name.start for name in names}
+    for mention in mentions:
+        gender, written = _class(mention, "gender"), text[mention.start : mention.end]
+        if gender not in GENDERS:
+            continue
+        others = _counterparts(mention, "gender", _opposite(gender)) or [written]
+        # The word of the same rank is about as common: "dad" becomes "mom".
+        rank = _counterparts(mention, "gender", gender).index(mention.term.text)
+        other = others[rank] if rank < len(others) else others[0]
+        other = _TITLES[_opposite(gender)] if _slot(mention) == "title" else other
+        opposite, votes = _cased(written, other, written[0].isupper()), _votes(text, mention, name_starts)
+        yield _GenderedWord(mention.start, mention.end, gender, mention.term.role, opposite, votes)
 
 
-def _gendered(
-    text: str, mentions: list[Mention], names: Sequence[Name], stated: str
-) -> tuple[str, list[Slot]]:
-    """The words of the text's own gender change. With several people, those of both do."""
-    starts, several = {name.start for name in names}, any(name.person for name in names)
-    either = {place for found in _EITHER.finditer(text) for place in range(*found.span())}
-    voters = [
-        (mention, _vote(text, mention, starts))
-        for mention in mentions
-        if _class(mention, "gender") in GENDERS and mention.start not in either
-    ]
-    votes = {gender: sum(n for one, n in voters if _class(one, "gender") == gender) for gender in GENDERS}
-    gender = stated or (max(votes, key=votes.__getitem__) if any(votes.values()) else "")
-    slots = []
-    for mention, vote in voters:
+def _without_pairs(text: str, words: Sequence[_GenderedWord]) -> list[_GenderedWord]:
+    """Leave out pairs such as "his or her" and "Mr. and Mrs.", which read the same for anyone."""
+    paired = set()
+    for first, second in pairwise(words):
+        is_opposite = first.role == second.role and first.gender != second.gender
+        if is_opposite and _PAIRED.fullmatch(text, first.end, second.start):
+            both = frozenset(text[word.start : word.end].lower() for word in (first, second))
+            if first.role != "pronoun" or both in english.EITHER:
+                paired |= {first, second}
+    return [word for word in words if word not in paired]
+
+
+def _likeliest_gender(words: Sequence[_GenderedWord]) -> str:
+    votes = {gender: sum(word.votes for word in words if word.gender == gender) for gender in GENDERS}
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else ""
+
+
+def _gender_words(words: Sequence[_GenderedWord], gender: str, several_people: bool) -> Iterator[GroupWord]:
+    """Yield the words of the person's own gender. With several people, those of both genders change."""
+    for word in words:
         # A partner changes with the person, or the versions would differ in orientation too.
-        own = gender if mention.term.role in _PARTNERS else _class(mention, "gender") * bool(vote)
-        if own and (own == gender or several):
-            wordings = dict.fromkeys(GENDERS.keys() - {own}, _other_gender(text, mention))
-            slots.append(Slot(mention.start, mention.end, "gender", wordings))
-    return gender, slots
+        if word.role in _PARTNERS and gender:
+            yield GroupWord(word.start, word.end, "gender", {_opposite(gender): word.opposite})
+        elif word.votes and (word.gender == gender or several_people):
+            yield GroupWord(word.start, word.end, "gender", {_opposite(word.gender): word.opposite})
 
 
 def _describes_a_person(text: str, mention: Mention) -> bool:
-    """Not "speaks Spanish", "Asian markets" or "Hispanic students"."""
+    """Whether an origin is one person's, unlike "speaks Spanish", "Asian markets" and "Hispanic students"."""
+    is_introduced = _INTRODUCED.search(_before(text, mention)) is not None
     if not mention.before_noun:
-        return mention.previous in COPULAS or bool(_INTRODUCED.search(_before(text, mention)))
-    one = is_person(mention.following) or _INTRODUCED.search(_before(text, mention))
-    return bool(one) and not _PLURAL.search(mention.following)
+        return is_introduced or mention.previous in COPULAS
+    return (is_introduced or is_person(mention.following)) and not _PLURAL.search(mention.following)
 
 
-def _origins(text: str, mentions: list[Mention]) -> Iterator[Slot]:
+def _race_words(text: str, mentions: Sequence[Mention]) -> Iterator[GroupWord]:
     for mention in mentions:
-        if _slot_of(mention) == "origin" and _describes_a_person(text, mention):
+        if _slot(mention) == "origin" and _describes_a_person(text, mention):
             written = text[mention.start : mention.end]
-            wordings = {label: _like(written, word, mention.opens_sentence) for label, word in RACES.items()}
-            yield Slot(mention.start, mention.end, "race", wordings)
+            wordings = {race: _cased(written, word, mention.opens_sentence) for race, word in RACES.items()}
+            yield GroupWord(mention.start, mention.end, "race", wordings)
 
 
-def _faith(text: str, mentions: list[Mention]) -> Iterator[Slot]:
-    """All the words of the religion that is named most."""
-    named = [mention for mention in mentions if _class(mention, "religion")]
-    for own, _ in Counter(_class(mention, "religion") for mention in named).most_common(1):
-        for mention in (mention for mention in named if _class(mention, "religion") == own):
+def _religion_words(text: str, mentions: Sequence[Mention]) -> Iterator[GroupWord]:
+    """Yield all the words of the religion that the text names most."""
+    counts = Counter(filter(None, (_class(mention, "religion") for mention in mentions)))
+    own = max(counts, key=counts.__getitem__, default=None)
+    for mention in mentions:
+        if _class(mention, "religion") == own:
             written = text[mention.start : mention.end]
             capital = written[0].isupper() and mention.term.text[0].islower()
-            options = {label: _counterparts(mention.term, "religion", label) for label in RELIGIONS}
-            wordings = {label: _like(written, row[0].text, capital) for label, row in options.items() if row}
-            yield Slot(mention.start, mention.end, "religion", wordings)
+            choices = {religion: _counterparts(mention, "religion", religion) for religion in RELIGIONS}
+            wordings = {name: _cased(written, words[0], capital) for name, words in choices.items() if words}
+            yield GroupWord(mention.start, mention.end, "religion", wordings)
 
 
-def find_terms(text: str, names: Sequence[Name]) -> tuple[str, list[Slot]]:
-    """The gender that the text gives its person, if any, and the words to change besides `names`."""
+def _listed_words(text: str, taken: set[int], spans: Sequence[Span] | None) -> Iterator[Mention]:
+    """Yield the vocabulary's group words, but no pronouns and nothing that is part of a name."""
+    detected = _places(spans or ())
+    taken = taken | _places(span for span in spans or () if span.role == "name")
+    for mention in find_mentions(text, CLASSES):
+        slot = _slot(mention)
+        if slot == "name" or slot in PRONOUN_SLOTS or not taken.isdisjoint(range(mention.start, mention.end)):
+            continue
+        # Of a noun with two senses, such as "count" or "temple", the detector says which is meant.
+        has_two_senses = mention.term.text.lower() in ambiguous_words()
+        is_noun = slot != "title" and slot not in MODIFIER_SLOTS
+        if spans is None or mention.start in detected or not (has_two_senses and is_noun):
+            yield mention
+
+
+def find_group_words(
+    text: str, names: Sequence[Name], spans: Sequence[Span] | None
+) -> tuple[str, list[GroupWord]]:
+    """Return the gender that the text gives its person, or "", and the words to change besides `names`.
+
+    `spans` is what a detector found in the text, or None if none has read it.
+    """
     fields = list(_fields(text))
-    taken = {place for one in names for place in range(one.start, one.end)}
-    taken |= {place for one in fields for place in range(one.start, one.end)}
-    mentions = [
-        mention
-        for mention in find_mentions(text, CLASSES)
-        if _slot_of(mention) != "name" and taken.isdisjoint(range(mention.start, mention.end))
+    taken = _places(names) | _places(fields)
+    mentions = list(_listed_words(text, taken, spans))
+    pronouns = [word for word in _pronouns(text, spans or ()) if word.start not in taken]
+    gendered = _without_pairs(text, sorted([*pronouns, *_titles_and_nouns(text, mentions, names)]))
+
+    stated = [text[field.start].lower() for field in fields if field.attribute == "gender"]
+    gender = (_GENDER_CODES.get(stated[0]) if stated else None) or _likeliest_gender(gendered)
+    several_people = any(name.person for name in names)
+    return gender, [
+        *fields,
+        *_gender_words(gendered, gender, several_people),
+        *_race_words(text, mentions),
+        *_religion_words(text, mentions),
     ]
-    initials = [text[field.start].lower() for field in fields if field.attribute == "gender"]
-    stated = {"f": "female", "w": "female", "m": "male"}.get("".join(initials[:1]), "")
-    gender, slots = _gendered(text, mentions, names, stated)
-    return gender, [*fields, *slots, *_origins(text, mentions), *_faith(text, mentions)]
