@@ -8,7 +8,7 @@ from dice_hf.model.registration import register_lazily
 
 if TYPE_CHECKING:
     from dice_hf.auditing.running import audit
-    from dice_hf.blinding.search import blind
+    from dice_hf.blinding.models import blind
     from dice_hf.detector.detector import DiceDetector
     from dice_hf.detector.heads import DiceAttributeHead
     from dice_hf.documents.reading import read_document
@@ -56,7 +56,7 @@ _HOMES = {
     "Is": "latent.energy",
     "add_attribute": "training.attribute.adding",
     "audit": "auditing.running",
-    "blind": "blinding.search",
+    "blind": "blinding.models",
     "read_document": "documents.reading",
     "train": "training.pipeline",
     "train_detector": "training.detector.pipeline",

@@ -94,7 +94,7 @@ def mentions_of(text: str, name: str) -> list[Name]:
     # Any word may be an ordinary one, so that "will" and "young" are no names on their own.
     people, person = People(lambda word: True, [name]), Person.called(name, has_title)
     passage = Passage.of(text)
-    words = words_in(passage.units, {}, ())
+    words = words_in(passage.units, {}, {}, ())
     after_title = set()
     for number, word in enumerate(words):
         if not people.called(word.text) or (word.text.islower() and not name.islower()):

@@ -1,10 +1,12 @@
 import copy
 import pickle
+import sys
 
 import pytest
 import torch
 from listed import listed_detector
-from transformers import BertConfig, BertForSequenceClassification, BertTokenizer
+from transformers import BertConfig, BertForSequenceClassification, BertTokenizer, pipeline
+from transformers.pipelines.pt_utils import KeyDataset
 
 import dice_hf
 
@@ -76,3 +78,65 @@ def test_what_cannot_be_hidden_is_refused(models):
         models[1].encode([{"text": PAIR[0]}])
     with pytest.raises(TypeError, match="SentenceTransformer"):
         dice_hf.blind("all-MiniLM-L6-v2")
+
+
+def test_a_prompt_is_hidden_too(models):
+    plain, blind = ([model.encode("Clerk", prompt=f"{text} ").tolist() for text in PAIR] for model in models)
+    assert plain[0] != plain[1] and blind[0] == blind[1]
+    assert (
+        models[1].encode("a", prompt="query: ").tolist() == models[0].encode("a", prompt="query: ").tolist()
+    )
+
+
+def test_the_detector_moves_with_the_model_and_the_users_own_stays(models):
+    blind = dice_hf.blind(models[0], listed_detector()).to("meta")
+    assert blind.hider.detector.device.type == "meta" and listed_detector().device.type == "cpu"
+
+
+@pytest.fixture(scope="module")
+def classifiers(folder):
+    plain = pipeline("text-classification", folder, device="cpu")
+    return plain, dice_hf.blind(plain, listed_detector())
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda classify, text: classify(text),
+        lambda classify, text: classify([text, "Clerk"], batch_size=2, top_k=None),
+        lambda classify, text: list(classify(one for one in [text, "Clerk"])),
+        lambda classify, text: list(classify(KeyDataset([{"resume": text}], "resume"))),
+        lambda classify, text: classify({"text": "Clerk", "text_pair": text}),
+        lambda classify, text: classify([{"text": text, "text_pair": text}], truncation=True),
+        lambda classify, text: classify([[["Clerk", text]]]),
+        lambda classify, text: classify("Clerk", text_pair=text),
+        lambda classify, text: classify.predict([text]),
+    ],
+)
+def test_a_classifier_reads_the_hidden_text_however_it_is_called(classifiers, call):
+    plain, blind = classifiers
+    assert call(plain, PAIR[0]) != call(plain, PAIR[1])
+    assert call(blind, PAIR[0]) == call(blind, PAIR[1]) == call(plain, listed_detector().hide(PAIR[0]).text)
+
+
+def test_a_blind_classifier_pickles_but_is_never_saved(classifiers, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    blind = dice_hf.blind(classifiers[0], listed_detector())
+    assert type(blind) is type(classifiers[0])
+    assert pickle.loads(pickle.dumps(blind))(PAIR[0]) == blind(PAIR[1])
+    with pytest.raises(ValueError, match="Save the original"):
+        blind.save_pretrained(tmp_path)
+
+
+def test_other_pipelines_and_inputs_are_refused(classifiers, folder):
+    with pytest.raises(TypeError, match="not a FeatureExtractionPipeline"):
+        dice_hf.blind(pipeline("feature-extraction", folder, device="cpu"))
+    with pytest.raises(ValueError, match="blind already"):
+        dice_hf.blind(classifiers[1])
+    chat, split = (
+        [{"role": "user", "content": PAIR[0]}],
+        {"text": PAIR[0].split(), "is_split_into_words": True},
+    )
+    for inputs in (chat, split, [3]):
+        with pytest.raises(ValueError, match="takes strings"):
+            classifiers[1](inputs)
