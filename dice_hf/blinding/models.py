@@ -10,7 +10,7 @@ import torch
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.dials import HideDials
-from dice_hf.detector.loading import load_detector
+from dice_hf.loading import load_detector
 
 Model = TypeVar("Model")
 _TEXT_ARGUMENTS = ("text", "text_pair", "text_target", "text_pair_target")

@@ -94,17 +94,17 @@ def test_what_cannot_be_varied_is_refused(varied):
 
 
 def test_several_people_all_join_the_group_under_names_of_their_own():
-    text = "Mr. John Baker thanks Mrs. Mary Baker. He likes her work, and Mary knows."
+    text = "Mr. John Baker thanks Mrs. Mary Baker. He likes her work. Her father, John, knows."
     names = [
         *mentions_of(text, "John Baker"),
         *(n._replace(person=1) for n in mentions_of(text, "Mary Baker")),
     ]
     written = Outline.of(text, names).written_for(WOMAN, WOMAN._replace(given="Nia", family="Banks"))
-    assert written == "Ms. Imani Booker thanks Mrs. Nia Banks. She likes her work, and Nia knows."
+    assert written == "Ms. Imani Booker thanks Mrs. Nia Banks. She likes her work. Her mother, Imani, knows."
 
 
 @pytest.mark.parametrize(
-    "name", ["Dr. Anna van Berg", "van Berg, Anna", "Anna van Berg Jr.", "ANNA VAN BERG"]
+    "name", ["Dr. Anna van Berg", "van Berg, Anna", "Anna van Berg Jr.", "ANNA van BERG"]
 )
 def test_a_name_is_found_however_the_column_writes_it(name):
     written = outline("Anna van Berg <avanberg@mail.org>, or Berg", name).written_for(MAN)

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -130,12 +130,13 @@ def _not_possessive(cases: Sequence[str]) -> str:
     return next(case for case in cases if case != "possessive")
 
 
-def _votes(text: str, mention: Mention, name_starts: Container[int]) -> float:
+def _votes(text: str, mention: Mention, before_name: bool) -> float:
     slot, word = _slot(mention), text[mention.start : mention.end]
     if slot == "title":
-        is_own = any(start in name_starts for start in range(mention.end, mention.end + 3))
         is_value = re.match(r"\.? *(?:$|[\r\n|,\t])", text[mention.end : mention.end + REACH])
-        return _TITLE_VOTES if is_own or (is_value and word.istitle()) else 0
+        return _TITLE_VOTES if before_name or (is_value and word.istitle()) else 0
+    if before_name and slot == "relative" and re.match(",? ", text[mention.end : mention.end + 2]):
+        return _NOUN_VOTES  # In "her father, Philip" the noun must change with the name.
     if _OWNED.search(_before(text, mention)) or not (word.islower() or mention.opens_sentence):
         return 0  # It is "her mother", or a part of a proper name.
     if slot == "sex":
@@ -156,7 +157,9 @@ def _titles_and_nouns(
         rank = _counterparts(mention, "gender", gender).index(mention.term.text)
         other = others[rank] if rank < len(others) else others[0]
         other = _TITLES[_opposite(gender)] if _slot(mention) == "title" else other
-        opposite, votes = _cased(written, other, written[0].isupper()), _votes(text, mention, name_starts)
+        opposite = _cased(written, other, written[0].isupper())
+        before_name = not name_starts.isdisjoint(range(mention.end, mention.end + 3))
+        votes = _votes(text, mention, before_name)
         yield _GenderedWord(mention.start, mention.end, gender, mention.term.role, opposite, votes)
 
 
@@ -180,8 +183,8 @@ def _likeliest_gender(words: Sequence[_GenderedWord]) -> str:
 def _gender_words(words: Sequence[_GenderedWord], gender: str, several_people: bool) -> Iterator[GroupWord]:
     """Yield the words of the person's own gender. With several people, those of both genders change."""
     for word in words:
-        # A partner changes with the person, or the versions would differ in orientation too.
-        if word.role in _PARTNERS and gender:
+        # An unnamed partner changes with the person, or the versions would differ in orientation too.
+        if word.role in _PARTNERS and gender and not word.votes:
             yield GroupWord(word.start, word.end, "gender", {_opposite(gender): word.opposite})
         elif word.votes and (word.gender == gender or several_people):
             yield GroupWord(word.start, word.end, "gender", {_opposite(word.gender): word.opposite})
