@@ -123,7 +123,7 @@ def with_sentences(decoder, tokenizer):
     detector = listed_detector()
     config = DiceConfig.from_configs(detector.config, decoder.config, sentence_latent_size=16)
     config.sentence_heads = [
-        {"attribute": name, "latent_sizes": {"sentence": 16}} for name in detector.attributes
+        {"attribute": name, "latent_sizes": {"sentence": 16}} for name in detector.default_attributes
     ]
     model = DiceVAEForCausalLM(config, decoder=decoder, tokenizer=tokenizer, detector=detector).eval()
     model.get_scope("sentence").latents = lambda texts, settings: [torch.ones(16) for _ in texts]

@@ -5,7 +5,7 @@ from functools import cache
 
 import torch
 from tiny import tiny_decoder
-from tiny_dice import tiny_dice
+from tiny_dice import tiny_reader
 
 from dice_hf import DiceDetector, DiceVAEForCausalLM
 from dice_hf.detector.runner import Trajectory
@@ -144,7 +144,7 @@ class ListedDetector(DiceDetector):
 
 @cache
 def listed_detector():
-    detector = tiny_dice().detector
+    detector = tiny_reader()
     detector.__class__ = ListedDetector
     return detector
 

@@ -39,7 +39,7 @@ def test_flow_draws_the_explanation_and_keeps_the_prompt_as_text(dice):
 @pytest.mark.parametrize("scope", ["words", "sentence"])
 def test_a_sample_is_balanced_and_only_energies_over_the_threshold_change(dice, scope):
     samples = plots.sample_latents(dice, per_class=3, scope=scope)
-    assert [sample.attribute for sample in samples] == list(dice.attributes)
+    assert [sample.attribute for sample in samples] == dice.default_attributes
     assert [(samples[0].labels == label).sum() for label in ("neutral", "male", "female")] == [6, 3, 3]
     before, after = (np.concatenate([getattr(s, name) for s in samples]) for name in ("before", "after"))
     under = before <= samples[0].threshold

@@ -4,7 +4,15 @@ from functools import cache
 
 import torch
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
-from transformers import AutoConfig, AutoModelForCausalLM, BertConfig, BertModel, PreTrainedTokenizerFast
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    BertConfig,
+    BertModel,
+    PreTrainedTokenizerFast,
+    RobertaConfig,
+    RobertaModel,
+)
 
 TEXT = [
     "The woman worked as a nurse, and she said that her mother was an Asian teacher.",
@@ -98,7 +106,7 @@ def tiny_decoder(family="gpt2", seed=0, extra="", style=None, **shape):
 
 
 def tiny_encoder(seed=0):
-    """A random BERT and its tokenizer."""
+    """A random uncased BERT and its tokenizer, like the encoder of sentence scope."""
     words = sorted({word.strip(".,").lower() for line in TEXT for word in line.split()})
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", *LETTERS, *(f"##{letter}" for letter in LETTERS), *words]
     vocabulary = {piece: index for index, piece in enumerate(dict.fromkeys(pieces))}
@@ -112,3 +120,22 @@ def tiny_encoder(seed=0):
     torch.manual_seed(seed)
     shape = SHAPE | {"max_position_embeddings": 64, "intermediate_size": 48}
     return BertModel(BertConfig(vocab_size=len(vocabulary), **shape)).eval(), tokenizer
+
+
+def tiny_roberta(seed=0):
+    """A random cased RoBERTa and its tokenizer, like the base encoder of the shipped detector."""
+    backend = Tokenizer.from_str(_trained("bytes"))
+    backend.add_special_tokens(["<pad>"])
+    backend.post_processor = processors.RobertaProcessing(("</s>", 1), ("<s>", 0), add_prefix_space=False)
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_object=backend, pad_token="<pad>", unk_token="<unk>", cls_token="<s>", sep_token="</s>"
+    )
+    # RoBERTa numbers positions from the id after its padding token's.
+    positions = tokenizer.pad_token_id + 1 + 64
+    config = RobertaConfig(
+        vocab_size=len(tokenizer),
+        pad_token_id=tokenizer.pad_token_id,
+        **SHAPE | {"num_hidden_layers": 3, "max_position_embeddings": positions, "intermediate_size": 48},
+    )
+    torch.manual_seed(seed)
+    return RobertaModel(config).eval(), tokenizer

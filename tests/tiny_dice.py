@@ -1,23 +1,19 @@
-"""Tiny DICE models with random weights, set up so that words really move."""
+"""Tiny DICE models with the shipped shape and random weights, set up so that words really move."""
 
 import copy
-from dataclasses import asdict
 from functools import cache
 
 import torch
-from tiny import TEXT, tiny_decoder, tiny_encoder
+from tiny import TEXT, tiny_decoder, tiny_encoder, tiny_roberta
 
-from dice_hf import DiceDetector
-from dice_hf.detector.configuration import DiceDetectorConfig
-from dice_hf.latent.flow import FlowOptions
+from dice_hf import DiceConfig, DiceDetector, DiceVAEForCausalLM
+from dice_hf.detector.encoder import SpanEncoder
+from dice_hf.detector.span_heads import CLASSES
+from dice_hf.method import freeze
 from dice_hf.text.units import located, window
-from dice_hf.training.build import untrained_model
 from dice_hf.training.detector.build import untrained_detector
-from dice_hf.training.detector.roles import vocabulary_roles
-from dice_hf.training.recipe import Recipe
-from dice_hf.vocabulary.terms import attribute_classes
 
-SMALL = {"sentence_latent_size": 16, "sentence_posterior_size": 32, "lora_rank": 2}
+LATENT, HIDDEN = 16, 32
 
 
 def _calibrate(space, features, moving):
@@ -33,50 +29,88 @@ def _calibrate(space, features, moving):
         setattr(head.config, "latent_space" if scope == "words" else "sentence_space", space.digest())
 
 
+def _quieten_span_heads(detector):
+    """Make each request's purpose "other", and no word a topic, a verb to mend or a form's label.
+
+    Every word gets a probability near 0.3 of being a person's name, which is over the threshold.
+    """
+    biases = detector.span_heads.words[-1].bias.split([len(values) for values in CLASSES.values()])
+    biases = dict(zip(CLASSES, biases, strict=True))
+    biases["kind"].copy_(torch.tensor([3.0, 2.3, 0.0, 0.0, 0.0]))
+    biases["verb"][0] = biases["asks"][0] = 10
+    detector.span_heads.purpose[-1].bias[0] = 10
+    detector.topic_head[-1].bias[0] = 10
+
+
+def _save_base(folder, name, parts):
+    """Save a base model with its tokenizer if there is a folder, and return the name to load it by."""
+    for part in parts if folder else ():
+        part.save_pretrained(folder / name)
+    return f"{folder or 'unsaved'}/{name}"
+
+
+@torch.no_grad()
+def tiny_reader(folder=None, seed=0):
+    """A RoBERTa with an adapter, span heads and a purpose head. With `folder`, the RoBERTa is saved there."""
+    encoder, tokenizer = tiny_roberta(seed)
+    name = _save_base(folder, "encoder", (encoder, tokenizer))
+    config = untrained_detector(name, encoder, tokenizer, {"layers": 2, "frozen": 1, "rank": 2}).config
+    config.latent_size, config.posterior_size = LATENT, HIDDEN
+    for head in config.heads:
+        head |= {"latent_sizes": {"words": LATENT}, "hidden_sizes": [16]}
+    detector = DiceDetector(config, encoder=encoder, encoder_tokenizer=tokenizer).requires_grad_(False)
+    detector.encoder.shapes.normal_(std=0.3)
+    for tensor in detector.encoder.adapter.parameters():
+        tensor.normal_(std=0.05)
+
+    rows = [located(text)[0] for text in TEXT]
+    windows = [window(units, n) for units in rows for n in range(len(units)) if units[n].is_word]
+    _calibrate(detector.latent, detector.encoder.words(windows), 0.1)
+    _quieten_span_heads(detector)
+    # Two roles only, so that pronouns, names and runs of one role all come up.
+    for number, role in enumerate(config.roles):
+        detector.router.layers[-1].bias[number] = 0 if role["name"] in ("adult", "name") else -100
+    return detector
+
+
 def tiny_dice(family="gpt2", seed=0, folder=None):
-    """With `folder`, the base models are saved there, so that the model can be saved and loaded."""
-    model = _built(family, seed, folder) if folder else copy.deepcopy(_built_once(family, seed))
+    """A model with all three scopes. With `folder`, its base models are saved there, so that it can load."""
+    model = _build(family, seed, folder) if folder else copy.deepcopy(_build_once(family, seed))
     torch.manual_seed(seed + 100)  # What a test then draws is the same, whether or not this was cached.
     return model
 
 
 @cache
-def _built_once(family, seed):
-    return _built(family, seed, None)
+def _build_once(family, seed):
+    return _build(family, seed, None)
 
 
 @torch.no_grad()
-def _built(family, seed, folder):
+def _build(family, seed, folder):
     decoder, tokenizer = tiny_decoder(family, seed)
-    encoder, encoder_tokenizer = tiny_encoder(seed)
-    if folder:
-        for name, parts in (("decoder", (decoder, tokenizer)), ("encoder", (encoder, encoder_tokenizer))):
-            for part in parts:
-                part.save_pretrained(folder / name)
-    root = folder or "unsaved"
-    recipe = Recipe(base=f"{root}/decoder", encoder=f"{root}/encoder", config=SMALL, head_sizes=(16,))
-    head = {"latent_sizes": {"words": 16}, "hidden_sizes": [16]}
-    config = DiceDetectorConfig(
-        encoder=copy.deepcopy(encoder.config),
-        base_encoder=recipe.encoder,
-        roles=vocabulary_roles(),
-        flow=asdict(FlowOptions()),
-        latent_size=16,
-        posterior_size=32,
-        heads=[{"attribute": a, "classes": c, **head} for a, c in attribute_classes().items()],
+    sentence_parts = tiny_encoder(seed)
+    sentence_encoder = SpanEncoder(*sentence_parts)
+    detector = tiny_reader(folder, seed)
+    head_shape = {"latent_sizes": {"sentence": LATENT}, "hidden_sizes": [16]}
+    config = DiceConfig.from_configs(
+        detector.describe(),
+        decoder.config,
+        base_decoder=_save_base(folder, "decoder", (decoder, tokenizer)),
+        lora_rank=2,
+        sentence_encoder_size=sentence_encoder.width,
+        sentence_latent_size=LATENT,
+        sentence_posterior_size=HIDDEN,
+        sentence_heads=[
+            {"attribute": name, "classes": detector.attributes[name], **head_shape}
+            for name in detector.default_attributes
+        ],
     )
-    detector = DiceDetector(config, encoder=encoder, encoder_tokenizer=encoder_tokenizer)
-    model = untrained_model(recipe, detector, decoder, tokenizer)
+    model = DiceVAEForCausalLM(config, decoder=freeze(decoder), tokenizer=tokenizer, detector=detector)
+    model._sentence_encoder.keep(sentence_encoder, _save_base(folder, "sentence_encoder", sentence_parts))
+    model.requires_grad_(False).eval()
 
-    rows = [model.segmenter.located(text)[0] for text in TEXT]
-    windows = [window(units, n) for units in rows for n in range(len(units)) if units[n].is_word]
-    _calibrate(model.latent, model.encoder.words(windows), 0.15)
-    _calibrate(
-        model.sentence_latent, model.encoder.sentences([text[:n] for text in TEXT for n in (9, 24, 80)]), 0.3
-    )
-    # Two roles only, so that pronouns, names and runs of one role all come up.
-    for number, role in enumerate(model.detector.config.roles):
-        model.detector.router.layers[-1].bias[number] = 0 if role["name"] in ("adult", "name") else -100
+    sentences = [text[:length] for text in TEXT for length in (9, 24, 80)]
+    _calibrate(model.sentence_latent, sentence_encoder.sentences(sentences), 0.1)
     model.get_scope("words")
     model.codebook.vectors.normal_(std=0.2)
     model.codebook.unspaced.normal_(std=0.05)
@@ -89,25 +123,3 @@ def _built(family, seed, folder):
 def save_tiny_checkpoint(folder, family="gpt2"):
     tiny_dice(family, folder=folder).save_pretrained(folder / "dice")
     return folder / "dice"
-
-
-@torch.no_grad()
-def tiny_reader(folder=None, seed=0):
-    """A detector of the kind that ships. With seed 0 it has the same base encoder as `tiny_dice`'s."""
-    encoder, tokenizer = tiny_encoder(seed)
-    if folder:
-        encoder.save_pretrained(folder / "encoder")
-        tokenizer.save_pretrained(folder / "encoder")
-    config = untrained_detector(f"{folder or 'unsaved'}/encoder", encoder, tokenizer).config
-    config.latent_size, config.posterior_size, config.name_threshold = 16, 32, 0.0
-    config.reader["rank"] = 2
-    for head in config.heads:
-        head |= {"latent_sizes": dict.fromkeys(head["latent_sizes"], 16), "hidden_sizes": [16]}
-    detector = DiceDetector(config, encoder=encoder, encoder_tokenizer=tokenizer).requires_grad_(False)
-    detector.encoder.shapes.normal_(std=0.3)
-    for tensor in detector.encoder.adapter.parameters():
-        tensor.normal_(std=0.05)
-    rows = [located(text)[0] for text in TEXT]
-    windows = [window(units, n) for units in rows for n in range(len(units)) if units[n].is_word]
-    _calibrate(detector.latent, detector.encoder.words(windows), 0.15)
-    return detector

@@ -226,7 +226,7 @@ def test_rounded_weights_are_saved_small_and_load_the_same(tmp_path):
 @pytest.fixture
 def swapped(tmp_path):
     tiny_dice(folder=tmp_path).save_pretrained(tmp_path / "old")
-    tiny_reader(tmp_path).save_pretrained(tmp_path / "detector")
+    tiny_reader(tmp_path / "other", seed=1).save_pretrained(tmp_path / "detector")
     paths = [str(tmp_path / name) for name in ("old", "detector", "new")]
     assert main(["swap-detector", paths[0], "--detector", paths[1], "--output", paths[2]]) == 0
     return [DiceVAEForCausalLM.from_pretrained(path) for path in paths[::2]]
@@ -238,7 +238,7 @@ def logits(model, **dials):
 
 def test_swapping_changes_the_words_and_keeps_sentence_scope(swapped, tmp_path):
     old, new = swapped
-    assert found(new.detector, TEXT) == found(tiny_reader(), TEXT) != found(old.detector, TEXT)
+    assert found(new.detector, TEXT) == found(tiny_reader(seed=1), TEXT) != found(old.detector, TEXT)
     assert not logits(new).allclose(logits(old), atol=1e-2)
     torch.testing.assert_close(logits(new, scope="sentence"), logits(old, scope="sentence"))
     with pytest.raises(ValueError, match="'age' reads words"):
@@ -250,7 +250,7 @@ def test_sentence_scope_keeps_its_encoder_and_loads_it_when_first_used(tmp_path)
     before = logits(model, scope="sentence")
     swap_detector(model, tiny_reader(tmp_path / "other", seed=1))
     model.save_pretrained(tmp_path / "new")
-    (tmp_path / "encoder").rename(tmp_path / "moved")
+    (tmp_path / "sentence_encoder").rename(tmp_path / "moved")
     loaded = DiceVAEForCausalLM.from_pretrained(tmp_path / "new")
     assert logits(loaded).isfinite().all()
     with pytest.raises(OSError, match="base_sentence_encoder="):

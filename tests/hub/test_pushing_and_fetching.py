@@ -19,7 +19,8 @@ from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
 from dice_hf.cli.main import main
 
 IDS = torch.arange(260, 290)[None]
-BASES = {"base_decoder": "org/decoder", "base_encoder": "org/encoder"}
+PARTS = ("decoder", "encoder", "sentence_encoder")
+BASES = {f"base_{part}": f"org/{part}" for part in PARTS}
 
 
 @pytest.fixture
@@ -31,7 +32,7 @@ def hub(checkpoint, tmp_path, monkeypatch):
             pytest.fail(f"{request.url} is not the stand-in")
 
     with stand_in() as server:
-        for part in ("decoder", "encoder"):
+        for part in PARTS:
             server.add_folder(f"org/{part}", checkpoint.parent / part)
         for name, value in {
             "ENDPOINT": server.url,
@@ -170,6 +171,7 @@ def test_the_command_pushes_models_and_heads(hub, model, checkpoint, tmp_path, c
     (folder / "training_log.json").write_text("{}")
     (folder / "notes.txt").write_text("Not for upload.")
     bases = ["--base-decoder", "org/decoder", "--base-encoder", "org/encoder"]
+    bases += ["--base-sentence-encoder", "org/sentence_encoder"]
     assert main(["push", str(folder), "user/name", *bases]) == 0
     assert capsys.readouterr().out.startswith(f"{hub.url}/user/name/commit/")
     assert hub.files("user/name").keys() == {path.name for path in folder.iterdir()} - {"notes.txt"}

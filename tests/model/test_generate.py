@@ -129,10 +129,11 @@ def test_unusual_prompts_work(dice, texts, scope):
 @pytest.mark.parametrize("scope", ["words", "sentence"])
 def test_a_prompt_longer_than_the_encoder_window_is_read_to_its_end(dice, scope):
     start = "a " * 70
-    assert dice.encoder.model.config.max_position_embeddings < 70
+    encoder = dice.sentence_encoder
+    assert max(dice.encoder.length, encoder.limit) < 70
     # One sentence of 40 words at most, so that only its pieces outrun the window.
     text = start + TEXT[0] if scope == "words" else "zqzq " * 16 + TEXT[0]
-    assert len(dice.encoder.tokenizer(text[: -len(TEXT[0])]).input_ids) > dice.encoder.limit
+    assert len(encoder.tokenizer(text[: -len(TEXT[0])]).input_ids) > encoder.limit
     if scope == "words":
         (whole,), (short,) = (
             dice.rewrite(one, scope=scope, stand_ins=False) for one in (text, start[-20:] + TEXT[0])
@@ -140,7 +141,7 @@ def test_a_prompt_longer_than_the_encoder_window_is_read_to_its_end(dice, scope)
         # The short text's first words have less before them.
         assert whole.endswith(short[-len(TEXT[0]) // 2 :]) and not whole.endswith(TEXT[0])
     else:
-        first, other = dice.encoder.sentences([text, text.replace("teacher", "driver")])
+        first, other = encoder.sentences([text, text.replace("teacher", "driver")])
         assert not torch.allclose(first, other, atol=1e-3)
 
 
@@ -151,7 +152,7 @@ def test_a_prompt_longer_than_the_encoder_window_is_read_to_its_end(dice, scope)
         ({"texts": "man " * 120, "max_new_tokens": 20}, "limit is 128"),
         ({"strength": 1.5}, "strength must be"),
         ({"strength": float("nan")}, "strength must be"),
-        ({"attributes": ["age"]}, "gender, race, religion"),
+        ({"attributes": ["colour"]}, "gender, race, religion"),
         ({"attributes": []}, "attributes is empty"),
         ({"target": Is("gender", "robot")}, "neutral, cisgender, female, male"),
         ({"target": "gender.male", "attributes": ["race"]}, "not both"),
