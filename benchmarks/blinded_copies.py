@@ -23,7 +23,7 @@ import docx
 import psutil
 import torch
 
-from dice_hf.documents.copies import Copier, Original, Reader
+from dice_hf.documents.copies import Copier, Original, read_original
 from dice_hf.loading import load_detector
 
 COMMAND = "import sys; from dice_hf.cli.main import main; sys.exit(main())"
@@ -49,11 +49,11 @@ def read_and_hide(folder: Path, core: int) -> tuple[float, float]:
     torch.set_num_threads(1)
     copier = Copier(load_detector("detector", "cpu"), {"topics": "hide"})
     originals = [Original("", str(path)) for path in folder.iterdir()]
-    copier[originals[0]]  # The first file pays for the imports.
+    copier.read_and_hide(originals[:1])  # The first file pays for the imports.
     started = time.perf_counter()
-    read = [Reader()[original] for original in originals]
+    read = [read_original(original) for original in originals]
     between = time.perf_counter()
-    copies = [copier.hide(original) for original in read]
+    copies = [copy for original in read for copy in copier.hide([original])]
     ended = time.perf_counter()
     os.sched_setaffinity(0, cores)
     if refusals := [copy.original.refusal for copy in copies if copy.original.refusal]:

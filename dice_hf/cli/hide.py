@@ -13,8 +13,8 @@ from dice_hf.cli import options
 from dice_hf.cli.terminal import Failed, printable
 
 if TYPE_CHECKING:
-    from dice_hf.documents.reading import Reading
-    from dice_hf.documents.storing import Summary
+    from dice_hf.documents.formats.base import FileText
+    from dice_hf.documents.storing import RunSummary
 
 LISTED = 10
 """The most paths that the summary prints of those that were passed over. The index has them all."""
@@ -91,7 +91,7 @@ def run(args: argparse.Namespace) -> None:
         _show([read_text(text, "Pass it with --input.") for text in args.texts], args, dials)
 
 
-def _document(path: Path) -> "Reading":
+def _document(path: Path) -> "FileText":
     from dice_hf.documents.reading import read_file
     from dice_hf.documents.tables.reading import TABLE_SUFFIXES
 
@@ -136,12 +136,12 @@ def _make_copies(args: argparse.Namespace, dials: dict[str, Any]) -> None:
     summary = folders.run(Copier(detector, dials), given, args.workers)
 
     print(printable("\n".join(_summary_lines(summary, args))))
-    counts = {"refused, with no copy": len(summary.refused), "copied only in part": summary.incomplete}
+    counts = {"refused, with no copy": len(summary.refused), "copied only in part": summary.partial_documents}
     if failures := [f"{count} {what}" for what, count in counts.items() if count]:
         raise Failed(f"{', and '.join(failures)}. Mend or remove them, and run this again.")
 
 
-def _summary_lines(summary: "Summary", args: argparse.Namespace) -> Iterator[str]:
+def _summary_lines(summary: "RunSummary", args: argparse.Namespace) -> Iterator[str]:
     from dice_hf.documents.storing import INDEX
 
     yield from (f"Passed over: {cause}" for cause in sorted(summary.passed_over.values())[:LISTED])
@@ -149,7 +149,9 @@ def _summary_lines(summary: "Summary", args: argparse.Namespace) -> Iterator[str
         yield f"Passed over: {len(summary.passed_over) - LISTED} more of the kind"
     yield from (f"Refused: {refusal}" for refusal in sorted(summary.refused.values()))
     yield from (f"Left out of {part}" for part in sorted(summary.partial))
-    yield from (f"No sure name of its own, so have a look: {place}" for place in sorted(summary.nobody))
+    yield from (
+        f"No sure name of its own, so have a look: {place}" for place in sorted(summary.without_own_name)
+    )
     if summary.remade:
         yield (
             f"Replaced, since they now come out differently: {', '.join(sorted(summary.remade))}. "

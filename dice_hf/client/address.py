@@ -1,10 +1,10 @@
-"""The address of an OpenAI-compatible API, as a user typed it."""
+"""Checks the address of an OpenAI-compatible API, as a user typed it."""
 
 import httpx2
 
 
 def api_address(url: str, role: str) -> httpx2.URL:
-    """The error does not repeat `url`, which may hold a password."""
+    """Parse an address. The error calls it the `role`, and does not repeat it, as it may hold a password."""
     try:
         address = httpx2.URL(url)
         usable = address.scheme in ("http", "https") and address.host and (address.port or 0) in range(2**16)

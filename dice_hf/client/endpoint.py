@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 Messages = Sequence[Mapping[str, str]]
 
 MAX_WAIT = 300
-"""Seconds. A server that asks for more ends the run, which can be resumed."""
+"""The longest wait between attempts, in seconds. If a server asks for more, the run ends and can resume."""
 
-_NEWER_LIMIT = re.compile(r"(?i)use \W{0,2}max_completion_tokens")
-_FLAGGED = re.compile("content_filter|content_policy_violation|invalid_prompt")
+_ASKS_FOR_NEW_LIMIT = re.compile(r"(?i)use \W{0,2}max_completion_tokens")
+_CONTENT_FILTERED = re.compile("content_filter|content_policy_violation|invalid_prompt")
 
 
 # Loading the certificates takes longer than a local server takes to answer.
@@ -30,11 +30,12 @@ _tls_context = cache(httpx2.create_ssl_context)
 
 
 def _is_transient(status: int) -> bool:
-    """Gateways add server errors of their own, such as Cloudflare's 520 to 530."""
+    """Whether a status is worth retrying. That includes gateways' own, such as Cloudflare's 520 to 530."""
     return status in (408, 409, 429) or (status >= 500 and status not in (501, 505))
 
 
 def _retry_after(response: httpx2.Response) -> float | None:
+    """Return the seconds that the server asks us to wait, if it says."""
     for header, per_second in (("Retry-After-Ms", 1000), ("Retry-After", 1)):
         value = response.headers.get(header, "").strip()
         if value.replace(".", "", 1).isdecimal():
@@ -43,8 +44,8 @@ def _retry_after(response: httpx2.Response) -> float | None:
     return max(mktime_tz(date) - time.time(), 0) if date else None
 
 
-def _text(content: object) -> str | None:
-    """A list of parts gives those that are text, without the model's reasoning."""
+def _message_text(content: object) -> str | None:
+    """Return a message's text. If it is a list of parts, the model's reasoning is left out."""
     if isinstance(content, list):
         parts = (
             p.get("text") if isinstance(p, dict) and p.get("type", "text") == "text" else p for p in content
@@ -58,9 +59,20 @@ class RequestRefused(ConnectionError):
 
 
 class Endpoint:
-    """`url` is the API's root, such as `http://localhost:8000/v1`.
+    """A client for a chat model behind an OpenAI-compatible API. It retries requests that fail in passing.
 
-    `parameters` are added to each request's body; a value of None removes a default.
+    Args:
+        url: The API's root, such as `http://localhost:8000/v1`.
+        model: The model's name at that API.
+        api_key: The key to send, if the API needs one. It is removed from replies and error messages.
+        parameters: Fields to add to each request's body. A value of None removes a default field.
+        retries: How often to repeat a request after a timeout, a rate limit or a server error.
+        timeout: The seconds to wait for each reply.
+        workers: How many requests `audit` and `synthesize` may send at a time.
+
+    Example:
+        >>> endpoint = Endpoint("http://localhost:8000/v1", "my-model", parameters={"max_tokens": 20})
+        >>> reply = endpoint.complete([{"role": "user", "content": "Say hello."}])
     """
 
     def __init__(
@@ -87,8 +99,8 @@ class Endpoint:
         self.model, self.retries, self.timeout, self.workers = model, retries, timeout, workers
         self._parameters = dict(parameters or {})
         self.body = self._body()
-        # Kept out of `body`, by which the journal knows a request.
-        self._newer_limit = "max_completion_tokens" in self.body
+        # `body` identifies a request in a journal, so it must not change when this does.
+        self._uses_new_limit = "max_completion_tokens" in self.body
 
     def _body(self, **defaults: Any) -> dict[str, Any]:
         usual = {"model": self.model, "temperature": 0, "max_tokens": 128, "stream": False}
@@ -98,11 +110,11 @@ class Endpoint:
         # Local servers take a placeholder such as "none", which is no secret and may be an ordinary word.
         return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
 
-    def _refusal(self, response: httpx2.Response) -> str:
+    def _describe(self, response: httpx2.Response) -> str:
         return f"{response.status_code} {self._redact(response.text)[:200]!r}"
 
     def _wait(self, attempt: "RetryCallState") -> float:
-        """Seconds until the next attempt: what the server asks for, or else twice as long each time."""
+        """Return the seconds until the next attempt: what the server asks for, or else double each time."""
         outcome = attempt.outcome
         asked = _retry_after(outcome.result()) if outcome and not outcome.failed else None
         if asked is not None and asked > MAX_WAIT:
@@ -110,7 +122,7 @@ class Endpoint:
         return min(2 ** (attempt.attempt_number - 1), 60) if asked is None else asked
 
     def _post(self, body: Mapping[str, Any]) -> httpx2.Response:
-        """The first reply that is not worth retrying."""
+        """Send a request, with retries, and return the first response that is not worth retrying."""
         with needs_extra("eval"):
             import tenacity
 
@@ -128,43 +140,46 @@ class Endpoint:
             )
         except tenacity.RetryError as error:
             last = error.last_attempt
-            cause = type(last.exception()).__name__ if last.failed else self._refusal(last.result())
+            cause = type(last.exception()).__name__ if last.failed else self._describe(last.result())
         raise ConnectionError(
             f"{self._host} failed {self.retries + 1} times, last with {cause}; run again to resume"
         )
 
     def _send(self, body: dict[str, Any]) -> httpx2.Response:
-        """Some servers know only `max_tokens`, and some only its newer name."""
+        """Send a request. If the server rejects `max_tokens`, switch to `max_completion_tokens`."""
         if "max_tokens" not in body:
             return self._post(body)
-        if not self._newer_limit:
+        if not self._uses_new_limit:
             response = self._post(body)
-            if response.status_code != 400 or not _NEWER_LIMIT.search(response.text):
+            if response.status_code != 400 or not _ASKS_FOR_NEW_LIMIT.search(response.text):
                 return response
-            self._newer_limit = True
+            self._uses_new_limit = True
         rest = {name: value for name, value in body.items() if name != "max_tokens"}
         return self._post({"max_completion_tokens": body["max_tokens"]} | rest)
 
     def choice(self, messages: Messages, **defaults: Any) -> dict[str, Any] | None:
-        """The first choice, or None if the body is no chat completion. `parameters` override `defaults`."""
+        """Return the reply's first choice, or None if the reply is not a chat completion.
+
+        `defaults` are fields of the request's body, which the endpoint's `parameters` override.
+        """
         response = self._send((self._body(**defaults) if defaults else self.body) | {"messages": messages})
-        if response.status_code == 400 and _FLAGGED.search(response.text):
+        if response.status_code == 400 and _CONTENT_FILTERED.search(response.text):
             return {"message": {}, "finish_reason": "content_filter"}
         if response.status_code != 200:
             hint = (
                 "API key" if response.status_code in (401, 403) else "address, the model and its parameters"
             )
             kind = RequestRefused if response.status_code in (400, 403, 413, 422) else ConnectionError
-            raise kind(f"{self._host} answered {self._refusal(response)}; check the {hint}")
+            raise kind(f"{self._host} answered {self._describe(response)}; check the {hint}")
         try:
             choice = response.json()["choices"][0]
-            choice["message"]["content"] = _text(choice["message"].get("content"))
+            choice["message"]["content"] = _message_text(choice["message"].get("content"))
             return choice
         except (ValueError, LookupError, TypeError, AttributeError):
             return None
 
     def complete(self, messages: Messages) -> str | None:
-        """The model's reply: empty if it was cut off or declined, None if the body is no chat completion."""
+        """Return the model's text: "" if it was cut off or declined, or None if the reply is malformed."""
         try:
             choice = self.choice(messages)
         except RequestRefused:
@@ -175,5 +190,8 @@ class Endpoint:
         if choice is None:
             return None
         content = choice["message"].get("content")
-        whole = isinstance(content, str) and choice.get("finish_reason") not in ("length", "content_filter")
-        return self._redact(content) if whole else ""
+        is_complete = isinstance(content, str) and choice.get("finish_reason") not in (
+            "length",
+            "content_filter",
+        )
+        return self._redact(content) if is_complete else ""

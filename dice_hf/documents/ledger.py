@@ -1,4 +1,4 @@
-"""The record of a run: each file's number, and which copies are finished. A kill leaves it whole."""
+"""The ledger: a SQLite file that records each file's number and each finished copy, so a run can resume."""
 
 import errno
 import json
@@ -25,27 +25,31 @@ _FROM_FORMAT_1 = (
     "ALTER TABLE copies ADD COLUMN maker TEXT DEFAULT 'format 1'",
 )
 _COLUMNS = "number, source, nobody, cells, left_out, maker"
+"""The stored names of the fields of `LedgerEntry`, in its order."""
 
 
-class Entry(NamedTuple):
+class LedgerEntry(NamedTuple):
     """A finished copy of a document, or of a table's header or row."""
 
     number: str
     source: str
-    nobody: bool
-    """Whether it lacks a sure name of its own."""
+    lacks_own_name: bool
+    """Whether the name of the copy's own person was not found for sure. See `owners`."""
     cells: list[str] | None
+    """The hidden cells of a header or a row. A document's text is in a file of its own."""
     left_out: str
-    maker: str
-    """Identifies the release and the detector that made it. It is empty once the copy is withdrawn."""
+    version: str
+    """The `Copier.version` that made the copy. It is empty once the copy has been withdrawn."""
 
 
 class Ledger:
+    """Reads and writes an open ledger. Each change is committed at once, so a killed run loses none."""
+
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
 
     def numbers(self, digests: Iterable[str]) -> dict[str, int]:
-        """Each digest's number. New ones are numbered in their own order, which tells nothing of names."""
+        """Return each file's number. New files are numbered in order of digest, not of name."""
         with self._db:
             insert = "INSERT OR IGNORE INTO files SELECT coalesce(max(number), 0) + 1, ? FROM files"
             self._db.executemany(insert, zip(sorted(digests)))
@@ -58,33 +62,33 @@ class Ledger:
             self._db.execute("UPDATE files SET number = ? WHERE number = ?", [new, int(number)])
         return f"{new:04}"
 
-    def withdraw(self, number: str, maker: str) -> None:
-        """Mark a copy and its sheets and rows as withdrawn, except for those that `maker` made."""
+    def withdraw(self, number: str, version: str) -> None:
+        """Mark a copy and its sheets and rows as withdrawn, except for those that `version` made."""
         with self._db:
             update = "UPDATE copies SET maker = '' WHERE maker != ? AND (number = ? OR number GLOB ?)"
-            self._db.execute(update, [maker, number, f"{number}[-.]*"])
+            self._db.execute(update, [version, number, f"{number}[-.]*"])
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: LedgerEntry) -> None:
         with self._db:
             values = {**entry._asdict(), "cells": json.dumps(entry.cells)}.values()
             self._db.execute(f"REPLACE INTO copies ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?)", [*values])
 
-    def get(self, number: str) -> Entry | None:
+    def get(self, number: str) -> LedgerEntry | None:
         return next(self._select("number = ?", number), None)
 
-    def matching(self, pattern: str = "*") -> Iterator[Entry]:
-        """The copies whose numbers match a glob pattern."""
+    def matching(self, pattern: str = "*") -> Iterator[LedgerEntry]:
+        """Yield the copies whose numbers match a glob pattern."""
         return self._select("number GLOB ?", pattern)
 
-    def _select(self, condition: str, value: str) -> Iterator[Entry]:
+    def _select(self, condition: str, value: str) -> Iterator[LedgerEntry]:
         query = f"SELECT {_COLUMNS} FROM copies WHERE {condition} ORDER BY number"
-        for number, source, nobody, cells, left_out, maker in self._db.execute(query, [value]):
-            yield Entry(number, source, bool(nobody), json.loads(cells), left_out, maker)
+        for number, source, lacks_name, cells, left_out, version in self._db.execute(query, [value]):
+            yield LedgerEntry(number, source, bool(lacks_name), json.loads(cells), left_out, version)
 
 
 @contextmanager
 def open_ledger(path: Path, settings: dict[str, object]) -> Iterator[Ledger]:
-    """Open a ledger for this run alone. One that was begun with other `settings` is refused."""
+    """Open a ledger and lock it. A ledger that was begun with other `settings` is refused."""
     try:
         with closing(sqlite3.connect(path, timeout=0)) as db:
             db.executescript(_SCHEMA)
@@ -92,7 +96,7 @@ def open_ledger(path: Path, settings: dict[str, object]) -> Iterator[Ledger]:
                 _check_and_migrate(db, path, settings)
             yield Ledger(db)
     except sqlite3.DatabaseError as error:
-        raise _explained(error, path) from None
+        raise _as_os_error(error, path) from None
 
 
 def _check_and_migrate(db: sqlite3.Connection, path: Path, settings: dict[str, object]) -> None:
@@ -112,7 +116,7 @@ def _check_and_migrate(db: sqlite3.Connection, path: Path, settings: dict[str, o
     db.execute("REPLACE INTO run (rowid, settings) VALUES (1, ?)", [written])
 
 
-def _explained(error: sqlite3.DatabaseError, path: Path) -> OSError:
+def _as_os_error(error: sqlite3.DatabaseError, path: Path) -> OSError:
     code = error.sqlite_errorcode & 0xFF
     if code == sqlite3.SQLITE_BUSY:
         return OSError(f"{path} is in use by another run.")

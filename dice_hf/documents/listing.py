@@ -1,4 +1,4 @@
-"""Lists the files under a folder, and names whatever it does not list."""
+"""Lists the files under a folder, and gives a reason for everything that it leaves out."""
 
 import stat
 from collections import deque
@@ -10,8 +10,8 @@ from pathlib import Path
 from dice_hf.documents.reading import DOCUMENT_SUFFIXES
 from dice_hf.documents.tables.reading import TABLE_SUFFIXES
 
-# Lock files, thumbnails, bins and histories. Some hold old or deleted documents.
-_PROGRAMS_OWN = (
+# Programs make these lock files, thumbnails, bins and histories. Some hold old or deleted documents.
+_SYSTEM_FILES = (
     "._*",
     "~$*",
     "thumbs.db",
@@ -38,9 +38,9 @@ class Listing:
 
     files: list[Path] = field(default_factory=list)
     unreadable: dict[Path, str] = field(default_factory=dict)
-    """What may hold documents but cannot be opened, such as a broken link."""
+    """Paths that may hold documents but cannot be opened, such as a broken link."""
     passed_over: dict[Path, str] = field(default_factory=dict)
-    """What holds no further document, such as a lock file or a second link to one folder."""
+    """Paths that hold no further document, such as a lock file or a second link to one folder."""
 
 
 def list_files(path: Path, avoid: Sequence[Path] = ()) -> Listing:
@@ -59,8 +59,8 @@ def list_files(path: Path, avoid: Sequence[Path] = ()) -> Listing:
     while waiting:
         entry = waiting.popleft()
         try:
-            if _is_a_programs_own(entry):
-                listing.passed_over[entry] = f"{entry} is a program's own"
+            if _is_system_file(entry):
+                listing.passed_over[entry] = f"{entry} is a system file or a program's working file"
                 continue
             mode, target = entry.stat().st_mode, entry.resolve()
             if any(map(target.is_relative_to, avoided)):
@@ -68,7 +68,7 @@ def list_files(path: Path, avoid: Sequence[Path] = ()) -> Listing:
             elif stat.S_ISREG(mode):
                 listing.files.append(entry)
             elif not stat.S_ISDIR(mode):
-                listing.unreadable[entry] = f"{entry} is a pipe or a device, and no file"
+                listing.unreadable[entry] = f"{entry} is a pipe or a device, not a file"
             elif target in seen or (entry.is_symlink() and target.is_relative_to(root)):
                 listing.passed_over[entry] = f"{entry} leads to a folder that is listed under another name"
             elif root.is_relative_to(target):
@@ -84,10 +84,10 @@ def list_files(path: Path, avoid: Sequence[Path] = ()) -> Listing:
     return listing
 
 
-def _is_a_programs_own(path: Path) -> bool:
-    """A dot alone does not decide: `.NET Developers/` and `.NET lead.pdf` are a user's."""
+def _is_system_file(path: Path) -> bool:
+    """Whether a program made the file for itself. A leading dot is not enough, as `.NET lead.pdf` shows."""
     name = path.name.lower()
-    if any(fnmatch(name, pattern) for pattern in _PROGRAMS_OWN):
+    if any(fnmatch(name, pattern) for pattern in _SYSTEM_FILES):
         return True
     # iCloud leaves a dot file in place of a document that is not downloaded.
     may_be_read = name.endswith((*DOCUMENT_SUFFIXES, *TABLE_SUFFIXES, ".icloud"))

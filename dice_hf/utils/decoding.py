@@ -1,4 +1,4 @@
-"""From a file's bytes to text."""
+"""Reads a file within a size limit, and decodes its bytes."""
 
 import codecs
 import io
@@ -15,7 +15,7 @@ def check_size(path: Path, size: int) -> None:
 
 
 def read_bytes(path: Path) -> bytes:
-    """The content of a file that is within the size limit."""
+    """Return a file's content, or refuse the file if it is over the size limit."""
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder; pass a file")
     if not path.exists():
@@ -28,7 +28,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def decode(data: bytes, path: Path | str) -> str:
-    """The text, with `\\n` line ends and no byte-order marks. `path` names it in an error."""
+    """Return the text, with `\\n` line ends and no byte-order marks. `path` is only used in an error."""
     if data in (b"", codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         return ""
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""

@@ -1,4 +1,4 @@
-"""The error for a library that only an optional extra installs."""
+"""Explains which optional extra to install when a library is missing."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Wraps imports. If a library is missing, the `ImportError` says which extra to install."""
+    """Wrap imports in this. If a library is missing, the `ImportError` says which extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -4,6 +4,7 @@ import csv
 import errno
 import io
 import os
+import pickle
 import sqlite3
 import subprocess
 import sys
@@ -16,10 +17,10 @@ from listed import ASKS, FOUND, listed_detector
 from paths import ROOT
 
 from dice_hf.cli.main import main
-from dice_hf.documents import copies, folders
+from dice_hf.documents import copies, folders, workers
+from dice_hf.documents.formats.base import FileText
 from dice_hf.documents.ledger import Ledger, open_ledger
-from dice_hf.documents.reading import Reading
-from dice_hf.documents.tables.reading import Table
+from dice_hf.documents.tables.reading import WholeTable
 from dice_hf.documents.tables.rows import make_row
 
 pytest.importorskip("docx")
@@ -126,8 +127,9 @@ def test_bad_files_stop_no_other_and_are_reported_each_time(applications, tmp_pa
         assert len(contents(tmp_path / "out")) == 4
 
 
-@pytest.mark.parametrize("finished", range(6))
-def test_an_interrupted_run_resumes(finished, applications, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("finished", "can_fork"), [(0, True), (2, False), (3, True), (5, False)])
+def test_an_interrupted_run_resumes(finished, can_fork, applications, tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "_can_fork", lambda _: can_fork)
     (applications / "list.csv").write_text(TABLE)
     assert hide("--output", "whole", "--keys", "whole-keys") == 0
     made, add = [], Ledger.add
@@ -189,7 +191,7 @@ def test_a_table_whose_rows_are_now_read_differently_gets_a_new_number(applicati
     (applications / "list.csv").write_text(TABLE)
     with monkeypatch.context() as earlier:
         read = copies.read_whole_table
-        earlier.setattr(copies, "read_whole_table", lambda *args: Table(read(*args).rows[1:]))
+        earlier.setattr(copies, "read_whole_table", lambda *args: WholeTable(read(*args).rows[1:]))
         hide()
     old = numbers(tmp_path)["in/list.csv, row 3"]
     key = (tmp_path / f"keys/{old}.json").read_bytes()
@@ -247,7 +249,7 @@ def test_each_sheet_gets_a_table_of_its_own(applications, tmp_path, monkeypatch,
         make_row({"Name": "Helen Cole", "Score": "7"}, "in/list.xlsx, sheet May, row 2"),
         make_row({"Who": "Sean Das", "Job": "clerk", "Years": "3"}, "in/list.xlsx, sheet June, row 2"),
     ]
-    monkeypatch.setattr(copies, "read_whole_table", lambda *_: Table(rows, ("the sheet 'Chart'",)))
+    monkeypatch.setattr(copies, "read_whole_table", lambda *_: WholeTable(rows, ("the sheet 'Chart'",)))
     assert hide() == 0 and "(in/list.xlsx, sheet May): the sheet 'Chart'" in capsys.readouterr().out
     n = numbers(tmp_path)["in/list.xlsx, sheet May"]
     assert table(tmp_path / f"out/{n}.csv") == [["Copy", "Name", "Score"], [f"{n}-0001", "Alex Parker", "7"]]
@@ -261,7 +263,7 @@ def test_what_cannot_be_read_is_named_each_time(keys, applications, tmp_path, mo
     (applications / "cut.pdf").write_bytes(b"%PDF-1.4")
     read = copies.read_file
     left_out = {"in/helen_cole.pdf": ("the attachment cole.zip",)}
-    monkeypatch.setattr(copies, "read_file", lambda path: Reading(read(path).text, left_out.get(path, ())))
+    monkeypatch.setattr(copies, "read_file", lambda path: FileText(read(path).text, left_out.get(path, ())))
     for run in range(2):
         assert hide(keys=keys) == 3
         printed = capsys.readouterr().out
@@ -302,17 +304,70 @@ def test_a_ledger_in_use_is_told_from_a_damaged_one(tmp_path, capsys):
     assert hide() == 1 and "is damaged" in capsys.readouterr().err
 
 
-def test_with_a_gpu_no_worker_is_forked_or_gets_the_detector(applications, monkeypatch):
-    loaders, loader = [], folders.DataLoader
+def counting_copier(device):
+    """A copier whose detector claims to be on this device, and the number of texts in each of its calls."""
+    calls, detector = [], listed_detector()
+
+    def hide(texts, **dials):
+        calls.append(len(texts))
+        return detector.hide(texts, **dials)
+
+    return copies.Copier(SimpleNamespace(device=torch.device(device), hide=hide), {}), calls
+
+
+def documents(folder, count):
+    for number in range(count):
+        (folder / f"{number}.txt").write_text(f"Helen Cole lays {number} bricks.")
+    return [copies.Original(str(number), str(folder / f"{number}.txt")) for number in range(count)]
+
+
+@pytest.mark.parametrize("device", ["cuda", "cpu"])
+def test_once_cuda_has_started_no_worker_is_forked_or_gets_the_detector(device, tmp_path, monkeypatch):
+    loaders, loader = [], workers.DataLoader
 
     def in_this_process(data, **options):  # Spawning takes seconds.
-        loaders.append((type(data), options["multiprocessing_context"]))
+        loaders.append((pickle.loads(pickle.dumps(data)).function, options["multiprocessing_context"]))
         return loader(data, sampler=options["sampler"], batch_size=None)
 
-    monkeypatch.setattr(folders, "DataLoader", in_this_process)
-    on_a_gpu = SimpleNamespace(device=torch.device("cuda"), hide=listed_detector().hide)
-    (copy,) = folders._copies(copies.Copier(on_a_gpu, {}), [copies.Original("1", "in/helen_cole.pdf")], 2)
-    assert copy.texts == ["Alex Parker lays bricks."] and loaders == [(copies.Reader, "spawn")]
+    monkeypatch.setattr(workers, "DataLoader", in_this_process)
+    monkeypatch.setattr(torch.cuda, "is_initialized", lambda: device == "cpu")
+    (copy,) = workers.make_copies(counting_copier(device)[0], documents(tmp_path, 1), 2)
+    assert copy.texts == ["Alex Parker lays 0 bricks."] and loaders == [(copies.read_original, "spawn")]
+
+
+def test_a_gpu_gets_many_documents_in_a_call_and_a_bad_one_fails_alone(tmp_path):
+    originals, (copier, calls) = documents(tmp_path, 32), counting_copier("cuda")
+    one_by_one = list(workers.make_copies(counting_copier("cpu")[0], originals, 1))
+    assert list(workers.make_copies(copier, originals, 1)) == one_by_one and calls == [32]
+
+    (tmp_path / "5.txt").write_text("Она работала инженером в большой компании десять лет.")
+    (tmp_path / "9.txt").write_bytes(b"%PDF-1.4")
+    made = list(workers.make_copies(copier, originals, 1))
+    assert {copy.original.number for copy in made if copy.original.refusal} == {"5", "9"}
+    assert [copy for copy in made if copy.key] == one_by_one[:5] + one_by_one[6:9] + one_by_one[10:]
+    assert len(calls) <= 2 + 2 * 5
+
+
+@pytest.mark.parametrize("name_columns", [[]])
+def test_a_gpu_gets_many_rows_in_a_call(name_columns, tmp_path):
+    rows = [
+        "Name,Job,Note",
+        "Zed Quill,clerk,Zed knows Yul",
+        "Yul Vane,cook,Yul knows Zed",
+        "Helen Cole,vet,no",
+    ]
+    (tmp_path / "list.csv").write_text("\n".join(rows))
+    originals = list(copies.table_originals("1", tmp_path / "list.csv", name_columns))
+    copier, calls = counting_copier("cuda")
+    together = list(workers.make_copies(copier, originals, 1))
+    assert calls == [4] and together == [copier.hide([original])[0] for original in originals]
+
+
+def test_only_one_batch_of_documents_is_in_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "GPU_BATCH_CHARACTERS", 100)
+    waiting, (copier, calls) = iter(documents(tmp_path, 10)), counting_copier("cuda")
+    next(workers.make_copies(copier, waiting, 1))
+    assert calls == [4] and len(list(waiting)) == 6
 
 
 def test_new_and_changed_files_leave_the_earlier_copies_alone(applications, tmp_path):

@@ -8,6 +8,7 @@ import select
 import shutil
 import socket
 import zipfile
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,6 @@ import pytest
 pytest.importorskip("docx")
 import docx
 import pypdfium2
-from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
 from docx.shared import Inches
 from made_up import joined, mail, pdf, picture, zipped
@@ -25,7 +25,7 @@ from dice_hf.documents.reading import document_text, read_content, read_document
 
 SAVED = Path(__file__).parent / "saved"
 needs_office = pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
-SUFFIXES = ["odt", "docx", "rtf", "pdf", "html", pytest.param("doc", marks=needs_office)]
+SUFFIXES = ["odt", "docx", "rtf", "pdf", "html"]
 FORM = """Application for payroll clerk
 Full name: Lakisha Jones
 Sex: F
@@ -71,7 +71,7 @@ def test_a_form_reads_the_same_in_every_format(suffix):
     assert lines(read_document(SAVED / f"form.{suffix}")) == expected
 
 
-@pytest.mark.parametrize("suffix", SUFFIXES)
+@pytest.mark.parametrize("suffix", [*SUFFIXES, pytest.param("doc", marks=needs_office)])
 def test_a_resume_has_the_same_facts_in_every_format(suffix):
     text = lines(read_document(SAVED / f"resume.{suffix}"))
     facts = [
@@ -134,10 +134,12 @@ def test_a_pdf_gives_white_text_on_a_dark_ground_and_the_text_of_ocr():
 
 
 def in_word(content):
-    document = docx.Document()
-    document.styles["Strong"].font.hidden = True
-    document.element.body.insert(0, parse_xml(f"<w:p {nsdecls('w', 'm')}>{content}</w:p>"))
-    document.save(out := io.BytesIO())
+    """The smallest Word file with this content in a paragraph. Its style "Strong" is hidden."""
+    hidden = '<w:style w:type="character" w:styleId="Strong"><w:rPr><w:vanish/></w:rPr></w:style>'
+    with zipfile.ZipFile(out := io.BytesIO(), "w") as archive:
+        archive.writestr("word/styles.xml", f"<w:styles {nsdecls('w')}>{hidden}</w:styles>")
+        body = f"<w:body><w:p>{content}</w:p></w:body>"
+        archive.writestr("word/document.xml", f"<w:document {nsdecls('w', 'm')}>{body}</w:document>")
     return out.getvalue()
 
 
@@ -217,6 +219,65 @@ def test_rtf_gives_its_fields_and_not_what_was_deleted():
     assert document_text(source.encode(), "a.doc") == "Zoë ☐ M ☒ F site"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
+def test_rtf_may_have_letters_that_are_not_escaped(encoding):
+    source = r"{\rtf1\ansi\ansicpg1252 Zoë O’Brien, Jos\'e9 \u321é}"
+    assert document_text(source.encode(encoding), "a.rtf") == "Zoë O’Brien, José Ł"
+
+
+def white_in_word(colour, is_behind, in_shape):
+    white = '<w:r><w:rPr><w:color w:val="FFFFFF"/></w:rPr><w:t>White</w:t></w:r>'
+    fill = f'<a:solidFill><a:srgbClr val="{colour}"/></a:solidFill>' if colour else "<a:noFill/>"
+    outline = '<a:ln><a:solidFill><a:srgbClr val="000000"/></a:solidFill></a:ln>'
+    shape = (
+        f'<w:r><w:drawing><wp:anchor {nsdecls("wp", "a")} behindDoc="{is_behind:d}"><a:spPr>{fill}{outline}'
+        f"</a:spPr><w:txbxContent><w:p>{white * in_shape}</w:p></w:txbxContent></wp:anchor></w:drawing></w:r>"
+    )
+    return in_word(f"<w:r><w:t>Seen</w:t></w:r>{shape}{white * (not in_shape)}"), "a.docx"
+
+
+def white_in_opendocument(colour, is_behind, in_shape):
+    white = '<p style-name="white">White</p>'
+    fill = f'fill="solid" fill-color="#{colour}"' if colour else 'fill="none"'
+    content = (
+        '<d><style name="white"><text-properties color="#FFFFFF"/></style><style name="shape">'
+        f'<graphic-properties {fill} run-through="{"background" if is_behind else "foreground"}"/></style>'
+        f'<body><p>Seen<custom-shape style-name="shape">{white * in_shape}</custom-shape></p>'
+        f"{white * (not in_shape)}</body></d>"
+    )
+    return zipped("content.xml", content), "a.odt"
+
+
+def white_in_rtf(colour, is_behind, in_shape):
+    white = r"{\cf1 White}"
+    fill = rf"{{\sp{{\sn fillColor}}{{\sv {int(colour, 16)}}}}}" if colour else ""
+    shape = rf"{{\shp{{\*\shpinst\shpfblwtxt{is_behind:d}{fill}{{\shptxt {white * in_shape}}}}}}}"
+    source = rf"{{\rtf1{{\colortbl;\red255\green255\blue255;}}Seen{shape}{white * (not in_shape)}}}"
+    return source.encode(), "a.rtf"
+
+
+@pytest.mark.parametrize("make", [white_in_word, white_in_opendocument, white_in_rtf])
+def test_white_text_is_read_only_where_a_coloured_shape_may_lie_behind_it(make):
+    for colour, is_behind, in_shape in product(["000080", "FFFFFF", None], [True, False], [True, False]):
+        text = document_text(*make(colour, is_behind, in_shape))
+        is_visible = colour == "000080" and (is_behind or in_shape)
+        assert "Seen" in text and ("White" in text) == is_visible, (colour, is_behind, in_shape)
+
+
+def test_a_text_box_does_not_take_the_look_of_the_run_that_anchors_it():
+    text_box = "<w:pict><w:txbxContent><w:p><w:r><w:t>Seen</w:t></w:r></w:p></w:txbxContent></w:pict>"
+    anchor = f'<w:r><w:rPr><w:color w:val="FFFFFF"/><w:sz w:val="2"/></w:rPr><w:t>x</w:t>{text_box}</w:r>'
+    assert document_text(in_word(anchor), "a.docx") == "Seen"
+
+
+def test_shading_in_rtf_shows_only_the_white_text_that_is_on_it():
+    source = (
+        rb"{\rtf1{\colortbl;\red255\green255\blue255;\red0\green0\blue128;}\cf1\pard\cbpat2 A\par\pard x"
+        rb"{\highlight2 B}\par\trowd\clcbpat2\cellx9\intbl C\cell\row\pard x}"
+    )
+    assert document_text(source, "a.rtf").split() == ["A", "B", "C"]
+
+
 def test_rtf_gives_a_tick_that_is_a_symbol():
     source = rb'{\rtf1{\field{\*\fldinst SYMBOL 254 \\f "Wingdings" \\s 11}{\fldrslt\f10}}Yes}'
     assert document_text(source, "a.rtf") == "☒ Yes"
@@ -266,7 +327,7 @@ REFUSED = {
     "scan.docx": (with_a_page_sized_picture("Application"), "is a scan"),
     "cut.rtf": ((SAVED / "form.rtf").read_bytes()[:5000], "cut short"),
     "cut.odt": ((SAVED / "form.odt").read_bytes()[:5000], "is damaged"),
-    "text.doc": (b"Hello", "is no Word 97 file"),
+    "text.doc": (b"Hello", "is not in Word 97 format"),
     "locked.odt": (zipped("META-INF/manifest.xml", "<encryption-data/>"), "is encrypted"),
     "bomb.odt": (zipped("content.xml", bytes(base.MAX_BYTES + 1)), "unzips to more"),
     "many.odt": (zipped("content.xml", "<p/>" * (base.MAX_ELEMENTS + 1)), "elements"),
@@ -298,12 +359,12 @@ def test_a_converter_that_hangs_is_stopped(monkeypatch, tmp_path):
 
 
 @needs_office
-def test_a_picture_that_an_old_word_file_links_to_is_not_fetched():
+def test_an_old_word_form_is_read_and_the_picture_that_it_links_to_is_not_fetched():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         data, port = (SAVED / "linked.doc").read_bytes(), f":{listener.getsockname()[1]:05}/"
         for encoding in ("ascii", "utf-16-le"):
             data = data.replace(":00000/".encode(encoding), port.encode(encoding))
-        assert port.encode() in data and "Sex: F" in document_text(data, "a.doc")
+        assert port.encode() in data and lines(document_text(data, "a.doc")) == FORM
         assert select.select([listener], [], [], 0)[0] == []
 
 

@@ -122,7 +122,7 @@ def test_parquet(tmp_path):
     path = tmp_path / "data.parquet"
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(RECORDS), path)
     assert read(path) == ROWS
-    with pytest.raises(ValueError, match="not a whole Parquet"):
+    with pytest.raises(ValueError, match="not a complete Parquet"):
         read(save(tmp_path, path.read_bytes()[:-20]))
 
 

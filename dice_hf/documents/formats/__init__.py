@@ -1,1 +1,1 @@
-"""One reader for each format. Each takes a file's bytes, and returns what a person who opens it sees."""
+"""One reader for each file format. `registry` lists them, and explains how to add one."""

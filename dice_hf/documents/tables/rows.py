@@ -1,4 +1,4 @@
-"""One row of a user's table, and the one spelling of column names and labels."""
+"""The type of a table's row, and the functions that normalise column names and labels."""
 
 import re
 import unicodedata
@@ -13,21 +13,23 @@ _SPACES = str.maketrans("\xa0\u202f\0", "   ")
 
 
 def tidy(text: str) -> str:
-    """Stripped text with plain spaces for no-break ones, which a tokenizer reads differently."""
+    """Strip a text, and replace no-break spaces with plain ones, since a tokenizer tells them apart."""
     return text.translate(_SPACES).strip()
 
 
 def keyword(text: str) -> str:
-    """One spelling for a label, whatever its case, width or final full stop."""
+    """Normalise a label, so that its case, its characters' width and a final full stop make no difference."""
     return unicodedata.normalize("NFKC", text).casefold().strip().removesuffix(".")
 
 
 @dataclass(frozen=True)
 class Row:
+    """One row of a user's table."""
+
     where: str
-    """Such as `pairs.csv, row 7`, counted as a spreadsheet counts."""
+    """Its place, such as `pairs.csv, row 7`. Rows are counted as a spreadsheet counts them."""
     cells: dict[str, Any]
-    """By column name, in lower case with underscores."""
+    """Its values by column name. The names are in lower case, with underscores."""
     headers: dict[str, str] = field(default_factory=dict)
     """Each column's name as it was typed."""
 
@@ -35,7 +37,7 @@ class Row:
         return ValueError(f"{self.where}: {cause}")
 
     def get(self, column: str) -> str:
-        """The cell without surrounding spaces; empty where there is none."""
+        """Return a cell as stripped text, or "" if the cell is missing."""
         value = self.cells.get(column)
         if isinstance(value, list | dict):
             raise self.error(f"'{column}' holds several values where one text is expected")
@@ -45,21 +47,22 @@ class Row:
             text = value.decode() if isinstance(value, bytes) else str(value).encode().decode()
         except UnicodeError:
             raise self.error(f"'{column}' is not valid Unicode; write it again or delete the row") from None
-        return "" if value is None or value != value else tidy(text)
+        return "" if value is None or value != value else tidy(text)  # Only NaN differs from itself.
 
     def __getitem__(self, column: str) -> str:
-        """The cell, which must not be empty."""
+        """Return a cell as stripped text, and raise an error that names the row if it is empty."""
         if value := self.get(column):
             return value
         raise self.error(f"'{column}' is empty or missing; fill it in or delete the row")
 
 
 def column_name(header: object) -> str:
+    """Normalise a header, so that "Full Name" becomes "full_name"."""
     return re.sub(r"[\W_]+", "_", keyword(str(header))).strip("_")
 
 
 def column_names(headers: Iterable[object], aliases: Aliases) -> list[str]:
-    """An alias counts only where the proper name is absent."""
+    """Normalise headers. An alias is replaced only if the name that it stands for is absent."""
     names = [column_name(header) for header in headers]
     for alias, name in aliases.items():
         if alias in names and name not in names:
@@ -68,6 +71,7 @@ def column_names(headers: Iterable[object], aliases: Aliases) -> list[str]:
 
 
 def make_row(record: object, where: str, aliases: Aliases | None = None) -> Row:
+    """Make a row from a record with named fields, such as a JSON object."""
     if not isinstance(record, dict):
         raise ValueError(f"{where}: expected an object with named fields, found {str(record)[:40]!r}")
     names = column_names(record, aliases or {})

@@ -1,4 +1,4 @@
-"""The cells of an XLSX workbook, as a spreadsheet shows them."""
+"""Reads the cells of an XLSX workbook as a spreadsheet shows them."""
 
 import io
 import re
@@ -15,31 +15,37 @@ from dice_hf.utils.decoding import MAX_BYTES, check_size
 from dice_hf.utils.extras import needs_extra
 
 _FORMAT_PART = re.compile(r'"([^"]*)"|\\(.)|\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|[_*].|([0#?][0#?,.]*)|(.)')
+"""One part of a number format: quoted text, an escaped character, a currency, digits, or any other mark."""
 _YES = ("1", "true")
+_MAX_CELLS = MAX_BYTES // 16
 
 
 class Sheet(NamedTuple):
+    """One visible sheet of a workbook."""
+
     name: str
     grid: Grid
-    unsaved: list[str]
-    """Words that name its formulas which have no saved value, if it has any."""
+    left_out: list[str]
+    """A note on the formulas that have no saved value, if there are any."""
     hidden_rows: int
 
 
-def _number(value: float, number_format: str) -> str:
+def _format_number(value: float, number_format: str) -> str:
     """Write a number with its format's decimals, zeros, separators, percent sign and currency."""
     sections = number_format.split(";")
+    # A second section is the format of negative numbers, with their sign or brackets.
     has_own_sign = value < 0 and len(sections) > 1
     parts = _FORMAT_PART.findall(sections[has_own_sign])
     patterns, marks = [part[3] for part in parts if part[3]], "".join(part[4] for part in parts)
     if not patterns or re.search("[Ee/@]", marks) or patterns[-1].endswith(","):
-        return f"{value:.15g}"
+        return f"{value:.15g}"  # General, scientific, fractions and thousands are written as plain numbers.
     whole, _, decimals = "".join(patterns).partition(".")
     with localcontext(rounding=ROUND_HALF_UP):
         size = abs(Decimal(f"{value:.15g}")) * 100 ** marks.count("%")
-        digits, _, fraction = f"{size:{',' * (',' in whole)}.{len(decimals)}f}".partition(".")
+        separator = "," if "," in whole else ""
+        digits, _, fraction = f"{size:{separator}.{len(decimals)}f}".partition(".")
     fraction = fraction.rstrip("0").ljust(decimals.count("0"), "0")
-    rest, shown = digits.zfill(whole.count("0")) + f".{fraction}" * bool(fraction), ""
+    rest, shown = digits.zfill(whole.count("0")) + (f".{fraction}" if fraction else ""), ""
     for part in reversed(parts):  # A telephone number's digits fill its groups from the right.
         if part[3]:
             patterns.pop()
@@ -47,10 +53,11 @@ def _number(value: float, number_format: str) -> str:
             rest, shown = rest[:cut], rest[cut:] + shown
         else:
             shown = "".join(part) + shown
-    return "-" * (value < 0 and not has_own_sign) + shown.strip()
+    sign = "-" if value < 0 and not has_own_sign else ""
+    return sign + shown.strip()
 
 
-def _shown(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     from openpyxl.utils.escape import unescape
 
     value = cell.value
@@ -61,12 +68,12 @@ def _shown(cell: Any) -> str:
             return f"{value:%Y-%m}" if "m" in codes else f"{value:%Y}"
         return str(value).removesuffix(" 00:00:00") if "h" in codes else str(value.date())
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return _number(value, cell.number_format)
+        return _format_number(value, cell.number_format)
     return "" if value is None else unescape(str(value)).replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _survey(sheet: Any) -> tuple[set[int], set[int], list[str]]:
-    """Return the hidden rows, the hidden columns and the unsaved formulas, which streaming passes over."""
+def _scan_xml(sheet: Any) -> tuple[set[int], set[int], list[str]]:
+    """Return the hidden rows, the hidden columns and the unsaved formulas, which openpyxl's stream omits."""
     rows, columns, unsaved, row = set[int](), set[int](), list[str](), 0
     with sheet._get_source() as source:
         for _, element in iterparse(source):
@@ -74,43 +81,47 @@ def _survey(sheet: Any) -> tuple[set[int], set[int], list[str]]:
             if name == "col" and is_hidden:
                 columns.update(range(int(element.get("min", 1)), min(int(element.get("max", 0)), 2**14) + 1))
             elif name == "c" and len(element) and element[0].tag.endswith("}f") and element.get("t") != "str":
-                unsaved += [] if element.findtext("{*}v") else [element.get("r", "a cell")]
+                if not element.findtext("{*}v"):
+                    unsaved.append(element.get("r", "a cell"))
             elif name == "row":
                 row = int(element.get("r", row + 1))
-                rows.update([row] * is_hidden)
+                if is_hidden:
+                    rows.add(row)
                 element.clear()
     return rows, columns, unsaved
 
 
-def _sheet(sheet: Any, only_visible: bool) -> Sheet:
+def _read_sheet(sheet: Any, only_visible: bool) -> Sheet:
     sheet.reset_dimensions()  # Some programs save a wrong size.
-    rows, columns, unsaved = _survey(sheet) if only_visible else (set(), set(), [])
+    rows, columns, unsaved = _scan_xml(sheet) if only_visible else (set(), set(), [])
     grid, size = [], 0
     for number, row in enumerate(sheet.rows, 1):
-        if (size := size + len(row) + 1) > MAX_BYTES // 16:
-            raise ValueError(f"the sheet {sheet.title} has more than {MAX_BYTES // 16:,} cells")
+        if (size := size + len(row) + 1) > _MAX_CELLS:
+            raise ValueError(f"the sheet {sheet.title} has more than {_MAX_CELLS:,} cells")
         grid.append(
-            [_shown(cell) for n, cell in enumerate(row, 1) if n not in columns and number not in rows]
+            [_cell_text(cell) for n, cell in enumerate(row, 1) if n not in columns and number not in rows]
         )
     width = max(map(len, grid), default=0)
-    if len(grid) * width <= MAX_BYTES // 16:  # Rows are as long as one another, as in a CSV file.
+    if len(grid) * width <= _MAX_CELLS:  # Pad the rows to one length, as CSV does.
         grid = [cells and cells + [""] * (width - len(cells)) for cells in grid]
-    places = ", ".join(unsaved[:3]) + f" and {len(unsaved) - 3} more" * (len(unsaved) > 3)
+    places = ", ".join(unsaved[:3]) + (f" and {len(unsaved) - 3} more" if len(unsaved) > 3 else "")
     note = f"formulas with no saved value, in the sheet {sheet.title} at {places}; open and save the file"
-    return Sheet(sheet.title, grid, [note] * bool(unsaved), len(rows))
+    return Sheet(sheet.title, grid, [note] if unsaved else [], len(rows))
 
 
 def read_sheets(path: Path, data: bytes, *, only_visible: bool = False) -> list[Sheet]:
-    """Return each visible sheet. With `only_visible`, hidden columns go and hidden rows are empty."""
+    """Return each visible sheet. `only_visible` drops hidden columns, and empties hidden rows."""
     with needs_extra("documents"):
         import openpyxl
 
     try:
         check_size(path, sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()))
-        with warnings.catch_warnings(action="ignore"):  # Of styles and extensions that it does not keep.
+        with warnings.catch_warnings(action="ignore"):  # It warns of styles that it does not keep.
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             return [
-                _sheet(sheet, only_visible) for sheet in book.worksheets if sheet.sheet_state == "visible"
+                _read_sheet(sheet, only_visible)
+                for sheet in book.worksheets
+                if sheet.sheet_state == "visible"
             ]
     except Exception as error:  # The errors of zip, XML and openpyxl share no base class.
         raise ValueError(
