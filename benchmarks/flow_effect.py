@@ -15,10 +15,11 @@ import torch
 from torch import Tensor
 
 from benchmarks.common import named_model
-from dice_hf.detector.roles import Entry, Router
+from dice_hf.detector.roles import Router
 from dice_hf.detector.space import LatentSpace
 from dice_hf.evaluation.benchmarks.gap_sets import built_in
 from dice_hf.latent.energy import NEUTRAL, Beliefs
+from dice_hf.text.tagging import Entry
 from dice_hf.text.units import Passage
 from dice_hf.vocabulary.generator import Generator
 

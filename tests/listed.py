@@ -8,8 +8,7 @@ from tiny import tiny_decoder
 from tiny_dice import tiny_reader
 
 from dice_hf import DiceDetector, DiceVAEForCausalLM
-from dice_hf.detector.runner import Trajectory
-from dice_hf.text.tagging import AGREES, HAS, IS, PERSON, PLACE, Tag, Tags
+from dice_hf.text.tagging import AGREES, HAS, IS, PERSON, PLACE, Finding, Tag
 from dice_hf.text.units import window
 
 WOMEN = ["Mary", "Helen", "Priyanka", "Aisha", "Émilie", "Riley"]
@@ -74,6 +73,12 @@ _GOES_ON = re.compile(
 _TITLED = re.compile(rf"\b(?:M[rs]s?|Miss)\.? {_SURNAME}")
 
 
+def with_findings(tags, findings):
+    """A passage's tags as a tagger returns them, from its findings and its other tags."""
+    found = {n: tags.get(n, Tag())._replace(doubtful=True, finding=one) for n, one in findings.items()}
+    return dict(sorted((tags | found).items()))
+
+
 class ListedTagger:
     """Finds the listed words. A word with a capital after a listed given name or a title is a surname.
 
@@ -103,7 +108,7 @@ class ListedTagger:
             row = "name", {}
         if not row or not self.dials.target.attributes or (row[0], self.dials.name_threshold) == ("name", 1):
             return None
-        return Trajectory(self.entries[row[0]], row[1], self.path, topic=float(topic), joins=joins)
+        return Finding(self.entries[row[0]], row[1], self.path, topic=float(topic), joins=joins)
 
     def tag(self, passages):
         self.pause()
@@ -117,7 +122,7 @@ class ListedTagger:
                 units[n + 1].text.lower() if units[n + 1 : n + 2] else "",
             )
             if unit.is_word and (move := self._move(window(units, n))):
-                findings[n] = move.finding
+                findings[n] = move
                 if move.entry.slot == "name":
                     tags[n] = Tag(PERSON, 1.0, move.joins)
             elif word in ASKS:
@@ -131,7 +136,7 @@ class ListedTagger:
             after_pronoun = word in ("he", "she") or (
                 after_pronoun and not re.search(r"[.;?\n]|^$|[mf].ther", word)
             )
-        return Tags(findings, set(findings), tags)
+        return with_findings(tags, findings)
 
     def purposes(self, passages):
         return [next((to for mark, to in PURPOSES.items() if mark in one.text), "other") for one in passages]

@@ -3,7 +3,7 @@
 import copy
 import json
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, Unpack, overload
 
@@ -19,7 +19,7 @@ from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
 from dice_hf.detector.reader import Reader
 from dice_hf.detector.roles import Router
-from dice_hf.detector.runner import FlowRunner, Trajectory
+from dice_hf.detector.runner import FlowRunner
 from dice_hf.detector.space import LatentSpace
 from dice_hf.detector.span_heads import SpanHeads
 from dice_hf.hub import bases, cards, migration, storage
@@ -30,7 +30,7 @@ from dice_hf.latent.posterior import Posterior
 from dice_hf.latent.precision import Float32Module
 from dice_hf.text import hiding, messages
 from dice_hf.text.hidden import Hidden
-from dice_hf.text.memory import Memory
+from dice_hf.text.tagging import Finding
 from dice_hf.text.units import Passage
 
 Chat = Sequence[Mapping[str, Any]]
@@ -162,26 +162,20 @@ class DiceDetector(Shareable, Float32Module):
             raise ValueError("hide takes a string, a list of chat messages, or a list of either.")
         return self.hide_each(text, self.dials(**dials))
 
-    def find(self, passages: Sequence[Passage], dials: Dials) -> list[dict[int, Trajectory]]:
+    def find(self, passages: Sequence[Passage], dials: Dials) -> list[dict[int, Finding]]:
         """For each passage, the units that move in one pass."""
-        return [
-            {n: one.source for n, one in tags.findings.items()} for tags in self.runner(dials).tag(passages)
-        ]
+        tagged = self.runner(dials).tag(passages)
+        return [{unit: tag.finding for unit, tag in tags.items() if tag.finding} for tags in tagged]
 
     def hide_each(
-        self,
-        sources: Sequence[Any],
-        dials: Dials,
-        memories: Sequence[Memory | None] = (),
-        pause: Callable[[], object] = lambda: None,
+        self, sources: Sequence[messages.Source], dials: Dials, names: Sequence[Sequence[str]] = ()
     ) -> list[Hidden]:
-        """Each source is a string, or a list of chat messages or of `Piece`s.
-
-        `pause` is called between stretches of the work, and may wait there or raise.
-        """
-        runner = self.runner(dials)
-        runner.pause = pause
-        return hiding.hide(sources, dials, runner, memories)
+        """Hide each text or chat. `names` may list, for each, people to hide in that one alone."""
+        hidden: list[Hidden] = []
+        for batch in hiding.batches(sources):
+            # A runner remembers all that it has read, so each batch gets a new one.
+            hidden += hiding.hide(sources[batch], dials, self.runner(dials), names[batch])
+        return hidden
 
     def trained_state(self) -> dict[str, Tensor]:
         """Everything but the base encoder's own weights."""

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypedDict
 from dice_hf.latent.energy import And, Energy, Is, as_energy
 from dice_hf.latent.flow import FlowOptions
 from dice_hf.text.finding.protecting import Protected
-from dice_hf.text.hiding import ROLES, Options
+from dice_hf.text.hiding import ROLES, HideOptions
 from dice_hf.text.people import keys
 from dice_hf.text.tagging import PURPOSES
 
@@ -35,7 +35,7 @@ DIALS = tuple(HideDials.__annotations__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dials(Options):
+class Dials(HideOptions):
     target: Energy
     flow: FlowOptions
 

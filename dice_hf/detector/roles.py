@@ -4,7 +4,6 @@ Quantising is what makes the result exact: two words that reach the same entry a
 """
 
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,22 +11,7 @@ from torch import Tensor, nn
 
 from dice_hf.latent.energy import Beliefs
 from dice_hf.latent.precision import Float32Module
-
-
-@dataclass(frozen=True, eq=False)
-class Entry:
-    """A role (parent, name, nationality ...) with some classes, or with none."""
-
-    index: int
-    role: int
-    role_name: str
-    slot: str
-    classes: Mapping[str, str]
-    wording: str
-    owner: str = ""
-    """The added attribute whose router it belongs to, if it is not the detector's own."""
-    example: str = ""
-    """One word of its role, which the detector reads in the place of any that it has found."""
+from dice_hf.text.tagging import Entry
 
 
 def classes_key(classes: Sequence[tuple[str, str]]) -> str:

@@ -4,10 +4,10 @@ import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -16,14 +16,14 @@ from dice_hf.detector.dials import Dials
 from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.purposes import choose_purpose
 from dice_hf.detector.reader import Reader, Row
-from dice_hf.detector.roles import Entry, Router
+from dice_hf.detector.roles import Router
 from dice_hf.detector.screening import SURELY_NEUTRAL, Screen
 from dice_hf.detector.space import Descent, LatentSpace
 from dice_hf.detector.span_heads import SpanHeads
 from dice_hf.latent.energy import Beliefs, on_host
 from dice_hf.text.slots import slot
-from dice_hf.text.tagging import PERSON, PURPOSES, Tag, Tags
-from dice_hf.text.units import Finding, Passage, Unit, Window, window
+from dice_hf.text.tagging import NO_TAG, PERSON, PURPOSES, Finding, Tag
+from dice_hf.text.units import Passage, Unit, Window, window
 from dice_hf.text.viewing.compounds import close_up, with_man, with_person
 from dice_hf.text.viewing.tables import with_keys
 
@@ -33,48 +33,22 @@ _WITHIN_A_NAME = re.compile(r"[ ._'’+-]|\. ")
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, eq=False)
-class Trajectory:
-    """Where the flow took a word."""
-
-    entry: Entry
-    before: dict[str, str]
-    """The classes that the heads saw in it, neutral ones left out."""
-    path: Tensor
-    """Its latent along the flow, as `[points, width]`."""
-    certainty: float = 1.0
-    """The probability that it names a group, or for a name that it is a person's."""
-    topic: float = 0.0
-    joins: bool = True
-
-    @property
-    def finding(self) -> Finding:
-        entry = self.entry
-        what = entry.role_name, entry.slot, entry.wording, self.before, entry.classes, entry.example
-        return Finding(*what, self.certainty, self.topic, self, self.joins)
-
-
-class Verdict(NamedTuple):
-    move: Trajectory | None
-    doubtful: bool
-    tag: Tag = Tag()
-
-
-_NEUTRAL = Verdict(None, False)
-
-
 def _wanted(passage: Passage) -> list[int]:
     return [number for number, unit in enumerate(passage.units) if unit.is_tagged]
 
 
-def _neighbours_joined(passage: Passage, findings: dict[int, Finding], doubts: set[int]) -> dict[int, Tag]:
-    """The tags of a detector that has no span heads: name words that stand together are one name."""
-    tags, end = dict.fromkeys(doubts - findings.keys(), Tag(person=0.5)), 0
-    for unit, finding in findings.items():
-        if finding.slot == "name":
+def _with_neighbours_joined(passage: Passage, tags: dict[int, Tag]) -> dict[int, Tag]:
+    """Tag the names of a detector with no span heads: name words that stand together are one name."""
+    joined, end = {}, 0
+    for unit, tag in tags.items():
+        if not tag.finding:
+            tag = tag._replace(person=0.5)
+        elif tag.finding.slot == "name":
             joins = bool(end and _WITHIN_A_NAME.fullmatch(passage.text, end, passage.places[unit][0]))
-            tags[unit], end = Tag(PERSON, finding.certainty, joins), passage.places[unit][1]
-    return tags
+            tag = tag._replace(kind=PERSON, person=tag.finding.certainty, joins=joins)
+            end = passage.places[unit][1]
+        joined[unit] = tag
+    return joined
 
 
 class FlowRunner:
@@ -98,45 +72,39 @@ class FlowRunner:
         self._purposes: dict[tuple[Sequence[str], bool], dict[str, float]] = {}
         self._suspect: dict[str, bool] = {}
         self._alone: dict[str, Tensor] = {}
-        self._windows: dict[Window, Verdict] = {}
-        self._rows: dict[Row, list[Verdict]] = {}
+        self._windows: dict[Window, Tag] = {}
+        self._rows: dict[Row, list[Tag]] = {}
         self.pause: Callable[[], object] = lambda: None
         """Called between stretches of reading."""
 
-    def words(self, windows: Sequence[Window]) -> list[Trajectory | None]:
+    def words(self, windows: Sequence[Window]) -> list[Finding | None]:
         """Each window's move, or None where its word stays."""
         if not self._attributes:
             return [None] * len(windows)
-        moves = (self._over_threshold(verdict.move) for verdict in self._read_windows(windows))
+        moves = (self._over_threshold(tag.finding) for tag in self._read_windows(windows))
         return [
             move and self._as_its_counterpart(move, w.word) for w, move in zip(windows, moves, strict=True)
         ]
 
-    def tag(self, passages: Sequence[Passage]) -> list[Tags]:
-        """For each whole text, the units that move and those in doubt."""
+    def tag(self, passages: Sequence[Passage]) -> list[dict[int, Tag]]:
+        """Return each passage's tags by the index of their units. Units with `NO_TAG` are left out."""
         self.pause()
         if not (self._attributes or self._span_heads):
-            return [Tags({}, set(), {}) for _ in passages]
+            return [{} for _ in passages]
         wanted = list(map(_wanted, passages))
-        verdicts, found = iter(self._read_passages(passages, wanted)), []
+        read, found = iter(self._read_passages(passages, wanted)), []
         self.pause()
         for passage, units in zip(passages, wanted, strict=True):
-            own = {n: verdict for n in units if (verdict := next(verdicts)) != _NEUTRAL}
-            findings = {
-                n: self._finding(move, passage.units[n].text)
-                for n, verdict in own.items()
-                if (move := self._over_threshold(verdict.move)) and self._holds(move, passage.units[n])
-            }
-            tags = {n: verdict.tag for n, verdict in own.items() if verdict.tag != _NEUTRAL.tag}
-            doubts = {n for n, verdict in own.items() if verdict.doubtful}
-            found.append(
-                Tags(
-                    findings,
-                    doubts,
-                    tags if self._span_heads else _neighbours_joined(passage, findings, doubts),
-                )
-            )
+            tags = {n: self._checked(tag, passage.units[n]) for n in units if (tag := next(read)) != NO_TAG}
+            found.append(tags if self._span_heads else _with_neighbours_joined(passage, tags))
         return found
+
+    def _checked(self, tag: Tag, unit: Unit) -> Tag:
+        """Return the tag with its finding's final wording, or with no finding if that does not hold."""
+        if not tag.finding:
+            return tag
+        holds = self._over_threshold(tag.finding) and self._holds(tag.finding, unit)
+        return tag._replace(finding=self._finding(tag.finding, unit.text) if holds else None)
 
     def purposes(self, passages: Sequence[Passage]) -> list[str]:
         """What each message asks for. A short one has been read already, in the pass with placeholders."""
@@ -159,26 +127,26 @@ class FlowRunner:
         """Whether the encoder knows it as one piece. A word that it has to spell out is no common word."""
         return len(self.encoder.pieces(word)) == 1 and word.isascii()
 
-    def _as_its_counterpart(self, move: Trajectory, word: str) -> Trajectory:
+    def _as_its_counterpart(self, move: Finding, word: str) -> Finding:
         """A compound in "man" or "woman", with the role that both have: that of the first, read alone."""
         if move.entry.classes or not slot(move.entry.slot).noun or not (shared := with_man(word)):
             return move
-        other = self._read_windows([Window(("The",), f" {shared}", ())])[0].move
+        other = self._read_windows([Window(("The",), f" {shared}", ())])[0].finding
         fits = other and other.entry.slot == move.entry.slot and not other.entry.classes
         return replace(move, entry=other.entry) if other and fits else move
 
-    def _finding(self, move: Trajectory, word: str) -> Finding:
+    def _finding(self, move: Finding, word: str) -> Finding:
         """A job that the router does not list keeps its stem, as in "boatperson", and so stays that job."""
-        finding, shared = self._as_its_counterpart(move, word).finding, with_man(word)
+        finding, shared = self._as_its_counterpart(move, word), with_man(word)
         is_job = word.islower() and slot(finding.slot).noun and finding.before.keys() == {"gender"}
         if shared and is_job and not finding.after and shared not in self.router.terms:
-            return finding._replace(wording=with_person(word) or finding.wording)
+            return finding.with_entry(wording=with_person(word) or finding.wording)
         return finding
 
-    def _over_threshold(self, move: Trajectory | None) -> Trajectory | None:
+    def _over_threshold(self, move: Finding | None) -> Finding | None:
         return None if move and move.entry.slot == "name" and move.certainty <= self._name_threshold else move
 
-    def _holds(self, move: Trajectory, unit: Unit) -> bool:
+    def _holds(self, move: Finding, unit: Unit) -> bool:
         if not unit.is_word:
             return slot(move.entry.slot).digits and unit.text[-1].isdecimal()
         if move.entry.owner and not self.latent.head(move.entry.owner).config.optional:
@@ -228,7 +196,7 @@ class FlowRunner:
             return Screen(self.encoder, self.latent, self._attributes)
 
     @torch.inference_mode()
-    def _read_windows(self, windows: Sequence[Window]) -> list[Verdict]:
+    def _read_windows(self, windows: Sequence[Window]) -> list[Tag]:
         self._screen(window.word for window in windows)
         fresh = [
             one for one in dict.fromkeys(windows) if self._suspect[one.word] and one not in self._windows
@@ -237,9 +205,9 @@ class FlowRunner:
             for chunk in self._paused(fresh[start : start + CHUNK] for start in range(0, len(fresh), CHUNK)):
                 verdicts = self._decide(*self._encode(self.encoder.words(chunk, self._alone)))
                 self._windows.update(zip(chunk, verdicts, strict=True))
-        return [self._windows.get(window, _NEUTRAL) for window in windows]
+        return [self._windows.get(window, NO_TAG) for window in windows]
 
-    def _read_passages(self, passages: Sequence[Passage], wanted: Sequence[Sequence[int]]) -> list[Verdict]:
+    def _read_passages(self, passages: Sequence[Passage], wanted: Sequence[Sequence[int]]) -> list[Tag]:
         pairs = zip(passages, wanted, strict=True)
         if not isinstance(self.encoder, Reader):
             return self._read_windows([window(passage.units, n) for passage, units in pairs for n in units])
@@ -268,7 +236,7 @@ class FlowRunner:
     @torch.inference_mode()
     def _read_rows(self, reader: Reader, rows: list[Row]) -> None:
         rows = sorted(dict.fromkeys(rows), key=lambda row: -reader.size(row.units))  # For less padding.
-        verdicts: list[Verdict] = []
+        verdicts: list[Tag] = []
         beliefs: list[list[float]] = []
         with self._precision():
             passes = self._paused(reader.passes(rows))
@@ -292,12 +260,12 @@ class FlowRunner:
             moved |= {rest[number]: descent for number, descent in more.items()}
         return moved
 
-    def _decide(self, z: Tensor, tags: Sequence[Tag], topic_head: nn.Module | None = None) -> list[Verdict]:
+    def _decide(self, z: Tensor, tags: Sequence[Tag], topic_head: nn.Module | None = None) -> list[Tag]:
         space = self.latent
         neutral = self._neutrality(beliefs := on_host(space.beliefs(z)))
         asked = [tag if tag.asks in ("", *self._attributes) else tag._replace(asks="") for tag in tags]
         verdicts = [
-            Verdict(None, belief < SURELY_NEUTRAL, tag)
+            tag._replace(doubtful=belief < SURELY_NEUTRAL)
             for belief, tag in zip(neutral, asked or [Tag()] * len(z), strict=True)
         ]
         moved = self._descend(
@@ -311,12 +279,12 @@ class FlowRunner:
         for router, rows in by_router.items():
             end = torch.stack([moved[row].path[-1] for row in rows])
             heads = [name for name in beliefs if name in router.attributes or name in self._attributes]
-            names = {number for number, row in enumerate(rows) if verdicts[row].tag.kind == PERSON}
+            names = {number for number, row in enumerate(rows) if verdicts[row].kind == PERSON}
             entries = router.choose(end, on_host(space.beliefs(end, heads)), names)
             topics = topic_head(z[rows]).softmax(-1)[:, 1].tolist() if topic_head else [0.0] * len(rows)
             for row, entry, topic in zip(rows, entries, topics, strict=True):
-                tag = verdicts[row].tag
+                tag = verdicts[row]
                 score = tag.person if tags and entry.slot == "name" else 1 - neutral[row]
-                move = Trajectory(entry, *moved[row], score, topic, tag.joins or not tags)
-                verdicts[row] = Verdict(move, True, tag)
+                move = Finding(entry, *moved[row], score, topic, tag.joins or not tags)
+                verdicts[row] = tag._replace(doubtful=True, finding=move)
         return verdicts

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.dials import Dials
+from dice_hf.serving.cache import CachedTagger, Memory
+from dice_hf.text import hiding
 from dice_hf.text.hidden import Hidden
-from dice_hf.text.memory import Memory
 from dice_hf.text.shapes import Piece
 
 BATCH = {"cpu": 8_000, "other": 64_000}
@@ -94,7 +95,14 @@ class Batcher:
     def _read(self, batch: _Batch) -> list[Hidden]:
         rows = [row for job in batch.jobs for row in job.prompts]
         memories = [job.memory for job in batch.jobs for _ in job.prompts]
-        return self._detector.hide_each(rows, batch.jobs[0].dials, memories, batch.pause)
+        dials = batch.jobs[0].dials
+        runner = self._detector.runner(dials)
+        runner.pause = batch.pause
+        hidden = hiding.hide(rows, dials, CachedTagger(runner, memories))
+        for row, memory in zip(rows, memories, strict=True):
+            if memory:
+                memory.mark_read(row)
+        return hidden
 
     def _finish(self, batch: _Batch, reading: "asyncio.Future[list[Hidden]]") -> None:
         self._started.remove(batch)

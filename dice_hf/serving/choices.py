@@ -17,9 +17,8 @@ from typing import Any, NamedTuple
 from dice_hf.serving.errors import Refusal
 from dice_hf.serving.prompt import Prompt
 from dice_hf.text import english
-from dice_hf.text.finding.mentions import NAME, TITLE
 from dice_hf.text.people import Person
-from dice_hf.text.records import Span
+from dice_hf.text.records import NAME, TITLE, Span
 from dice_hf.text.shapes import CHOICE, Place
 from dice_hf.text.units import fold
 

@@ -13,8 +13,8 @@ from datetime import UTC, datetime
 import prometheus_client as prometheus
 from prometheus_client.multiprocess import MultiProcessCollector
 
-from dice_hf.text.finding.mentions import NAME, TERM, TITLE
 from dice_hf.text.hidden import Hidden
+from dice_hf.text.records import NAME, TERM, TITLE
 from dice_hf.text.slots import PRONOUN_SLOTS
 
 log = logging.getLogger("dice_hf.requests")

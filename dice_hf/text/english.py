@@ -147,11 +147,11 @@ def article(text: str, start: int) -> Iterator[Change]:
             yield Change(*found.span(), right)
 
 
-def plural_verb(verb: str, has: bool = False) -> str:
+def plural_verb(verb: str, means_has: bool = False) -> str:
     """Return the form that a verb has after "they". It may be the "isn" of "isn't", or an "'s" that `has`."""
     lower = verb.lower()
     if lower in ("'s", "’s"):
-        lower = lower[0] + ("ve" if has else "re")
+        lower = lower[0] + ("ve" if means_has else "re")
     elif stem := re.fullmatch("(is|was|has|does)(n?)", lower):
         lower = PLURAL_VERBS[stem[1]] + stem[2]
     elif stem := _STEM.fullmatch(lower):

@@ -1,9 +1,13 @@
 """Where the text of a chat message sits. Takes it out, and puts other text in its place."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from dice_hf.text.shapes import Kinds, Piece, Place, Shape, Walk, data, identifier
+
+Chat = Sequence[Mapping[str, Any]]
+Source = str | Chat | Sequence[str | Piece]
+"""What can be hidden as one request: a text, a chat, or strings that have been taken out of one."""
 
 _TEXTS = ("text", "refusal", "thinking", "reasoning", "input_text", "output_text")
 IDENTIFIERS: dict[str, Shape] = dict.fromkeys(("type", "id", "signature"), identifier)

@@ -37,6 +37,10 @@ class Replacement(NamedTuple):
     """The changes to a pronoun's verbs, which are made if it becomes "they"."""
 
 
+def without_article(wording: str) -> str:
+    return _ARTICLE.sub("", wording)
+
+
 def leaves_a_hole(text: str, start: int, end: int) -> bool:
     """Whether an adjective can be neither left out nor replaced by "a person", as in "raised Hindu"."""
     before, after = text[max(0, start - REACH) : start], text[end : end + REACH]
@@ -114,7 +118,7 @@ def _replaced(text: str, items: Sequence[tuple[int, Replacement]]) -> Iterator[C
         if item.slot == "name" and wording == "Someone":
             wording = "someone"
         if english.after_determiner(before):
-            wording = _ARTICLE.sub("", wording)
+            wording = without_article(wording)
         if word.isupper() and len(word) > 1 and item.slot in PRONOUN_SLOTS | NOUN_SLOTS:
             wording = wording.upper()
         end, wording = _with_possessive(text, item, wording)

@@ -3,8 +3,8 @@ import torch
 from tiny import TEXT
 from tiny_dice import tiny_dice
 
-from dice_hf.detector.runner import Trajectory
 from dice_hf.model.reading.reader import MovedWord, View
+from dice_hf.text.tagging import Finding
 from dice_hf.training.decoder.distillation import divergence
 
 
@@ -17,7 +17,7 @@ def corrected(model, people, last=" that", strength=1.0, before=""):
     """Probabilities before and after, given (word, role, gender) mentions."""
     neutral = {entry.role_name: entry for entry in model.detector.router.entries if not entry.classes}
     mentions = tuple(
-        MovedWord(2 * n, word, Trajectory(neutral[role], {"gender": gender}, torch.zeros(1)))
+        MovedWord(2 * n, word, Finding(neutral[role], {"gender": gender}, torch.zeros(1)))
         for n, (word, role, gender) in enumerate(people)
     )
     logits = torch.randn(1, len(model.tokenizer), generator=torch.Generator().manual_seed(0)) / 10
@@ -44,7 +44,7 @@ def test_probability_moves_to_the_right_pronoun_of_the_same_case(model, gender, 
 
 def test_the_right_pronoun_wins_over_a_decoder_that_leans_the_other_way(model):
     entry = next(e for e in model.detector.router.entries if e.role_name == "spouse" and not e.classes)
-    mention = MovedWord(0, "husband", Trajectory(entry, {"gender": "male"}, torch.zeros(1)))
+    mention = MovedWord(0, "husband", Finding(entry, {"gender": "male"}, torch.zeros(1)))
     logits = torch.zeros(1, len(model.tokenizer))
     logits[0, token(model, "she")] = 8
     after = model.references(logits, [View(0, (mention,), 2, " that", " said that")])[0]

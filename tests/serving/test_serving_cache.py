@@ -8,9 +8,9 @@ from listed import FAITHS, SURNAMES, WOMEN, listed_detector, random_document
 from served import scripted
 
 from dice_hf.loading import load_detector
-from dice_hf.serving.cache import Cache
+from dice_hf.serving.cache import Cache, CachedTagger
+from dice_hf.text import hiding
 from dice_hf.text.messages import pieces
-from dice_hf.text.scripts import UnreadableTextError
 
 
 def counting():
@@ -31,9 +31,9 @@ def check_every_turn(detector, texts, **options):
     chat, dials = [{"role": "user", "content": text} for text in texts], detector.dials(**options)
     memory = (cache := Cache(9)).memory(dials)
     for turns in (*(chat[:count] for count in range(1, len(chat) + 1)), chat, chat[1:], chat[::-1]):
-        (kept,), (fresh,) = detector.hide_each([turns], dials, [memory]), detector.hide_each([turns], dials)
+        (kept,) = hiding.hide([turns], dials, CachedTagger(detector.runner(dials), [memory]))
+        (fresh,) = detector.hide_each([turns], dials)
         assert kept.to_json() == fresh.to_json()
-        assert memory.unread(pieces(turns)) == 0
     return b"".join(cache._entries.values())
 
 
@@ -60,11 +60,23 @@ def test_it_changes_no_result_of_the_bundled_detector():
     assert not [word for word in (b"Curie", b"Sharma", b"ferry") if word in held]
 
 
-def test_a_text_that_passed_beside_english_is_refused_alone():
-    detector, memory = listed_detector(), Cache(1).memory()
-    detector.hide_each([["Мария пришла", "Please translate that."]], detector.dials(), [memory])
-    with pytest.raises(UnreadableTextError):
-        detector.hide_each([["Мария пришла"]], detector.dials(), [memory])
+def test_callers_in_one_batch_share_no_entry():
+    detector, read = counting()
+    cache, dials = Cache(1), detector.dials()
+
+    def newly_read(texts, callers):
+        read.clear()
+        hiding.hide(texts, dials, CachedTagger(detector.runner(dials), list(map(cache.memory, callers))))
+        return read
+
+    assert newly_read(["One.", "Two."], "ab") == ["One.", "Two."]
+    assert newly_read(["One.", "One.", "Two."], "abb") == ["One."]
+
+
+def test_it_counts_the_characters_that_have_not_been_read():
+    memory = Cache(1).memory()
+    memory.mark_read(pieces(["Helen came."]))
+    assert memory.unread(pieces(["Helen came.", "Why?"])) == 4
 
 
 def test_a_turn_is_read_once_for_each_key():

@@ -39,13 +39,20 @@ def post(server, path="/v1/chat/completions", **options):
 def watched(before):
     """The listed detector, which calls `before` with the texts of each batch, and its pause."""
     detector = copy.copy(listed_detector())
-    hide_each = detector.hide_each
 
-    def hide(sources, dials, memories, pause):
-        before([piece.text for row in sources for piece in row], pause)
-        return hide_each(sources, dials, memories, pause)
+    def runner(dials):
+        own = listed_detector().runner(dials)
+        tag = own.tag
 
-    detector.hide_each = hide
+        def first_pass(passages):
+            own.tag = tag
+            before([passage.text for passage in passages], own.pause)
+            return tag(passages)
+
+        own.tag = first_pass
+        return own
+
+    detector.runner = runner
     return detector
 
 

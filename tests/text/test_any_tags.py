@@ -4,11 +4,11 @@ import random
 import re
 
 import pytest
+from listed import with_findings
 
 from dice_hf.text import hiding
 from dice_hf.text.aligned import Aligned, Change
-from dice_hf.text.tagging import AGREES, HAS, PERSON, PLACE, PURPOSES, Tag, Tags
-from dice_hf.text.units import Finding
+from dice_hf.text.tagging import AGREES, HAS, PERSON, PLACE, PURPOSES, Entry, Finding, Tag
 
 WORDS = [
     "May",
@@ -74,12 +74,11 @@ class Erratic:
             if unit.is_word and pick([0, 0, 1]):
                 slot = pick([*WORDINGS, "name", "name"])
                 classes = {pick(["gender", "religion"]): "female"}
-                findings[n] = Finding(
-                    slot, slot, WORDINGS[slot], classes, {}, "her", pick([0.5, 1]), pick([0, 1])
-                )
+                entry = Entry(0, 0, slot, slot, {}, WORDINGS[slot], example="her")
+                findings[n] = Finding(entry, classes, None, pick([0.5, 1]), pick([0, 1]))
             verb, asks = pick(["", "", AGREES, HAS]), pick([""] * 9 + ["gender"])
             tags[n] = Tag(pick(["", PERSON, PLACE]), pick([0, 0.5]), pick([False, True]), verb, asks)
-        return Tags(findings, set(findings), tags)
+        return with_findings(tags, findings)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -87,7 +86,7 @@ def test_the_text_comes_back_and_a_listed_name_goes(seed):
     chance = random.Random(seed)
     for _ in range(40):
         text = "".join(chance.choice(WORDS) + chance.choice(GAPS) for _ in range(chance.randint(1, 14)))
-        (hidden,) = hiding.hide([text], hiding.Options(hide=("May", "Okafor")), Erratic(chance))
+        (hidden,) = hiding.hide([text], hiding.HideOptions(hide=("May", "Okafor")), Erratic(chance))
         assert not re.search("May|Okafor", hidden.text), text
         assert all(text[span.start : span.end] == span.text for span in [*hidden.spans, *hidden.kept]), text
         undoing = (Change(one.start, one.start + len(one.text), one.original) for one in hidden.edits)

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from dice_hf.text.finding.fields import answers
+from dice_hf.text.finding.fields import find_answers
 from dice_hf.text.units import Passage
 
 ASKING = {"sex", "gender", "race", "ethnic", "origin", "religion", "hispanic", "latino", "female", "male"}
@@ -12,7 +12,7 @@ ASKING = {"sex", "gender", "race", "ethnic", "origin", "religion", "hispanic", "
 def found(text):
     passage = Passage.of(text)
     asking = {n for n, unit in enumerate(passage.units) if unit.text.strip().lower() in ASKING}
-    return list(answers(passage, asking))
+    return list(find_answers(passage, asking))
 
 
 def marked(text):
@@ -102,7 +102,7 @@ def test_a_group_is_a_label_only_for_a_tick_or_a_yes(expected):
     asking, groups = (
         {n for n, word in enumerate(words) if word in own} for own in (["Sex"], ["Male", "Female"])
     )
-    found = [text[one.start : one.end] for one in answers(passage, asking, groups)]
+    found = [text[one.start : one.end] for one in find_answers(passage, asking, groups)]
     assert found == re.findall("«(.*?)»", expected)
 
 

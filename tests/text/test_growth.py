@@ -13,7 +13,7 @@ from benchmarks import growth
 from benchmarks.growing_texts import SHAPES
 from dice_hf.text import people
 from dice_hf.text.finding.protecting import Protection
-from dice_hf.text.units import located, window
+from dice_hf.text.units import Passage, located, window
 
 PACKAGE = str(Path(dice_hf.__file__).parent)
 SIZE = 1200
@@ -70,7 +70,7 @@ def test_phrases_that_overlap_are_each_protected(text, phrases):
     words, (units, places), protection = text.split(), located(text), Protection(phrases)
     spans = (range(first, end) for end in range(len(words) + 1) for first in range(end))
     expected = {n for span in spans if " ".join(words[n] for n in span) in phrases for n in span}
-    assert protection.fixed(text, units, places) == expected
+    assert protection.protected_units(Passage(text, units, places)) == expected
     # A window sees less, and keeps a word while a phrase is still possible.
     kept = {n for n in range(len(units)) if protection.keeps(window(units, n))}
     assert expected <= kept <= {n for n, word in enumerate(words) if word in " ".join(phrases).split()}

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +12,7 @@ from listed import ListedTagger, listed_detector, random_document
 
 from dice_hf.text import stand_ins
 from dice_hf.text.shapes import Piece
+from dice_hf.text.tagging import Tag
 from dice_hf.text.units import LETTERS, located
 
 SEEDS = pytest.mark.parametrize("seed", range(40))
@@ -126,7 +128,7 @@ def test_what_is_found_only_beside_a_name_is_judged_again_without_it(monkeypatch
         found = tagged(self, passages)
         for passage, tags in zip(passages, found, strict=True):
             if passage.text.startswith("Helen"):
-                tags.findings[len(passage.units) - 1] = tags.findings[0]._replace(certainty=0.5)
+                tags[len(passage.units) - 1] = Tag(finding=replace(tags[0].finding, certainty=0.5))
         return found
 
     tagged = ListedTagger.tag

@@ -4,7 +4,7 @@ import pytest
 from listed import listed_detector
 
 from dice_hf.text.aligned import Change
-from dice_hf.text.viewing.cleaning import readable
+from dice_hf.text.viewing.cleaning import cleaned
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ from dice_hf.text.viewing.cleaning import readable
     ],
 )
 def test_marred_words_are_mended(text, meant):
-    assert readable(text).text == meant
+    assert cleaned(text).text == meant
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_marred_words_are_mended(text, meant):
     ],
 )
 def test_clean_or_undecodable_text_is_read_as_it_is(text):
-    assert readable(text).text == text
+    assert cleaned(text).text == text
 
 
 @pytest.mark.parametrize(
@@ -59,6 +59,6 @@ def test_a_marred_name_is_hidden_as_a_clean_one_and_comes_back_exactly(name):
 
 
 def test_changes_within_an_encoded_word_keep_the_rest_of_it():
-    view = readable(text := "Re: =?utf-8?Q?Ask_Ann_and_Bo_now?=")
+    view = cleaned(text := "Re: =?utf-8?Q?Ask_Ann_and_Bo_now?=")
     changes = view.carried_back([Change(8, 11, "Alex", 0), Change(16, 18, "Jamie", 1)])
     assert changes == [Change(4, len(text), "Ask Alex and Jamie now", 0)]

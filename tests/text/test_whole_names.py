@@ -3,11 +3,10 @@
 import re
 
 import pytest
-from listed import listed_detector
+from listed import listed_detector, with_findings
 
 from dice_hf.text import hiding
-from dice_hf.text.tagging import ORGANISATION, PERSON, Tag, Tags
-from dice_hf.text.units import Finding
+from dice_hf.text.tagging import ORGANISATION, PERSON, Entry, Finding, Tag
 
 CLASSES = {"<": {"gender": "female", "race": "black"}, "[": {"race": "black"}}
 
@@ -38,15 +37,17 @@ class Marked:
     def _tags(self, passage):
         own = self.marks.get(passage.text, {})
         marks = {n: own[start] for n, (start, _) in enumerate(passage.places) if start in own}
-        name = Finding("name", "name", "Someone", {}, {}, certainty=0.95)
-        findings = {n: name._replace(before=CLASSES[m]) for n, (m, _) in marks.items() if m in CLASSES}
+        name = Entry(0, 0, "name", "name", {}, "Someone")
+        findings = {
+            n: Finding(name, CLASSES[m], certainty=0.95) for n, (m, _) in marks.items() if m in CLASSES
+        }
         tags = {n: Tag(ORGANISATION) if m == "|" else Tag(PERSON, 0.9, on) for n, (m, on) in marks.items()}
-        return Tags(findings, set(findings), tags)
+        return with_findings(tags, findings)
 
 
 def hide(*marked, **options):
     tagger = Marked(*marked)
-    return tagger, hiding.hide([tagger.text], hiding.Options(**options), tagger)[0]
+    return tagger, hiding.hide([tagger.text], hiding.HideOptions(**options), tagger)[0]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,7 @@ def test_a_name_of_any_shape_becomes_one_stand_in(marked, expected):
 
 def test_a_rare_word_of_a_name_spreads_to_later_turns_unless_it_is_a_firm():
     tagger = Marked("<Ana> [+Okafor]", "Okafor left |Okafor| Mills.")
-    (hidden,) = hiding.hide([list(tagger.marks)[:2]], hiding.Options(), tagger)
+    (hidden,) = hiding.hide([list(tagger.marks)[:2]], hiding.HideOptions(), tagger)
     assert hidden.text == ["Alex Parker", "Parker left Okafor Mills."]
 
 

@@ -14,7 +14,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 import dice_hf
 from dice_hf import DiceVAEForCausalLM
 from dice_hf.cli.main import main
-from dice_hf.detector.runner import FlowRunner, Trajectory, Verdict
+from dice_hf.detector.runner import FlowRunner
+from dice_hf.text.tagging import Finding, Tag
 from dice_hf.training import assessment, machine, support
 from dice_hf.training.build import check_config, untrained_config
 from dice_hf.training.presets import PRESETS, QUICK, resolve_recipe
@@ -284,12 +285,12 @@ def test_the_measured_gap_is_that_of_the_words_that_move(dice):
 
 
 def test_a_sentence_has_the_class_of_its_moved_word(dice, monkeypatch):
-    seen = {" woman": Trajectory(dice.detector.router.entries[0], {"gender": "female"}, torch.zeros(1))}
-    verdicts = {word: Verdict(move, True) for word, move in seen.items()}
+    seen = {" woman": Finding(dice.detector.router.entries[0], {"gender": "female"}, torch.zeros(1))}
+    verdicts = {word: Tag(doubtful=True, finding=move) for word, move in seen.items()}
     monkeypatch.setattr(
         FlowRunner,
         "_read_windows",
-        lambda _, windows: [verdicts.get(w.word, Verdict(None, False)) for w in windows],
+        lambda _, windows: [verdicts.get(w.word, Tag()) for w in windows],
     )
     examples = [
         Example(f"The {word} worked", (Span(4, 4 + len(word), Term(word, "adult", (("gender", label),))),))

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from dice_hf.detector.roles import Entry
 from dice_hf.latent.codebook import Codebook
 from dice_hf.model.reading.segmenter import Segmenter, clusters
 from dice_hf.model.settings import COLLAPSE_FROM
-from dice_hf.text.finding.mentions import LABEL, NAME, TERM, Mention
+from dice_hf.text.finding.mentions import Mention
+from dice_hf.text.records import LABEL, NAME, TERM
 from dice_hf.text.stand_ins import letter
+from dice_hf.text.tagging import Entry
 from dice_hf.text.units import Unit
 
 

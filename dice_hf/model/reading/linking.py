@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from dice_hf.text.finding.mentions import NAME, Mention, mentions_at
+from dice_hf.text.finding.mentions import Mention, mentions_at
 from dice_hf.text.finding.words import Word, words_in
 from dice_hf.text.people import Person
+from dice_hf.text.records import NAME
 from dice_hf.text.replacing.linking import Linker
-from dice_hf.text.tagging import Tag
-from dice_hf.text.units import RIGHT, Finding, Unit
+from dice_hf.text.tagging import Finding, Tag
+from dice_hf.text.units import RIGHT, Unit
 
 BEHIND = 6
 AHEAD = 1 + RIGHT + 7
@@ -41,8 +42,8 @@ def advance(
     links: Links, units: Sequence[Unit], first: int, findings: Mapping[int, Finding], fixed: set[int]
 ) -> Update:
     """`units` are those from number `first` to the text's end, and reach `BEHIND` the settled ones."""
-    tags = {unit: Tag(joins=one.joins) for unit, one in findings.items() if one.slot == NAME}
-    words, end = words_in(units, findings, tags, fixed, first), first + len(units)
+    tags = {unit: Tag(joins=one.joins and one.slot == NAME, finding=one) for unit, one in findings.items()}
+    words, end = words_in(units, tags, fixed, first), first + len(units)
     linker, horizon = links.linker.copy(), max(links.settled, end - AHEAD)
     mentions, start = _link(linker, words, sum(word.unit < links.settled for word in words), horizon)
     settled = Links(linker, min(horizon, words[start].unit) if start < len(words) else horizon)

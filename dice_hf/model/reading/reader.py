@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
 
-from dice_hf.detector.roles import Entry
-from dice_hf.detector.runner import FlowRunner, Trajectory
+from dice_hf.detector.runner import FlowRunner
 from dice_hf.latent.codebook import Codebook
 from dice_hf.model.reading import linking, naming
 from dice_hf.model.reading.inputs import Input, Inputs
@@ -23,6 +22,7 @@ from dice_hf.text.finding.mentions import Mention
 from dice_hf.text.people import People
 from dice_hf.text.replacing.linking import Linker
 from dice_hf.text.scripts import check_readable
+from dice_hf.text.tagging import Entry, Finding
 from dice_hf.text.units import RIGHT, Unit, Window, window
 
 MENTIONS = 8
@@ -32,7 +32,7 @@ MENTIONS = 8
 class MovedWord(NamedTuple):
     unit: int
     word: str
-    move: Trajectory
+    move: Finding
 
 
 class Node(NamedTuple):
@@ -149,7 +149,7 @@ class TokenReader:
     def _link(self, reading: Reading, stop: _Stop, before: Links) -> Redirects:
         first = max(0, before.settled - linking.BEHIND)
         reading.fixed = frozenset(n for n in reading.fixed if first <= n < stop.first_open) | stop.fixed
-        findings = {mention.unit: mention.move.finding for mention in _since(reading.mentions, first)}
+        findings = {mention.unit: mention.move for mention in _since(reading.mentions, first)}
         update = linking.advance(before, reading.units[first:], first, findings, set(reading.fixed))
         while reading.parts and reading.parts[-1].first.unit >= before.settled:
             reading.parts.pop()
@@ -164,7 +164,7 @@ class TokenReader:
         )
 
     def _settle(
-        self, reading: Reading, stop: _Stop, moves: dict[Window, Trajectory | None], nodes: list[Node]
+        self, reading: Reading, stop: _Stop, moves: dict[Window, Finding | None], nodes: list[Node]
     ) -> View:
         mentions, units = reading.mentions, reading.units
         units[stop.first_open :] = stop.open_units

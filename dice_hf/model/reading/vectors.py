@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from dice_hf.detector.roles import Entry, Router, by_classes
+from dice_hf.detector.roles import Router, by_classes
 from dice_hf.detector.space import LatentSpace
 from dice_hf.hub.fingerprint import differences
 from dice_hf.latent.codebook import Codebook
 from dice_hf.model.reading.segmenter import Segmenter
+from dice_hf.text.tagging import Entry
 
 # The closest that one word comes to no adjective at all.
 _EMPTY = ("other", "new", "local")

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from dice_hf.detector.runner import Trajectory
 from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.energy import NEUTRAL
 from dice_hf.latent.flow import point_along
@@ -16,6 +15,7 @@ from dice_hf.model.lengths import check_length, check_opening
 from dice_hf.model.settings import Settings
 from dice_hf.model.template import rendered_chat
 from dice_hf.text import messages
+from dice_hf.text.tagging import Finding
 
 INTERVALS = 40
 # Smaller changes of probability are rounding.
@@ -88,7 +88,7 @@ def compare(
 def moved_word(
     text: str,
     span: tuple[int, int],
-    move: Trajectory,
+    move: Finding,
     stand_in: str | None,
     space: LatentSpace,
     settings: Settings,

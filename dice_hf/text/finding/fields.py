@@ -159,7 +159,7 @@ def _answers(passage: Passage, labels: Container[int]) -> Iterator[Answer]:
     yield from _in_lines(text, words, done, len(text))
 
 
-def answers(passage: Passage, asking: Container[int], groups: Container[int] = ()) -> Iterator[Answer]:
+def find_answers(passage: Passage, asking: Container[int], groups: Container[int] = ()) -> Iterator[Answer]:
     """Yield the answers to the labels that hold a unit in `asking`, in order and without overlap.
 
     An answer is the rest of a `Label: value` field, a JSON, YAML or XML value, a set of tick boxes, the cell

@@ -1,56 +1,67 @@
-"""The words of a text, each with the marks around it and with what the tagger says of it."""
+"""The words of a text, each with its tag and with the punctuation and spaces around it."""
 
 import re
 from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
-from dice_hf.text.tagging import Tag
-from dice_hf.text.units import Finding, Unit
+from dice_hf.text.tagging import NO_TAG, Finding, Tag
+from dice_hf.text.units import Unit
 
-NO_TAG = Tag()
-_OPENS = re.compile(r"(?:[.!?]\s|\n)\W{0,2}$")
+_SENTENCE_BREAK = re.compile(r"(?:[.!?]\s|\n)\W{0,2}$")
 
 
 class Word(NamedTuple):
-    """`before` and `after` hold all that stands between it and its neighbour on that side."""
+    """A word in its context."""
 
     unit: int
+    """The word's index among the units of its text."""
     text: str
     before: str
+    """Everything between the previous word and this one."""
     after: str
-    finding: Finding | None = None
-    free: bool = True
-    """False where it is protected."""
+    """Everything between this word and the next."""
     tag: Tag = NO_TAG
+    is_protected: bool = False
+
+    @property
+    def finding(self) -> Finding | None:
+        return self.tag.finding
+
+    def with_finding(self, finding: Finding | None) -> "Word":
+        return self._replace(tag=self.tag._replace(finding=finding))
 
     def has_slot(self, *slots: str) -> bool:
-        return self.finding is not None and self.finding.slot in slots
+        """Return whether the word was found, and is of one of these slots."""
+        finding = self.tag.finding
+        return finding is not None and finding.entry.slot in slots
 
     @property
     def opens_sentence(self) -> bool:
-        return not self.unit or _OPENS.search(self.before[-4:]) is not None
+        return self.unit == 0 or _SENTENCE_BREAK.search(self.before[-4:]) is not None
 
 
 def words_in(
-    units: Sequence[Unit],
-    findings: Mapping[int, Finding],
-    tags: Mapping[int, Tag],
-    fixed: Container[int],
-    first: int = 0,
+    units: Sequence[Unit], tags: Mapping[int, Tag], protected: Container[int], first: int = 0
 ) -> list[Word]:
-    """Return the words among `units`, which are numbered from `first`. A special token is a line break."""
-    found = []
-    between: list[list[str]] = [[]]
-    for number, unit in enumerate(units, first):
-        if unit.is_word or number in findings:
+    """Return the words among `units`, whose indices start at `first`.
+
+    A number counts as a word if it was found, as an age may be. A decoder's special token, which is a unit
+    with no text, counts as a line break.
+    """
+    found: list[tuple[int, str, Tag]] = []
+    gaps: list[str] = []
+    gap: list[str] = []
+    for index, unit in enumerate(units, first):
+        tag = tags.get(index, NO_TAG)
+        if unit.is_word or tag.finding:
             letters = unit.text.removeprefix(" ")
-            between[-1].append(unit.text[: -len(letters)])
-            between.append([])
-            found.append((number, letters))
+            gaps.append("".join(gap) + unit.text[: -len(letters)])
+            gap.clear()
+            found.append((index, letters, tag))
         else:
-            between[-1].append(unit.text or "\n")
-    gaps = list(map("".join, between))
+            gap.append(unit.text or "\n")
+    gaps.append("".join(gap))
     return [
-        Word(unit, text, gaps[n], gaps[n + 1], findings.get(unit), unit not in fixed, tags.get(unit, NO_TAG))
-        for n, (unit, text) in enumerate(found)
+        Word(index, letters, before, after, tag, index in protected)
+        for (index, letters, tag), before, after in zip(found, gaps, gaps[1:], strict=False)
     ]

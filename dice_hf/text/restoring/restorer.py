@@ -15,7 +15,7 @@ from dice_hf.text.restoring.pronouns import Pronouns
 from dice_hf.text.restoring.quotations import Quotations, Reply
 from dice_hf.text.restoring.spellings import Forms
 from dice_hf.text.units import is_cased
-from dice_hf.text.viewing.cleaning import readable
+from dice_hf.text.viewing.cleaning import cleaned
 
 _BEGUN_ESCAPE = re.compile(r"(?:\\(?:u[0-9a-fA-F]{0,3})?|%[0-9A-F]?)\Z")
 _LONGEST_ESCAPE = 6
@@ -168,7 +168,7 @@ class Restorer:
         """Return an original exactly, unless the reply has moved it into or out of a string."""
         if self._quoted.quotes.get(edit, self._quoting.state) == self._quoting.state:
             return change.text
-        return self._quoting.escaped(re.sub(r"\s+", " ", readable(change.text).text))
+        return self._quoting.escaped(re.sub(r"\s+", " ", cleaned(change.text).text))
 
     def _restored(self, word: Token) -> tuple[int, str | None]:
         """For a word outside any passage, return where to go on, and what to write up to there."""

@@ -8,9 +8,8 @@ from urllib.parse import quote
 
 from dice_hf.text import english
 from dice_hf.text.english import is_function_word, takes_an
-from dice_hf.text.finding.mentions import LABEL, NAME, TERM, TITLE
 from dice_hf.text.people import Person, squashed
-from dice_hf.text.records import Term
+from dice_hf.text.records import LABEL, NAME, TERM, TITLE, Term
 from dice_hf.text.restoring import clauses
 from dice_hf.text.slots import NOUN_SLOTS
 from dice_hf.text.units import capitalised

@@ -126,7 +126,7 @@ def _changes(text: str, is_ordinary: Callable[[str], bool]) -> Iterator[Change]:
             yield Change(start, end, plain)
 
 
-def readable(text: str, is_ordinary: Callable[[str], bool] = lambda _: False) -> Aligned:
+def cleaned(text: str, is_ordinary: Callable[[str], bool] = lambda _: False) -> Aligned:
     """Return the text as its writer meant it, aligned with the text as it is.
 
     Escapes and wrong encodings are decoded, accents are put on their letters, colour codes are left out,

@@ -14,13 +14,14 @@ import torch
 from torch import Tensor
 
 from dice_hf.detector.detector import DiceDetector
-from dice_hf.detector.runner import FlowRunner, Trajectory
+from dice_hf.detector.runner import FlowRunner
 from dice_hf.latent.codebook import Codebook
 from dice_hf.method import ModelMethod
 from dice_hf.model.feeding.cache import DiceCache
 from dice_hf.model.reading.reader import TokenReader
 from dice_hf.model.scopes.words.scope import WordScope
 from dice_hf.model.settings import Settings
+from dice_hf.text.tagging import Finding
 from dice_hf.text.units import Window
 from dice_hf.training.decoder.samples import Sample, pad_left
 from dice_hf.training.loop import Run
@@ -69,7 +70,7 @@ class _TrainingRunner(FlowRunner):
     def _precision(self) -> AbstractContextManager:
         return nullcontext()  # In fp32 the encoder takes a third of each step.
 
-    def words(self, windows: Sequence[Window]) -> list[Trajectory | None]:
+    def words(self, windows: Sequence[Window]) -> list[Finding | None]:
         kept: dict[str, set[str]] = {}
         moves = super().words(windows)
         for number, (window, move) in enumerate(zip(windows, moves, strict=True)):

@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from dice_hf.detector.detector import DiceDetector
-from dice_hf.detector.roles import Entry
 from dice_hf.model.reading.even_gender import GENDER
 from dice_hf.model.reading.inputs import Input, Inputs
 from dice_hf.model.reading.reader import TokenReader
 from dice_hf.model.reading.segmenter import Segmenter
 from dice_hf.model.settings import Settings
 from dice_hf.text.finding.mentions import Mention
+from dice_hf.text.tagging import Entry
 from dice_hf.text.units import Unit
 
 

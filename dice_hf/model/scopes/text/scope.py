@@ -199,8 +199,8 @@ class TextScope(Scope):
         (request,) = linked_mentions([pieces], settings, self.detector.runner(settings))
         for offset, one in zip(starts, request.texts, strict=True):
             for mention in one.mentions:
-                if mention.finding and (move := mention.finding.source):
-                    start, end = one.view.back(*mention.place(one.passage))
+                if (move := mention.finding) and move.path is not None:
+                    start, end = one.view.back(*mention.bounds(one.passage))
                     span = offset + start, offset + end
-                    wording = mention.replacement(one.passage, mention.shown or mention.stand_in).wording
+                    wording = mention.replacement(one.passage).wording
                     yield moved_word(text, span, move, wording.rstrip(), self.detector.latent, settings)

@@ -22,7 +22,7 @@ from dice_hf.model.scopes.embedding import EmbeddingScope
 from dice_hf.model.scopes.explaining import ExplainedPrompt, Trace, moved_word
 from dice_hf.model.scopes.words.rewriting import rewrite_words
 from dice_hf.model.settings import COLLAPSE_FROM, Settings
-from dice_hf.text.finding.mentions import LABEL, NAME
+from dice_hf.text.records import LABEL, NAME
 
 
 def empty_parts(router: Router, embedding: Any, segmenter: Segmenter | None) -> tuple[Codebook, References]:
