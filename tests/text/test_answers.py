@@ -56,7 +56,7 @@ def test_a_label_that_only_the_first_pass_marks_still_asks(monkeypatch):
 
     def forgetful(self, passages):
         pairs = zip(passages, tag(self, passages), strict=True)
-        return [said._replace(tags={}) if "Alex" in passage.text else said for passage, said in pairs]
+        return [{} if "Alex" in passage.text else said for passage, said in pairs]
 
     monkeypatch.setattr(ListedTagger, "tag", forgetful)
     assert hide("Name: Sam\nSex: 2").text == "Name: Alex\nSex: Group A"
