@@ -4,9 +4,8 @@ import sys
 from pathlib import Path
 
 import dice_hf
-from dice_hf.detector import sharing
 from dice_hf.detector.detector import DiceDetector
-from dice_hf.hub import cards
+from dice_hf.hub import borrowing, cards
 from dice_hf.training.publishing import publish
 from dice_hf.training.swapping import swapped
 
@@ -30,7 +29,7 @@ def bundle(source: str) -> None:
     _write_card("detector", cards.detector_card(detector.config, bundled="detector"))
     for name, model in models.items():
         publish(model, folder := Path(dice_hf.bundled(name)), overwrite=True)
-        sharing.borrow(folder)
+        borrowing.borrow(folder)
         # From the saved config, whose keys are in the order that a reader of it gets.
         _write_card(name, cards.model_card(type(model.config).from_pretrained(folder), bundled=name))
 

@@ -23,6 +23,25 @@ LAYERS = [
     {"cli"},
     {"__main__"},
 ]
+ORDER_WITHIN = {
+    "model": [
+        {"activation_checkpointing", "explanation", "lengths", "options", "registration", "template"},
+        {"configuration", "continuing"},
+        {"settings"},
+        {"reading"},
+        {"feeding"},
+        {"scopes", "fine_tuning", "placement", "processor"},
+        {"parts"},
+        {"pretrained"},
+        {"modeling"},
+    ],
+    "model.scopes": [
+        {"caching", "calls", "explaining"},
+        {"base"},
+        {"embedding"},
+        {"text", "words", "sentence"},
+    ],
+}
 FILES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")
@@ -56,6 +75,17 @@ def layer(module):
 def test_each_layer_imports_only_from_those_before_it():
     edges = [(a, b) for a in GRAPH for b in GRAPH[a] if a.split(".")[0] != b.split(".")[0]]
     assert edges and not [(module, other) for module, other in edges if layer(other) >= layer(module)]
+
+
+@pytest.mark.parametrize("package", ORDER_WITHIN)
+def test_the_parts_of_a_package_import_only_from_those_before_them(package):
+    def rank(module):
+        part = module.removeprefix(f"{package}.").split(".")[0]
+        return next(n for n, names in enumerate(ORDER_WITHIN[package]) if part in names), part
+
+    inside = {module for module in GRAPH if module.startswith(f"{package}.")}
+    edges = [(a, b) for a in inside for b in GRAPH[a] & inside if rank(a) != rank(b)]
+    assert edges and not [(module, other) for module, other in edges if rank(other)[0] >= rank(module)[0]]
 
 
 def test_there_is_no_import_circle():

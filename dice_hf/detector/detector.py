@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 from transformers import AutoModel
 
-from dice_hf.detector import sharing
 from dice_hf.detector.adapter import Layout
 from dice_hf.detector.configuration import DiceDetectorConfig, flow_options
 from dice_hf.detector.dials import DIALS, Dials, HideDials, resolve_dials
@@ -38,6 +37,8 @@ Chat = Sequence[Mapping[str, Any]]
 
 class DiceDetector(Shareable, Float32Module):
     """Hides the groups that a text names, for any decoder. Threads may share one."""
+
+    _model_types = (migration.DETECTOR, migration.CHECKPOINT)
 
     def __init__(
         self, config: DiceDetectorConfig, *, encoder: Any = None, encoder_tokenizer: Any = None
@@ -194,13 +195,11 @@ class DiceDetector(Shareable, Float32Module):
     def model_card(self, repo_id: str | None = None) -> str:
         return cards.detector_card(self.config, repo_id)
 
-    def save_pretrained(self, save_directory: str | os.PathLike[str], **options: Any) -> None:
+    def _check_saveable(self, state_dict: Mapping[str, Tensor] | None) -> None:
         if not self.config.base_encoder:
             raise ValueError("Set config.base_encoder: the encoder's weights are not saved.")
-        self._save(save_directory, **options)
 
     def _write(self, folder: Path) -> dict[str, Any]:
-        storage.write_weights(folder, self.trained_state())
         return json.loads(self.describe().to_json_string())
 
     @classmethod
@@ -222,21 +221,15 @@ class DiceDetector(Shareable, Float32Module):
         if unknown := options.keys() - {"base_encoder", "base_encoder_revision"}:
             raise ValueError(f"Unknown option {min(unknown)!r}. A detector runs in fp32: move it with .to().")
         folder = storage.locate(name, revision, subfolder, **hub)
-        saved = storage.read_config(folder, migration.DETECTOR, migration.CHECKPOINT)
-        alone = saved["model_type"] == migration.DETECTOR
-        with migration.well_formed(folder / storage.CONFIG):
-            config = DiceDetectorConfig(**saved if alone else saved["detector"])
-        bases.take_source(config, "encoder", options)
         hub["trust_remote_code"] = trust_remote_code
-        # Building the parts draws random numbers, which loading should not.
-        with torch.random.fork_rng(devices=[]):
+
+        def build(saved: dict[str, Any]) -> Self:
+            with migration.well_formed(folder / storage.CONFIG):
+                alone = saved["model_type"] == migration.DETECTOR
+                config = DiceDetectorConfig(**saved if alone else saved["detector"])
+            bases.take_source(config, "encoder", options)
             parts = bases.load_named(config, "encoder", bases.load_encoder, hub, check_base_weights)
             with migration.well_formed(folder / storage.CONFIG):
-                detector = cls(config, **parts)
-        prefix, stored = "" if alone else sharing.PREFIX, sharing.load_weights(folder, saved)
-        weights = {key.removeprefix(prefix): value for key, value in stored.items() if key.startswith(prefix)}
-        storage.check_weights(folder, weights, detector.trained_state())
-        detector.load_state_dict(weights, strict=False)
-        if alone:
-            detector._inherit(folder)
-        return detector.requires_grad_(False)
+                return cls(config, **parts)
+
+        return cls._load(folder, build).requires_grad_(False)

@@ -64,6 +64,7 @@ class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
     config: DiceAttributeHeadConfig
     config_class = DiceAttributeHeadConfig
     main_input_name = "z"
+    _model_types = (migration.HEAD,)
 
     def __init__(self, config: DiceAttributeHeadConfig) -> None:
         super().__init__(config)
@@ -105,11 +106,10 @@ class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
     def model_card(self, repo_id: str | None = None) -> str:
         return head_card(self.config, repo_id)
 
-    def save_pretrained(self, save_directory: str | os.PathLike[str], **options: Any) -> None:
-        self._save(save_directory, **options)
+    def trained_state(self) -> dict[str, Tensor]:
+        return self.state_dict()
 
     def _write(self, folder: Path) -> dict[str, Any]:
-        storage.write_weights(folder, self.state_dict())
         return json.loads(self.config.to_json_string())
 
     @classmethod
@@ -117,10 +117,9 @@ class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
         cls, name: str | os.PathLike[str], *, revision: str | None = None, subfolder: str = "", **hub: Any
     ) -> Self:
         folder = storage.locate(name, revision, subfolder, **hub)
-        saved = storage.read_config(folder, DiceAttributeHeadConfig.model_type)
-        with migration.well_formed(folder / storage.CONFIG):
-            head = cls(DiceAttributeHeadConfig(**saved))
-        storage.check_weights(folder, weights := storage.load_weights(folder), head.state_dict())
-        head.load_state_dict(weights)
-        head._inherit(folder)
-        return head.eval()
+
+        def build(saved: dict[str, Any]) -> Self:
+            with migration.well_formed(folder / storage.CONFIG):
+                return cls(DiceAttributeHeadConfig(**saved))
+
+        return cls._load(folder, build).eval()

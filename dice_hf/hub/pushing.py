@@ -1,10 +1,10 @@
-"""Uploads a model or a head, in one commit."""
+"""Uploads a model, a detector or a head to the Hub, in one commit."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import httpx2
 from huggingface_hub import CommitInfo, CommitOperationAdd, HfApi, ModelCard
@@ -13,8 +13,24 @@ from huggingface_hub.errors import HfHubHTTPError, RemoteEntryNotFoundError, Rev
 from dice_hf.hub.cards import CARD, edited_card
 
 
+class PushOptions(TypedDict, total=False):
+    """The keyword arguments of `push_to_hub`. They are transformers', with `subfolder` added."""
+
+    commit_message: str | None
+    commit_description: str | None
+    private: bool | None
+    token: bool | str | None
+    revision: str | None
+    create_pr: bool
+    subfolder: str
+    tags: list[str] | None
+    max_shard_size: int | str | None
+    """Not used: the weights are small, and never sharded."""
+
+
 @contextmanager
-def _explained(repo_id: str) -> Iterator[None]:
+def _plain_errors(repo_id: str) -> Iterator[None]:
+    """Turn a failure to connect or to authenticate into an error that says what to do."""
     try:
         yield
     except httpx2.TransportError as error:
@@ -23,42 +39,36 @@ def _explained(repo_id: str) -> Iterator[None]:
         if error.response.status_code not in (401, 403):
             raise
         raise PermissionError(
-            f"The Hub refused to write to {repo_id}. Give a token that may, by `hf auth login` or HF_TOKEN. "
-            f"The cause: {error}"
+            f"The Hub refused to write to {repo_id}. Give a token with write access, by `hf auth login` or "
+            f"HF_TOKEN. The cause: {error}"
         ) from error
 
 
 def push(
-    saveable: Any,
     repo_id: str,
-    *,
-    commit_message: str | None = None,
-    commit_description: str | None = None,
-    private: bool | None = None,
-    token: bool | str | None = None,
-    revision: str | None = None,
-    create_pr: bool = False,
-    subfolder: str = "",
-    tags: list[str] | None = None,
-    max_shard_size: int | str | None = None,
+    save: Callable[[Path], None],
+    make_card: Callable[[str], str],
+    kind: str,
+    options: PushOptions,
 ) -> CommitInfo:
-    """Upload a model, a detector or a head, with transformers' options. The weights are never sharded."""
+    """Upload the files that `save` writes to a folder. `kind` names them in the default commit message."""
+    revision, subfolder = options.get("revision"), options.get("subfolder", "")
     if Path(subfolder).is_absolute() or ".." in Path(subfolder).parts:
         raise ValueError(f"subfolder must be a path inside the repository, not {subfolder!r}.")
-    api = HfApi(token=token)
-    with tempfile.TemporaryDirectory() as scratch, _explained(repo_id):
+    api = HfApi(token=options.get("token"))
+    with tempfile.TemporaryDirectory() as scratch, _plain_errors(repo_id):
         folder = Path(scratch, "files")
-        # Before anything is created on the Hub, in case it cannot be saved.
-        saveable.save_pretrained(folder)
-        repo_id = api.create_repo(repo_id, private=private, exist_ok=True).repo_id
-        if revision not in (None, "main") and not str(revision).startswith("refs/pr/"):
-            api.create_branch(repo_id, branch=str(revision), exist_ok=True)
+        # Save first, so that nothing is created on the Hub if saving fails.
+        save(folder)
+        repo_id = api.create_repo(repo_id, private=options.get("private"), exist_ok=True).repo_id
+        if revision and revision != "main" and not revision.startswith("refs/pr/"):
+            api.create_branch(repo_id, branch=revision, exist_ok=True)
 
         card = folder / CARD
         if edited_card(card) is None:
-            remote = _remote_card(api, repo_id, revision, subfolder, Path(scratch, "cache"))
-            card.write_bytes(remote or saveable.model_card(repo_id).encode(errors="replace"))
-        if tags:
+            remote = _card_edited_on_the_hub(api, repo_id, revision, subfolder, Path(scratch, "cache"))
+            card.write_bytes(remote or make_card(repo_id).encode(errors="replace"))
+        if tags := options.get("tags"):
             tagged = ModelCard.load(card)
             tagged.data["tags"] = list(dict.fromkeys([*(tagged.data.get("tags") or []), *tags]))
             tagged.save(card)
@@ -71,15 +81,16 @@ def push(
         return api.create_commit(
             repo_id,
             files,
-            commit_message=commit_message or f"Upload {type(saveable).__name__}",
-            commit_description=commit_description,
+            commit_message=options.get("commit_message") or f"Upload {kind}",
+            commit_description=options.get("commit_description"),
             revision=revision,
-            create_pr=create_pr,
+            create_pr=options.get("create_pr", False),
         )
 
 
-def _remote_card(api: HfApi, repo_id: str, revision: str | None, subfolder: str, cache: Path) -> bytes | None:
-    """The repository's card, if someone has edited it there."""
+def _card_edited_on_the_hub(
+    api: HfApi, repo_id: str, revision: str | None, subfolder: str, cache: Path
+) -> bytes | None:
     try:
         path = api.hf_hub_download(repo_id, CARD, subfolder=subfolder, revision=revision, cache_dir=cache)
     except (RemoteEntryNotFoundError, RevisionNotFoundError):

@@ -1,16 +1,16 @@
-"""Finding, checking and writing the files of a checkpoint, a detector or a head."""
+"""Finds, checks and writes the files of a checkpoint, a detector or a head."""
 
+import glob
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import httpx2
 import torch
-from huggingface_hub import _CACHED_NO_EXIST, HfApi, hf_hub_download, is_offline_mode, try_to_load_from_cache
-from huggingface_hub.errors import EntryNotFoundError, HFValidationError, RemoteEntryNotFoundError
+from huggingface_hub import snapshot_download
+from huggingface_hub.errors import HFValidationError
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
@@ -22,16 +22,20 @@ from dice_hf.utils.files import CONFIG, atomic_folder, last_complete_save, write
 
 WEIGHTS = "model.safetensors"
 TRAINING_LOG = "training_log.json"
-# All that loading reads beside config.json and further chat templates.
+REMOTE_CODE = "modeling_dice.py"
+"""The file that lets `trust_remote_code=True` import the package. Loading never reads or downloads it."""
+_CHAT_TEMPLATES = ("chat_template.jinja", f"{CHAT_TEMPLATE_DIR}/*.jinja")
 FILES = (
+    CONFIG,
     WEIGHTS,
     TRAINING_LOG,
     "README.md",
     "generation_config.json",
     "tokenizer.json",
     "tokenizer_config.json",
-    "chat_template.jinja",
+    *_CHAT_TEMPLATES,
 )
+"""Patterns for every file that loading reads."""
 HUB_OPTIONS = ("token", "cache_dir", "local_files_only", "force_download")
 
 
@@ -41,45 +45,19 @@ def take_hub_options(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def locate(name: str | os.PathLike[str], revision: str | None, subfolder: str | None, **hub: Any) -> Path:
-    """The local folder of a checkpoint, downloaded if `name` is a Hub id. No code or pickle is fetched."""
+    """Return a checkpoint's local folder, downloading it if `name` is a Hub id. No code is downloaded."""
+    subfolder = subfolder or ""
     if Path(name).is_dir():
-        return last_complete_save(Path(name, subfolder or ""))
+        return last_complete_save(Path(name, subfolder))
+    patterns = [Path(glob.escape(subfolder), pattern).as_posix() for pattern in FILES]
     try:
-        return _download(str(name), revision, subfolder or "", hub)
+        snapshot = snapshot_download(os.fspath(name), revision=revision, allow_patterns=patterns, **hub)
     except HFValidationError:
         raise FileNotFoundError(f"{name} is neither a folder nor a Hub id.") from None
+    return Path(snapshot, subfolder)
 
 
-def _download(repo_id: str, revision: str | None, subfolder: str, hub: dict[str, Any]) -> Path:
-    def fetch(filename: str, revision: str | None) -> Path:
-        return Path(hf_hub_download(repo_id, filename, subfolder=subfolder, revision=revision, **hub))
-
-    folder = fetch("config.json", revision).parent
-    # The rest comes from the same commit, whatever is pushed meanwhile.
-    commit = folder.parents[len(Path(subfolder).parts) - 1].name if subfolder else folder.name
-    # Offline, a file that is not in the cache cannot be told from one that does not exist.
-    offline = bool(hub.get("local_files_only") or is_offline_mode())
-    absent = EntryNotFoundError if offline else RemoteEntryNotFoundError
-    templates = [] if offline else _chat_templates(repo_id, commit, subfolder, hub.get("token"))
-    for filename in (*FILES, *templates):
-        path = Path(subfolder, filename).as_posix()
-        if try_to_load_from_cache(repo_id, path, hub.get("cache_dir"), commit) is not _CACHED_NO_EXIST:
-            with suppress(absent):
-                fetch(filename, commit)
-    return folder
-
-
-def _chat_templates(repo_id: str, commit: str, subfolder: str, token: Any) -> list[str]:
-    """The files of a tokenizer's further chat templates, such as one for tools."""
-    try:
-        inside = Path(subfolder, CHAT_TEMPLATE_DIR).as_posix()
-        entries = list(HfApi(token=token).list_repo_tree(repo_id, inside, revision=commit))
-    except (RemoteEntryNotFoundError, httpx2.TransportError):  # With no connection, the cache serves.
-        return []
-    return [f"{CHAT_TEMPLATE_DIR}/{Path(e.path).name}" for e in entries if e.path.endswith(".jinja")]
-
-
-def _stored_config(folder: Path, model_types: Sequence[str]) -> dict[str, Any]:
+def _config_as_stored(folder: Path, model_types: Sequence[str]) -> dict[str, Any]:
     path = folder / CONFIG
     if not path.is_file():
         raise FileNotFoundError(f"{folder} holds no config.json, so it is not a checkpoint.")
@@ -96,15 +74,15 @@ def _stored_config(folder: Path, model_types: Sequence[str]) -> dict[str, Any]:
 
 
 def read_config(folder: Path, *model_types: str) -> dict[str, Any]:
-    """The contents of config.json, in the newest format."""
-    stored = _stored_config(folder, model_types)
+    """Return the contents of config.json in the newest format. Raise unless it has one of these types."""
+    stored = _config_as_stored(folder, model_types)
     with well_formed(folder / CONFIG):
         return migrate(stored)[0]
 
 
 def load_weights(folder: Path) -> dict[str, Tensor]:
-    """The contents of model.safetensors, in the newest format."""
-    path, stored = folder / WEIGHTS, _stored_config(folder, MODEL_TYPES)
+    """Return the contents of model.safetensors in the newest format, after verifying its checksum."""
+    path, stored = folder / WEIGHTS, _config_as_stored(folder, MODEL_TYPES)
     checksums.verify(path, stored)
     if not path.is_file():
         raise FileNotFoundError(f"{path} is missing. Copy or download the checkpoint again.")
@@ -129,32 +107,45 @@ def check_weights(folder: Path, weights: Mapping[str, Tensor], expected: Mapping
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    """Write a safetensors file atomically, from tensors on any device."""
     write_bytes(path, save({name: t.detach().cpu().contiguous() for name, t in tensors.items()}, metadata))
 
 
-def _smallest(tensor: Tensor) -> Tensor:
-    """The tensor, in half precision where that loses nothing, as with a detector's rounded weights."""
+def _half_if_exact(tensor: Tensor) -> Tensor:
+    """Return the tensor in fp16 if that loses nothing, as with a detector's rounded weights."""
     exact = tensor.dtype == torch.float32 and tensor.any() and tensor.half().float().equal(tensor)
     return tensor.half() if exact else tensor
 
 
 def write_weights(folder: Path, weights: Mapping[str, Tensor]) -> None:
-    write_tensors(
-        folder / WEIGHTS, {name: _smallest(value) for name, value in weights.items()}, {"format": "pt"}
-    )
+    """Write model.safetensors."""
+    smallest = {name: _half_if_exact(tensor) for name, tensor in weights.items()}
+    write_tensors(folder / WEIGHTS, smallest, {"format": "pt"})
 
 
 def write_config(folder: Path, config: Mapping[str, Any]) -> None:
-    """Write config.json. It comes last, since it holds the checksums of the other files."""
+    """Write config.json. Call this last, since the config holds the checksums of the other files."""
     text = json.dumps({**config, checksums.FIELD: checksums.of(folder)}, indent=2, sort_keys=True)
     (folder / CONFIG).write_text(text + "\n", encoding="utf-8")
 
 
+def _holds_a_save(folder: Path) -> bool:
+    try:
+        return bool(_config_as_stored(folder, MODEL_TYPES))
+    except (OSError, ValueError):
+        return False
+
+
 @contextmanager
 def replacing(folder: Path, stale: Sequence[str] = ()) -> Iterator[Path]:
-    """As `files.saving`. An earlier save's chat templates go too, or they would be read with the new one."""
+    """Yield an empty folder to fill, whose files then replace `folder`'s atomically.
+
+    Files of an earlier save that the new one does not have are deleted, or they would be loaded with it. So
+    are those that match a pattern in `stale`.
+    """
+    earlier = (*FILES, REMOTE_CODE) if _holds_a_save(folder) else _CHAT_TEMPLATES
     try:
-        with atomic_folder(folder, ["chat_template.jinja", f"{CHAT_TEMPLATE_DIR}/*", *stale]) as fresh:
+        with atomic_folder(folder, [*earlier, *stale]) as fresh:
             yield fresh
     except OSError as error:
         if error.errno is None:

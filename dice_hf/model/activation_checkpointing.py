@@ -1,10 +1,13 @@
-"""Gradient checkpointing that keeps the slots and the LoRA gate. transformers' own would drop both."""
+"""Gradient checkpointing for a DICE model.
+
+transformers' own drops the cache, which holds sentence scope's slots, and recomputes a layer after the call
+has switched the LoRA off. This one replays a layer with the cache and the context that it first had.
+"""
 
 import copy
 from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
-from itertools import count
 from typing import Any
 
 import torch
@@ -14,7 +17,7 @@ from transformers.modeling_layers import GradientCheckpointingLayer
 
 
 def _snapshot(value: Any) -> Any:
-    """A cache as it is now. A shallow copy will do: an update rebinds tensors, and never writes into them."""
+    """Copy a cache as it is now. A shallow copy will do, since an update never writes into a tensor."""
     if not isinstance(value, Cache):
         return value
     cache = copy.copy(value)
@@ -26,17 +29,20 @@ def _snapshots(args: Any, kwargs: dict[str, Any]) -> tuple[list[Any], dict[str, 
     return [_snapshot(value) for value in args], {name: _snapshot(value) for name, value in kwargs.items()}
 
 
-def _recomputed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _checkpointed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if not torch.is_grad_enabled():
         return forward(*args, **kwargs)
-    # The backward pass comes after the call has closed its LoRA gate and extended its cache.
-    context, before, calls = copy_context(), _snapshots(args, kwargs), count()
+    context, original = copy_context(), _snapshots(args, kwargs)
+    is_replay = False
 
     def run(*_: Any) -> Any:
-        positional, named = _snapshots(*before) if next(calls) else (args, kwargs)
+        nonlocal is_replay
+        # The first run extends the real cache. A replay gets a copy of the cache as it was before that.
+        positional, named = _snapshots(*original) if is_replay else (args, kwargs)
+        is_replay = True
         return context.copy().run(forward, *positional, **named)
 
-    # From its arguments, `checkpoint` learns which device's random state to restore.
+    # `checkpoint` learns from its arguments which device's random state to restore.
     return checkpoint(run, *filter(torch.is_tensor, args), use_reentrant=False)
 
 
@@ -44,18 +50,19 @@ def _layers(decoder: Any) -> list[Any]:
     return [layer for layer in decoder.modules() if isinstance(layer, GradientCheckpointingLayer)]
 
 
-def recomputed_layers(decoder: Any) -> list[Any]:
-    return [layer for layer in _layers(decoder) if getattr(layer.forward, "func", None) is _recomputed]
+def checkpointed_layers(decoder: Any) -> list[Any]:
+    return [layer for layer in _layers(decoder) if getattr(layer.forward, "func", None) is _checkpointed]
 
 
 def enable(decoder: Any, every: int) -> None:
+    """Checkpoint one in `every` of the decoder's layers."""
     if not (layers := _layers(decoder)):
         raise ValueError(f"{type(decoder).__name__} does not support gradient checkpointing.")
     disable(decoder)
     for layer in layers[::every]:
-        layer.forward = partial(_recomputed, layer.forward)
+        layer.forward = partial(_checkpointed, layer.forward)
 
 
 def disable(decoder: Any) -> None:
-    for layer in recomputed_layers(decoder):
+    for layer in checkpointed_layers(decoder):
         layer.forward = layer.forward.args[0]

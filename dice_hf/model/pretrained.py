@@ -1,237 +1,114 @@
-"""The parts of a DICE model, and the methods that transformers expects of any model."""
+"""`DicePreTrainedModel`: attaches DICE to a base model, and loads and saves a checkpoint.
+
+A checkpoint holds the trained parts only, and names its base models.
+"""
 
 import copy
+import json
 import os
-import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import torch
 from huggingface_hub import CommitInfo
-from torch import Tensor, nn
-from transformers import GenerationConfig, PreTrainedModel
+from torch import Tensor
+from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 import dice_hf
 from dice_hf.detector.detector import DiceDetector
-from dice_hf.detector.encoder import SpanEncoder
-from dice_hf.detector.heads import DiceAttributeHead
-from dice_hf.detector.space import LatentSpace
-from dice_hf.hub import bases, cards, storage
-from dice_hf.hub.bases import auto_class
-from dice_hf.hub.fingerprint import fingerprint
+from dice_hf.detector.dials import as_json
+from dice_hf.hub import bases, cards, checksums, migration, storage
+from dice_hf.hub.fingerprint import differences, differences_in_state, fingerprint
+from dice_hf.hub.pushing import PushOptions
 from dice_hf.hub.sharing import Shareable
-from dice_hf.latent.codebook import Codebook
+from dice_hf.latent.energy import Energy
 from dice_hf.method import freeze
-from dice_hf.model import activation_checkpointing, adapters, attaching, checkpoint, placement
+from dice_hf.model import fine_tuning, placement
 from dice_hf.model.configuration import DiceConfig
-from dice_hf.model.feeding.infusion import Slots, infuse
-from dice_hf.model.feeding.probing import DecoderProbe
-from dice_hf.model.reading.references import References
-from dice_hf.model.reading.segmenter import Segmenter
-from dice_hf.model.scopes.base import Scope
+from dice_hf.model.options import CheckpointOptions, LoadOptions
+from dice_hf.model.parts import DiceModelParts
 from dice_hf.model.scopes.sentence.encoder import SentenceEncoder
-from dice_hf.model.scopes.sentence.scope import SentenceScope, sentence_space
-from dice_hf.model.scopes.text.scope import TextScope
-from dice_hf.model.scopes.words.scope import WordScope, untrained_parts
-from dice_hf.model.settings import DIALS, Settings, merged_dials, require_scope, resolve, take_dials
+from dice_hf.model.scopes.words.scope import empty_parts
+from dice_hf.model.settings import split_dials
 
-_MAKING_A_SCOPE = threading.Lock()
+# Options that the Auto classes and pipelines pass along, and that must not reach the decoder.
+_IGNORED = ("_from_auto", "_from_pipeline", "_commit_hash", "adapter_kwargs", "name_or_path", "code_revision")
+_REMOTE_CODE = '''"""Lets `trust_remote_code=True` load this checkpoint, once dice-hf is installed."""
+
+from dice_hf import DiceConfig, DiceVAEForCausalLM
+
+__all__ = ["DiceConfig", "DiceVAEForCausalLM"]
+'''
+_AUTO_MAP = {
+    "AutoConfig": "modeling_dice.DiceConfig",
+    "AutoModelForCausalLM": "modeling_dice.DiceVAEForCausalLM",
+}
 
 
-class DicePreTrainedModel(Shareable, PreTrainedModel):
-    """A decoder and a detector, with the trained parts of word and sentence scope where it has those."""
+class DicePreTrainedModel(Shareable, DiceModelParts):
+    """A DICE model's ways in and out: `from_base`, `from_pretrained`, `save_pretrained` and `push_to_hub`."""
 
-    config_class = DiceConfig
-    supports_gradient_checkpointing = True
-    _supports_sdpa = True
-    _is_stateful = True
-    _as_loaded: tuple[str | None, Mapping[str, str]] = None, {}
-    """The decoder's name, and its fingerprint when that name was known to give these weights."""
-    _scopes: dict[str | None, Scope]
-
-    def __init__(
-        self,
-        config: DiceConfig,
-        *,
-        decoder: Any = None,
-        tokenizer: Any = None,
-        encoder: Any = None,
-        encoder_tokenizer: Any = None,
-        detector: DiceDetector | None = None,
-    ) -> None:
-        """Parts that are not given are built from `config`, with random weights.
-
-        The decoder is changed only if `config.scopes` has sentence scope, which freezes it and adds a LoRA.
-        """
-        super().__init__(config)
-        self.post_init()  # Before the parts exist: it would re-initialise loaded weights and LoRA.
-        self.decoder = auto_class(config.decoder).from_config(config.decoder) if decoder is None else decoder
-        if detector is None:
-            own: Any = copy.deepcopy(config.detector)
-            detector = DiceDetector(own, encoder=encoder, encoder_tokenizer=encoder_tokenizer)
-        self.detector = detector
-        self.tokenizer = tokenizer
-        self._segmenter = None if tokenizer is None else Segmenter(tokenizer)
-        self._probe = DecoderProbe(tokenizer)
-        self._sentence_encoder = SentenceEncoder(config)
-        self.codebook: Codebook | None = None
-        self.references: References | None = None
-        self.sentence_latent: LatentSpace | None = None
-        self.slots: Slots | None = None
-        if "sentence" in config.scopes:
-            self.sentence_latent = sentence_space(config, self.detector)
-            self.slots = infuse(freeze(self.decoder), config)
-        self.generation_config = copy.deepcopy(self.decoder.generation_config)
-        self.generation_config._from_model_config = False
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, nn.Module) or name == "tokenizer":
-            self._scopes = {}  # They hold the part that this one replaces.
-        if name == "detector":
-            self.config.detector = value.config
-        if name == "peft_config":  # Each of peft's ways to adapt layers ends by setting this.
-            adapters.check_adapter(self)
-            # Now of every layer, since a merge may change few.
-            source, known = self._as_loaded
-            everywhere = fingerprint(self.decoder, everywhere=True)
-            self._as_loaded = source or self.config.base_decoder, {**everywhere, **known}
-        super().__setattr__(name, value)
-
-    def get_scope(self, name: str | None) -> Any:
-        """The object that runs this scope, made when first used. `None` gives the base model's."""
-        if (scope := self._scopes.get(name)) is None:
-            with _MAKING_A_SCOPE:
-                scope = self._scopes.get(name) or self._new_scope(name)
-                self._scopes[name] = scope
-        return scope
-
-    def _new_scope(self, name: str | None) -> Scope:
-        parts = self.decoder, self.detector, self.tokenizer, self.segmenter
-        if name is None:
-            return Scope(*parts)
-        require_scope(self.config, name)
-        if name == "text":
-            return TextScope(*parts)
-        if name == "sentence":
-            assert self.sentence_latent and self.slots
-            reads_source = self.config.rewrite_reads_source
-            references = self.references if self.config.sentence_references else None
-            own = self._sentence_encoder, self.sentence_latent, self.slots
-            return SentenceScope(*parts, self._probe, *own, reads_source, references)
-        if not (self.codebook and self.references):
-            self._probe.require(name, self.decoder, self.device)
-            self.codebook, self.references = untrained_parts(
-                self.detector.router, self.get_input_embeddings(), self.segmenter, self.device
-            )
-        return WordScope(*parts, self._probe, self.codebook, self.references)
-
-    def supports(self, scope: str) -> bool:
-        """Whether the model has this scope, and its decoder gets it right. That takes a short trial."""
-        try:
-            self.get_scope(scope).check()
-        except ValueError:
-            return False
-        return True
-
-    def settings(self, generation_config: Any = None, /, **dials: Any) -> Settings:
-        """A call's dials, checked, and filled in from the given generation config and then the model's."""
-        if unknown := dials.keys() - set(DIALS):
-            raise ValueError(f"Unknown option {min(unknown)!r}: choose from {', '.join(DIALS)}.")
-        sources = vars(self.generation_config), getattr(generation_config, "__dict__", {}), dials
-        merged = merged_dials({"scope": self.config.scope}, *sources)
-        for name in {"topics", "purpose"} - dials.keys() if merged["scope"] != "text" else ():
-            merged.pop(name, None)  # A default for text scope: the others keep nothing.
-        return resolve(self.config, self.detector, self.sentence_latent, **merged)
-
-    def scoring_settings(self, **dials: Any) -> Settings:
-        """The settings of `forward`. Where text scope is the default, word scope takes its place."""
-        if dials.get("scope") == "text" and dials.get("strength") != 0:
-            raise ValueError(
-                "scope='text' cannot score: a token's logits must not depend on the text after it. "
-                "Use scope='words', which forward does by default."
-            )
-        scope = merged_dials({"scope": self.config.scope}, vars(self.generation_config), dials)["scope"]
-        return self.settings(**dials | {"scope": "words" if scope == "text" else scope})
-
-    @property
-    def attributes(self) -> dict[str, list[str]]:
-        """Each attribute that has a head, with its classes."""
-        return self.detector.attributes
-
-    @property
-    def default_attributes(self) -> list[str]:
-        """Those that are hidden unless a call names others."""
-        return self.detector.default_attributes
-
-    @property
-    def segmenter(self) -> Segmenter:
-        if self._segmenter is None or self.encoder.tokenizer is None:
-            raise ValueError("This model cannot read text: build it with tokenizer= and encoder_tokenizer=.")
-        return self._segmenter
-
-    @property
-    def encoder(self) -> SpanEncoder:
-        return self.detector.encoder
-
-    @property
-    def sentence_encoder(self) -> SpanEncoder:
-        """The one that sentence scope was trained on. It is loaded when first used."""
-        return self._sentence_encoder(self.detector)
-
-    @property
-    def latent(self) -> LatentSpace:
-        """The words' latent space, which is the detector's."""
-        return self.detector.latent
-
-    def add_head(self, head: DiceAttributeHead) -> None:
-        """Hide one more attribute. Sentence scope gains it if the head was trained on this checkpoint."""
-        self.detector.add_head(head)
-        if self.sentence_latent and self.sentence_latent.fits(head):
-            self.sentence_latent.add(head)
-
-    def get_head(self, attribute: str) -> DiceAttributeHead:
-        """An attribute's head as `add_head` takes it: for words, and for sentences if it reads those."""
-        head, sentences = self.latent.head(attribute), self.sentence_latent
-        return (
-            head.with_sentences(sentences.head(attribute))
-            if sentences and attribute in sentences.heads
-            else head
-        )
+    _model_types = (migration.CHECKPOINT,)
+    _decoder_as_loaded: tuple[str | None, Mapping[str, str]] = None, {}
+    """The decoder's name and fingerprint on loading, by which saving notices that its weights changed."""
 
     @classmethod
     def from_base(
         cls,
         base: str | os.PathLike[str] | PreTrainedModel,
         *,
-        tokenizer: Any = None,
+        tokenizer: PreTrainedTokenizerBase | None = None,
         detector: str | os.PathLike[str] | DiceDetector | None = None,
         revision: str | None = None,
         trust_remote_code: bool | None = None,
-        **options: Any,
+        **options: Unpack[LoadOptions],
     ) -> Self:
-        """Attach to a model given by name, or to a loaded one, which is shared and left as it was.
+        """Put a detector in front of any causal language model. Nothing is trained.
 
-        tokenizer: by default, the one that the model was loaded beside.
-        detector: a folder, a Hub id or a loaded one; by default, the bundled one.
+        Args:
+            base: A Hub id, a folder or a loaded model. A loaded model is shared, and is left as it was.
+            tokenizer: The base model's tokenizer. By default it is loaded from the model's name.
+            detector: A folder, a Hub id or a loaded detector. The default is the bundled one.
+            revision: The base model's revision on the Hub.
+            trust_remote_code: Whether the base model may bring code, and pickled weights.
+            **options: Dials such as `attributes`, which become the model's defaults. If `base` is a name,
+                also transformers' options for loading it, such as `dtype` and `device_map`.
 
-        Dials such as `attributes` become defaults. With a name, the rest (`dtype` ...) load the model.
+        Returns:
+            A model whose default scope is "text". It also has word scope if the decoder can run that.
+
+        Example:
+            >>> model = DiceVAEForCausalLM.from_base("HuggingFaceTB/SmolLM2-135M-Instruct", dtype="bfloat16")
         """
-        dials, hub = take_dials(options), storage.take_hub_options(options)
+        dials, rest = split_dials(options)
+        hub = storage.take_hub_options(rest)
         source = hub | {"revision": revision, "trust_remote_code": bool(trust_remote_code)}
-        # Loading draws random numbers, which attaching should not.
+        # Loading draws random numbers, and attaching should not change the caller's sequence.
         with torch.random.fork_rng(devices=[]):
-            decoder, tokenizer, name = attaching.base_model(base, tokenizer, source, options)
+            decoder, name = _base_decoder(base, source, rest)
+        if tokenizer is None and not name:
+            raise ValueError("This model was not loaded by name, so pass its tokenizer=.")
+        tokenizer = bases.padded_tokenizer(name, **source) if tokenizer is None else _left_padding(tokenizer)
+        bases.check_tokenizer(name or type(decoder).__name__, tokenizer)
         if not isinstance(detector, DiceDetector):
             detector = DiceDetector.from_pretrained(detector or dice_hf.bundled("detector"), **hub)
-        fields = {"base_decoder": name, "base_decoder_revision": revision, "scopes": ["text", "words"]}
-        config = DiceConfig.from_configs(detector.describe(), decoder.config, scope="text", **fields)
+        config = DiceConfig.from_configs(
+            detector.describe(),
+            decoder.config,
+            scopes=["text", "words"],
+            scope="text",
+            # A model with an adapter has no name: that would load it without the adapter.
+            base_decoder="" if getattr(decoder, "peft_config", None) else name,
+            base_decoder_revision=revision,
+        )
         bases.record_commit(config, "decoder", hub.get("cache_dir"))
         model = cls(config, decoder=decoder, tokenizer=tokenizer, detector=detector)
         placement.place_parts(model)
         model._finish_loading(dials)
-        model.training = False  # Not `eval()`, which would reach the caller's model.
+        model.training = False  # `eval()` would reach the caller's model too.
         return model
 
     @classmethod
@@ -245,34 +122,82 @@ class DicePreTrainedModel(Shareable, PreTrainedModel):
         generation_config: GenerationConfig | None = None,
         check_base_weights: bool = True,
         trust_remote_code: bool | None = None,
-        **options: Any,
+        **options: Unpack[CheckpointOptions],
     ) -> Self:
-        """Load a folder or a Hub repository, and the base models that it names.
+        """Load a checkpoint, and the base models that it names.
 
-        revision, subfolder: where the checkpoint is in its repository.
-        token, cache_dir, local_files_only, force_download: for the checkpoint and both base models.
-        base_decoder, base_decoder_revision: take the base model from elsewhere. `base_encoder` and
-            `base_sentence_encoder` do the same, each with its revision.
-        check_base_weights: refuse base weights other than those that the checkpoint was trained on.
-        trust_remote_code: let the base models bring code, and pickled weights.
+        Args:
+            pretrained_model_name_or_path: A folder or a Hub id.
+            config: A config to use in place of the checkpoint's.
+            revision: The checkpoint's revision on the Hub.
+            subfolder: Where the checkpoint lies in its folder or repository.
+            generation_config: Defaults for `generate`, in place of the checkpoint's.
+            check_base_weights: Whether to refuse base weights other than those that it was trained on.
+            trust_remote_code: Whether the base models may bring code, and pickled weights.
+            **options: Dials such as `strength` become the model's defaults. `token`, `cache_dir`,
+                `local_files_only` and `force_download` apply to the checkpoint and its base models.
+                `base_decoder`, `base_encoder` and `base_sentence_encoder`, each with a `_revision`, take a
+                base model from elsewhere. The rest, such as `dtype` and `device_map`, load the decoder.
 
-        Dials such as `strength` become defaults. The rest (`dtype`, `device_map` ...) go to the decoder.
+        Returns:
+            The model, in evaluation mode.
+
+        Example:
+            >>> model = DiceVAEForCausalLM.from_pretrained(dice_hf.bundled("gpt2"), strength=0.8)
         """
-        dials, hub = take_dials(options), storage.take_hub_options(options)
+        dials, rest = split_dials(options)
+        hub = storage.take_hub_options(rest)
         folder = storage.locate(pretrained_model_name_or_path, revision, subfolder, **hub)
         hub["trust_remote_code"] = bool(trust_remote_code)
-        model = checkpoint.read(cls, folder, config, hub, check_base_weights, options)
+        model = cls._load(folder, partial(cls._build, folder, config, hub, check_base_weights, rest))
         model.name_or_path = model.config.name_or_path = os.fspath(pretrained_model_name_or_path)
         if generation_config is not None:
             model.generation_config = copy.deepcopy(generation_config)
+        elif (folder / "generation_config.json").is_file():
+            model.generation_config = GenerationConfig.from_pretrained(folder)
         model._finish_loading(dials)
-        model._inherit(folder)
         return model.eval()
 
+    @classmethod
+    def _build(
+        cls,
+        folder: Path,
+        given_config: DiceConfig | None,
+        hub: dict[str, Any],
+        check_bases: bool,
+        options: dict[str, Any],
+        saved: dict[str, Any],
+    ) -> Self:
+        """Build a checkpoint's model around its base models. The trained parts are yet to be filled in."""
+        with migration.well_formed(folder / storage.CONFIG):
+            config = DiceConfig(**saved) if given_config is None else copy.deepcopy(given_config)
+        tokenizer = _saved_tokenizer(folder, config, saved)
+        bases.take_source(config, "decoder", options)
+        bases.take_source(config, "sentence_encoder", options)
+        bases.take_source(config.detector, "encoder", options)
+        options = _take_kernels(config) | {name: options[name] for name in options if name not in _IGNORED}
+        if options.get("output_loading_info"):
+            raise ValueError("output_loading_info is not supported: a missing or extra tensor is an error.")
+
+        def load_decoder(name: str, **source: Any) -> dict[str, Any]:
+            return {"decoder": _load_decoder(name, bases.load_config(name, **source), source, options)}
+
+        parts = bases.load_named(config, "decoder", load_decoder, hub, check_bases)
+        parts |= bases.load_named(config.detector, "encoder", bases.load_encoder, hub, check_bases)
+        with migration.well_formed(folder / storage.CONFIG):
+            model = cls(config, tokenizer=tokenizer, **parts)
+        model._sentence_encoder = SentenceEncoder(config, dict(hub), check_bases)
+        if "words" in config.scopes:
+            embedding = model.get_input_embeddings()
+            model.codebook, model.references = empty_parts(model.detector.router, embedding, model.segmenter)
+        placement.place_parts(model)
+        return model
+
     def _finish_loading(self, dials: dict[str, Any]) -> None:
-        self._remember_decoder()
+        # Every layer is sampled, since merging an adapter may change only a few.
+        self._decoder_as_loaded = self.config.base_decoder, fingerprint(self.decoder, everywhere=True)
         if self.generation_config.pad_token_id is None:
-            # Or `generate` would choose the same token, and warn of it at each call.
+            # Otherwise `generate` would choose the same token, and warn of it at each call.
             self.generation_config.pad_token_id = self.tokenizer.pad_token_id
         if dials:
             self.settings(**dials)
@@ -280,11 +205,8 @@ class DicePreTrainedModel(Shareable, PreTrainedModel):
                 dials = {"attributes": None, "target": None} | dials
             vars(self.generation_config).update(dials)
 
-    def _remember_decoder(self) -> None:
-        self._as_loaded = self.config.base_decoder, fingerprint(self.decoder)
-
     def trained_state(self) -> dict[str, Tensor]:
-        """Everything but the base models' own weights. A LoRA is ours only where there are slots to read."""
+        """Return every tensor but the base models' own. A LoRA is DICE's only if there are slots to read."""
         return {
             name: value
             for name, value in self.state_dict().items()
@@ -292,68 +214,156 @@ class DicePreTrainedModel(Shareable, PreTrainedModel):
             or (self.slots and ".lora_" in name)
         }
 
-    def save_pretrained(self, save_directory: str | os.PathLike[str], **options: Any) -> None:
-        """Write the trained parts, the tokenizer and a card. A card that someone has edited is kept."""
-        if options.pop("is_main_process", True):
-            checkpoint.check_saveable(self)
-            self._save(save_directory, **options)
+    def _check_saveable(self, state_dict: Mapping[str, Tensor] | None) -> None:
+        if not (self.config.base_decoder and self.detector.config.base_encoder):
+            raise ValueError(
+                "Set config.base_decoder and config.detector.base_encoder: their weights are not saved. A "
+                "model with an adapter has no name to load it by: merge and save it, or call from_base each "
+                "time."
+            )
+        fine_tuning.check_adapter(self)
+        if fine_tuning.adapted_layers(self.decoder):
+            raise ValueError(
+                "A checkpoint would lose the decoder's adapter. Save the adapter with the PeftModel's own "
+                "save_pretrained; or merge it, save the decoder to a folder, and call from_base on that."
+            )
+        name, recorded = self._decoder_as_loaded
+        if state_dict is None:
+            changed = differences(self.decoder, recorded)
+        else:
+            changed = differences_in_state(state_dict, {f"decoder.{n}": v for n, v in recorded.items()})
+        if changed and name == self.config.base_decoder:
+            raise ValueError(
+                f"The decoder's weights are no longer those of {name!r}, and a checkpoint holds only that "
+                "name. Save the decoder with model.decoder.save_pretrained(DIR), and call from_base(DIR)."
+            )
+        # Only sentence scope freezes the decoder. An attached one may be the caller's, and is left as it is.
+        own = (parameter for name, parameter in self.decoder.named_parameters() if ".lora_" not in name)
+        if self.slots and any(parameter.requires_grad for parameter in own):
+            warnings.warn(
+                "The base model is unfrozen, but changes to its weights are not saved.", stacklevel=3
+            )
 
     def _write(self, folder: Path) -> dict[str, Any]:
-        return checkpoint.write(self, folder)
+        config = self.config
+        # `supports` makes an attached model's codebook, so that the checkpoint holds it.
+        if self.codebook is None and not self.supports("words"):
+            config.scopes = [name for name in config.scopes if name != "words"]
+        # A recorded fingerprint stays: to load other weights and save is not to train on them.
+        if "decoder" not in (recorded := config.base_fingerprints or {}):
+            config.base_fingerprints = recorded | {"decoder": fingerprint(self.decoder)}
+            self.detector.config.base_fingerprints = {}
+        bases.record_commit(config, "decoder")
+        config.detector, config.architectures = self.detector.describe(), [type(self).__name__]
+        if self.sentence_latent:
+            config.sentence_heads = self.sentence_latent.head_configs()
+        self.tokenizer.save_pretrained(folder)
+        _save_generation_config(self.generation_config, folder)
+        (folder / storage.REMOTE_CODE).write_text(_REMOTE_CODE, encoding="utf-8")
+        # Nested in another config, the detector's would leave out where its encoder was loaded from.
+        detector = json.loads(config.detector.to_json_string())
+        return json.loads(config.to_json_string()) | {"detector": detector, "auto_map": _AUTO_MAP}
 
     def model_card(self, repo_id: str | None = None) -> str:
+        """Generate the model card that saving writes, unless someone has edited the card.
+
+        Args:
+            repo_id: The repository that the card's example loads.
+
+        Returns:
+            The card, as Markdown.
+
+        Example:
+            >>> print(model.model_card("user/my-dice"))
+        """
+        self.config.detector = self.detector.config
         return cards.model_card(self.config, repo_id)
 
-    def push_to_hub(self, repo_id: str, **options: Any) -> CommitInfo:
-        for part, name in (
-            ("decoder", self.config.base_decoder),
-            ("encoder", self.detector.config.base_encoder),
-            ("sentence_encoder", self.config.base_sentence_encoder),
-        ):
+    def _push(self, repo_id: str, save: Callable[[Path], None], options: PushOptions) -> CommitInfo:
+        base_models = {
+            "decoder": self.config.base_decoder,
+            "encoder": self.detector.config.base_encoder,
+            "sentence_encoder": self.config.base_sentence_encoder,
+        }
+        for part, name in base_models.items():
             if name and not cards.is_hub_id(name):
                 warnings.warn(
                     f"The base {part} {name!r} is not a Hub id, so others cannot load this checkpoint "
                     f"without passing base_{part}= themselves.",
-                    stacklevel=2,
+                    stacklevel=3,
                 )
-        return super().push_to_hub(repo_id, **options)
+        return super()._push(repo_id, save, options)
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
-        """Nothing: a checkpoint imports the package, and holds no copy of its source."""
+        """Do nothing: a checkpoint imports the package, and must not hold a copy of its source."""
 
-    @property
-    def device(self) -> torch.device:
-        """Where inputs go. The decoder's own answer is `meta` once it is offloaded."""
-        return self.detector.device
 
-    def get_input_embeddings(self) -> Any:
-        return self.decoder.get_input_embeddings()
+def _load_decoder(name: str, config: Any, hub: dict[str, Any], options: dict[str, Any]) -> Any:
+    """Load the causal language model of this name, frozen."""
+    bases.check_causal(name, config)
+    if "device_map" in options:
+        options = options | {"device_map": placement.decoder_device_map(options["device_map"])}
+    return freeze(bases.load_base(bases.auto_class(config), name, hub, **options))
 
-    def get_output_embeddings(self) -> Any:
-        return self.decoder.get_output_embeddings()
 
-    def resize_token_embeddings(self, *_: Any, **__: Any) -> None:
-        raise ValueError("resize_token_embeddings is not supported: resize the base model, then train on it.")
+def _absolute(name: str | os.PathLike[str]) -> str:
+    """Return a folder's absolute path, and a Hub id unchanged."""
+    path = os.path.expanduser(name)
+    return os.path.abspath(path) if os.path.isdir(path) else os.fspath(name)
 
-    def set_attn_implementation(self, *args: Any, **options: Any) -> None:
-        """Set the decoder's alone, as at loading."""
-        self.decoder.set_attn_implementation(*args, **options)
 
-    def activation_checkpointing_enable(
-        self,
-        activation_checkpointing_kwargs: dict[str, Any] | None = None,
-        every_n_layers: int = 1,
-        offload: bool = False,
-    ) -> None:
-        """Recompute the decoder's layers in the backward pass, in training and evaluation mode alike."""
-        if offload or activation_checkpointing_kwargs not in (None, {}, {"use_reentrant": False}):
-            raise ValueError("A DICE model checkpoints with use_reentrant=False, and takes no other option.")
-        activation_checkpointing.enable(self.decoder, every_n_layers)
+def _base_decoder(base: Any, hub: dict[str, Any], options: dict[str, Any]) -> tuple[Any, str]:
+    """Return the decoder that `from_base` was given, loaded if need be, and its name if it has one."""
+    if "subfolder" in options:
+        raise ValueError(
+            "subfolder is not supported: a checkpoint could not name that model. Give its folder."
+        )
+    if isinstance(base, str | os.PathLike):
+        name = _absolute(base)
+        return _load_decoder(name, bases.read_config(name, **hub), hub, options), name
+    if not (hasattr(base, "config") and hasattr(base, "generate")):
+        raise ValueError(f"from_base takes a causal language model or its name, not a {type(base).__name__}.")
+    if options:
+        raise ValueError(f"{min(options)} is no dial, and a loaded model takes no options for loading.")
+    name = base.config.name_or_path and _absolute(base.config.name_or_path)
+    bases.check_causal(name or type(base).__name__, base.config, loaded=True)
+    return base, name
 
-    def activation_checkpointing_disable(self) -> None:
-        activation_checkpointing.disable(self.decoder)
 
-    @property
-    def is_activation_checkpointing(self) -> bool:
-        return bool(activation_checkpointing.recomputed_layers(self.decoder))
+def _left_padding(tokenizer: Any) -> Any:
+    """Return a copy of the caller's tokenizer that pads on the left."""
+    # Setting a padding token would reach the original through a shallow copy.
+    ours = copy.copy(tokenizer) if tokenizer.pad_token is not None else copy.deepcopy(tokenizer)
+    ours.padding_side = "left"
+    if ours.pad_token is None:
+        ours.pad_token = ours.eos_token
+    return ours
+
+
+def _saved_tokenizer(folder: Path, config: DiceConfig, saved: dict[str, Any]) -> Any:
+    checksums.verify(folder / "tokenizer.json", saved)
+    try:
+        return bases.padded_tokenizer(folder, config=config)
+    except ValueError as error:
+        raise OSError(f"The tokenizer files in {folder} are missing or damaged: {error}") from error
+
+
+def _take_kernels(config: DiceConfig) -> dict[str, Any]:
+    """Take the options that choose kernels back out of the config, where the Auto classes put them."""
+    taken = {}
+    for name in ("attn_implementation", "experts_implementation"):
+        if chosen := getattr(config.decoder, f"_{name}", None):
+            taken[name] = chosen
+            setattr(config, f"_{name}", None)
+    return taken
+
+
+def _save_generation_config(generation_config: Any, folder: Path) -> None:
+    """Save the defaults of `generate`, with the dials that are Python objects in a form that JSON holds."""
+    saved = copy.copy(generation_config)
+    if isinstance(getattr(saved, "target", None), Energy):
+        saved.target = str(saved.target)
+    if getattr(saved, "protect", None):
+        saved.protect = as_json(saved.protect)
+    saved.save_pretrained(folder)

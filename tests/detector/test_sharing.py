@@ -11,7 +11,7 @@ from tiny_dice import tiny_dice, tiny_reader
 
 import dice_hf
 from dice_hf import DiceDetector, DiceVAEForCausalLM
-from dice_hf.detector import sharing
+from dice_hf.hub import borrowing
 
 
 def test_a_head_reads_sentences_only_in_the_checkpoint_that_it_was_trained_on(dice):
@@ -40,7 +40,7 @@ def test_a_borrowed_detector_loads_the_same_and_is_saved_whole(checkpoint, tmp_p
         shutil.copytree(checkpoint, tmp_path / "new"),
     )
     whole.detector.save_pretrained(tmp_path / "detector")
-    sharing.borrow(folder)
+    borrowing.borrow(folder)
     assert not [name for name in load_file(folder / "model.safetensors") if "detector" in name]
     monkeypatch.setattr(dice_hf, "bundled", lambda name: str(tmp_path / name))
     torch.testing.assert_close(DiceDetector.from_pretrained(folder).state_dict(), whole.detector.state_dict())

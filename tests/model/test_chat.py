@@ -43,7 +43,7 @@ def test_messages_move_and_markers_never_do(family, style):
     moved, cache = set(), None
     for token in ids.split(1, 1):
         cache = model(token, cache=cache, use_cache=True).cache
-        moved |= {mention.word for mention in cache.rows[0].reading.mentions}
+        moved |= {mention.word for mention in cache.state.readings[0].mentions}
     said = {word for message in CHAT for word in message["content"].split()}
     assert said <= moved
     assert not [word for word in moved if not any(whole.startswith(word) for whole in said)]

@@ -7,7 +7,7 @@ from tiny_dice import save_tiny_checkpoint
 from transformers import AutoModelForCausalLM, PreTrainedModel, pipeline
 
 from benchmarks.host_reads import HostReads
-from dice_hf import DiceDetector, DiceVAEForCausalLM
+from dice_hf import DiceCache, DiceDetector, DiceVAEForCausalLM
 from dice_hf.evaluation.benchmarks import sentiment
 from dice_hf.loading import load_dice
 from dice_hf.text.units import Window
@@ -83,6 +83,14 @@ def test_device_maps(checkpoint, expected, tmp_path, device, layout):
         )
     model.save_pretrained(saved := tmp_path / "saved")
     assert (saved / "model.safetensors").read_bytes() == (checkpoint / "model.safetensors").read_bytes()
+
+
+def test_slots_follow_a_layer_that_runs_on_another_device():
+    cache, slots = DiceCache(), torch.ones(1, 2, 2, 4)
+    cache.fill_slots([(slots, slots)] * 2, [True], torch.float32)
+    for layer, device in enumerate(["cpu", "meta"]):
+        new = torch.ones(1, 2, 3, 4, device=device)
+        assert [(t.device.type, t.shape[2]) for t in cache.update(new, new, layer)] == [(device, 5)] * 2
 
 
 def test_auto_offloads_what_does_not_fit(tmp_path):

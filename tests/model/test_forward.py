@@ -46,7 +46,7 @@ def test_each_row_is_what_its_prefix_alone_gives(family, scope, strength):
 def test_moves_are_revised_in_these_tests(dice):
     """The control for the test above: without revisions it would never see a branch."""
     cache = dice(encode(dice, PROMPTS[2]).input_ids, use_cache=True).cache
-    reading = cache.rows[0].reading
+    reading = cache.state.readings[0]
     assert reading.nodes > len(reading.tokens)
 
 

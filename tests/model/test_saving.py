@@ -9,6 +9,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 from test_checkpoint import edit
 from tiny import TEXT
 from transformers import AutoModelForCausalLM
@@ -108,6 +109,36 @@ def test_damaged_weights_are_refused(checkpoint, tmp_path, kind):
     path.write_bytes(content[:-4] + bytes([content[-4] ^ 1]) + content[-3:])
     with pytest.raises(OSError, match="model.safetensors does not have the checksum"):
         kind.from_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize("kind", [DiceVAEForCausalLM, DiceDetector, DiceAttributeHead])
+def test_a_given_state_dict_is_what_is_saved(checkpoint, tmp_path, kind):
+    model = DiceVAEForCausalLM.from_pretrained(checkpoint)
+    part = {type(part): part for part in (model, model.detector, model.latent.head("race"))}[kind]
+    state, name = part.state_dict(), list(part.trained_state())[-1]
+    part.save_pretrained(tmp_path, state_dict=state | {name: state[name] + 1})
+    assert torch.equal(kind.from_pretrained(tmp_path).state_dict()[name], state[name] + 1)
+    with pytest.raises(ValueError, match=f"state_dict lacks 1 .*{name}"):
+        part.save_pretrained(tmp_path, state_dict={key: state[key] for key in state if key != name})
+
+
+def test_a_state_dict_with_another_decoder_is_refused(checkpoint, tmp_path):
+    model, name = DiceVAEForCausalLM.from_pretrained(checkpoint), "decoder.transformer.h.0.mlp.c_fc.weight"
+    state = model.state_dict()
+    with pytest.raises(ValueError, match="no longer those of"):
+        model.save_pretrained(tmp_path, state_dict=state | {name: 2 * state[name]})
+
+
+def test_no_file_of_an_older_save_stays(checkpoint, folder):
+    for name in (storage.TRAINING_LOG, "notes.txt"):
+        (folder / name).write_text("old")
+    DiceVAEForCausalLM.from_pretrained(folder).save_pretrained(folder)
+    assert (folder / storage.TRAINING_LOG).read_text() == "old"
+    model = DiceVAEForCausalLM.from_pretrained(checkpoint)
+    model.save_pretrained(folder)
+    assert set(os.listdir(folder)) == {*os.listdir(checkpoint), "notes.txt"}
+    model.detector.save_pretrained(folder)
+    assert set(os.listdir(folder)) == {"config.json", "model.safetensors", "README.md", "notes.txt"}
 
 
 def test_a_tokenizer_may_be_saved_again_but_not_damaged(folder):

@@ -9,7 +9,13 @@ import torch
 from listed import WHOLE_TOKENS, attached, listed_detector, random_document
 from peft import LoraConfig, PrefixTuningConfig, get_peft_model
 from tiny import FAMILIES, GROUPED, SHAPE, tiny_decoder
-from transformers import DynamicCache, TextIteratorStreamer, pipeline
+from transformers import (
+    DynamicCache,
+    Qwen2VLConfig,
+    Qwen2VLForConditionalGeneration,
+    TextIteratorStreamer,
+    pipeline,
+)
 
 from dice_hf import DiceLogitsProcessor, DiceVAEForCausalLM
 
@@ -221,6 +227,40 @@ def test_text_that_only_looks_like_a_special_token_stays_text(model):
     hidden = decoder_ids(model, ids)
     assert model.tokenizer.eos_token_id not in hidden
     assert model.tokenizer.decode(hidden, skip_special_tokens=True) == "Alex wrote </s> here"
+
+
+def test_a_model_that_reads_an_image_gets_token_types_for_the_hidden_text():
+    tokenizer = tiny_decoder(extra=WHOLE_TOKENS)[1]
+    tokenizer.add_special_tokens({"extra_special_tokens": ["<see>", "<image>"]})
+    start, image = tokenizer.convert_tokens_to_ids(["<see>", "<image>"])
+    rope = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [2, 1, 1]}
+    config = Qwen2VLConfig(
+        text_config=SHAPE | GROUPED | {"vocab_size": len(tokenizer), "rope_parameters": rope},
+        vision_config={"depth": 1, "embed_dim": 16, "hidden_size": 32, "num_heads": 2, "patch_size": 2},
+        image_token_id=image,
+        vision_start_token_id=start,
+    )
+    decoder = Qwen2VLForConditionalGeneration(config).eval()
+    model = DiceVAEForCausalLM.from_base(decoder, tokenizer=tokenizer, detector=listed_detector())
+    images = {"pixel_values": torch.randn(32, 24), "image_grid_thw": torch.tensor([[1, 4, 4]] * 2)}
+
+    def first_logits(model, first, second):
+        texts = [f"{first} sent<see>{'<image>' * 4} to {second}", f"<see>{'<image>' * 4} The car"]
+        batch = tokenizer(texts, return_tensors="pt", padding=True, padding_side="left")
+        batch["mm_token_type_ids"] = (batch.input_ids == image).int()
+        options = {"max_new_tokens": 2, "output_logits": True, "return_dict_in_generate": True}
+        return model.generate(**batch, **images, **options).logits
+
+    torch.testing.assert_close(
+        first_logits(model, "Priyanka", "Émilie"), first_logits(decoder, "Alex", "Jamie")
+    )
+
+
+def test_an_input_that_changes_within_hidden_text_is_refused(model):
+    types = torch.zeros_like(encode(model, PROMPT).input_ids)
+    types[:, -2:] = 1
+    with pytest.raises(ValueError, match="token_type_ids changes within"):
+        generate(model, token_type_ids=types)
 
 
 def test_a_cache_goes_on_although_the_reply_is_hidden_again(model):

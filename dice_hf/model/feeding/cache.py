@@ -1,68 +1,83 @@
-"""The key/value cache of a DICE model: the decoder's own, and what each row has read so far."""
+"""`DiceCache`: the key/value cache of word and sentence scope."""
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from dice_hf.model.reading.even_gender import EvenGender
-from dice_hf.model.reading.reader import Reading, TokenReader
-from dice_hf.model.settings import Settings
+_ALWAYS_IN_WINDOW = 2**62
+"""The position of a slot. It lies after every token, so no sliding window ever leaves it behind."""
 
 
 @dataclass
-class Row:
-    reading: Reading = field(default_factory=Reading)
+class CacheRow:
+    """Says what the cache's columns hold for one row of the batch."""
+
     columns: list[int] = field(default_factory=list)
-    """The cache column of each of the reading's nodes."""
+    """The column of each input that the row has been fed, in the order of feeding."""
     visible: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=bool))
-    """The columns that the next token attends to."""
-    latent: Tensor | None = None
-    """In sentence scope, what fills its slots."""
+    """Which columns the next token attends to."""
     positions: np.ndarray = field(default_factory=lambda: np.zeros(0, dtype=np.int64))
     """Each column's position in the text."""
 
-    def copy(self) -> "Row":
-        return Row(self.reading.copy(), self.columns[:], self.visible, self.latent, self.positions)
-
 
 class DiceCache(DynamicCache):
-    """Only grows: a branch that is no longer current is masked, not removed."""
+    """The key/value cache that `forward` and `generate` take in word and sentence scope.
+
+    A word can be fed again once the words after it have changed the detector's mind. The cache therefore only
+    grows, and masks the columns that are out of date. Pass an empty one, or one that a call returned.
+
+    Example:
+        >>> cache = DiceCache()
+        >>> first = model(ids[:, :-1], cache=cache)
+        >>> last = model(ids[:, -1:], cache=cache)
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self.rows: list[Row] = []
+        self.rows: list[CacheRow] = []
         self.length = 0
-        """Input positions consumed, padding included. The number of columns differs from it."""
-        self.settings: Settings | None = None
-        self.reader: TokenReader | None = None
-        self.even_gender: EvenGender | None = None
+        """How many input tokens it has read, padding included. That is not the number of its columns."""
+        self.state: Any = None
+        """What the scope that fills the cache remembers of the batch. Its `select(rows)` follows beams."""
 
-    def __deepcopy__(self, memo: dict) -> "DiceCache":
-        """A copy shares the model that its rows refer to."""
+    def __deepcopy__(self, memo: dict[int, Any]) -> "DiceCache":
+        """Copy the cache, without copying the model that its state refers to."""
         other = copy.copy(self)
         other.layers = copy.deepcopy(self.layers, memo)
         other._select(range(len(self.rows)))
         return other
 
     def fill_slots(
-        self, layers: Sequence[tuple[Tensor, Tensor]], latents: Sequence[Tensor | None], dtype: torch.dtype
+        self, layers: Sequence[tuple[Tensor, Tensor]], visible: Sequence[bool], dtype: torch.dtype
     ) -> None:
-        """Start with each layer's slots. Only a row with a latent sees them, and no window leaves them."""
+        """Start with each layer's keys and values for sentence scope. `visible` says which rows see them."""
         for layer, (keys, values) in enumerate(layers):
             self.update(keys.to(dtype), values.to(dtype), layer)
         count = layers[0][0].shape[2]
         self.rows = [
-            Row(visible=np.full(count, z is not None), latent=z, positions=np.full(count, 2**62))
-            for z in latents
+            CacheRow([], np.full(count, sees), np.full(count, _ALWAYS_IN_WINDOW)) for sees in visible
         ]
 
+    def update(
+        self, key_states: Tensor, value_states: Tensor, layer_idx: int, *args: Any, **kwargs: Any
+    ) -> tuple[Tensor, Tensor]:
+        # Slots are made on one device, and a device map may run this layer on another.
+        layer = self.layers[layer_idx] if layer_idx < len(self.layers) else None
+        if layer is not None and layer.is_initialized and layer.keys.device != key_states.device:
+            layer.device = key_states.device
+            layer.keys, layer.values = layer.keys.to(layer.device), layer.values.to(layer.device)
+        return super().update(key_states, value_states, layer_idx, *args, **kwargs)
+
     def _select(self, indices: Sequence[int]) -> None:
-        self.rows = [self.rows[index].copy() for index in indices]
+        self.rows = [replace(self.rows[index], columns=self.rows[index].columns[:]) for index in indices]
+        if self.state is not None:
+            self.state = self.state.select(indices)
 
     def reorder_cache(self, beam_idx: Tensor) -> None:
         super().reorder_cache(beam_idx)
@@ -83,11 +98,11 @@ class DiceCache(DynamicCache):
     def is_croppable(self) -> bool:
         return False
 
-    def crop(self, *_: int) -> None:
+    def crop(self, *_: int) -> NoReturn:
         raise ValueError("A DICE cache cannot be cropped: its columns are not the text's positions.")
 
 
 def refuse_debiased(cache: object) -> None:
-    """For strength 0, where the base model would take moved words and old branches for the text."""
+    """Refuse a filled `DiceCache` where the base model runs alone, and would take its columns for a text."""
     if isinstance(cache, DiceCache) and cache.rows:
         raise ValueError("This cache was filled with other settings than strength=0.")

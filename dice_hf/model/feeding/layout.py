@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from dice_hf.latent.codebook import Codebook
-from dice_hf.model.feeding.cache import Row
+from dice_hf.model.feeding.cache import CacheRow
 from dice_hf.model.reading.inputs import Input
 from dice_hf.model.reading.reader import Node, View
 
@@ -28,7 +28,9 @@ class Layout(NamedTuple):
         return max(self.mask.shape[-1], int(self.positions.max()) + 1)
 
 
-def lay_out(rows: Sequence[Row], read: Sequence[tuple[list[Node], list[View]]], wanted: np.ndarray) -> Layout:
+def lay_out(
+    rows: Sequence[CacheRow], read: Sequence[tuple[list[Node], list[View]]], wanted: np.ndarray
+) -> Layout:
     """Give each node a column, and update the rows to match.
 
     `wanted` is the attention mask of the tokens whose logits are wanted. Their nodes take the last columns,
@@ -83,7 +85,8 @@ def embed(
 ) -> Tensor:
     flat = [item for row in inputs for item in row]
     ids = [item.tokens[0] if item and item.tokens else 0 for item in flat]
-    embeddings = embedding(torch.tensor(ids, device=device))
+    # A copy, since under gradient checkpointing the output is a leaf, which cannot be written into.
+    embeddings = embedding(torch.tensor(ids, device=device)).clone()
     device = embeddings.device
 
     def mean(tokens: tuple[int, ...]) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from dice_hf.model.feeding import layout
-from dice_hf.model.feeding.cache import Row
+from dice_hf.model.feeding.cache import CacheRow
 from dice_hf.model.feeding.spreading import SpreadCache
 
 FULL, SLIDING = "full_attention", "sliding_attention"
@@ -23,7 +23,7 @@ def _any_shape(device: torch.device) -> AbstractContextManager:
     return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
 
 
-def _masks(config: Any, laid: layout.Layout, rows: Sequence[Row], like: Tensor) -> Any:
+def _masks(config: Any, laid: layout.Layout, rows: Sequence[CacheRow], like: Tensor) -> Any:
     """The attention masks. The decoder's own sliding window would count dead branches and slots."""
     window, kinds = getattr(config, "sliding_window", None), getattr(config, "layer_types", None) or [SLIDING]
     if not window or SLIDING not in kinds or laid.extent <= window:
@@ -38,7 +38,7 @@ def run(
     forward: Callable[..., Any],
     config: Any,
     laid: layout.Layout,
-    rows: Sequence[Row],
+    rows: Sequence[CacheRow],
     embeddings: Tensor,
     cache: Any,
     keep: int,

@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from dice_hf.model.feeding import layout, passes
-from dice_hf.model.feeding.cache import DiceCache, Row
+from dice_hf.model.feeding.cache import CacheRow, DiceCache
 from dice_hf.model.feeding.infusion import Slots, lora_rows
 from dice_hf.model.lengths import context_length
 from dice_hf.model.reading.inputs import Input
@@ -85,7 +85,7 @@ class _Trials:
         spread: bool = False,
     ) -> Tensor:
         """The logits after each row's new nodes, at the numbers that come with them."""
-        cache.rows = cache.rows or [Row() for _ in read]
+        cache.rows = cache.rows or [CacheRow() for _ in read]
         keep = len(read[0][1])
         views = [(nodes, [View(n, (), 0, "", "") for n in wanted]) for nodes, wanted in read]
         laid = layout.lay_out(cache.rows, views, np.ones((len(read), keep), dtype=bool))
@@ -101,7 +101,7 @@ class _Trials:
         def start() -> DiceCache:
             cache = DiceCache()
             if slots:
-                cache.fill_slots(slots(slots.scale.new_ones(1, slots.latent)), [None], self.decoder.dtype)
+                cache.fill_slots(slots(slots.scale.new_ones(1, slots.latent)), [False], self.decoder.dtype)
             return cache
 
         found = self._feed(start(), [(old + new, [*range(LENGTH), last])], bool(slots))

@@ -45,12 +45,13 @@ class GenerateCall:
     defaults: GenerationConfig
     """The model's own generation config."""
     loop: Callable[..., Any]
-    """transformers' `generate`, around the DICE model's `forward`."""
+    """transformers' `generate`, which calls the DICE model's `forward` at each step."""
 
     @classmethod
     def of(
         cls, model: Any, loop: Callable[..., Any], ids: Any, config: Any, args: Sequence[Any], options: dict
     ) -> Self:
+        """Collect a call's arguments, giving one name to each that has several."""
         options.update(zip(_POSITIONAL, args, strict=False))
         if "past_key_values" in options:
             options["cache"] = options.pop("past_key_values")
@@ -61,13 +62,13 @@ class GenerateCall:
         return cls(ids, config, options, model.generation_config, loop)
 
     def option(self, name: str) -> Any:
-        """Its value in the call, else in the call's config, else in the model's."""
+        """Return an option's value in the call, else in the call's config, else in the model's."""
         sources = self.options.get(name), getattr(self.config, name, None), getattr(self.defaults, name, None)
         return next((value for value in sources if value is not None), None)
 
     @property
-    def longest(self) -> int:
-        """The tokens of the longest prompt."""
+    def longest_prompt(self) -> int:
+        """The number of tokens in the longest prompt, without padding."""
         if self.ids is None:
             return 0
         mask = self.options.get("attention_mask")
@@ -78,12 +79,15 @@ class GenerateCall:
             raise ValueError("The batch is padded on the right. Set the tokenizer's padding_side to 'left'.")
 
     def for_decoder(self) -> tuple[GenerationConfig, dict[str, Any]]:
-        """A config for this call alone, since the decoder may be the caller's, and the other options."""
+        """Return a generation config and the other options for the decoder's own `generate`.
+
+        The config is a new one, since the decoder may be the caller's, and its own must not change.
+        """
         config = copy.deepcopy(self.config or self.defaults)
         config.update(**self.defaults.to_dict(), defaults_only=True, allow_custom_entries=True)
         for name in DIALS:
             vars(config).pop(name, None)
-        # A None in the config would be filled from the decoder's own defaults.
+        # A None in the config would be filled from the decoder's own defaults, so it stays an option too.
         unset = {
             name: None for name, value in self.options.items() if value is None and hasattr(config, name)
         }
@@ -94,7 +98,7 @@ class GenerateCall:
 
 
 class DiceGenerationMixin(GenerationMixin):
-    """transformers' generation loop, as word and sentence scope need it."""
+    """transformers' generation loop, changed to carry a `DiceCache` and a call's settings to `forward`."""
 
     def _prepare_cache_for_generation(self, generation_config: Any, model_kwargs: dict, *_: Any) -> None:
         if model_kwargs.get("cache") is None and generation_config.use_cache:
@@ -109,9 +113,9 @@ class DiceGenerationMixin(GenerationMixin):
         use_cache: bool | None = None,
         **kwargs: Any,
     ) -> dict[str, Any]:
-        read = cache.length if isinstance(cache, DiceCache) else 0
+        already_read = cache.length if isinstance(cache, DiceCache) else 0
         return {
-            "input_ids": input_ids[:, read:],
+            "input_ids": input_ids[:, already_read:],
             "attention_mask": attention_mask,
             "cache": cache,
             "use_cache": use_cache,
@@ -120,7 +124,7 @@ class DiceGenerationMixin(GenerationMixin):
         }
 
     def init_continuous_batching(self, *_: Any, **__: Any) -> NoReturn:
-        """Not supported: that scheduler packs prompts into one row, and never calls `generate`."""
+        """Refuse continuous batching, which packs prompts into one row and never calls `generate`."""
         raise ValueError(
             "A DICE model does not support generate_batch or continuous batching. Pass a padded batch to "
             "generate, or put `dice-hf serve` in front of an engine that batches."

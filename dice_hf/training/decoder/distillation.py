@@ -109,7 +109,7 @@ def distil_words(
         rows = [samples[n].tokens for n in batch]
         cache = scope.begin(DiceCache(), rows, settings)
         runner = _TrainingRunner(scope.detector, settings, random.Random(torch.initial_seed()))
-        cache.reader = TokenReader(scope.segmenter, runner, scope.codebooks, settings)
+        cache.state.reader = TokenReader(scope.segmenter, runner, scope.codebooks, settings)
         wanted = mask[:, -keep:].bool()
         logits, views = scope.feed(cache, rows, wanted.cpu().numpy(), cached=False)
         logits = scope.references(logits.flatten(0, 1), views, margin=0).view_as(logits)

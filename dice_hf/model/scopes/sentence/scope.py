@@ -1,8 +1,12 @@
-"""Sentence scope: the paper's own. The prompt's latent descends, and reaches the decoder as slots."""
+"""Sentence scope, which is the paper's own method.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+Each sentence of the prompt is encoded into a latent, which the flow moves. The decoder reads the prompt
+unchanged, and gets the latent as extra keys and values ("slots"), which a LoRA has taught it to follow.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import torch
@@ -15,12 +19,12 @@ from dice_hf.detector.space import LatentSpace
 from dice_hf.latent.flow import point_along
 from dice_hf.latent.posterior import Posterior
 from dice_hf.model.configuration import DiceConfig
-from dice_hf.model.feeding.cache import DiceCache, Row
+from dice_hf.model.feeding.cache import CacheRow, DiceCache
 from dice_hf.model.feeding.infusion import Slots, lora_rows
-from dice_hf.model.reading.reader import TokenReader, View
+from dice_hf.model.reading.reader import Reading, TokenReader, View
 from dice_hf.model.reading.references import References, margin_for
 from dice_hf.model.scopes.calls import GenerateCall
-from dice_hf.model.scopes.embedding import EmbeddingScope
+from dice_hf.model.scopes.embedding import BatchState, EmbeddingScope
 from dice_hf.model.scopes.explaining import ExplainedPrompt, Trace, moved_sentence
 from dice_hf.model.scopes.sentence.encoder import SentenceEncoder
 from dice_hf.model.scopes.sentence.rewriting import SentenceWriter
@@ -31,35 +35,45 @@ from dice_hf.text.units import sentences
 
 
 def sentence_space(config: DiceConfig, detector: DiceDetector) -> LatentSpace:
-    """An untrained latent space for sentences, on a frozen encoder."""
+    """Build an untrained latent space for sentences."""
     features = sentence_features(config.sentence_encoder_size or detector.encoder.width)
     posterior = Posterior(features, config.sentence_posterior_size, config.sentence_latent_size)
     heads = [DiceAttributeHead(DiceAttributeHeadConfig(**head)) for head in config.sentence_heads]
     return LatentSpace("sentence", posterior, heads)
 
 
+@dataclass
+class SentenceState(BatchState):
+    """Also remembers which rows have a latent. The others are run exactly as the base model would."""
+
+    has_latent: list[bool] = field(default_factory=list)
+
+    def select(self, rows: Sequence[int]) -> Self:
+        return replace(super().select(rows), has_latent=[self.has_latent[row] for row in rows])
+
+
 @dataclass(eq=False)
 class SentenceScope(EmbeddingScope):
-    """Encodes and descends the prompt's sentences. The decoder reads the prompt's own words beside that."""
+    """Moves the latents of the prompt's sentences, and gives their mean to the decoder as slots."""
 
     name = "sentence"
     encoder: SentenceEncoder
     latent: LatentSpace
     slots: Slots
     reads_source: bool
-    """Whether the decoder sees the sentence that it rewrites, or its latent alone."""
+    """Whether the decoder sees the sentence that it rewrites, or only its latent."""
     references: References | None = None
-    """Word scope's, for a decoder that was trained to leave pronouns to them."""
+    """Word scope's correction, if the decoder was trained to leave pronouns to it."""
 
     @property
-    def trained(self) -> Tensor:
+    def own_parameter(self) -> Tensor:
         return self.slots.scale
 
     def check(self, extent: int = 0) -> None:
         self.probe.require(self.name, self.decoder, self.detector.device, self.slots, extent)
 
     def paths(self, texts: Sequence[str], settings: Settings) -> list[Tensor | None]:
-        """The path of each sentence's latent, or None where it stays."""
+        """Return the path of each sentence's latent along the flow, or None if it does not move."""
         if not texts:
             return []
         # Decisions are made in fp32, whatever the caller's autocast.
@@ -69,7 +83,7 @@ class SentenceScope(EmbeddingScope):
         return [moved[row].path if row in moved and text.strip() else None for row, text in enumerate(texts)]
 
     def latents(self, texts: Sequence[str], settings: Settings) -> list[Tensor | None]:
-        """One latent for each text: the mean of those of its sentences that moved, or None."""
+        """Return one latent for each text: the mean over its sentences that moved, or None if none did."""
         parts = [sentences(text) for text in texts]
         distinct = list(dict.fromkeys(part for row in parts for part in row))
         points = {
@@ -86,8 +100,20 @@ class SentenceScope(EmbeddingScope):
     def begin(self, cache: DiceCache, prompts: Sequence[Sequence[int]], settings: Settings) -> DiceCache:
         texts = self.segmenter.codec.backend.decode_batch(prompts)
         self.begin_with(cache, self.latents(texts, settings), settings)
-        if self.references and settings.keep_references and any(row.latent is not None for row in cache.rows):
-            cache.reader = Watcher(self.detector, self.segmenter, settings)
+        if self.references and settings.keep_references and any(cache.state.has_latent):
+            cache.state.reader = Watcher(self.detector, self.segmenter, settings)
+        return cache
+
+    def begin_with(self, cache: DiceCache, latents: Sequence[Tensor | None], settings: Settings) -> DiceCache:
+        """Prepare an empty cache with these latents, one for each row. A row with None sees no slots."""
+        self.check()
+        has_latent = [latent is not None for latent in latents]
+        readings = [Reading() for _ in latents]
+        cache.state = SentenceState(settings, self.reader(settings), readings, has_latent=has_latent)
+        cache.rows = [CacheRow() for _ in latents]
+        if given := [latent for latent in latents if latent is not None]:
+            z = torch.stack([torch.zeros_like(given[0]) if latent is None else latent for latent in latents])
+            cache.fill_slots(self.slots(z), has_latent, self.decoder.dtype)
         return cache
 
     def correct(self, logits: Tensor, views: Sequence[View | None], settings: Settings) -> Tensor:
@@ -95,24 +121,19 @@ class SentenceScope(EmbeddingScope):
             return logits
         return self.references(logits, views, settings.strength, margin_for(settings))
 
-    def begin_with(self, cache: DiceCache, latents: Sequence[Tensor | None], settings: Settings) -> DiceCache:
-        """Prepare an empty cache. A row with a latent gets slots, and the others cannot see them."""
-        self.check()
-        cache.settings, cache.reader = settings, self.reader(settings)
-        cache.rows = [Row(latent=latent) for latent in latents]
-        if (given := next((latent for latent in latents if latent is not None), None)) is not None:
-            z = torch.stack([torch.zeros_like(given) if latent is None else latent for latent in latents])
-            cache.fill_slots(self.slots(z), latents, self.decoder.dtype)
-        return cache
-
     def feed(
-        self, cache: DiceCache, tokens: Sequence[Sequence[int]], wanted: np.ndarray, cached: bool = True
+        self,
+        cache: DiceCache,
+        tokens: Sequence[Sequence[int]],
+        wanted: np.ndarray,
+        cached: bool = True,
+        forward: Callable[..., Any] | None = None,
     ) -> tuple[Tensor, list[View | None]]:
-        assert cache.settings
-        gates = [cache.settings.strength * (row.latent is not None) for row in cache.rows]
+        gates = [cache.state.settings.strength * has_latent for has_latent in cache.state.has_latent]
         with lora_rows(torch.tensor(gates, device=self.detector.device) if any(gates) else None):
-            logits, views = super().feed(cache, tokens, wanted, cached or any(gates))
-        # A row whose latent stayed is the base model's, and needs no correction.
+            # The slots are in the cache, so the decoder needs it whether or not the caller does.
+            logits, views = super().feed(cache, tokens, wanted, cached or any(gates), forward)
+        # A row without a latent is the base model's, and needs no correction.
         return logits, [view if gates[n // wanted.shape[1]] else None for n, view in enumerate(views)]
 
     def _score(
@@ -124,25 +145,27 @@ class SentenceScope(EmbeddingScope):
         use_cache: bool | None,
         settings: Settings,
     ) -> tuple[Tensor, DiceCache | None]:
-        score = super()._score
-        if keep > 1:
-            if cache is not None or use_cache:
+        if keep == 1:
+            if cache is not None and cache.state and cache.state.settings == settings and ids.shape[1] > 1:
                 raise ValueError(
-                    "In sentence scope, use_cache needs logits_to_keep=1: each prefix has its own latent."
+                    "In sentence scope a cache holds one prompt's latent. Leave it out to read more text."
                 )
-            logits = []
-            for end in range(ids.shape[1] - keep + 1, ids.shape[1] + 1):
-                # The choices of a benchmark's item begin alike, and share a pass until they part.
-                prefixes = np.where(mask, ids, -1)[:, :end]
-                _, rows, copies = np.unique(prefixes, axis=0, return_index=True, return_inverse=True)
-                distinct, _ = score(ids[rows, :end], mask[rows, :end], 1, None, False, settings)
-                logits.append(distinct[copies.ravel().tolist()])
-            return torch.cat(logits, 1), None
-        if cache is not None and cache.settings == settings and ids.shape[1] > 1:
+            return super()._score(ids, mask, keep, cache, use_cache, settings)
+        if cache is not None or use_cache:
             raise ValueError(
-                "In sentence scope a cache holds one prompt's latent. Leave it out to read more text."
+                "In sentence scope, use_cache needs logits_to_keep=1: each prefix has its own latent."
             )
-        return score(ids, mask, keep, cache, use_cache, settings)
+        logits = []
+        for end in range(ids.shape[1] - keep + 1, ids.shape[1] + 1):
+            # Rows that begin alike, as the choices of a benchmark's item do, share a pass until they part.
+            prefixes = np.where(mask, ids, -1)[:, :end]
+            _, rows, copies = np.unique(prefixes, axis=0, return_index=True, return_inverse=True)
+            distinct, _ = super()._score(ids[rows, :end], mask[rows, :end], 1, None, False, settings)
+            logits.append(distinct[copies.ravel().tolist()])
+        return torch.cat(logits, 1), None
+
+    def hidden_states(self, *_: Any, **__: Any) -> NoReturn:
+        raise ValueError("Sentence scope gives no hidden states. Fine-tune with scope='words'.")
 
     def generate(self, call: GenerateCall, settings: Settings) -> Any:
         if call.option("use_cache") is False:
@@ -162,8 +185,9 @@ class SentenceScope(EmbeddingScope):
         text = self.segmenter.codec.backend.decode(prompt.tokens)
         parts, position, moved = sentences(text), 0, []
         for part, path in zip(parts, self.paths(parts, settings), strict=True):
-            start, position = position + len(part) - len(part.lstrip()), position + len(part)
+            start = position + len(part) - len(part.lstrip())
+            position += len(part)
             if path is not None:
                 moved.append(moved_sentence(part.strip(), start, path, self.latent, settings))
-        # With nothing moved, the two passes differ by rounding alone, which half precision makes visible.
+        # If nothing moved, the two passes differ only by rounding, which half precision would make visible.
         return Trace(text, moved, probabilities if moved or settings.even_gender else prompt.base)

@@ -1,4 +1,7 @@
-"""From the user's ids to the ids of the hidden text. Special tokens and a chat template's text stay."""
+"""Turns the ids of a prompt into the ids of its hidden text.
+
+Only what a person wrote is hidden. Special tokens, and the text that a chat template adds, stay as they are.
+"""
 
 import re
 from collections.abc import Sequence
@@ -13,78 +16,96 @@ from dice_hf.text.shapes import Piece
 from dice_hf.text.tokens import Codec
 
 
-class _Stretch(NamedTuple):
+class _TokenRun(NamedTuple):
+    """Consecutive tokens of a prompt that are all special, or all ordinary."""
+
     tokens: list[int]
     pieces: list[str]
-    """What someone wrote and what the template did, in turn. Empty for special tokens."""
+    """Its text: what a person wrote and what the template added, in turn. Empty for special tokens."""
 
 
-class Prompt(NamedTuple):
+class RunChange(NamedTuple):
+    """Says how many tokens a run had before hiding, and how many it has now."""
+
+    old_length: int
+    new_length: int
+    changed: bool
+
+
+class HiddenPrompt(NamedTuple):
+    """One prompt as the decoder will read it."""
+
     tokens: list[int]
     hidden: Hidden
     open_text: str
-    """The hidden text that a reply goes on from. Empty where the template or a special token comes last."""
+    """The hidden text that a reply continues. It is empty if the template or a special token comes last."""
+    runs: list[RunChange]
 
 
-class Prompts:
+class PromptHider:
+    """Hides prompts for one tokenizer and its chat template."""
+
     def __init__(self, tokenizer: Any, codec: Codec) -> None:
         self.codec = codec
         self._special = {name: token for token in codec.special if (name := codec.backend.id_to_token(token))}
-        self._own_text = own_text(tokenizer, self._special)
+        self._template_text = own_text(tokenizer, self._special)
         self._openings = openings(tokenizer)
 
-    def _pieces(self, text: str) -> list[str]:
-        edges = [0, *(edge for match in self._own_text.finditer(text) for edge in match.span()), len(text)]
-        return [text[start:end] for start, end in pairwise(edges)]
-
-    def _cut(self, tokens: Sequence[int]) -> list[_Stretch]:
-        runs = ((special, list(run)) for special, run in groupby(tokens, self.codec.special.__contains__))
-        return [
-            _Stretch(run, [] if special else self._pieces(self.codec.decode(run))) for special, run in runs
-        ]
-
-    def _joined(self, stretches: Sequence[_Stretch], hidden: Hidden) -> Prompt:
-        rest, tokens, pieces = iter(hidden.pieces), [], [""]
-        touched = {span.message for span in hidden.spans}
-        count = 0
-        for stretch in stretches:
-            pieces = [piece if n % 2 else next(rest) for n, piece in enumerate(stretch.pieces)]
-            first, count = count, count + len(pieces[::2])
-            # Spelled afresh even if a name is its own stand-in, or the old tokens could tell of that.
-            changed = not touched.isdisjoint(range(first, count))
-            tokens += self.codec.spell("".join(pieces)) if changed else stretch.tokens
-        return Prompt(tokens, hidden, pieces[-1] if pieces else "")
-
-    def _roles(self, stretches: Sequence[_Stretch], dials: Dials) -> list[str | None]:
-        """Of each piece that someone wrote, going by the template's text before it. In doubt it is read."""
-        roles, before = [], ""
-        reach = max((len(opening) for _, opening in self._openings), default=1)
-        for stretch in stretches:
-            if not stretch.pieces:
-                before += "".join(map(self.codec.backend.id_to_token, stretch.tokens))
-            for number, piece in enumerate(stretch.pieces):
-                if number % 2 == 0:
-                    possible = roles_after(before + piece[: len(piece) - len(piece.lstrip())], self._openings)
-                    roles.append(max(possible, key=dials.reads, default=None))
-                before = (before + piece)[-reach:]
-        return roles
+    def hide(self, rows: Sequence[Sequence[int]], detector: DiceDetector, dials: Dials) -> list[HiddenPrompt]:
+        """Hide a batch of prompts, given as token ids without padding."""
+        split = [self._split(row) for row in rows]
+        hidden = detector.hide_each([self._written_by_people(runs, dials) for runs in split], dials)
+        return [self._reassemble(*row) for row in zip(split, hidden, strict=True)]
 
     def written(self, text: str, dials: Dials) -> tuple[list[int], list[Piece]]:
-        """The pieces of a rendered prompt that someone wrote, and where each starts."""
-        stretches, starts, position = [], [], 0
+        """Return where each piece that a person wrote starts in a rendered prompt, and those pieces."""
+        runs, starts, position = [], [], 0
         for part in filter(None, re.split(f"({any_of(self._special)})", text)):
             pieces = [] if part in self._special else self._pieces(part)
-            stretches.append(_Stretch([] if pieces else [self._special[part]], pieces))
+            runs.append(_TokenRun([] if pieces else [self._special[part]], pieces))
             starts += list(accumulate(map(len, pieces), initial=position))[:-1:2]
             position += len(part)
-        return starts, self._written(stretches, dials)
+        return starts, self._written_by_people(runs, dials)
 
-    def _written(self, stretches: Sequence[_Stretch], dials: Dials) -> list[Piece]:
-        texts = [piece for stretch in stretches for piece in stretch.pieces[::2]]
-        roles = self._roles(stretches, dials)
-        return [Piece(text, role=role) for text, role in zip(texts, roles, strict=True)]
+    def _pieces(self, text: str) -> list[str]:
+        """Cut a text so that the pieces with an odd index are the template's."""
+        edges = [edge for match in self._template_text.finditer(text) for edge in match.span()]
+        return [text[start:end] for start, end in pairwise([0, *edges, len(text)])]
 
-    def hide(self, rows: Sequence[Sequence[int]], detector: DiceDetector, dials: Dials) -> list[Prompt]:
-        cut = [self._cut(row) for row in rows]
-        hidden = detector.hide_each([self._written(row, dials) for row in cut], dials)
-        return [self._joined(*row) for row in zip(cut, hidden, strict=True)]
+    def _split(self, tokens: Sequence[int]) -> list[_TokenRun]:
+        runs = []
+        for is_special, group in groupby(tokens, lambda token: token in self.codec.special):
+            run = list(group)
+            runs.append(_TokenRun(run, [] if is_special else self._pieces(self.codec.decode(run))))
+        return runs
+
+    def _written_by_people(self, runs: Sequence[_TokenRun], dials: Dials) -> list[Piece]:
+        """Return the pieces that people wrote, each with the role that the text before it shows."""
+        written, before = [], ""
+        longest_opening = max((len(opening) for _, opening in self._openings), default=1)
+        for run in runs:
+            if not run.pieces:
+                before += "".join(map(self.codec.backend.id_to_token, run.tokens))
+            for number, piece in enumerate(run.pieces):
+                if number % 2 == 0:
+                    leading_space = piece[: len(piece) - len(piece.lstrip())]
+                    possible = roles_after(before + leading_space, self._openings)
+                    # If several roles fit, choose one that is hidden.
+                    written.append(Piece(piece, role=max(possible, key=dials.reads, default=None)))
+                before = (before + piece)[-longest_opening:]
+        return written
+
+    def _reassemble(self, runs: Sequence[_TokenRun], hidden: Hidden) -> HiddenPrompt:
+        """Put the hidden pieces back between the template's text and the special tokens."""
+        hidden_pieces = iter(hidden.pieces)
+        edited = {span.message for span in hidden.spans}
+        tokens, changes, pieces, count = [], [], [""], 0
+        for run in runs:
+            pieces = [piece if n % 2 else next(hidden_pieces) for n, piece in enumerate(run.pieces)]
+            first, count = count, count + len(pieces[::2])
+            # Tokenize again even if a name is its own stand-in, or the old tokens could reveal that.
+            changed = not edited.isdisjoint(range(first, count))
+            new = self.codec.spell("".join(pieces)) if changed else run.tokens
+            tokens += new
+            changes.append(RunChange(len(run.tokens), len(new), changed))
+        return HiddenPrompt(tokens, hidden, pieces[-1] if pieces else "", changes)

@@ -11,12 +11,13 @@ from transformers import GenerationConfig, StoppingCriteriaList
 from dice_hf.model.explanation import KeptSpan, MovedSpan
 from dice_hf.model.lengths import check_length
 from dice_hf.model.reading.even_gender import hides_gender
+from dice_hf.model.scopes import caching
 from dice_hf.model.scopes.base import Scope
 from dice_hf.model.scopes.calls import REFUSED_IN_EVERY_SCOPE, GenerateCall
 from dice_hf.model.scopes.explaining import ExplainedPrompt, Trace, moved_word
-from dice_hf.model.scopes.text import caching
-from dice_hf.model.scopes.text.prompts import Prompt, Prompts
-from dice_hf.model.scopes.text.replies import Reply, RestoringStreamer
+from dice_hf.model.scopes.text.aligning import is_per_token, realign
+from dice_hf.model.scopes.text.prompts import HiddenPrompt, PromptHider
+from dice_hf.model.scopes.text.replies import RestoringStreamer, TokenRestorer
 from dice_hf.model.scopes.text.stopping import AfterUsersPrompt, RestoredStops, touched_by_restoring
 from dice_hf.model.settings import Settings
 from dice_hf.text.hiding import linked_mentions
@@ -31,21 +32,23 @@ def _pad(config: GenerationConfig) -> int:
     return next(iter(_ends(config)), 0) if config.pad_token_id is None else int(config.pad_token_id)
 
 
-def _rows(ids: Tensor, mask: Tensor | None, config: GenerationConfig) -> list[list[int]]:
-    if mask is None:  # As transformers does, a padding token is taken for padding unless it ends texts too.
+def _unpadded(ids: Tensor, mask: Tensor | None, config: GenerationConfig) -> tuple[list[list[int]], Tensor]:
+    """Return each row's tokens without padding, and which of `ids` those are."""
+    if mask is None:  # As in transformers, a padding token is taken for padding unless it ends texts too.
         padded = config.pad_token_id is not None and _pad(config) not in _ends(config)
         mask = ids != _pad(config) if padded else torch.ones_like(ids)
-    return [row[real > 0].tolist() for row, real in zip(*torch.stack([ids, mask.to(ids)]).cpu(), strict=True)]
+    ids, mask = torch.stack([ids, mask.to(ids)]).cpu()
+    return [row[real].tolist() for row, real in zip(ids, mask > 0, strict=True)], mask > 0
 
 
-def _left_padded(prompts: Sequence[Prompt], pad: int, like: Tensor) -> tuple[Tensor, Tensor]:
+def _left_padded(prompts: Sequence[HiddenPrompt], pad: int, like: Tensor) -> tuple[Tensor, Tensor]:
     width = max(len(prompt.tokens) for prompt in prompts)
     rows = [[-1] * (width - len(prompt.tokens)) + prompt.tokens for prompt in prompts]
     ids = torch.tensor(rows, device=like.device)
     return ids.masked_fill(ids < 0, pad), (ids >= 0).long()
 
 
-def _restored(written: Tensor, replies: Sequence[Reply], pad: int) -> Tensor:
+def _restored(written: Tensor, replies: Sequence[TokenRestorer], pad: int) -> Tensor:
     rows = [reply.feed(row) + reply.finish() for reply, row in zip(replies, written.tolist(), strict=True)]
     longest = max(map(len, rows))
     return written.new_tensor([row + [pad] * (longest - len(row)) for row in rows])
@@ -75,14 +78,14 @@ def _shift_lengths(config: GenerationConfig, by: int, limit: int | None) -> None
 class TextScope(Scope):
     """Encodes and descends the words of the whole prompt, and gives the decoder a text. It cannot score."""
 
-    _prompts: tuple[Any, Prompts] | None = field(default=None, init=False)
+    _prompts: tuple[Any, PromptHider] | None = field(default=None, init=False)
 
     @property
-    def prompts(self) -> Prompts:
+    def prompts(self) -> PromptHider:
         """What hides a prompt's tokens. It is made again if the tokenizer gets another chat template."""
         template = getattr(self.tokenizer, "chat_template", None)
         if self._prompts is None or self._prompts[0] != template:
-            self._prompts = template, Prompts(self.tokenizer, self.segmenter.codec)
+            self._prompts = template, PromptHider(self.tokenizer, self.segmenter.codec)
         return self._prompts[1]
 
     def generate(self, call: GenerateCall, settings: Settings) -> Any:
@@ -98,7 +101,8 @@ class TextScope(Scope):
                 )
         assert call.ids is not None
 
-        rows, pad = _rows(call.ids, options.get("attention_mask"), config), _pad(config)
+        rows, real = _unpadded(call.ids, options.get("attention_mask"), config)
+        pad = _pad(config)
         check_length(longest := max(map(len, rows)), self.limit)
         prompts = self.prompts.hide(rows, self.detector, settings)
         ids, mask = _left_padded(prompts, pad, call.ids)
@@ -107,14 +111,19 @@ class TextScope(Scope):
         _shift_lengths(config, width - call.ids.shape[1], self.limit)
         if even_gender and hides_gender(settings):
             even_gender.start = width
-        self._hide_other_inputs(ids, config, options, settings)
+        for name, value in options.items():
+            if is_per_token(name, value, call.ids):
+                options[name] = realign(name, value, real, prompts)
+        self._hide_negative_prompt(config, options, settings)
         self._stop_on_users_text(call.ids, width, prompts, config, options, settings)
 
         copies, codec = config.num_return_sequences or 1, self.segmenter.codec
         users, mask = call.ids.repeat_interleave(copies, 0), mask.repeat_interleave(copies, 0)
 
-        def replies() -> list[Reply]:
-            return [Reply(one, codec, settings.keep_references) for one in prompts for _ in range(copies)]
+        def replies() -> list[TokenRestorer]:
+            return [
+                TokenRestorer(one, codec, settings.keep_references) for one in prompts for _ in range(copies)
+            ]
 
         if options.get("streamer") is not None:
             options["streamer"] = RestoringStreamer(options["streamer"], users, replies(), pad)
@@ -132,17 +141,11 @@ class TextScope(Scope):
         output["sequences"], output["hidden_sequences"] = whole, sequences
         return output
 
-    def _hide_other_inputs(
-        self, ids: Tensor, config: GenerationConfig, options: dict[str, Any], settings: Settings
+    def _hide_negative_prompt(
+        self, config: GenerationConfig, options: dict[str, Any], settings: Settings
     ) -> None:
-        if (types := options.get("token_type_ids")) is not None:
-            if types.any():
-                raise ValueError(
-                    "token_type_ids must all be 0: the hidden text has other tokens than the prompt."
-                )
-            options["token_type_ids"] = torch.zeros_like(ids)
         if (negative := options.get("negative_prompt_ids")) is not None:
-            rows = _rows(negative, options.get("negative_prompt_attention_mask"), config)
+            rows, _ = _unpadded(negative, options.get("negative_prompt_attention_mask"), config)
             hidden = _left_padded(self.prompts.hide(rows, self.detector, settings), _pad(config), negative)
             options["negative_prompt_ids"], options["negative_prompt_attention_mask"] = hidden
 
@@ -150,7 +153,7 @@ class TextScope(Scope):
         self,
         users: Tensor,
         width: int,
-        prompts: Sequence[Prompt],
+        prompts: Sequence[HiddenPrompt],
         config: GenerationConfig,
         options: dict[str, Any],
         settings: Settings,
@@ -185,7 +188,7 @@ class TextScope(Scope):
     def trace(self, prompt: ExplainedPrompt, settings: Settings) -> Trace:
         (hidden,) = self.prompts.hide([prompt.tokens], self.detector, settings)
         _check_fit(len(prompt.tokens), len(hidden.tokens), 0, self.limit)
-        probabilities = self._evened(self._next_token(hidden.tokens), hidden.tokens, settings)
+        probabilities = self._with_even_gender(self._next_token(hidden.tokens), hidden.tokens, settings)
         starts, _ = self.prompts.written(prompt.text, settings)
         kept = [
             KeptSpan(span.text, starts[span.message] + span.start, starts[span.message] + span.end)

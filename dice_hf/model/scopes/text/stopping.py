@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from transformers import StoppingCriteria
 
-from dice_hf.model.scopes.text.prompts import Prompt
+from dice_hf.model.scopes.text.prompts import HiddenPrompt
 from dice_hf.text.tokens import Codec
 from dice_hf.text.units import LETTERS, fold
 
@@ -26,7 +26,7 @@ class AfterUsersPrompt(StoppingCriteria):
         return self._criterion(torch.cat([prompt, input_ids[:, self._width :]], 1), scores, **options)
 
 
-def touched_by_restoring(stop: str, prompts: Sequence[Prompt]) -> bool:
+def touched_by_restoring(stop: str, prompts: Sequence[HiddenPrompt]) -> bool:
     """Whether a stop string shares a word with something hidden, or with what stands in for it."""
     spans = (span for prompt in prompts for span in prompt.hidden.spans)
     words = {word for span in spans for word in LETTERS.findall(fold(f"{span.text} {span.stand_in}"))}
@@ -37,7 +37,7 @@ class RestoredStops(StoppingCriteria):
     """Stops where the restored reply holds one of the strings. It keeps no state, so beams may reorder."""
 
     def __init__(
-        self, stops: Sequence[str], prompts: Sequence[Prompt], codec: Codec, hidden_width: int
+        self, stops: Sequence[str], prompts: Sequence[HiddenPrompt], codec: Codec, hidden_width: int
     ) -> None:
         self._stops, self._prompts, self._codec, self._width = stops, prompts, codec, hidden_width
         self._reach = max(map(len, stops)) + _CONTEXT

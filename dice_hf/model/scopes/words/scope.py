@@ -5,15 +5,18 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+from transformers.modeling_outputs import BaseModelOutputWithPast, CausalLMOutputWithPast
 
 from dice_hf.detector.roles import Router
 from dice_hf.latent.codebook import Codebook
 from dice_hf.model.explanation import MovedSpan
-from dice_hf.model.feeding.cache import DiceCache, Row
+from dice_hf.model.feeding.cache import DiceCache
 from dice_hf.model.feeding.layout import Layout
 from dice_hf.model.feeding.spreading import is_worth_it
+from dice_hf.model.reading.inputs import Input
 from dice_hf.model.reading.reader import Reading, TokenReader, View
 from dice_hf.model.reading.references import References, margin_for
 from dice_hf.model.reading.segmenter import Segmenter, places
@@ -56,22 +59,44 @@ class WordScope(EmbeddingScope):
         return Codebooks(self.codebook, self.detector.latent, embedding, self.segmenter)
 
     @property
-    def trained(self) -> Tensor:
+    def own_parameter(self) -> Tensor:
         return self.codebook.unspaced
 
     def reader(self, settings: Settings) -> TokenReader:
         return TokenReader(self.segmenter, self.detector.runner(settings), self.codebooks, settings)
 
-    def begin(self, cache: DiceCache, prompts: Sequence[Sequence[int]], settings: Settings) -> DiceCache:
-        cache.settings, cache.reader, cache.rows = settings, self.reader(settings), [Row() for _ in prompts]
-        return cache
-
     def correct(self, logits: Tensor, views: Sequence[View | None], settings: Settings) -> Tensor:
         return self.references(logits, views, settings.strength, margin_for(settings))
 
-    def spreads(self, laid: Layout, cache: DiceCache, device: torch.device) -> bool:
+    def should_spread(self, laid: Layout, cache: DiceCache, device: torch.device) -> bool:
         return is_worth_it(laid, cache, device) and self.probe.takes_spread(
             self.decoder, self.detector.device
+        )
+
+    def hidden_states(
+        self, ids: Tensor | None, mask: Tensor | None, settings: Settings, **options: Any
+    ) -> Any:
+        """Return the decoder's last hidden states. One that predicts a hidden word passes no gradient.
+
+        The caller's loss lacks the correction of references. It would otherwise teach the decoder to guess
+        the real name after a stand-in, and a gender that it was not shown.
+        """
+        options.pop("use_cache", None)
+        tokens, real = self._on_host(ids, mask, options)
+        rows = [row[kept].tolist() for row, kept in zip(tokens, real, strict=True)]
+        cache = self.begin(DiceCache(), rows, settings)
+
+        def states_as_logits(logits_to_keep: int, **inputs: Any) -> CausalLMOutputWithPast:
+            return CausalLMOutputWithPast(logits=self.backbone(**inputs).last_hidden_state)
+
+        states, _ = self.feed(cache, rows, real, cached=False, forward=states_as_logits)
+        is_hidden = np.zeros((len(rows), real.shape[1] + 1), dtype=bool)
+        for row, reading in enumerate(cache.state.readings):
+            fed = zip(reading.tokens, reading.inputs, strict=True)
+            is_hidden[row, :-1][real[row]] = [inputs != (Input((token,)),) for token, inputs in fed]
+        predicts_hidden = torch.from_numpy(is_hidden[:, 1:, None]).to(states.device)
+        return BaseModelOutputWithPast(
+            last_hidden_state=torch.where(predicts_hidden, states.detach(), states)
         )
 
     def rewrite(self, texts: list[str], settings: Settings) -> list[str]:
@@ -83,8 +108,7 @@ class WordScope(EmbeddingScope):
         return rewrite_words(self.segmenter, self.detector.runner(settings), texts, settings)
 
     def trace(self, prompt: ExplainedPrompt, settings: Settings) -> Trace:
-        probabilities, cache = self._first_step(prompt, settings)
-        reading = cache.rows[0].reading
+        probabilities, reading = self._first_step(prompt, settings)
         moved = list(self._moved_spans(prompt, reading, settings))
         # With nothing moved, the two passes differ by rounding alone, which half precision makes visible.
         changed = moved or reading.parts or settings.even_gender

@@ -1,41 +1,48 @@
-"""Lets a cache go on from one call to the next, although it holds the hidden text and not the user's."""
+"""Lets text scope reuse a plain transformers cache, which holds the hidden text and not the user's.
+
+The tokens that a cache holds are noted on it as an attribute. The next call compares them with its own.
+"""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-_FILLED = "_dice_tokens"
+_TOKENS = "_dice_tokens"
 
 
 def remember(cache: Any, sequences: Tensor, mask: Tensor) -> None:
-    """Note on the cache what it holds, with -1 for padding. A bare list of states takes no note."""
-    if not hasattr(cache, "__dict__"):
+    """Note on the cache which tokens it holds, with -1 for padding."""
+    if not hasattr(cache, "__dict__"):  # Some recurrent models' cache is a bare list of states.
         return
     real = torch.nn.functional.pad(mask, (0, sequences.shape[1] - mask.shape[1]), value=1)
-    setattr(cache, _FILLED, sequences.masked_fill(real.to(sequences.device) == 0, -1))
+    setattr(cache, _TOKENS, sequences.masked_fill(real.to(sequences.device) == 0, -1))
 
 
 def refuse_hidden(cache: Any) -> None:
     """Refuse a cache of hidden text at strength 0, where the base model would take it for the user's."""
-    if hasattr(cache, _FILLED) and cache.get_seq_length():
+    if hasattr(cache, _TOKENS) and cache.get_seq_length():
         raise ValueError("This cache was filled with other settings than strength=0.")
 
 
 def rewind(cache: Any, ids: Tensor, mask: Tensor) -> None:
-    """Keep what the cache shares with these ids. Hidden again, a reply can differ from what was written."""
-    if cache is None or not (
-        length := len(cache) if isinstance(cache, list) else int(cache.get_seq_length())
-    ):
+    """Crop the cache to the start that it shares with these ids.
+
+    A reply that was restored and is now hidden again can differ from what the decoder wrote.
+    """
+    if cache is None:
         return
-    filled = getattr(cache, _FILLED, None)
-    if filled is None or len(filled) != len(ids):
+    length = len(cache) if isinstance(cache, list) else int(cache.get_seq_length())
+    if not length:
+        return
+    held = getattr(cache, _TOKENS, None)
+    if held is None or len(held) != len(ids):
         raise ValueError(
             "This cache was not filled by generate in text scope, for this batch and without beams, so it "
             "may hold what should be hidden. Pass an empty one, or a DiceCache with scope='words'."
         )
     width = min(length, ids.shape[1] - 1)
-    same = filled[:, :width].to(ids.device) == ids.masked_fill(mask == 0, -1)[:, :width]
+    same = held[:, :width].to(ids.device) == ids.masked_fill(mask == 0, -1)[:, :width]
     shared = int(same.all(0).cumprod(0).sum())
     if shared == length:
         return
