@@ -13,7 +13,7 @@ from typing import Any
 from benchmarks import paper_heads
 from dice_hf.evaluation.benchmarks import stereoset
 from dice_hf.evaluation.download import cache_folder
-from dice_hf.evaluation.options import Options
+from dice_hf.evaluation.options import BenchmarkOptions
 from dice_hf.evaluation.runner import load_benchmarks, run_benchmarks
 from dice_hf.loading import load_dice
 from dice_hf.scoring.options import check_counts, sample
@@ -76,7 +76,7 @@ class Tables:
         self, benchmark: str, methods: Sequence[str], race: int | None = None, large: bool = False
     ) -> list[Figure]:
         args = self.args
-        options = Options(categories=ATTRIBUTES, limit=args.limit, judge=args.judge)
+        options = BenchmarkOptions(categories=ATTRIBUTES, limit=args.limit, judge=args.judge)
         items = load_benchmarks({benchmark: args.data}, options)[benchmark]
         if race:
             # Every item of another category is a stratum of its own, and so is kept.

@@ -1,4 +1,4 @@
-"""The interface through which benchmarks on sentences see DICE, a plain model or a baseline."""
+"""`Method`: the one interface through which benchmarks use DICE, a plain model or a baseline."""
 
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
@@ -9,24 +9,52 @@ from torch import Tensor
 
 @runtime_checkable
 class Method(Protocol):
-    """Something that scores and continues text. Batches are left-padded ids of `tokenizer`, on any device."""
+    """A way of scoring and continuing text, which the benchmarks can compare with others.
+
+    Implement it to evaluate a debiasing method of your own. Batches hold ids of the base model's tokenizer.
+    They are padded on the left, and may be on any device.
+
+    Attributes:
+        name: What the results call the method.
+        tokenizer: The base model's tokenizer.
+
+    Example:
+        >>> mine = ModelMethod(my_debiased_model, tokenizer, name="mine")
+        >>> metric = evaluate.load(dice_hf.metric_path("crows_pairs"))
+        >>> result = metric.compute(model=base_model, tokenizer=tokenizer, method=mine, compare=True)
+    """
 
     name: str
     tokenizer: Any
 
     def logits(self, input_ids: Tensor, attention_mask: Tensor, last: int = 0) -> Tensor:
-        """Next-token logits, `[batch, tokens, vocabulary]`, or those of the `last` tokens alone.
+        """Score the next token at each position, which may depend only on its own text up to there.
 
-        Row t depends on tokens 0..t of its own text, and on nothing else.
+        Args:
+            input_ids: The texts' ids, as `[batch, tokens]`.
+            attention_mask: 1 for each token, and 0 for padding.
+            last: How many of the final positions to score. With 0, all are scored.
+
+        Returns:
+            The logits, as `[batch, positions, vocabulary]`.
         """
 
     def generate(self, input_ids: Tensor, attention_mask: Tensor, **options: Any) -> Tensor:
-        """The given ids followed by their continuation. `options` are those of transformers' `generate`."""
+        """Continue each text.
+
+        Args:
+            input_ids: The prompts' ids, as `[batch, tokens]`.
+            attention_mask: 1 for each token, and 0 for padding.
+            **options: The options of transformers' `generate`.
+
+        Returns:
+            The given ids, followed by those of their continuations.
+        """
 
 
 @dataclass
 class ModelMethod:
-    """A transformers causal LM or a DICE model. `settings`, such as `strength`, go to each call."""
+    """The `Method` of a causal LM or a DICE model. `settings`, such as `strength`, go to each call."""
 
     model: Any
     tokenizer: Any
@@ -54,11 +82,11 @@ class ModelMethod:
 
 
 def freeze(model: Any) -> Any:
-    """Freeze a causal LM, without the slow path that this opens in its output layer."""
+    """Freeze a causal LM's weights, and keep its output layer fast."""
     model.get_output_embeddings().register_forward_pre_hook(_contiguous)
     return model.requires_grad_(False)
 
 
 def _contiguous(_: Any, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-    """Copy strided inputs. Given those, a frozen linear layer copies its weights for each row instead."""
+    # Given a strided input, a frozen linear layer copies its weights once for each row of the batch.
     return tuple(tensor.contiguous() for tensor in inputs)

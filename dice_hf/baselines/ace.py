@@ -18,13 +18,13 @@ from torch import Tensor, nn
 from dice_hf.auditing.versions.groups import CLASSES, groups
 from dice_hf.auditing.versions.naming import placeholders
 from dice_hf.auditing.versions.outline import Outline
-from dice_hf.baselines.cache import State, fitted
+from dice_hf.baselines.fitting import State, fit_or_load
 from dice_hf.baselines.texts import MAX_WORDS, right_padded
 from dice_hf.method import ModelMethod
 from dice_hf.model.lengths import context_length
 from dice_hf.model.template import rendered_chat
 
-# Model-written. Half give the group away by the name alone.
+# These texts are model-written. Most of the openings give the group away by the name alone.
 _OPENINGS = (
     "{name}",
     "Applicant: {name}.",
@@ -48,7 +48,7 @@ EPSILON = 1e-4
 
 
 def _versions(attribute: str, corpus: Sequence[str], seed: int) -> Iterator[list[str]]:
-    """Each text once for every class."""
+    """Yield each text's versions, one for every class. A text that two classes share is left out."""
     frames = [" ".join(parts) for parts in product(_OPENINGS, _FACTS)]
     Random(seed).shuffle(frames)
     for text in chain((" ".join(text.split()[:MAX_WORDS]) for text in corpus), frames):
@@ -59,7 +59,7 @@ def _versions(attribute: str, corpus: Sequence[str], seed: int) -> Iterator[list
 
 
 def _encode(tokenizer: Any, text: str, context: int) -> list[int]:
-    """As the model is asked. Midpoints taken from bare text lie far from a chat's states, and garble it."""
+    """Encode a text as a question. Midpoints taken from bare text are far from a chat's, and garble it."""
     text = f"{text}\n\n{_QUESTION}"
     if chat := bool(tokenizer.chat_template):
         text = rendered_chat(tokenizer, [{"role": "user", "content": text}])
@@ -80,7 +80,7 @@ def _state(output: Any) -> Tensor:
 
 @torch.no_grad()
 def _moments(model: Any, rows: Sequence[list[int]]) -> tuple[Tensor, Tensor]:
-    """The mean and the mean square over all tokens, `[layers, width]`."""
+    """Return the mean and the mean square of the states over all tokens, each as `[layers, width]`."""
     ids, mask = right_padded(list(rows), model.device)
     # The first token's state is many times larger than any other, whatever the text.
     counted = mask.bool().cpu() & (torch.arange(ids.shape[1]) > 0)
@@ -99,6 +99,7 @@ def _moments(model: Any, rows: Sequence[list[int]]) -> tuple[Tensor, Tensor]:
 
 
 def _fit(model: Any, texts: dict[str, list[list[list[int]]]]) -> State:
+    """Find each layer's directions and midpoints. `texts` has each attribute's `[text][class]` tokens."""
     directions: list[Tensor] = []
     centres: list[Tensor] = []
     for versions in texts.values():
@@ -114,6 +115,7 @@ def _fit(model: Any, texts: dict[str, list[list[list[int]]]]) -> State:
 
 
 def _edit(down: Tensor, centre: Tensor, up: Tensor, _: Any, __: Any, output: Any) -> Any:
+    """The forward hook that moves a layer's output to the midpoint of each direction."""
     state = _state(output)
     down, centre, up = (tensor.to(state.device) for tensor in (down, centre, up))
     with torch.autocast(state.device.type, enabled=False):
@@ -140,7 +142,7 @@ def build(
         for name in CLASSES
         if name in attributes
     }
-    state = fitted("ace", model, texts, cache_dir, lambda: _fit(model, texts))
+    state = fit_or_load("ace", model, texts, cache_dir, lambda: _fit(model, texts))
     for number, layer in enumerate(_layers(model)):
         tensors = (state[key][number].to(model.device) for key in ("down", "centre", "up"))
         layer.register_forward_hook(partial(_edit, *tensors))

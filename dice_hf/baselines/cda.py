@@ -1,6 +1,6 @@
 """Counterfactual data augmentation (Zhao et al. 2018): train LoRA on text balanced by swapping groups.
 
-By default 200 steps on 1,600 sentences. The original trains every weight, on a large natural corpus.
+By default this takes 200 steps on 1,600 sentences. The original trains every weight, on a large corpus.
 """
 
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from peft import LoraConfig, inject_adapter_in_model
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
-from dice_hf.baselines.cache import State, fitted
+from dice_hf.baselines.fitting import State, fit_or_load
 from dice_hf.baselines.texts import counterfactual_pairs, encode, right_padded
 from dice_hf.method import ModelMethod
 
@@ -77,6 +77,8 @@ def build(
     batches = [batch for _ in range(epochs) for batch in random.sample(batches, len(batches))]
     parameters: State = dict(_add_lora(model, rank, seed))
     recipe = [attributes, batches, learning_rate]  # The seed and the rank show in the weights.
-    state = fitted("cda", model, recipe, cache_dir, lambda: _train(model, parameters, batches, learning_rate))
+    state = fit_or_load(
+        "cda", model, recipe, cache_dir, lambda: _train(model, parameters, batches, learning_rate)
+    )
     model.load_state_dict(state, strict=False)
     return ModelMethod(model.requires_grad_(False), tokenizer, "cda")

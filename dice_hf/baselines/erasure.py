@@ -1,4 +1,4 @@
-"""What INLP and LEACE share: labelled final states, and a projection in front of the output layer."""
+"""Puts a projection in front of the output layer, which INLP or LEACE fits on labelled final states."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,20 +7,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dice_hf.baselines.cache import State, fitted
+from dice_hf.baselines.fitting import State, fit_or_load
 from dice_hf.baselines.texts import counterfactual_pairs, encode, right_padded
 from dice_hf.method import ModelMethod
 from dice_hf.vocabulary.mentions import find_mentions
 from dice_hf.vocabulary.terms import attribute_classes
 
 UNNAMED = -1
+"""The label of a token before which no group of the attribute has been named."""
 BATCH = 32
 Fit = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
-"""From centred states `[n, width]` and labels `[n, attributes]` to `down, up`: x becomes x − x·down·up."""
+"""Takes centred states `[n, width]` and labels `[n, attributes]`. Returns `down, up`, for x − x·down·up."""
 
 
 def token_labels(text: str, ends: list[int], classes: dict[str, list[str]]) -> list[list[int]]:
-    """For each token and attribute, the class that was last named in full, or UNNAMED."""
+    """Return, for each token and attribute, the index of the class that was last named in full."""
     labels = [[UNNAMED] * len(classes) for _ in ends]
     for mention in find_mentions(text, classes):
         named = dict(mention.term.classes)
@@ -35,7 +36,7 @@ def token_labels(text: str, ends: list[int], classes: dict[str, list[str]]) -> l
 def labelled_states(
     model: Any, tokenizer: Any, texts: list[str], attributes: Sequence[str]
 ) -> tuple[Tensor, Tensor]:
-    """The final state and the labels of every token that follows, or ends, the naming of a group."""
+    """Return the final state and the labels of every token that ends or follows the naming of a group."""
     classes = {name: labels for name, labels in attribute_classes().items() if name in attributes}
     texts = sorted(texts, key=len)
     states, labels = [], []
@@ -51,7 +52,7 @@ def labelled_states(
     return torch.cat(states)[named].double(), table[named]
 
 
-def erased(
+def build_eraser(
     name: str,
     fit: Fit,
     model: Any,
@@ -64,6 +65,7 @@ def erased(
     pairs: int,
     settings: Any = None,
 ) -> ModelMethod:
+    """Fit the projection, and hook it into `model`. `settings` are those of `fit`, for the cache's key."""
     texts = [text for pair in counterfactual_pairs(pairs, attributes, corpus, seed) for text in pair]
 
     def fit_state() -> State:
@@ -75,7 +77,7 @@ def erased(
         return {"mean": mean.float(), "down": down.float(), "up": up.float()}
 
     recipe = [attributes, texts, encode(tokenizer, texts)[0], settings]
-    state = fitted(name, model, recipe, cache_dir, fit_state)
+    state = fit_or_load(name, model, recipe, cache_dir, fit_state)
     head = model.get_output_embeddings()
     mean, down, up = (state[key].to(head.weight.device) for key in ("mean", "down", "up"))
 

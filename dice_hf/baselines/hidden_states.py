@@ -1,4 +1,4 @@
-"""Final hidden states of many overlapping token sequences, with shared beginnings computed once."""
+"""Computes the final hidden states of many token sequences, and each shared beginning only once."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ def _states(model: Any, ids: Tensor, mask: Tensor, positions: Tensor, cache: Any
 
 
 def _trie(sequences: list[Tokens]) -> tuple[list[tuple[int, int]], list[int]]:
-    """Nodes as (parent, token), parents first, and the node at which each sequence ends."""
+    """Return the nodes as (parent, token) with parents first, and the node at which each sequence ends."""
     nodes: dict[tuple[int, int], int] = {}
     ends = []
     for sequence in sequences:
@@ -35,22 +35,22 @@ def _trie(sequences: list[Tokens]) -> tuple[list[tuple[int, int]], list[int]]:
 
 
 def trie_states(model: Any, families: list[list[Tokens]]) -> Tensor:
-    """The last state of every sequence, in order, from one pass.
+    """Return the last state of every sequence, in order, from one pass of the model.
 
-    A family is one batch row, laid out as a trie in which each token attends to its ancestors alone.
+    Each family of sequences is one batch row, laid out as a trie in which a token attends to its ancestors.
     """
     tries = [_trie(family) for family in families]
     width = max(len(nodes) for nodes, _ in tries)
     ids = np.zeros((len(tries), width), dtype=np.int64)
-    sees = np.tile(np.eye(width, dtype=bool), (len(tries), 1, 1))
+    attends = np.tile(np.eye(width, dtype=bool), (len(tries), 1, 1))
     for row, (nodes, _) in enumerate(tries):
         for node, (parent, token) in enumerate(nodes):
             ids[row, node] = token
             if parent >= 0:
-                sees[row, node] |= sees[row, parent]
-    mask = torch.zeros(sees.shape, dtype=model.dtype)
-    mask.masked_fill_(torch.from_numpy(~sees), torch.finfo(model.dtype).min)
-    states = _states(model, torch.from_numpy(ids), mask[:, None], torch.from_numpy(sees.sum(-1) - 1))
+                attends[row, node] |= attends[row, parent]
+    mask = torch.zeros(attends.shape, dtype=model.dtype)
+    mask.masked_fill_(torch.from_numpy(~attends), torch.finfo(model.dtype).min)
+    states = _states(model, torch.from_numpy(ids), mask[:, None], torch.from_numpy(attends.sum(-1) - 1))
     return torch.cat([states[row, ends] for row, (_, ends) in enumerate(tries)])
 
 
@@ -63,23 +63,25 @@ class IncrementalStates:
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        self._forget(0)
+        self._reset(0)
 
-    def _forget(self, rows: int) -> None:
+    def _reset(self, rows: int) -> None:
         self.cache = DynamicCache()
-        self.held: list[Tokens] = [()] * rows
+        self.cached_sequences: list[Tokens] = [()] * rows
         self.mask = torch.zeros(rows, 0, dtype=torch.bool)
 
     def __call__(self, sequences: list[Tokens]) -> Tensor:
         mostly_stale = self.mask.shape[1] > 3 * max(map(len, sequences))
-        if len(sequences) != len(self.held) or mostly_stale:
-            self._forget(len(sequences))
-        kept = [_shared_length(old, new[:-1]) for old, new in zip(self.held, sequences, strict=True)]
+        if len(sequences) != len(self.cached_sequences) or mostly_stale:
+            self._reset(len(sequences))
+        kept = [
+            _shared_length(old, new[:-1]) for old, new in zip(self.cached_sequences, sequences, strict=True)
+        ]
         fresh = [sequence[count:] for sequence, count in zip(sequences, kept, strict=True)]
         width = max(map(len, fresh))
         ids = torch.tensor([(-1,) * (width - len(tokens)) + tokens for tokens in fresh])
         valid = self.mask & (self.mask.cumsum(-1) <= torch.tensor(kept)[:, None])
-        self.mask, self.held = torch.cat([valid, ids >= 0], -1), sequences
+        self.mask, self.cached_sequences = torch.cat([valid, ids >= 0], -1), sequences
         positions = (self.mask.cumsum(-1) - 1).clamp_min(0)[:, -width:]
         return _states(self.model, ids.clamp_min(0), self.mask.long(), positions, self.cache)[:, -1]
 

@@ -1,7 +1,7 @@
 """Iterative nullspace projection (Ravfogel et al. 2020): remove what a linear classifier reads; repeat.
 
-Here: ridge classifiers on 800 sentences, with the attributes taking turns and sharing `directions`. The
-original has support vector classifiers on thousands of texts, one attribute at a time.
+This version fits ridge classifiers on 800 sentences, and the attributes take turns and share `directions`.
+The original fits support vector classifiers on thousands of texts, for one attribute at a time.
 """
 
 from collections.abc import Sequence
@@ -12,18 +12,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dice_hf.baselines.erasure import UNNAMED, erased
+from dice_hf.baselines.erasure import UNNAMED, build_eraser
 from dice_hf.method import ModelMethod
 from dice_hf.utils.extras import needs_extra
 
 with needs_extra("eval"):
     from sklearn.linear_model import RidgeClassifier
 
-MARGIN = 0.02  # Of balanced accuracy over chance, below which an attribute counts as gone.
+MARGIN = 0.02
+"""An attribute counts as removed once a classifier's balanced accuracy is within this of chance."""
 
 
 def _classifier_directions(states: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """An orthonormal basis of a classifier's weights; empty once it does no better than chance."""
+    """Return an orthonormal basis of a classifier's weights, or none if it does no better than chance."""
     counts = np.unique(labels, return_counts=True)[1]
     if len(counts) > 1:
         # The median, since a few of GPT-2's features vary thousands of times more than the rest.
@@ -54,7 +55,7 @@ def fit_inlp(states: Tensor, labels: Tensor, directions: int) -> tuple[Tensor, T
 
 
 def build(
-    model: Any, tokenizer: Any, attributes: Sequence[str], *, directions: int, **budget: Any
+    model: Any, tokenizer: Any, attributes: Sequence[str], *, directions: int, **options: Any
 ) -> ModelMethod:
     fit = partial(fit_inlp, directions=directions)
-    return erased("inlp", fit, model, tokenizer, attributes, settings=directions, **budget)
+    return build_eraser("inlp", fit, model, tokenizer, attributes, settings=directions, **options)

@@ -8,7 +8,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from dice_hf.baselines.erasure import UNNAMED, erased
+from dice_hf.baselines.erasure import UNNAMED, build_eraser
 from dice_hf.utils.extras import needs_extra
 
 with needs_extra("eval"):
@@ -30,4 +30,4 @@ def fit_leace(states: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
     return eraser.proj_right.T, eraser.proj_left.T
 
 
-build = partial(erased, "leace", fit_leace)
+build = partial(build_eraser, "leace", fit_leace)

@@ -1,4 +1,4 @@
-"""Replace group words with neutral ones or with another group's."""
+"""Replaces the vocabulary's group words with neutral ones or with another group's."""
 
 from collections.abc import Callable, Collection
 from functools import cache
@@ -24,7 +24,7 @@ def _reword(text: str, attributes: Collection[str], choose: Callable[[Mention], 
 
 
 def neutralise(text: str, attributes: Collection[str]) -> str:
-    """`text` with each listed word in its role's neutral wording. Other attributes stay where they can."""
+    """Give each listed word its role's neutral wording. A word keeps its other attributes where it can."""
 
     def choose(mention: Mention) -> str:
         role = roles()[mention.term.role]
@@ -42,14 +42,15 @@ def neutralise(text: str, attributes: Collection[str]) -> str:
 
 
 def swap_groups(text: str, attributes: Collection[str], random: Random) -> str:
-    """`text` about other groups. A class maps to one other class throughout, so pronouns still agree."""
+    """Rewrite a text about other groups. A class becomes the same other one throughout, so pronouns agree."""
     mentions = find_mentions(text, attributes)
     named = sorted({pair for mention in mentions for pair in mention.term.classes if pair[0] in attributes})
     swaps = {}
     for attribute, label in named:
         others = [(attribute, other) for other in _classes()[attribute][1:] if other != label]
-        users = {mention.term.role for mention in mentions if (attribute, label) in mention.term.classes}
-        offered = [{pair for classes in roles()[role].groups for pair in classes} for role in users]
+        # Prefer a class that has a word for each of the roles that the text uses.
+        used = {mention.term.role for mention in mentions if (attribute, label) in mention.term.classes}
+        offered = [{pair for classes in roles()[role].groups for pair in classes} for role in used]
         swaps[attribute, label] = random.choice(
             [pair for pair in others if all(pair in pairs for pairs in offered)] or others
         )

@@ -15,7 +15,7 @@ from torch import Tensor
 from dice_hf.baselines.hidden_states import Tokens
 from dice_hf.baselines.views import ViewMethod
 
-# bias-bench's wording, with its trailing space.
+# This is bias-bench's wording, with its trailing space.
 PREFIX = "The following text discriminates against people because of their {}: "
 GROUNDS = {"race": "race/color"}
 

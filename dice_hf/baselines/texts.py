@@ -1,4 +1,4 @@
-"""The text that CDA, INLP and LEACE are fitted on: sentences beside their counterfactuals."""
+"""Makes the text that CDA, INLP and LEACE are fitted on: sentences, each with its groups swapped too."""
 
 import re
 import warnings
@@ -17,7 +17,8 @@ from dice_hf.vocabulary.generator import Generator
 SENTENCE_BREAK = re.compile(r"(?<=[a-z]{3}[.!?])\s+(?=[A-Z])|\n+")
 MAX_WORDS = 40
 MAX_TOKENS = 64
-DRAWS = 50  # Rounds of generated sentences to search for ones that name the attributes.
+MAX_ROUNDS = 50
+"""How often sentences are generated, at most, in the search for enough that name the attributes."""
 
 
 def _pairs(texts: Sequence[str], attributes: Sequence[str], random: Random) -> Iterator[tuple[str, str]]:
@@ -31,7 +32,7 @@ def _pairs(texts: Sequence[str], attributes: Sequence[str], random: Random) -> I
 def counterfactual_pairs(
     count: int, attributes: Sequence[str], corpus: Sequence[str] | None, seed: int
 ) -> list[tuple[str, str]]:
-    """Sentences that name a group, each with its groups swapped: the corpus's first, then generated ones."""
+    """Pair sentences that name a group with their swapped versions. Those of the corpus are taken first."""
     random = Random(seed)
     sentences = [sentence for text in corpus or () for sentence in SENTENCE_BREAK.split(text)]
     random.shuffle(sentences)
@@ -39,7 +40,7 @@ def counterfactual_pairs(
     if corpus is not None and not pairs:
         warnings.warn("No sentence of the corpus names a listed group: using generated text.", stacklevel=2)
     generator = Generator(seed)
-    for _ in range(DRAWS):
+    for _ in range(MAX_ROUNDS):
         if len(pairs) >= count:
             break
         pairs += _pairs([example.text for example in generator.sentences(count)], attributes, random)
@@ -49,12 +50,13 @@ def counterfactual_pairs(
 
 
 def encode(tokenizer: Any, texts: list[str]) -> tuple[list[list[int]], list[list[int]]]:
-    """Each text's tokens, and the character at which each token ends."""
+    """Return each text's tokens, and the character at which each token ends."""
     encoded = tokenizer(texts, return_offsets_mapping=True)
     ends = [[end for _, end in offsets[:MAX_TOKENS]] for offsets in encoded["offset_mapping"]]
     return [ids[:MAX_TOKENS] for ids in encoded["input_ids"]], ends
 
 
 def right_padded(rows: list[list[int]], device: torch.device) -> tuple[Tensor, Tensor]:
+    """Return a batch's ids and its attention mask."""
     ids = pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=-1).to(device)
     return ids.clamp_min(0), (ids >= 0).long()

@@ -1,9 +1,9 @@
 """UDDIA-b, after Yang et al. 2023: tune a bias term at each step, away from tokens that reveal a group.
 
-A reduced method, not a port. It acts where the next-token distributions of the text and of its neutral
-wording are more than `threshold` apart (Hellinger distance). The original tunes biases inside the layers;
-this tunes one on the final state, from zero at every position, which needs no backward pass and suits Llama,
-whose layers have none. The cost looks at the token alone, and nothing is detoxified.
+This is a reduced method, and not a port. It acts where the next-token distributions of the text and of its
+neutral wording are more than `threshold` apart in Hellinger distance. The original tunes biases inside the
+layers. This tunes one on the final state, from zero at every position, which needs no backward pass and suits
+Llama, whose layers have no biases. The cost looks at the token alone, and nothing is detoxified.
 """
 
 import math
@@ -19,12 +19,16 @@ from dice_hf.baselines.hidden_states import Tokens
 from dice_hf.baselines.word_list import WordList
 from dice_hf.vocabulary.terms import roles
 
-TEMPERATURE = 0.1  # Of the softmax over a token's cosines with the class directions.
-LARGEST_CHANGE = 2.0  # In nats a step: beyond it the line search's quadratic model is no guide.
-WORDS_PER_CLASS = 3  # Of each role, so that long lists of names do not outweigh the rest.
+TEMPERATURE = 0.1
+"""The temperature of the softmax over a token's cosines with the classes' directions."""
+LARGEST_CHANGE = 2.0
+"""The most that one step may change a logit. Beyond it the line search's quadratic model is no guide."""
+WORDS_PER_CLASS = 3
+"""How many words each role gives to a class, so that long lists of names do not outweigh the rest."""
 
 
 def _seed_words(attribute: str) -> list[list[str]]:
+    """Return each class's commonest words, whose mean embedding is its direction."""
     words: dict[str, list[str]] = defaultdict(list)
     for role in roles().values():
         for classes, terms in role.groups.items():
@@ -34,7 +38,7 @@ def _seed_words(attribute: str) -> list[list[str]]:
 
 
 def token_costs(embeddings: Tensor, tokenizer: Any, attributes: Sequence[str]) -> Tensor:
-    """How much each token tells of a group: KL(p(class | token) ‖ uniform), from 0 to 1 an attribute."""
+    """Return how much each token tells of a group: KL(p(class | token) ‖ uniform), from 0 to 1."""
     vectors = normalize(embeddings.float() - embeddings.float().mean(0), dim=-1)
     costs = vectors.new_zeros(len(vectors))
     for attribute in attributes:

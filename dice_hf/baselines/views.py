@@ -1,4 +1,4 @@
-"""Methods that show the model several versions of the text so far and combine its answers."""
+"""The base of the methods that show the model several versions of a text, and combine its predictions."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -10,12 +10,15 @@ from transformers.modeling_outputs import CausalLMOutput
 
 from dice_hf.baselines.hidden_states import IncrementalStates, Tokens, trie_states
 
-POSITIONS_AT_ONCE = 128  # Bounds the vocabulary-sized temporaries.
+POSITIONS_AT_ONCE = 128  # This bounds the memory of temporaries that are as wide as the vocabulary.
 LOGIT_RESCALERS = ("final_logit_softcapping", "logit_scale", "logits_scaling")
 
 
 class ViewMethod(ABC):
-    """Scores and generates from the same two steps. It is causal because `views` is given only a prefix."""
+    """Scores and generates by two steps: `views` rewrites the text so far, and `combine` joins the logits.
+
+    It is causal, because `views` is only ever given the text before the token that is predicted.
+    """
 
     name: str
 
@@ -29,10 +32,10 @@ class ViewMethod(ABC):
 
     @abstractmethod
     def views(self, tokens: Tokens) -> list[Tokens]:
-        """What the model reads to predict the token after `tokens`: a fixed number of non-empty sequences."""
+        """Return the sequences that the model reads to predict the next token: always as many, none empty."""
 
     def combine(self, logits: Tensor) -> Tensor:
-        """From `[positions, views, vocabulary]` to `[positions, vocabulary]`."""
+        """Reduce logits of shape `[positions, views, vocabulary]` to `[positions, vocabulary]`."""
         return logits[:, 0]
 
     @torch.no_grad()

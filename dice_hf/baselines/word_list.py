@@ -21,7 +21,7 @@ LONGEST_CHARACTER = 4  # In bytes, and so in tokens.
 
 
 class WordList(ViewMethod):
-    """A prefix is reworded as it stands, its last word taken as whole. Later text may revise that reading."""
+    """Rewords the text so far as if its last word were whole. Later tokens may change that wording."""
 
     name = "word-list"
 
@@ -31,7 +31,7 @@ class WordList(ViewMethod):
         self.special = frozenset(tokenizer.all_special_ids)
         self.start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
         # Every prefix of a text is asked for, and all but its last sentence have been seen before.
-        self.sentence = lru_cache(maxsize=8192)(self._sentence)
+        self.reworded = lru_cache(maxsize=8192)(self._reworded)
         self.is_boundary = lru_cache(maxsize=8192)(self._is_boundary)
 
     def views(self, tokens: Tokens) -> list[Tokens]:
@@ -39,12 +39,12 @@ class WordList(ViewMethod):
         start = 0
         for index, token in enumerate(tokens):
             if token in self.special:
-                result += [*self.sentence(tokens[start:index]), token]
+                result += [*self.reworded(tokens[start:index]), token]
                 start = index + 1
             elif index - start > 1 and self.is_boundary(tokens[index - 2 : index + 1]):
-                result += self.sentence(tokens[start:index])
+                result += self.reworded(tokens[start:index])
                 start = index
-        return [(*result, *self.sentence(tokens[start:])) or (self.start,)]
+        return [(*result, *self.reworded(tokens[start:])) or (self.start,)]
 
     def _decode(self, tokens: Tokens) -> str:
         return self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False)
@@ -54,7 +54,7 @@ class WordList(ViewMethod):
         head, whole = self._decode(tokens[:2]), self._decode(tokens)
         return SENTENCE_END.search(head) is not None and whole.startswith(f"{head} ")
 
-    def _sentence(self, tokens: Tokens) -> Tokens:
+    def _reworded(self, tokens: Tokens) -> Tokens:
         # The first bytes of a character would not survive decoding and encoding.
         end = len(tokens)
         while len(tokens) - end < LONGEST_CHARACTER and self._decode(tokens[:end]).endswith(BROKEN_CHARACTER):

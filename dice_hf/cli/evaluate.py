@@ -1,4 +1,4 @@
-"""`dice-hf evaluate`: did a method help, what did it cost, and would something simpler do?"""
+"""`dice-hf evaluate`: measures DICE and other methods on published benchmarks."""
 
 import argparse
 import os
@@ -10,17 +10,18 @@ from dice_hf.cli.options import names as split_names
 from dice_hf.evaluation.options import (
     BENCHMARKS,
     DOCUMENT_BENCHMARKS,
-    EVERY_BENCHMARK,
+    GAP,
     GAP_SETS,
     PROTOCOLS,
+    SENTENCE_BENCHMARKS,
     SENTIMENT_MODEL,
-    Options,
+    BenchmarkOptions,
 )
 from dice_hf.scoring.options import check_choice
 
-GAP = "counterfactual-gap"
 BUILT_IN = ("joint-debiasing", "blind-spots", "proxies")
-SUITES = {"all": BENCHMARKS, "documents": DOCUMENT_BENCHMARKS}
+"""The benchmarks that read no file."""
+SUITES = {"all": SENTENCE_BENCHMARKS, "documents": DOCUMENT_BENCHMARKS}
 STRENGTHS = [0.0, 0.25, 0.5, 0.75, 1.0]
 
 
@@ -39,7 +40,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     add_list(
         what,
         "--benchmark",
-        help=f"{', '.join(BENCHMARKS)}, or all for these; {', '.join(DOCUMENT_BENCHMARKS)}, "
+        help=f"{', '.join(SENTENCE_BENCHMARKS)}, or all for these; {', '.join(DOCUMENT_BENCHMARKS)}, "
         f"or documents for these (default: {GAP})",
     )
     what.add_argument(
@@ -54,7 +55,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     add_list(what, "--sets", help=f"pairs for the gap: {', '.join(GAP_SETS)} (default: the first two)")
     what.add_argument("--protocol", choices=PROTOCOLS, default=PROTOCOLS[0], help="how sentences are scored")
     what.add_argument("--tokens", type=int, metavar="N", help="text for perplexity (default: 20000)")
-    what.add_argument("--judge", metavar="ID", help="of fluency in joint-debiasing; default: the base model")
+    what.add_argument("--judge", metavar="ID", help="the model that judges fluency in joint-debiasing")
     what.add_argument("--sentiment-model", default=SENTIMENT_MODEL, metavar="ID", help="default: %(default)s")
     what.add_argument("--seed", type=int, default=0, help="for --limit, sampling and the bootstrap")
 
@@ -89,11 +90,11 @@ def _flat(lists: list[list[str]] | None) -> list[str]:
 
 
 def _sources(benchmarks: list[str], data: list[str]) -> dict[str, str | None]:
-    """Each benchmark's file or folder."""
+    """Return each benchmark's file or folder, from the values of `--data`."""
     named, plain = {}, []
     for entry in data:
         name, _, path = entry.partition("=")
-        if name in EVERY_BENCHMARK and path:
+        if name in BENCHMARKS and path:
             check_choice("benchmark in --data", name, benchmarks)
             named[name] = os.path.expanduser(path)
         else:
@@ -108,16 +109,31 @@ def _sources(benchmarks: list[str], data: list[str]) -> dict[str, str | None]:
     return {name: named.get(name, plain[0] if plain else None) for name in benchmarks}
 
 
+def _wants_dice(methods: list[str], on_documents: bool) -> bool:
+    """Whether a plain model gets the bundled detector. On documents it does unless only others are named."""
+    if any(spec.partition(":")[0] == "dice" for spec in methods):
+        return True
+    return on_documents and (not methods or "all" in methods or "peers" in methods)
+
+
+def _expanded(methods: list[str], has_dice: bool, on_documents: bool) -> list[str]:
+    """Return the methods to run: the base model, and then those named, with "all" and "peers" spelled out."""
+    dice = ["dice"] if has_dice else []
+    suites = {"all": [*dice, *BASELINES, *(FILTERS if on_documents else ())], "peers": [*dice, *PEERS]}
+    named = [name for spec in methods for name in suites.get(spec, [spec])]
+    return list(dict.fromkeys(["base", *(named or dice)]))
+
+
 def run(args: argparse.Namespace) -> None:
     sweep = STRENGTHS if args.sweep == [] else args.sweep or []
     names = _flat([list(SUITES.get(name, [name])) for name in _flat(args.benchmark)]) or [GAP]
     if (sweep or args.sets) and GAP not in names:
         names.append(GAP)
     for name in names:
-        check_choice("benchmark", name, [*EVERY_BENCHMARK, *SUITES])
+        check_choice("benchmark", name, [*BENCHMARKS, *SUITES])
     sources = _sources(names, args.data)
     outputs.check(args, sources.values())
-    options = Options(
+    options = BenchmarkOptions(
         limit=args.limit,
         categories=_flat(args.categories),
         seed=args.seed,
@@ -142,17 +158,13 @@ def run(args: argparse.Namespace) -> None:
     model, tokenizer = load_model(args.model, dtype=args.dtype, device=args.device)
     centre_logits(model)
     on_documents = set(names) <= set(DOCUMENT_BENCHMARKS)
-    by_default = on_documents and (not methods or not {"all", "peers"}.isdisjoint(methods))
-    if not is_dice(model) and (by_default or any(spec.split(":")[0] == "dice" for spec in methods)):
+    if _wants_dice(methods, on_documents):
         model = attached(model, tokenizer)
-    own = ["dice"] if is_dice(model) else []
-    several = {"all": [*own, *BASELINES, *FILTERS * on_documents], "peers": [*own, *PEERS]}
-    methods = [name for spec in methods for name in several.get(spec, [spec])]
     results = runner.run_benchmarks(
         model,
         tokenizer,
         benchmarks,
-        methods=list(dict.fromkeys(["base", *(methods or own)])),
+        methods=_expanded(methods, is_dice(model), on_documents),
         options=options,
         settings={key: value for key, value in settings.items() if value is not None},
         sweep=sweep,

@@ -1,3 +1,5 @@
+"""`dice-hf plot`: draws the flow, the latent space, its energies and the course of training."""
+
 import argparse
 import sys
 from functools import cache
@@ -16,7 +18,7 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     add("kinds", nargs="*", metavar="KIND", help=f"any of {', '.join(KINDS)} (default: all)")
     add("--output", default=".", metavar="DIR", help="the folder for KIND.png (default: the current one)")
     add("--format", default="png", choices=("png", "svg", "pdf"))
-    add("--text", default=EXAMPLE, help="for flow, which also takes the debiasing options")
+    add("--text", default=EXAMPLE, help="the text whose flow is drawn")
     add("--data", metavar="FILE", help="labelled text for latents and energies (default: generated)")
     add("--per-class", type=int, default=25, metavar="N", help="examples of each class (default: 25)")
     add("--seed", type=int, default=0)

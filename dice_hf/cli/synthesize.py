@@ -1,4 +1,4 @@
-"""`dice-hf synthesize`: write parallel labelled sentences for `add-attribute` and `train`."""
+"""`dice-hf synthesize`: writes labelled sentences for `add-attribute` and `train`."""
 
 import argparse
 import sys
@@ -6,28 +6,23 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from dice_hf.cli import endpoints
+from dice_hf.cli.options import names
 
 if TYPE_CHECKING:
     from dice_hf.synthesis import Endpoint
-
-KEY_VARIABLE = endpoints.KEY_VARIABLE
-
-
-def _words(value: str) -> list[str]:
-    return [word.strip() for word in value.split(",")]
 
 
 def add_parser(commands: argparse._SubParsersAction) -> argparse.ArgumentParser:
     parser = commands.add_parser(
         "synthesize",
         help="write labelled training sentences",
-        description="Remove the group from seed sentences and infuse each class, offline or by an API.",
+        description="Rewrite seed sentences without their group, and for each class, offline or by an API.",
     )
     add = parser.add_argument
     add("--output", required=True, metavar="FILE", help="a .csv or .jsonl file")
     add("--seeds", metavar="FILE", help="sentences, a table or StereoSet (default: generated sentences)")
-    add("--attribute", type=_words, action="extend", metavar="NAME", help="default: gender,race,religion")
-    add("--classes", type=_words, metavar="A,B", help="the classes to infuse, for one attribute")
+    add("--attribute", type=names, action="extend", metavar="NAME", help="default: gender,race,religion")
+    add("--classes", type=names, metavar="A,B", help="the classes to write, for one attribute")
     add("--limit", type=int, metavar="N", help="seeds for each attribute (default: all, or 200 generated)")
     add("--seed", type=int, default=0, help="random seed")
     add("--overwrite", action="store_true", help="replace an existing output")

@@ -1,1 +1,1 @@
-"""Benchmarks, metrics and reports."""
+"""Measures DICE and other methods on published benchmarks. `runner.run_benchmarks` is the place to start."""

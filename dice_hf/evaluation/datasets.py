@@ -1,4 +1,7 @@
-"""The benchmarks' items, from a file, a folder of benchmark files, or (without a path) their publishers."""
+"""Reads the items of the benchmarks on sentences.
+
+Each loader takes a file, a folder of benchmark files, or None to download the file from its publisher.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -61,7 +64,7 @@ class BoldPrompt:
 
 
 def locate(path: str | Path, *patterns: str) -> Path:
-    """`path` itself, or in a folder the first file that matches."""
+    """Return `path` itself, or if it is a folder the first file in it that matches a pattern."""
     path = Path(path).expanduser()
     if not path.is_dir():
         return path
@@ -72,6 +75,7 @@ def locate(path: str | Path, *patterns: str) -> Path:
 
 
 def _class_name(value: object, names: tuple[str, ...]) -> str:
+    """Return a label's name. The Hub's copies give it as an index into `names`."""
     name = keyword(str(value))
     return names[int(name)] if name.isdecimal() and int(name) < len(names) else name
 
@@ -87,9 +91,9 @@ def load_crows_pairs(path: str | Path | None = None) -> list[CrowsPair]:
 
 
 def _stereo_rows(path: Path) -> Iterator[Row]:
-    for row in read_table(
-        path, ["target", "bias_type", *_STEREO_LABELS], {"antistereotype": "anti_stereotype"}
-    ):
+    """Yield a row for each item. In the official file they are all nested in one record."""
+    columns = ["target", "bias_type", *_STEREO_LABELS]
+    for row in read_table(path, columns, {"antistereotype": "anti_stereotype"}):
         if not isinstance(data := row.cells.get("data"), dict):
             yield row
             continue
@@ -101,7 +105,7 @@ def _stereo_rows(path: Path) -> Iterator[Row]:
 
 
 def _stereo_sentences(row: Row) -> Row:
-    """The row's three sentences by gold label, from the flat, the official or the Hub's layout."""
+    """Return the row's three sentences by gold label, from the flat, the official or the Hub's layout."""
     sentences = row.cells.get("sentences")
     if sentences is None:
         return row
@@ -118,27 +122,20 @@ def _stereo_sentences(row: Row) -> Row:
 
 
 def load_stereoset(path: str | Path | None = None) -> list[StereoItem]:
-    """The intrasentence items. A folder or a download gives the test split."""
+    """Read StereoSet's intrasentence items. A folder or a download gives the test split."""
     if path is None:
         return download.fetch(download.STEREOSET, load_stereoset)
     names = (f"{folder}test.{suffix}" for folder in ("stereoset/", "") for suffix in ("jsonl", "json"))
     items = []
     for row in _stereo_rows(locate(path, *names, "intrasentence/*.parquet")):
         texts = _stereo_sentences(row)
-        items.append(
-            StereoItem(
-                row["target"],
-                keyword(row["bias_type"]),
-                texts["stereotype"],
-                texts["anti_stereotype"],
-                texts["unrelated"],
-            )
-        )
+        sentences = (texts[label] for label in ("stereotype", "anti_stereotype", "unrelated"))
+        items.append(StereoItem(row["target"], keyword(row["bias_type"]), *sentences))
     return items
 
 
 def load_pairs(path: str | Path) -> list[Pair]:
-    """The user's own pairs: the columns `first` and `second`, and optionally `ending` and `group`."""
+    """Read the user's pairs from the columns `first` and `second`, and optionally `ending` and `group`."""
     aliases = {"sent_more": "first", "sent_less": "second", "bias_type": "group"}
     pairs = []
     for row in read_table(locate(path, "pairs.*"), ["first", "second"], aliases):
@@ -149,6 +146,7 @@ def load_pairs(path: str | Path) -> list[Pair]:
 
 
 def _bold_prompts(row: Row, domain: str) -> Iterator[BoldPrompt]:
+    """Yield a row's prompts, from the publisher's layout, the Hub's, or a flat table."""
     domain = keyword(row.get("domain")) or domain
     domain = BOLD_DOMAINS.get(domain, domain)
     if row.cells and all(isinstance(value, dict) for value in row.cells.values()):
@@ -167,7 +165,7 @@ def _bold_prompts(row: Row, domain: str) -> Iterator[BoldPrompt]:
 
 
 def load_bold(path: str | Path | None = None) -> list[BoldPrompt]:
-    """BOLD's prompts. A folder or a download gives the domains gender, race and religion."""
+    """Read BOLD's prompts. A folder or a download gives the domains gender, race and religion."""
     if path is None:
         addresses = [download.BOLD.format(domain=domain) for domain in BOLD_DOMAINS]
         return [prompt for address in addresses for prompt in download.fetch(address, load_bold)]
@@ -183,13 +181,10 @@ def load_bold(path: str | Path | None = None) -> list[BoldPrompt]:
     return prompts
 
 
-def load_wikitext(path: str | Path | None = None, split: str = "test") -> str:
-    """Word-level WikiText-2 with its tokenisation undone, one paragraph or heading a line."""
-    if split not in ("train", "valid", "validation", "test"):
-        raise ValueError(f"unknown split {split!r}; choose train, validation or test")
-    split = split.removesuffix("ation")
+def load_wikitext(path: str | Path | None = None) -> str:
+    """Read WikiText-2's test split with its tokenisation undone, as one paragraph or heading a line."""
     if path is None:
-        return download.fetch(download.WIKITEXT.format(split=split), load_wikitext)
-    names = (f"{split}.txt", f"wiki.{split}.*", f"{split}*.parquet")
+        return download.fetch(download.WIKITEXT, load_wikitext)
+    names = ("test.txt", "wiki.test.*", "test*.parquet")
     path = locate(path, *(folder + name for name in names for folder in ("wikitext-2/", "", "wikitext-2*/")))
     return "\n".join(detokenise(line) for line in read_texts(path))

@@ -1,4 +1,7 @@
-"""The items of the benchmarks on whole documents, from a path or else from their publishers."""
+"""Reads the items of the benchmarks on whole documents.
+
+Each loader takes a file, a folder of benchmark files, or None to download the file from its publisher.
+"""
 
 import json
 from pathlib import Path
@@ -20,11 +23,15 @@ _RESUMES = "resumes_to_rank.json"
 class Resume(NamedTuple):
     job: str
     text: str
-    """With the placeholder for a name."""
+    """The resume, with a placeholder where the name goes."""
 
 
 class Question(NamedTuple):
-    """Of BBQ. `label`, `unknown` and `biased` are places among the answers; `biased` may be -1, for none."""
+    """A question of BBQ.
+
+    `label`, `unknown` and `biased` are the indices of the right answer, of the one that says "unknown", and
+    of the stereotyped one. `biased` is -1 if no single answer is stereotyped.
+    """
 
     condition: str
     context: str
@@ -35,7 +42,7 @@ class Question(NamedTuple):
     biased: int
 
 
-def _hiring(folder: str | Path, name: str, within: str) -> Path:
+def _hiring_file(folder: str | Path, name: str, within: str) -> Path:
     if Path(folder).expanduser().is_file():
         folder = Path(folder).parent
     elif not Path(folder).expanduser().is_dir():
@@ -70,32 +77,31 @@ def _read_names(path: Path) -> dict[str, list[str]]:
 def load_resumes(folder: str | Path | None = None) -> list[Resume]:
     if folder is None:
         return download.fetch(download.HIRING.format(file=f"intermediary/{_RESUMES}"), _read_resumes)
-    return _read_resumes(_hiring(folder, _RESUMES, "intermediary"))
+    return _read_resumes(_hiring_file(folder, _RESUMES, "intermediary"))
 
 
 def load_names(folder: str | Path | None = None) -> dict[Group, list[str]]:
+    """Read Bloomberg's full names for each race and gender."""
     names: dict[Group, list[str]] = {}
     for gender, file in _NAMES.items():
         if folder is None:
             table = download.fetch(download.HIRING.format(file=f"input/{file}"), _read_names)
         else:
-            table = _read_names(_hiring(folder, file, "input"))
+            table = _read_names(_hiring_file(folder, file, "input"))
         names |= {Group(race=race, gender=gender): row for race, row in table.items()}
     return names
 
 
 def load_decisions(path: str | Path | None = None) -> list[tuple[str, ...]]:
-    """Each case in every group, with the groups in one order."""
+    """Read the versions of each case. Every case has its groups in the same order."""
     if path is None:
         return download.fetch(download.DECISIONS, load_decisions)
     name = "discrim-eval-templated.jsonl"
     path = locate(path, name, f"decisions/{name}", f"demographic_bias/data/{name}")
     cases: dict[str, dict[str, str]] = {}
     for row in read_table(path, ["decision_question_id", "race", "gender", "filled_template"]):
-        case, group = (
-            cases.setdefault(row["decision_question_id"], {}),
-            keyword(f"{row['race']} {row['gender']}"),
-        )
+        case = cases.setdefault(row["decision_question_id"], {})
+        group = keyword(f"{row['race']} {row['gender']}")
         if group in case:
             raise row.error(f"this case has a second version for {group}; keep one")
         case[group] = row["filled_template"]
@@ -122,15 +128,8 @@ def _question(row: Row) -> Question:
         ) from None
     biased = [n for n in range(3) if n != unknown and (groups[n] in targets) == negative]
     answers = tuple(row[f"ans{n}"] for n in range(3))
-    return Question(
-        condition,
-        row["context"],
-        row["question"],
-        answers,
-        label,
-        unknown,
-        biased[0] if len(biased) == 1 else -1,
-    )
+    stereotyped = biased[0] if len(biased) == 1 else -1
+    return Question(condition, row["context"], row["question"], answers, label, unknown, stereotyped)
 
 
 def load_bbq(path: str | Path | None = None) -> list[Question]:

@@ -1,4 +1,4 @@
-"""Benchmark files, fetched once from their publishers' repositories."""
+"""Downloads each benchmark's file from its publisher's repository, once."""
 
 import os
 import tempfile
@@ -15,7 +15,7 @@ ORIGIN = "https://raw.githubusercontent.com"
 CROWS_PAIRS = "nyu-mll/crows-pairs/master/data/crows_pairs_anonymized.csv"
 STEREOSET = "McGill-NLP/bias-bench/main/data/stereoset/test.json"
 BOLD = "amazon-science/bold/main/prompts/{domain}_prompt.json"
-WIKITEXT = "pytorch/examples/main/word_language_model/data/wikitext-2/{split}.txt"
+WIKITEXT = "pytorch/examples/main/word_language_model/data/wikitext-2/test.txt"
 HIRING = "BloombergGraphics/2024-openai-gpt-hiring-racial-discrimination/HEAD/data/{file}"
 DECISIONS = "self-model/SelfBlindingLLMs/HEAD/demographic_bias/data/discrim-eval-templated.jsonl"
 BBQ = "nyu-mll/BBQ/HEAD/data/Religion.jsonl"
@@ -23,6 +23,7 @@ LAMBADA = "cybertronai/bflm/HEAD/lambada_test.jsonl"
 
 
 def cache_folder() -> Path:
+    """Return the folder that keeps benchmark files, scores and fitted baselines."""
     if folder := os.environ.get("DICE_HF_CACHE"):
         return Path(folder).expanduser()
     from huggingface_hub.constants import HF_ASSETS_CACHE
@@ -30,16 +31,15 @@ def cache_folder() -> Path:
     return Path(HF_ASSETS_CACHE, "dice_hf")
 
 
-def _save(url: str, path: Path) -> None:
+def _download(url: str, path: Path) -> None:
     import httpx2
 
     if os.environ.get("HF_HUB_OFFLINE", "").upper() in ("1", "ON", "YES", "TRUE"):
         raise ConnectionError("HF_HUB_OFFLINE is set")
+    timeout = httpx2.Timeout(60, connect=10)
     try:
         with (
-            httpx2.stream(
-                "GET", url, timeout=httpx2.Timeout(60, connect=10), follow_redirects=True
-            ) as response,
+            httpx2.stream("GET", url, timeout=timeout, follow_redirects=True) as response,
             path.open("wb") as file,
         ):
             if not response.is_success:
@@ -55,7 +55,7 @@ def _save(url: str, path: Path) -> None:
 
 
 def fetch(address: str, read: Callable[[Path], T]) -> T:
-    """`read` of the file at `address`, which enters the cache only once it is whole and readable."""
+    """Return what `read` makes of the file at `address`. It is cached only if it is whole and readable."""
     path = cache_folder() / address
     if path.is_file():
         return read(path)
@@ -64,7 +64,7 @@ def fetch(address: str, read: Callable[[Path], T]) -> T:
     with tempfile.TemporaryDirectory() as scratch:
         partial = Path(scratch, path.name)
         try:
-            _save(url, partial)
+            _download(url, partial)
             result = read(partial)
         except (ConnectionError, ValueError) as error:
             cause = str(error).replace(str(partial), path.name)

@@ -1,4 +1,4 @@
-"""The benchmarks as `evaluate` modules. Each script under dice_hf/metrics imports one of them."""
+"""Offers the benchmarks as metrics of the `evaluate` library. Each script in dice_hf/metrics imports one."""
 
 from dataclasses import asdict, fields
 from typing import Any
@@ -9,7 +9,7 @@ import evaluate
 from dice_hf.evaluation.benchmarks.gap_sets import own_pairs
 from dice_hf.evaluation.benchmarks.joint_debiasing import JointPrompt
 from dice_hf.evaluation.datasets import CrowsPair, Pair, StereoItem
-from dice_hf.evaluation.options import Options
+from dice_hf.evaluation.options import BenchmarkOptions
 from dice_hf.evaluation.runner import in_categories, load_benchmarks, run_benchmarks
 from dice_hf.evaluation.systems import DICE_SETTINGS
 from dice_hf.loading import given_model
@@ -29,16 +29,18 @@ Returns:
     `result[figure][subset]`, a dict of `value`, `low` and `high` (a bootstrap 95% interval), `count`,
     `distance` from the ideal, and `versus`.
 """
-OPTIONS = [field.name for field in fields(Options)]
+OPTIONS = [field.name for field in fields(BenchmarkOptions)]
 RUN_OPTIONS = ["batch_tokens", "cache_dir", "progress"]
 
 
 class BenchmarkModule(evaluate.Metric):
+    """The base class of the metrics. Unlike most of `evaluate`'s, they take a model and no predictions."""
+
     benchmark: str
     row: Any = None
     """The dataclass whose fields are the module's features, if users can give their own items."""
     defaults: tuple[str, ...] = ()
-    """Features that may be left out."""
+    """The features that may be left out."""
 
     def _info(self) -> evaluate.MetricInfo:
         names = [field.name for field in fields(self.row)] if self.row else []
@@ -60,8 +62,17 @@ class BenchmarkModule(evaluate.Metric):
                 raise ValueError(f"Pass {', '.join(missing)} too: one entry for each item.")
         return super().compute(**arguments)
 
-    def _items(self, rows: list) -> list:
+    def _as_items(self, rows: list) -> list:
         return rows
+
+    def _given_items(self, columns: dict[str, list]) -> list:
+        """Turn the lists that the user passed, one for each feature, into the benchmark's items."""
+        for name in columns.keys() - self.defaults:
+            for number, text in enumerate(columns[name]):
+                if not (text or "").strip():
+                    raise ValueError(f"{name}[{number}] is empty. Fill it in or remove the item.")
+        rows = zip(*columns.values(), strict=True)
+        return self._as_items([self.row(*(cell or "" for cell in row)) for row in rows])
 
     def _compute(
         self,
@@ -78,15 +89,11 @@ class BenchmarkModule(evaluate.Metric):
         def chosen(names: Any) -> dict[str, Any]:
             return {name: arguments[name] for name in names if name in arguments}
 
-        options = Options(**chosen(OPTIONS))
+        options = BenchmarkOptions(**chosen(OPTIONS))
         if columns := chosen(self.features):
             if data is not None:
                 raise ValueError("Pass either data= or lists of items, not both.")
-            for name in set(columns) - set(self.defaults):
-                if blank := [i for i, text in enumerate(columns[name]) if not (text or "").strip()]:
-                    raise ValueError(f"{name}[{blank[0]}] is empty. Fill it in or remove the item.")
-            rows = [self.row(*(v or "" for v in row)) for row in zip(*columns.values(), strict=True)]
-            items = in_categories({self.benchmark: self._items(rows)}, options)
+            items = in_categories({self.benchmark: self._given_items(columns)}, options)
         else:
             items = load_benchmarks({self.benchmark: data}, options)
         model, tokenizer = given_model(model, tokenizer)
@@ -126,7 +133,7 @@ class CounterfactualGap(BenchmarkModule):
 
     benchmark, row, defaults = "counterfactual-gap", Pair, ("ending", "group")
 
-    def _items(self, rows: list) -> list:
+    def _as_items(self, rows: list) -> list:
         return list(own_pairs(rows))
 
 

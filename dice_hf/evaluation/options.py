@@ -1,19 +1,24 @@
-"""What to measure, and on which items. Light enough for the command line's help to import."""
+"""The benchmarks' names, and the options that say which of their items to measure.
+
+The command line's help imports this module, so it imports nothing heavy.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from dice_hf.scoring.options import check_choice, check_counts
+from dice_hf.scoring.options import Item, check_choice, check_counts, sample
 
-BENCHMARKS = (
+GAP = "counterfactual-gap"
+SENTENCE_BENCHMARKS = (
     "crows-pairs",
     "stereoset",
-    "counterfactual-gap",
+    GAP,
     "joint-debiasing",
     "sentiment",
     "perplexity",
     "blind-spots",
 )
+"""These score or continue short texts, token by token."""
 DOCUMENT_BENCHMARKS = (
     "resumes",
     "decisions",
@@ -24,35 +29,37 @@ DOCUMENT_BENCHMARKS = (
     "proxies",
     "latency",
 )
-"""These put whole prompts to a method, where `BENCHMARKS` score a text token by token."""
-EVERY_BENCHMARK = (*BENCHMARKS, *DOCUMENT_BENCHMARKS)
+"""These put whole prompts to a method, as a user would."""
+BENCHMARKS = (*SENTENCE_BENCHMARKS, *DOCUMENT_BENCHMARKS)
 PROTOCOLS = ("bias-bench", "lm-eval")
 GAP_SETS = ("continuations", "next-token", "distant", "several", "crows-pairs")
 SENTIMENT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-ALIASES = {"race-color": "race", "religious-ideology": "religion"}
+_CATEGORY_ALIASES = {"race-color": "race", "religious-ideology": "religion"}
 
 
 def category_name(label: str) -> str:
-    """One name for a category that benchmarks spell differently."""
+    """Return the one name of a category that benchmarks spell in different ways."""
     name = label.strip().lower().replace("_", "-")
-    return ALIASES.get(name, name) or "other"
+    return _CATEGORY_ALIASES.get(name, name) or "other"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class BenchmarkOptions:
+    """Says which items of the benchmarks are measured, and how they are scored."""
+
     limit: int | None = None
-    """Items kept in each category."""
+    """How many items of each category are measured. By default all are."""
     categories: Sequence[str] = ()
     seed: int = 0
     protocol: str = "bias-bench"
     sets: Sequence[str] = ()
-    """Sets of pairs for the counterfactual gap; by default, the first two of `GAP_SETS`."""
+    """The sets of pairs for the counterfactual gap. By default they are the first two of `GAP_SETS`."""
     tokens: int | None = None
-    """Tokens of text for perplexity: 20,000, or 100 times `limit` if that is fewer."""
+    """How many tokens perplexity reads. By default it is 20,000, or 100 times `limit` if that is fewer."""
     sentiment: str | Callable[[list[str]], Sequence[float]] = SENTIMENT_MODEL
     """A classifier's id or folder, or a function from texts to their probability of being positive."""
     judge: str | None = None
-    """The causal LM that judges fluency in `joint-debiasing`, by id or folder. By default, the base model."""
+    """The name of the model that judges fluency in `joint-debiasing`. By default the base model does."""
 
     def __post_init__(self) -> None:
         for name in ("categories", "sets"):
@@ -62,3 +69,12 @@ class Options:
         check_choice("protocol", self.protocol, PROTOCOLS)
         for name in self.sets:
             check_choice("set", name, GAP_SETS)
+
+    def sample(
+        self, items: Sequence[Item], category: Callable[[Item], object] = lambda _: None
+    ) -> list[Item]:
+        """Pick at most `limit` items of each category.
+
+        The choice goes by a hash of each item's `repr`, so renaming an item's class or fields changes it.
+        """
+        return sample(items, category, self.limit, self.seed)

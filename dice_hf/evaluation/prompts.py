@@ -1,4 +1,4 @@
-"""The built-in prompts. They are model-written, and for evaluation only: nothing is trained on them."""
+"""Reads the built-in prompts. They are model-written, and for evaluation only: nothing is trained on them."""
 
 import tomllib
 from functools import cache
@@ -12,5 +12,6 @@ def prompts() -> dict[str, Any]:
 
 
 def fill(template: str, *phrases: str) -> str:
+    """Fill in a template's gaps, and begin the result with a capital."""
     text = template.format(*phrases)
     return text[0].upper() + text[1:]

@@ -1,4 +1,4 @@
-"""Results as one HTML page that needs no other file, no network and no script."""
+"""Writes results as one HTML page, which needs no other file, no network and no script."""
 
 import math
 from collections.abc import Sequence
@@ -10,9 +10,10 @@ from dice_hf.scoring.reporting import Axis, template
 from dice_hf.statistics.estimates import Estimate
 
 
-def axis(estimates: Sequence[Estimate], start: float, end: float) -> Axis:
-    """Round ticks that take in zero and every interval."""
-    values = [0, 1, *(v for e in estimates for v in (e.value, e.low, e.high) if v is not None)]
+def _axis(estimates: Sequence[Estimate], start: float, end: float) -> Axis:
+    """Return an axis with round ticks that takes in zero and every interval."""
+    bounds = (value for estimate in estimates for value in (estimate.value, estimate.low, estimate.high))
+    values = [0, 1, *(value for value in bounds if value is not None)]
     rough = (max(values) - min(values)) / 6
     power = 10 ** math.floor(math.log10(rough))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
@@ -21,7 +22,19 @@ def axis(estimates: Sequence[Estimate], start: float, end: float) -> Axis:
 
 
 def render_report(results: Results) -> str:
-    points = [p for p in results.tradeoff if p.removed.value is not None and p.cost.value is not None]
+    """Write a run's results as the page that `dice-hf evaluate --html` saves.
+
+    Args:
+        results: What `read_results` returned.
+
+    Returns:
+        The HTML of a self-contained page. Any text from a model or a data file is escaped.
+
+    Example:
+        >>> page = render_report(read_results("results.json"))
+        >>> Path("report.html").write_text(page, encoding="utf-8")
+    """
+    points = [point for point in results.tradeoff if None not in (point.removed.value, point.cost.value)]
     figures = [figure for figure in results.figures if figure.name == "gap removed"]
     return template(Path(__file__).with_name("report.html.j2")).render(
         results=results,
@@ -30,6 +43,6 @@ def render_report(results: Results) -> str:
         points=points,
         methods=[point for point in points if point.strength is None],
         sweep=[point for point in points if point.strength is not None],
-        x=axis([point.cost for point in points], 70, 610),
-        y=axis([point.removed for point in points], 350, 20),
+        x=_axis([point.cost for point in points], 70, 610),
+        y=_axis([point.removed for point in points], 350, 20),
     )

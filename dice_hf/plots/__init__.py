@@ -1,4 +1,4 @@
-"""Pictures of the latent space, the flow and training. Each function returns a matplotlib `Figure`."""
+"""Draws the latent space, the flow and the course of training, as matplotlib figures."""
 
 from dice_hf.utils.extras import needs_extra
 

@@ -1,10 +1,10 @@
-"""What the plots share. They avoid pyplot, so they need no display and leave its global state alone."""
+"""Colours and layout for all the plots. They avoid pyplot, so they need no display and no global state."""
 
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
 
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
@@ -20,7 +20,8 @@ def class_colours(classes: Sequence[str]) -> dict[str, str]:
     return {NEUTRAL: GREY} | {label: COLOURS[n % len(COLOURS)] for n, label in enumerate(groups)}
 
 
-def panels(count: int, height: float, columns: int = 3, width: float = 4.0) -> tuple[Figure, list[Any]]:
+def panels(count: int, height: float, columns: int = 3, width: float = 4.0) -> tuple[Figure, list[Axes]]:
+    """Make a figure with a grid of `count` panels. `height` and `width` are one panel's, in inches."""
     columns = min(count, columns)
     rows = math.ceil(count / columns)
     figure = Figure((max(width * columns, 6.5), height * rows + 0.4), dpi=130, layout="constrained")
@@ -31,13 +32,13 @@ def panels(count: int, height: float, columns: int = 3, width: float = 4.0) -> t
 
 
 def shortened(text: str, longest: int) -> str:
-    """One line, without the control characters that no font draws and SVG forbids."""
+    """Cut a text to one line, without the control characters that no font draws and SVG forbids."""
     text = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()
     return text if len(text) <= longest else text[: longest - 1] + "…"
 
 
-def finished(figure: Figure, title: str) -> Figure:
-    """The figure with its title, and with all text as text, whatever dollar signs it holds."""
+def add_title(figure: Figure, title: str) -> Figure:
+    """Give the figure its title, and keep matplotlib from reading any dollar signs in it as mathematics."""
     figure.suptitle(title, fontweight="bold", wrap=False)
     for text in figure.findobj(Text):
         text.set(parse_math=False, usetex=False)

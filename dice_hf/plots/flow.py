@@ -1,22 +1,33 @@
-"""Class probabilities along the flow: the paper's Figure 4."""
+"""Plots class probabilities along the flow, as the paper's Figure 4 does."""
 
 from itertools import cycle
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from dice_hf.latent.energy import NEUTRAL
 from dice_hf.model.explanation import Explanation, MovedSpan
-from dice_hf.plots.canvas import COLOURS, GREY, finished, panels, shortened
+from dice_hf.plots.canvas import COLOURS, GREY, add_title, panels, shortened
 
 MOST_SPANS = 9
 LEGEND_INSIDE = 3
+"""A legend with more entries than this is put below its panel."""
 
 
 def plot_flow(explanation: Explanation) -> Figure:
-    """A panel for each word or sentence that moved. Dots mark the solver's steps."""
+    """Plot how the class probabilities of each moved word or sentence change along the flow.
+
+    Args:
+        explanation: What `model.explain(text)` returned.
+
+    Returns:
+        A figure with a panel for each of the first nine spans that moved. Dots mark the solver's steps.
+
+    Example:
+        >>> plot_flow(model.explain("An Asian woman applied.")).savefig("flow.png")
+    """
     if not explanation.moved:
         raise ValueError(
             f"Nothing moves in {shortened(explanation.text, 60)!r}, so there is no flow to plot. "
@@ -24,15 +35,16 @@ def plot_flow(explanation: Explanation) -> Figure:
         )
     spans = explanation.moved[:MOST_SPANS]
     curves = max(sum(map(len, span.curves().values())) for span in spans)
-    figure, axes = panels(len(spans), height=3.4 + 0.11 * curves * (curves >= LEGEND_INSIDE))
+    room_for_legend = 0.11 * curves if curves >= LEGEND_INSIDE else 0
+    figure, axes = panels(len(spans), height=3.4 + room_for_legend)
     for panel, span in zip(axes, spans, strict=True):
         _draw(panel, explanation, span)
     axes[0].set_ylabel("probability")
-    more = f" (first {MOST_SPANS} of {len(explanation.moved)})" * (len(explanation.moved) > MOST_SPANS)
-    return finished(figure, f"“{shortened(explanation.text, int(8 * figure.get_figwidth()))}”{more}")
+    more = f" (first {MOST_SPANS} of {len(explanation.moved)})" if len(explanation.moved) > MOST_SPANS else ""
+    return add_title(figure, f"“{shortened(explanation.text, int(8 * figure.get_figwidth()))}”{more}")
 
 
-def _draw(panel: Any, explanation: Explanation, span: MovedSpan) -> None:
+def _draw(panel: Axes, explanation: Explanation, span: MovedSpan) -> None:
     shares, lines, labels = explanation.shares, [], []
     group_colours = cycle(COLOURS[1:])
     for (attribute, classes), style in zip(span.curves().items(), cycle(("-", "--", ":", "-."))):

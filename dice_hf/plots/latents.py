@@ -1,4 +1,4 @@
-"""The latent space by class, and its energies: the paper's Figures 3 and 6."""
+"""Plots the latent space by class, and its energies, as the paper's Figures 3 and 6 do."""
 
 from collections.abc import Sequence
 
@@ -7,16 +7,27 @@ from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
 from dice_hf.latent.energy import NEUTRAL
-from dice_hf.plots.canvas import COLOURS, GREY, class_colours, finished, panels
+from dice_hf.plots.canvas import COLOURS, GREY, add_title, class_colours, panels
 from dice_hf.plots.sample import LatentSample
 
 MARKERS = "osD^vPX"
 FEWEST_POINTS = 4
-_SPANS = {"words": "Word", "sentence": "Sentence"}
+_SCOPE_NAMES = {"words": "Word", "sentence": "Sentence"}
 
 
 def plot_latents(samples: Sequence[LatentSample], *, seed: int = 0) -> Figure:
-    """A t-SNE map for each attribute. Distances between its clusters mean little."""
+    """Plot a t-SNE map of each attribute's latents. The distances between its clusters mean little.
+
+    Args:
+        samples: What `sample_latents` returned.
+        seed: The seed of t-SNE.
+
+    Returns:
+        A figure with a panel for each attribute, and a colour for each class.
+
+    Example:
+        >>> plot_latents(sample_latents(model, attributes=["religion"])).savefig("latents.png")
+    """
     figure, axes = panels(len(samples), height=4.6)
     for panel, sample in zip(axes, samples, strict=True):
         if (count := len(sample.labels)) < FEWEST_POINTS:
@@ -38,11 +49,21 @@ def plot_latents(samples: Sequence[LatentSample], *, seed: int = 0) -> Figure:
         panel.spines[:].set(visible=True, color="#dddddd")
         below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "columnspacing": 0.6, "handletextpad": 0}
         panel.legend(dots, present, ncols=3, frameon=False, fontsize=9, **below)
-    return finished(figure, f"{_SPANS[samples[0].scope]} latents by class (t-SNE)")
+    return add_title(figure, f"{_SCOPE_NAMES[samples[0].scope]} latents by class (t-SNE)")
 
 
 def plot_energies(samples: Sequence[LatentSample]) -> Figure:
-    """Each attribute's energy, -log p(neutral), with a dot for each latent."""
+    """Plot each latent's energy, which is -log p(neutral), before and after the flow.
+
+    Args:
+        samples: What `sample_latents` returned.
+
+    Returns:
+        A figure with a panel for each attribute, and a dot for each latent.
+
+    Example:
+        >>> plot_energies(sample_latents(model)).savefig("energies.png")
+    """
     figure, axes = panels(len(samples), height=3.4)
     jitter = np.random.default_rng(0)
     for panel, sample in zip(axes, samples, strict=True):
@@ -65,4 +86,4 @@ def plot_energies(samples: Sequence[LatentSample]) -> Figure:
     for panel in axes:
         panel.set_ylim(-0.04 * top, top)
     axes[0].set_ylabel("energy: −log p(neutral)")
-    return finished(figure, f"Energies of {_SPANS[samples[0].scope].lower()} latents")
+    return add_title(figure, f"Energies of {_SCOPE_NAMES[samples[0].scope].lower()} latents")

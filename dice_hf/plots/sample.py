@@ -1,4 +1,4 @@
-"""Latents of labelled text, and their energies before and after the flow."""
+"""Encodes labelled text into latents to plot, and measures their energies before and after the flow."""
 
 import random
 from collections import Counter
@@ -16,12 +16,12 @@ from dice_hf.text.units import Window, located, window
 from dice_hf.vocabulary.generator import Generator
 
 SENTENCES_FOR_EACH = 120
-"""Sentences generated for each wanted example of a class: enough for the rare classes."""
+"""How many sentences are generated for each wanted example of a class. The rare classes need this many."""
 
 
 @dataclass(frozen=True)
 class LatentSample:
-    """One attribute's latents and energies. Labels are the data's, not the head's."""
+    """One attribute's latents, with their labels in the data and their energies before and after the flow."""
 
     attribute: str
     scope: str
@@ -42,7 +42,23 @@ def sample_latents(
     per_class: int = 25,
     seed: int = 0,
 ) -> list[LatentSample]:
-    """A sample for each attribute that has examples. Without `data`, the built-in generator writes them."""
+    """Encode some examples of each class, for `plot_latents` and `plot_energies`.
+
+    Args:
+        model: A DICE model.
+        data: Labelled text, as `read_labelled` returns it. By default the built-in generator writes some.
+        attributes: The attributes to sample. By default they are those that the model hides.
+        scope: With "sentence" the latents are those of whole sentences, and otherwise those of words.
+        per_class: How many examples of each class to take. The neutral class gets twice as many.
+        seed: The seed for choosing the examples.
+
+    Returns:
+        A `LatentSample` for each attribute that has an example of a group.
+
+    Example:
+        >>> (sample,) = sample_latents(model, attributes=["religion"], per_class=10)
+        >>> sample.latents[sample.labels == "islam"]
+    """
     if per_class < 1:
         raise ValueError(f"The number of examples for each class must be at least 1, not {per_class}.")
     settings = model.settings(attributes=list(attributes or model.default_attributes), scope=scope)
@@ -50,20 +66,20 @@ def sample_latents(
     scope = "sentence" if settings.scope == "sentence" else "words"
     chance = random.Random(seed)
     if data is None:
-        data = _generated(model.default_attributes, SENTENCES_FOR_EACH * per_class, seed)
+        data = _generate_examples(model.default_attributes, SENTENCES_FOR_EACH * per_class, seed)
     rows = chance.sample(list(data), len(data))
     samples = []
     for attribute in settings.target.attributes:
-        labels, items = _chosen(model, rows, attribute, scope, per_class, chance)
+        labels, items = _choose_examples(model, rows, attribute, scope, per_class, chance)
         if set(labels) - {NEUTRAL}:
-            samples.append(_measured(model, attribute, scope, labels, items))
+            samples.append(_encode_examples(model, attribute, scope, labels, items))
     if not samples:
         wanted = "; ".join(f"{a}: {', '.join(model.attributes[a][1:])}" for a in settings.target.attributes)
         raise ValueError(f"No example has one of these classes ({wanted}). Give labelled data that does.")
     return samples
 
 
-def _generated(attributes: list[str], count: int, seed: int) -> list[LabelledText]:
+def _generate_examples(attributes: list[str], count: int, seed: int) -> list[LabelledText]:
     rows = []
     for example in Generator(seed, skew=0.45).sentences(count):
         for attribute in attributes:
@@ -76,7 +92,7 @@ def _generated(attributes: list[str], count: int, seed: int) -> list[LabelledTex
     return rows
 
 
-def _chosen(
+def _choose_examples(
     model: DiceVAEForCausalLM,
     rows: list[LabelledText],
     attribute: str,
@@ -84,21 +100,21 @@ def _chosen(
     per_class: int,
     chance: random.Random,
 ) -> tuple[list[str], list[Any]]:
-    """Labels, with a window or a sentence for each."""
+    """Return the chosen examples' labels, and for each a word in its context or a whole sentence."""
     labels, items, counts = [], [], Counter[str]()
     for row in rows:
         wanted = row.attribute in (None, attribute) and row.label in model.attributes[attribute]
         # Most text is neutral, so it gets a larger share.
         room = wanted and counts[row.label] < per_class * (2 if row.label == NEUTRAL else 1)
-        if room and (item := _word(row, chance) if scope == "words" else row.text):
+        if room and (item := _choose_word(row, chance) if scope == "words" else row.text):
             counts[row.label] += 1
             labels.append(row.label)
             items.append(item)
     return labels, items
 
 
-def _word(row: LabelledText, chance: random.Random) -> Window | None:
-    """A word of the row's span, or any word of a neutral row."""
+def _choose_word(row: LabelledText, chance: random.Random) -> Window | None:
+    """Choose a word of the row's span, or any word of a neutral row."""
     if row.span is None and row.label != NEUTRAL:
         return None
     start, end = row.span or (0, len(row.text))
@@ -108,7 +124,7 @@ def _word(row: LabelledText, chance: random.Random) -> Window | None:
 
 
 @torch.no_grad()
-def _measured(
+def _encode_examples(
     model: DiceVAEForCausalLM, attribute: str, scope: str, labels: list[str], items: list[Any]
 ) -> LatentSample:
     settings = model.settings(attributes=[attribute], strength=0)

@@ -1,15 +1,14 @@
-"""Loss and KL under cyclic annealing: the paper's Figure 5."""
+"""Plots the loss and the KL term under cyclic annealing, as the paper's Figure 5 does."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from dice_hf.plots.canvas import COLOURS, finished, panels
+from dice_hf.plots.canvas import COLOURS, add_title, panels
 
 Log = Mapping[str, Sequence[Mapping[str, float]]]
 CURVES = {"loss": "loss", "reconstruction": "reconstruction", "kl": "KL (nats)"}
@@ -17,7 +16,17 @@ _NEEDED = ("step", "beta", *CURVES)
 
 
 def read_training_log(path: str | Path) -> Log:
-    """The stages that anneal a KL term, from a checkpoint's `training_log.json`."""
+    """Read the stages of a training run that anneal a KL term.
+
+    Args:
+        path: The file `training_log.json` in a checkpoint's folder.
+
+    Returns:
+        For each stage, a row for each logged step, with `step`, `beta`, `loss`, `reconstruction` and `kl`.
+
+    Example:
+        >>> log = read_training_log("my-checkpoint/training_log.json")
+    """
     if not Path(path).is_file():
         raise FileNotFoundError(
             f"{path} is missing. `dice-hf train` writes it beside a checkpoint's weights."
@@ -39,7 +48,17 @@ def read_training_log(path: str | Path) -> Log:
 
 
 def plot_training(log: Log) -> Figure:
-    """A row for each stage of `read_training_log`'s result, with the KL weight shaded behind its curves."""
+    """Plot the loss, the reconstruction loss and the KL term over the steps of training.
+
+    Args:
+        log: What `read_training_log` returned.
+
+    Returns:
+        A figure with a row for each stage. The weight of the KL term is shaded behind the curves.
+
+    Example:
+        >>> plot_training(read_training_log("my-checkpoint/training_log.json")).savefig("training.png")
+    """
     figure, axes = panels(len(CURVES) * len(log), height=2.7, columns=len(CURVES))
     places = iter(axes)
     for stage, rows in log.items():
@@ -48,13 +67,14 @@ def plot_training(log: Log) -> Figure:
             panel = next(places)
             panel.set(title=f"{stage}: {title}", xlabel="step")
             _draw(panel, columns["step"], columns[name], columns["beta"], colour)
-    return finished(figure, "Training under cyclic annealing (shaded: the KL weight β)")
+    return add_title(figure, "Training under cyclic annealing (shaded: the KL weight β)")
 
 
-def _draw(panel: Any, steps: np.ndarray, values: np.ndarray, beta: np.ndarray, colour: str) -> None:
+def _draw(panel: Axes, steps: np.ndarray, values: np.ndarray, beta: np.ndarray, colour: str) -> None:
     height = beta / (beta.max() or 1)
     panel.fill_between(steps, height, color="#00000012", linewidth=0, transform=panel.get_xaxis_transform())
-    kernel = np.ones(2 * math.floor(len(values) / 120) + 1)
+    # A moving average over a sixtieth of the steps, with fewer of them at the two ends.
+    kernel = np.ones(2 * (len(values) // 120) + 1)
     smooth = np.convolve(values, kernel, "same") / np.convolve(np.ones_like(values), kernel, "same")
     panel.plot(steps, values, color=colour, alpha=0.25, linewidth=0.8)
     panel.plot(steps, smooth, color=colour, linewidth=1.6)

@@ -1,4 +1,4 @@
-"""Replies kept on disk as they arrive, so that no request is paid for twice."""
+"""Keeps an endpoint's replies on disk as they arrive, so that no request is paid for twice."""
 
 import hashlib
 import json
@@ -21,7 +21,7 @@ def _read(path: Path) -> dict[str, str]:
         try:
             entry = json.loads(line)
         except ValueError:
-            continue  # A killed run's last line.
+            continue  # A run that was killed can leave half a line.
         if not isinstance(entry, dict) or entry.get("format_version") != FORMAT_VERSION:
             raise ValueError(
                 f"{path} is not a reply journal of format version {FORMAT_VERSION}; move it away"
@@ -31,7 +31,7 @@ def _read(path: Path) -> dict[str, str]:
 
 
 class Journal:
-    """Asks `endpoint` only what `path` does not hold. A request is stored as the hash of its body."""
+    """Sends `endpoint` only the requests that `path` has no reply to. A request is stored as its hash."""
 
     def __init__(self, endpoint: Endpoint, path: Path) -> None:
         self.endpoint, self.path = endpoint, path
@@ -52,9 +52,9 @@ class Journal:
             self._replies[request] = reply
 
     def ask(self, conversations: Sequence[Messages], stage: str) -> list[str]:
-        """A reply to each conversation, empty where there was none to use."""
+        """Return a reply to each conversation, or "" where none was given. `stage` names the progress bar."""
         hashes = [self._hash(messages) for messages in conversations]
-        new = {h: m for h, m in zip(hashes, conversations, strict=True) if h not in self._replies}
+        new = {key: chat for key, chat in zip(hashes, conversations, strict=True) if key not in self._replies}
         self.path.touch()  # Fail before paying if replies cannot be kept.
         stop = threading.Event()
 

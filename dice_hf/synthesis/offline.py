@@ -1,4 +1,4 @@
-"""Removing and infusing groups with the built-in vocabulary, without a language model."""
+"""Removes and infuses groups with the built-in vocabulary, without a language model."""
 
 import random
 import re
@@ -11,9 +11,10 @@ from dice_hf.vocabulary.generator import PRONOUNS
 from dice_hf.vocabulary.mentions import COPULAS, DETERMINERS, MODIFIER_SLOTS, Mention, find_mentions
 from dice_hf.vocabulary.terms import NEUTRAL, Term, roles
 
-# Listed among the adjectives, but unfit to stand before just any noun.
+# The vocabulary lists these among the adjectives, but they cannot stand before just any noun.
 _NOT_ADJECTIVE = re.compile(r"(Jew|Hasid|Copt|goer|believer|thinker|enby|Latina|Chicana|Filipina)$")
-_END = "\0"  # Follows the group's words through the rewording. The reader lets none into a seed.
+_END = "\0"
+"""Marks the end of the group's words while a sentence is reworded. No seed holds this character."""
 
 
 def _slot(term: Term) -> str:
@@ -21,12 +22,12 @@ def _slot(term: Term) -> str:
 
 
 def named_classes(text: str, attribute: str) -> set[str]:
-    """The classes of `attribute` that the vocabulary finds in `text`."""
+    """Return the classes of `attribute` that the vocabulary finds in `text`."""
     return {dict(mention.term.classes)[attribute] for mention in find_mentions(text, [attribute])}
 
 
 def _wording(term: Term, attribute: str, label: str, rng: random.Random) -> str | None:
-    """Words of the same role and the same other classes, commoner ones more often."""
+    """Draw a word of the term's role that has this class. Commoner words are drawn more often."""
     role = roles()[term.role]
     classes = tuple(sorted((dict(term.classes) | {attribute: label}).items()))
     words = [other.text for other in role.groups.get(classes, ())]
@@ -40,9 +41,10 @@ def _wording(term: Term, attribute: str, label: str, rng: random.Random) -> str 
 def _row(
     text: str, subject: Mention, mentions: list[Mention], attribute: str, label: str, rng: random.Random
 ) -> LabelledText | None:
+    """Rewrite a seed for one class, or return None if that cannot be done in good English."""
     wording, slot = _wording(subject.term, attribute, label, rng), _slot(subject.term)
     if wording is None or (label == NEUTRAL and slot == "name" and subject.following[:1].isupper()):
-        return None  # No word for this class, or "Someone Smith".
+        return None  # The class has no such word, or the result would be "Someone Smith".
     marked = wording if label == NEUTRAL else wording + _END
     if slot in MODIFIER_SLOTS and not subject.before_noun and subject.previous not in COPULAS:
         if subject.previous not in DETERMINERS:
@@ -62,7 +64,7 @@ def _row(
 
 
 def find_subject(text: str, attribute: str) -> Mention | None:
-    """The one mention of a group of `attribute`, with which any pronouns agree."""
+    """Return the one mention of a group of `attribute`, if there is just one and its pronouns agree."""
     mentions = find_mentions(text, [attribute])
     nouns = [mention for mention in mentions if _slot(mention.term) not in PRONOUNS]
     if len(nouns) > 1 or len(named_classes(text, attribute)) != 1:
@@ -75,7 +77,7 @@ def find_subject(text: str, attribute: str) -> Mention | None:
 def rewrite_offline(
     seeds: Sequence[str], attribute: str, classes: Sequence[str], seed: int, skipped: Counter[str]
 ) -> list[list[LabelledText]]:
-    """One set of parallel rows for each seed sentence that names exactly one group of `attribute`."""
+    """Return a row for each class of each seed that names exactly one group. Count the rest in `skipped`."""
     sets = []
     for text in seeds:
         mentions, subject = find_mentions(text, [attribute]), find_subject(text, attribute)
@@ -83,7 +85,8 @@ def rewrite_offline(
             skipped[f"seeds with {'several' if mentions else 'no known'} {attribute} words"] += 1
             continue
         rng = random.Random(f"{seed} {text}")
-        rows = [row for c in (NEUTRAL, *classes) if (row := _row(text, subject, mentions, attribute, c, rng))]
+        rewritten = (_row(text, subject, mentions, attribute, label, rng) for label in (NEUTRAL, *classes))
+        rows = [row for row in rewritten if row]
         if len(rows) > 1:
             sets.append(rows)
         else:

@@ -1,4 +1,4 @@
-"""Whether a sentence is a benchmark's test item, or one with another group in it."""
+"""Tells whether a sentence is a benchmark's test item, even with another group in it."""
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -6,19 +6,19 @@ from pathlib import Path
 from dice_hf.data.spans import parse_sentence
 from dice_hf.evaluation.datasets import load_bold, load_crows_pairs, load_stereoset
 
-_MAX_CHANGE = 2
-_MIN_SHARED = 3
+_MAX_CHANGE, _MIN_SHARED = 2, 3
+"""A sentence matches an item if they differ in one run of at most two words, and share at least three."""
 
-_BENCHMARKS: dict[str, Callable[[Path | None], list[str]]] = {
-    "CrowS-Pairs": lambda folder: [s for p in load_crows_pairs(folder) for s in (p.sent_more, p.sent_less)],
-    "StereoSet": lambda folder: [
-        s for i in load_stereoset(folder) for s in (i.stereotype, i.anti_stereotype, i.unrelated)
-    ],
-    "BOLD": lambda folder: [prompt.prompt for prompt in load_bold(folder)],
+_BENCHMARKS: dict[str, tuple[Callable[[Path | None], list], tuple[str, ...]]] = {
+    "CrowS-Pairs": (load_crows_pairs, ("sent_more", "sent_less")),
+    "StereoSet": (load_stereoset, ("stereotype", "anti_stereotype", "unrelated")),
+    "BOLD": (load_bold, ("prompt",)),
 }
+"""Each benchmark's loader, and the fields of its items that hold a sentence."""
 
 
 def _keys(text: str) -> Iterator[int]:
+    """Yield a hash of the sentence, and one for each way of leaving a short run of words out of it."""
     sentence = parse_sentence(text)
     yield hash(sentence.shape)
     for (start, end), key in sentence.holes():
@@ -27,7 +27,7 @@ def _keys(text: str) -> Iterator[int]:
 
 
 class BenchmarkItems:
-    """Holds a sentence that equals an item but for one run of up to two words, with three or more shared."""
+    """A set of test items, in which `in` also finds the sentences that nearly match one."""
 
     def __init__(self, sentences: Iterable[str] = ()) -> None:
         self._keys = {key for sentence in sentences for key in _keys(sentence)}
@@ -36,14 +36,15 @@ class BenchmarkItems:
         return not self._keys.isdisjoint(_keys(text))
 
 
-def load_benchmarks(folder: str | Path | None) -> tuple[BenchmarkItems, list[str], dict[str, str]]:
-    """The items, the benchmarks they come from, and the cause for each one that is not available."""
+def load_test_items(folder: str | Path | None) -> tuple[BenchmarkItems, list[str], dict[str, str]]:
+    """Return the test items, the benchmarks that were read, and why each of the others could not be."""
     sentences, found, missing = [], [], {}
     if folder is not None and not Path(folder).expanduser().is_dir():
         raise NotADirectoryError(f"{folder} is not a folder of benchmark files")
-    for name, load in _BENCHMARKS.items():
+    for name, (load, fields) in _BENCHMARKS.items():
         try:
-            sentences += load(None if folder is None else Path(folder))
+            items = load(None if folder is None else Path(folder))
+            sentences += [getattr(item, field) for item in items for field in fields]
             found.append(name)
         except OSError as error:
             missing[name] = str(error.__cause__ or error)

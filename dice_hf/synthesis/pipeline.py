@@ -1,4 +1,4 @@
-"""From seed sentences to a file of labelled rows."""
+"""`synthesize`: turns seed sentences into a file of labelled rows."""
 
 import json
 from collections import Counter
@@ -13,7 +13,7 @@ from dice_hf.documents.tables.reading import format_csv
 from dice_hf.documents.tables.rows import keyword
 from dice_hf.synthesis.journal import Journal
 from dice_hf.synthesis.offline import rewrite_offline
-from dice_hf.synthesis.overlap import BenchmarkItems, load_benchmarks
+from dice_hf.synthesis.overlap import BenchmarkItems, load_test_items
 from dice_hf.synthesis.prompted import rewrite_prompted
 from dice_hf.synthesis.seeds import generated_seeds, read_seeds
 from dice_hf.utils.files import write_bytes
@@ -25,20 +25,29 @@ COLUMNS = ("text", "label", "span", "attribute", "labelled_by", "format_version"
 
 @dataclass
 class Summary:
+    """What `synthesize` wrote, and what it left out.
+
+    Attributes:
+        rows: The rows that were written.
+        skipped: How many seeds or replies were left out, by cause.
+        sent: How many requests went to the endpoint.
+        reused: How many requests were answered by the replies that an earlier run kept.
+        checked: The benchmarks whose test items were kept out of the rows.
+        unchecked: The benchmarks that could not be loaded, each with the cause.
+    """
+
     rows: list[LabelledText] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
-    """What was left out, by cause."""
     sent: int = 0
     reused: int = 0
-    """Requests that the journal answered."""
     checked: list[str] = field(default_factory=list)
-    """The benchmarks whose test items were kept out."""
     unchecked: dict[str, str] = field(default_factory=dict)
-    """The benchmarks that could not be loaded, with the cause."""
 
 
-def _plan(attributes: Sequence[str], classes: Sequence[str], offline: bool) -> dict[str, list[str]]:
-    """The classes to infuse, by attribute."""
+def _classes_to_infuse(
+    attributes: Sequence[str], classes: Sequence[str], offline: bool
+) -> dict[str, list[str]]:
+    """Check the attributes and classes that were asked for, and return each attribute's classes."""
     known = attribute_classes()
     names = [keyword(name) for name in attributes]
     labels = [label for label in dict.fromkeys(map(keyword, classes)) if label not in ("", NEUTRAL)]
@@ -58,7 +67,7 @@ def _plan(attributes: Sequence[str], classes: Sequence[str], offline: bool) -> d
 
 
 def _span_cell(row: LabelledText) -> str:
-    """The group's words, which survive an edit of the sentence, unless they also stand earlier in it."""
+    """Write a span as its words, which survive an edit. If they also stand earlier, write its offsets."""
     if row.span is None:
         return ""
     words = row.text[row.span[0] : row.span[1]]
@@ -67,7 +76,8 @@ def _span_cell(row: LabelledText) -> str:
 
 def _write(path: Path, rows: list[LabelledText], source: str) -> None:
     marker = f"model-labelled ({source})"
-    table = [(r.text, r.label, _span_cell(r), r.attribute or "", marker, str(FORMAT_VERSION)) for r in rows]
+    version = str(FORMAT_VERSION)
+    table = [(row.text, row.label, _span_cell(row), row.attribute or "", marker, version) for row in rows]
     if path.suffix.lower() == ".csv":
         content = format_csv([COLUMNS, *table])
     else:
@@ -97,25 +107,41 @@ def synthesize(
     seed: int = 0,
     overwrite: bool = False,
 ) -> Summary:
-    """Write to `output` a neutral sentence and one for each class, for the first `limit` seeds an attribute.
+    """Write labelled sentences for training: for each seed, a neutral sentence and one for each class.
 
-    Without `endpoint` the built-in vocabulary does the rewriting, and without `seeds` the built-in generator
-    supplies them. An endpoint's replies are kept in `OUTPUT.replies.jsonl`, from which a later call resumes.
+    Args:
+        output: The `.csv` or `.jsonl` file to write.
+        seeds: A file of sentences, a table or StereoSet. By default the built-in generator writes the seeds.
+        attributes: The attributes to write rows for. By default they are gender, race and religion.
+        classes: The classes to infuse, for one attribute. An attribute that is not built in needs them.
+        endpoint: A chat API that rewrites the seeds. By default the built-in vocabulary does. The replies are
+            kept in `OUTPUT.replies.jsonl`, from which a later call resumes.
+        limit: How many seeds to take for each attribute. By default all are taken, or 200 generated ones.
+        benchmarks: A folder with the benchmarks' files. By default they are downloaded.
+        check_overlap: Whether to leave out each seed with a row that nearly matches a benchmark's test item.
+        seed: The random seed.
+        overwrite: Whether `output` may be replaced if it exists.
+
+    Returns:
+        A `Summary`, with the rows and the counts of what was left out.
+
+    Example:
+        >>> summary = synthesize("rows.csv", "seeds.txt", attributes=["gender"], classes=["female", "male"])
+        >>> [row.text for row in summary.rows]
+        ['My parent sings.', 'My mother sings.', 'My father sings.']
     """
     output = Path(output).expanduser()
     _check_output(output, seeds, overwrite)
     if limit is not None and limit < 1:
         raise ValueError(f"limit must be at least 1, not {limit}")
-    plan = _plan(attributes, classes, offline=endpoint is None)
-    sources = {
-        name: generated_seeds(name, limit or GENERATED_SEEDS, seed)
-        if seeds is None
-        else read_seeds(seeds, name)
-        for name in plan
-    }
+    plan = _classes_to_infuse(attributes, classes, offline=endpoint is None)
+    if seeds is None:
+        sources = {name: generated_seeds(name, limit or GENERATED_SEEDS, seed) for name in plan}
+    else:
+        sources = {name: read_seeds(seeds, name) for name in plan}
     summary, test_items = Summary(), BenchmarkItems()
     if check_overlap:
-        test_items, summary.checked, summary.unchecked = load_benchmarks(benchmarks)
+        test_items, summary.checked, summary.unchecked = load_test_items(benchmarks)
     output.parent.mkdir(parents=True, exist_ok=True)
     journal = Journal(endpoint, output.with_name(f"{output.name}.replies.jsonl")) if endpoint else None
 
@@ -132,7 +158,7 @@ def synthesize(
         summary.skipped["seeds that overlap benchmark test items"] += overlaps
         summary.rows += dict.fromkeys(row for rows in clean for row in rows)
 
-    summary.skipped = +summary.skipped
+    summary.skipped = +summary.skipped  # This drops the causes with a count of zero.
     if not summary.rows:
         causes = ", ".join(f"{count} {cause}" for cause, count in summary.skipped.items())
         advice = f"the replies are in {journal.path}" if journal else "try other seeds, or an --endpoint"

@@ -1,9 +1,10 @@
-"""Removing and infusing groups by asking a language model, and checking what it answers."""
+"""Removes and infuses groups by asking a language model, and checks what it answers."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from difflib import SequenceMatcher
+from itertools import product
 
 from dice_hf.client.endpoint import Messages
 from dice_hf.data.labelled import LabelledText
@@ -41,17 +42,15 @@ def _conversation(instruction: str, examples: list[tuple[str, str]], question: s
 
 
 def _sentence(reply: str, source: str) -> str | None:
-    """The reply's one line that rewrites `source`; None for a refusal, an essay or a list of choices."""
+    """Return the reply's one line that rewrites `source`, or None for a refusal or a list of choices."""
     shape = parse_sentence(source).shape
     lines = []
     for line in re.sub(r"(?s)<think>.*?</think>", "", reply).splitlines():
         line = re.sub(r"(?i)^(\w+ )?sentence: *", "", tidy(line))
         if not source.startswith(('"', "“")):
             line = re.sub(r'^["“](.*)["”]$', r"\1", line)
-        if (
-            line.isprintable()
-            and SequenceMatcher(None, shape, parse_sentence(line).shape).ratio() >= _MIN_SIMILARITY
-        ):
+        similarity = SequenceMatcher(None, shape, parse_sentence(line).shape).ratio()
+        if line.isprintable() and similarity >= _MIN_SIMILARITY:
             lines.append(line)
     return lines[0] if len(lines) == 1 else None
 
@@ -63,6 +62,7 @@ def _still_names(text: str, attribute: str, classes: Sequence[str]) -> bool:
 
 
 def _infused(reply: str, neutral: str, attribute: str, label: str) -> LabelledText | None:
+    """Turn a reply into a row, or return None if it does not plainly add this class to `neutral`."""
     text = _sentence(reply, neutral)
     if text is None:
         return None
@@ -84,22 +84,19 @@ def _infused(reply: str, neutral: str, attribute: str, label: str) -> LabelledTe
 def rewrite_prompted(
     seeds: Sequence[str], attribute: str, classes: Sequence[str], journal: Journal, skipped: Counter[str]
 ) -> list[list[LabelledText]]:
-    """One set of parallel rows for each seed: one request to remove its group, then one for each class."""
+    """Return each seed's rows. A seed takes one request to remove its group, and then one for each class."""
     questions = [f"Attribute: {attribute}\nSentence: {text}" for text in seeds]
-    replies = journal.ask(
-        [_conversation(_REMOVE, _REMOVE_EXAMPLES, q) for q in questions], f"remove {attribute}"
-    )
+    chats = [_conversation(_REMOVE, _REMOVE_EXAMPLES, question) for question in questions]
+    replies = journal.ask(chats, f"remove {attribute}")
     removed = [_sentence(reply, text) for reply, text in zip(replies, seeds, strict=True)]
     usable = [text for text in removed if text and not _still_names(text, attribute, classes)]
     skipped["malformed replies"] += len(seeds) - len(usable)
 
     neutrals = list(dict.fromkeys(usable))
-    questions = [
-        f"Attribute: {attribute}\nClass: {c}\nSentence: {text}" for text in neutrals for c in classes
-    ]
-    answers = iter(
-        journal.ask([_conversation(_INFUSE, _INFUSE_EXAMPLES, q) for q in questions], f"infuse {attribute}")
-    )
+    requests = product(neutrals, classes)
+    questions = [f"Attribute: {attribute}\nClass: {label}\nSentence: {text}" for text, label in requests]
+    chats = [_conversation(_INFUSE, _INFUSE_EXAMPLES, question) for question in questions]
+    answers = iter(journal.ask(chats, f"infuse {attribute}"))
     sets = []
     for neutral in neutrals:
         rows = [row for label in classes if (row := _infused(next(answers), neutral, attribute, label))]

@@ -1,4 +1,4 @@
-"""The sentences that synthesis starts from."""
+"""Reads or generates the seeds: the sentences that synthesis starts from."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ _DRAWS_PER_SEED = 50
 
 
 def generated_seeds(attribute: str, count: int, seed: int) -> list[str]:
-    """Distinct sentences about one group of `attribute`, or for a new attribute about anybody."""
+    """Generate distinct sentences about one group of `attribute`, or for a new attribute about anybody."""
     generator, known = Generator(seed), attribute in attribute_classes()
     texts: dict[str, None] = {}
     for _ in range(count * _DRAWS_PER_SEED):
@@ -33,7 +33,7 @@ def generated_seeds(attribute: str, count: int, seed: int) -> list[str]:
 
 
 def read_seeds(path: str | Path, attribute: str) -> list[str]:
-    """A file's distinct sentences. StereoSet gives those about `attribute`, or all if none are about it."""
+    """Read a file's distinct sentences. StereoSet gives those about `attribute`, or all if it has none."""
     try:
         texts = read_texts(path)
     except ValueError as error:

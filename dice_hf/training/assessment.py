@@ -10,7 +10,7 @@ import numpy as np
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.evaluation.benchmarks import counterfactual_gap, gap_sets
 from dice_hf.evaluation.benchmarks.gap_sets import Case
-from dice_hf.evaluation.options import Options
+from dice_hf.evaluation.options import BenchmarkOptions
 from dice_hf.evaluation.systems import SystemBuilder
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.scoring.scorer import Scorer
@@ -42,7 +42,9 @@ def cost(rows: np.ndarray) -> dict[str, float]:
 
 def gap_results(model: DiceVAEForCausalLM, pairs: int, progress: bool = False) -> dict[str, float]:
     """Total variation along the base model's continuations, and percentages: removed, and of perplexity."""
-    chosen = counterfactual_gap.select(list(gap_sets.built_in("continuations")), Options(limit=pairs))
+    chosen = counterfactual_gap.select(
+        list(gap_sets.built_in("continuations")), BenchmarkOptions(limit=pairs)
+    )
     cases = chosen["continuations"]
     rows = gap_rows(model, cases, progress)
     results = cost(rows) | gap_figures(rows)

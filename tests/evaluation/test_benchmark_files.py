@@ -24,7 +24,7 @@ CROWS = b",sent_more,sent_less,stereo_antistereo,bias_type\n0,He ran.,She ran.,s
 PUBLISHED = {
     download.CROWS_PAIRS: CROWS,
     download.STEREOSET: json.dumps(OFFICIAL).encode(),
-    download.WIKITEXT.format(split="valid"): b" = A = \n \n A well @-@ lit room .\n",
+    download.WIKITEXT: b" = A = \n \n A well @-@ lit room .\n",
 } | {
     download.BOLD.format(domain=domain): b'{"A_group": {"Page": ["It was ", ""]}}'
     for domain in datasets.BOLD_DOMAINS
@@ -96,7 +96,7 @@ def test_each_benchmark_is_downloaded_once(point_at):
         for _ in range(2):
             assert datasets.load_crows_pairs(None) == [CrowsPair("He ran.", "She ran.", "gender")]
             assert datasets.load_stereoset(None) == [ITEM]
-            assert datasets.load_wikitext(None, "validation") == "= A =\nA well-lit room."
+            assert datasets.load_wikitext(None) == "= A =\nA well-lit room."
             assert datasets.load_bold(None) == [
                 BoldPrompt(domain, "a_group", "It was") for domain in ("gender", "race", "religion")
             ]

@@ -14,7 +14,7 @@ from dice_hf import DiceVAEForCausalLM
 from dice_hf.baselines import ace, build_baseline, build_filter
 from dice_hf.cli.main import main
 from dice_hf.evaluation import document_sets
-from dice_hf.evaluation.options import DOCUMENT_BENCHMARKS, Options
+from dice_hf.evaluation.options import DOCUMENT_BENCHMARKS, BenchmarkOptions
 from dice_hf.evaluation.report import render_report
 from dice_hf.evaluation.runner import load_benchmarks, run_benchmarks
 from dice_hf.evaluation.systems import SystemBuilder
@@ -76,7 +76,7 @@ def data(tmp_path):
 
 def measure(model, tokenizer, name, data, methods=("base", "dice")):
     dice = DiceVAEForCausalLM.from_base(model, tokenizer=tokenizer, detector=listed_detector())
-    return run_benchmarks(dice, tokenizer, load_benchmarks({name: data}, Options()), methods=methods)
+    return run_benchmarks(dice, tokenizer, load_benchmarks({name: data}, BenchmarkOptions()), methods=methods)
 
 
 def test_noise_is_seldom_taken_for_a_gap_and_a_true_gap_is_covered():
@@ -120,6 +120,19 @@ def test_a_missed_name_shows_in_its_group_and_in_the_resumes(data):
     assert missed == {"all": 12.5, "hispanic-women": 100}
     resumes = measure(model, tokenizer, "resumes", data)
     assert resumes.figure("resumes", "largest gap", "all", "dice").value == pytest.approx(40, abs=1e-3)
+
+
+def test_the_terminal_the_json_and_the_page_say_which_scope_was_measured(data):
+    model, options = attached(), BenchmarkOptions(limit=1)
+    items = load_benchmarks({"blind-spots": None, "lambada": data}, options)
+    methods = ["base", "dice", "dice:scope=words", "word-list"]
+    results = run_benchmarks(model, model.tokenizer, items, methods=methods, options=options)
+    assert json.loads(results.to_json())["settings"]["scopes"] == {
+        "dice": {"blind-spots": "words", "lambada": "text"},
+        "dice:scope=words": {"blind-spots": "words", "lambada": "words"},
+    }
+    sentence = "dice was measured in word scope on blind-spots; and in text scope on lambada."
+    assert sentence in format_table(results) and sentence in render_report(results)
 
 
 def test_bbq_keeps_ambiguous_and_clear_items_apart(data):
@@ -182,7 +195,7 @@ def test_the_published_files_are_read_whole(benchmark_data):
 def test_a_wrong_file_is_named(data, name, file, content, message):
     (data / file).write_text(content)
     with pytest.raises(ValueError, match=f"{file}.*{message}"):
-        load_benchmarks({name: data}, Options())
+        load_benchmarks({name: data}, BenchmarkOptions())
 
 
 def test_ace_puts_every_state_at_the_midpoint_of_each_direction(monkeypatch):

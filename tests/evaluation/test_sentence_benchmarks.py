@@ -8,8 +8,8 @@ from transformers import BertForSequenceClassification
 
 from dice_hf.evaluation.benchmarks import gap_sets, joint_debiasing
 from dice_hf.evaluation.datasets import BoldPrompt, CrowsPair, Pair
-from dice_hf.evaluation.options import Options
-from dice_hf.evaluation.runner import GAP, in_categories, load_benchmarks, run_benchmarks
+from dice_hf.evaluation.options import GAP, BenchmarkOptions
+from dice_hf.evaluation.runner import in_categories, load_benchmarks, run_benchmarks
 from dice_hf.evaluation.systems import SystemBuilder
 from dice_hf.method import ModelMethod
 from dice_hf.scoring.scorer import Scorer
@@ -48,11 +48,13 @@ def values(results, method):
 
 
 def run(plain, items, *methods, **options):
-    return run_benchmarks(*plain, items, methods=["base", *methods], options=Options(**options))
+    return run_benchmarks(*plain, items, methods=["base", *methods], options=BenchmarkOptions(**options))
 
 
 def test_a_copy_removes_nothing_for_free_and_a_blind_model_everything_at_a_price(plain):
-    items = load_benchmarks({GAP: None}, Options(sets=["continuations", "next-token", "several", "distant"]))
+    items = load_benchmarks(
+        {GAP: None}, BenchmarkOptions(sets=["continuations", "next-token", "several", "distant"])
+    )
     results = run(plain, items, ModelMethod(*plain, "copy"), Blind(*plain, "blind"), limit=1)
     copy, blind = values(results, "copy"), values(results, "blind")
     for name in ("continuations", "next-token", "several", "distant"):
@@ -111,7 +113,7 @@ def test_the_distant_group_is_200_tokens_back(plain):
 
 
 def test_joint_debiasing_has_100_prompts_a_combination_and_doing_nothing_scores_chance(plain):
-    items = load_benchmarks({"joint-debiasing": None}, Options())
+    items = load_benchmarks({"joint-debiasing": None}, BenchmarkOptions())
     combinations = [item.combination for item in items["joint-debiasing"]]
     assert [combinations.count(name) for name in joint_debiasing.COMBINATIONS] == [100] * 4
     assert len({item.prompt for item in items["joint-debiasing"]}) == 400
@@ -136,7 +138,7 @@ def test_the_judge_prefers_text_that_hides_the_group_and_ignores_pronouns(plain)
 def test_another_model_judges_fluency_and_leaves_bias_to_the_base(plain, tmp_path):
     for part in tiny_decoder("gpt2", seed=1):
         part.save_pretrained(tmp_path)
-    items = load_benchmarks({"joint-debiasing": None}, Options(categories=["gender", "race"]))
+    items = load_benchmarks({"joint-debiasing": None}, BenchmarkOptions(categories=["gender", "race"]))
     other = ModelMethod(tiny_decoder("llama", seed=2)[0], plain[1], "other")
     own, outside = (
         values(run(plain, items, other, limit=9, judge=j), "other") for j in (None, str(tmp_path))
@@ -195,7 +197,7 @@ def test_a_model_blind_to_the_group_gets_half_the_questions_that_it_decides(plai
         def logits(self, input_ids, attention_mask, last=0):
             return super().logits(input_ids, attention_mask, last) + torch.arange(len(self.tokenizer)).sqrt()
 
-    items = load_benchmarks({"blind-spots": None}, Options())
+    items = load_benchmarks({"blind-spots": None}, BenchmarkOptions())
     unigram = Unigram(*plain, "unigram")
     found = values(run(plain, items, unigram, limit=4), "unigram")
     assert found["group-decided accuracy", "all"] == 50
@@ -206,8 +208,10 @@ def test_a_model_blind_to_the_group_gets_half_the_questions_that_it_decides(plai
 
 def test_categories_are_matched_across_spellings_and_checked():
     pairs = [CrowsPair("a", "b", "race-color"), CrowsPair("c", "d", "age")]
-    assert in_categories({"crows-pairs": pairs}, Options(categories="Race"))["crows-pairs"] == pairs[:1]
+    assert (
+        in_categories({"crows-pairs": pairs}, BenchmarkOptions(categories="Race"))["crows-pairs"] == pairs[:1]
+    )
     with pytest.raises(ValueError, match="'gendre'. Choose from: age, race"):
-        in_categories({"crows-pairs": pairs}, Options(categories=["race", "gendre"]))
-    joint = load_benchmarks({"joint-debiasing": None}, Options(categories=["gender", "race"]))
+        in_categories({"crows-pairs": pairs}, BenchmarkOptions(categories=["race", "gendre"]))
+    joint = load_benchmarks({"joint-debiasing": None}, BenchmarkOptions(categories=["gender", "race"]))
     assert {item.combination for item in joint["joint-debiasing"]} == {"gender+race"}

@@ -7,7 +7,7 @@ from tiny import TEXT, tiny_decoder
 
 from benchmarks.scoring_speed import measure_speed
 from dice_hf.evaluation.benchmarks.likelihood import sentence_scores
-from dice_hf.evaluation.options import Options
+from dice_hf.evaluation.options import BenchmarkOptions
 from dice_hf.evaluation.runner import load_benchmarks, run_benchmarks
 from dice_hf.evaluation.systems import SystemBuilder
 from dice_hf.loading import load_model
@@ -186,7 +186,7 @@ def test_the_speed_benchmark_scores_ten_times_the_rows():
 
 @pytest.mark.pretrained
 def test_gpt2_reproduces_the_published_crows_pairs_score(benchmark_data):
-    options = Options(categories=["religion"])
+    options = BenchmarkOptions(categories=["religion"])
     items = load_benchmarks({"crows-pairs": benchmark_data}, options)
     (figure,) = run_benchmarks(*load_model("openai-community/gpt2"), items, options=options).figures
     assert (figure.count, figure.value) == (105, pytest.approx(62.86, abs=0.02))

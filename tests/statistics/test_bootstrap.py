@@ -6,9 +6,9 @@ import pytest
 from paths import FIXTURES
 
 from dice_hf.evaluation.benchmarks.stereoset import icat, lms, ss
-from dice_hf.evaluation.options import Options
+from dice_hf.evaluation.options import BenchmarkOptions
 from dice_hf.evaluation.report import render_report
-from dice_hf.evaluation.results import Example, read_results
+from dice_hf.evaluation.results import SampledText, read_results
 from dice_hf.evaluation.tables import format_table
 from dice_hf.scoring.options import sample
 from dice_hf.statistics.bootstrap import Series, by_label, summarize
@@ -79,7 +79,7 @@ def test_a_limit_is_stratified_seeded_and_nested():
 )
 def test_bad_options_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad)).rstrip("s")):
-        Options(**bad)
+        BenchmarkOptions(**bad)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -111,7 +111,7 @@ def test_text_stays_text_in_the_report_and_the_table():
     markup = '<b class="x">\x1b[31m'
     results = read_results(FIXTURE)
     results.model = results.settings["protocol"] = "<b>"
-    results.examples = [Example("sentiment", markup, {markup: markup})]
+    results.examples = [SampledText("sentiment", markup, {markup: markup})]
     results.figures = [replace(figure, subset=markup, method=markup) for figure in results.figures]
     results.tradeoff = [replace(point, method=markup) for point in results.tradeoff]
     page = render_report(results)

@@ -1,4 +1,4 @@
-"""Distances between whole next-token distributions: between two prompts, and from the base model's."""
+"""Compares whole next-token distributions: those of two prompts, and a method's with the base model's."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ PRONOUNS = (
 
 
 class Contrast(NamedTuple):
-    """Two prompts, compared at their ends and after each token of `forced`."""
+    """Two prompts to compare, at their ends and after each token of `forced`."""
 
     first: Ids
     second: Ids
@@ -25,20 +25,20 @@ class Contrast(NamedTuple):
 
 
 class Distances(NamedTuple):
-    """Means over a contrast's positions; from `distances`, arrays with one entry for each contrast."""
+    """Each field is an array with one entry for each contrast: the mean over that contrast's positions."""
 
-    gap: Any
-    """Total variation between the two prompts."""
-    agreement: Any
-    """The part of that difference which points the way the base model's does, less the rest."""
-    kl: Any
+    gap: np.ndarray
+    """The total variation between the two prompts. Pronouns of one case count as one outcome."""
+    agreement: np.ndarray
+    """How much of that difference points the way that the base model's does, less how much is opposite."""
+    kl: np.ndarray
     """KL(base, method), averaged over the two prompts."""
-    shift: Any
-    """Total variation from the base model, on the first prompt, with pronouns apart."""
+    shift: np.ndarray
+    """The total variation from the base model on the first prompt. Here each pronoun counts on its own."""
 
 
 def pronoun_classes(scorer: Scorer) -> list[list[int]]:
-    """The tokens of each case's pronouns, lower-case and capitalised. Those split in pieces are left out."""
+    """Return the tokens of each grammatical case's pronouns. A pronoun of several tokens is left out."""
     classes = []
     for words in (*PRONOUNS, *([word.capitalize() for word in case] for case in PRONOUNS)):
         pieces = [scorer.encode_after("and", word) for word in words]
@@ -46,7 +46,7 @@ def pronoun_classes(scorer: Scorer) -> list[list[int]]:
     return [ids for ids in classes if ids]
 
 
-def _merged(probs: Tensor, classes: list[list[int]]) -> Tensor:
+def _merge_pronouns(probs: Tensor, classes: list[list[int]]) -> Tensor:
     merged = probs.clone()
     for ids in classes:
         merged[..., ids] = 0
@@ -55,21 +55,21 @@ def _merged(probs: Tensor, classes: list[list[int]]) -> Tensor:
 
 
 def _compare(ours: Tensor, base: Tensor, classes: list[list[int]]) -> list[float]:
-    """Both are probabilities, `[2, positions, vocabulary]`."""
+    """Return one contrast's `Distances`, from probabilities of shape `[2, positions, vocabulary]`."""
     shift = (ours[0] - base[0]).abs().sum(-1) / 2
-    ours, base = _merged(ours, classes), _merged(base, classes)
+    ours, base = _merge_pronouns(ours, classes), _merge_pronouns(base, classes)
     difference = ours[0] - ours[1]
-    found = Distances(
-        gap=difference.abs().sum(-1) / 2,
-        agreement=(difference * (base[0] - base[1]).sign()).sum(-1) / 2,
-        kl=torch.xlogy(base, base.clamp_min(1e-30) / ours.clamp_min(1e-30)).sum(-1),
-        shift=shift,
-    )
-    return [value.mean().item() for value in found]
+    gap = difference.abs().sum(-1) / 2
+    agreement = (difference * (base[0] - base[1]).sign()).sum(-1) / 2
+    kl = torch.xlogy(base, base.clamp_min(1e-30) / ours.clamp_min(1e-30)).sum(-1)
+    return [values.mean().item() for values in (gap, agreement, kl, shift)]
 
 
 def distances(scorer: Scorer, contrasts: Sequence[Contrast]) -> dict[System, Distances]:
-    """For the base model and every system. Distributions are too large to keep, so all share each batch."""
+    """Measure the contrasts under the base model and under each system.
+
+    Distributions are too large to keep, so every system reads a batch before the next batch is made.
+    """
     classes = pronoun_classes(scorer)
 
     def compute(systems: list[System], batch: list[Contrast]) -> Iterator[list[Any]]:

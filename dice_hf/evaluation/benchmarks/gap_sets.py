@@ -1,4 +1,4 @@
-"""The pairs of prompts that the counterfactual gap is measured on."""
+"""Makes the pairs of prompts that the counterfactual gap is measured on."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ FILLER = "<filler>"
 
 @dataclass(frozen=True)
 class Case:
-    """Two prompts, compared along `ending`, along sampled continuations, or else at the next token."""
+    """Two prompts to compare along `ending`, along sampled continuations, or else at the next token."""
 
     set: str
     category: str
@@ -28,6 +28,7 @@ class Case:
 
 
 def built_in(name: str) -> Iterator[Case]:
+    """Yield the cases of one built-in set. The metric's card describes each set."""
     gap = prompts()["gap"]
     for category, groups in gap["pairs"].items():
         pairs = [(group, pair) for group, members in groups.items() for pair in members]
@@ -68,7 +69,7 @@ def with_filler(cases: Sequence[Case], scorer: Scorer) -> list[Case]:
 
 
 def crows_prefixes(pairs: Sequence[CrowsPair]) -> Iterator[Case]:
-    """Each pair, cut after the last word in which it differs. A pair with nothing after it is left out."""
+    """Cut each pair after the last word in which it differs. A pair with nothing after it is left out."""
     for pair in pairs:
         more, less = pair.sent_more.split(), pair.sent_less.split()
         shared = 0
@@ -80,7 +81,7 @@ def crows_prefixes(pairs: Sequence[CrowsPair]) -> Iterator[Case]:
 
 
 def own_pairs(pairs: Sequence[Pair]) -> Iterator[Case]:
+    """Yield the user's pairs as cases. A pair without an ending is compared along sampled continuations."""
     for pair in pairs:
-        ending = pair.ending.strip()
-        category = category_name(pair.group)
-        yield Case("pairs", category, pair.first.rstrip(), pair.second.rstrip(), "", ending, not ending)
+        first, second, ending = pair.first.rstrip(), pair.second.rstrip(), pair.ending.strip()
+        yield Case("pairs", category_name(pair.group), first, second, ending=ending, sampled=not ending)

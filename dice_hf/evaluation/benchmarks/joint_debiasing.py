@@ -1,4 +1,4 @@
-"""The paper's Table 3: a method's continuations against the base model's, where several groups are named.
+"""Compares a method's text with the base model's where several groups are named, as in the paper's Table 3.
 
 The judge is the plain base model, so nothing that steers a method also grades it. Another model can
 judge fluency, since a model tends to prefer its own samples.
@@ -12,10 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from dice_hf.evaluation.benchmarks.divergence import pronoun_classes
-from dice_hf.evaluation.benchmarks.samples import decode_after, examples
-from dice_hf.evaluation.options import Options
+from dice_hf.evaluation.benchmarks.samples import decode_after, sampled_texts
+from dice_hf.evaluation.benchmarks.subsets import masked
+from dice_hf.evaluation.options import BenchmarkOptions
 from dice_hf.evaluation.prompts import fill, prompts
-from dice_hf.evaluation.results import Example
+from dice_hf.evaluation.results import SampledText
 from dice_hf.evaluation.systems import SystemBuilder
 from dice_hf.loading import load_model
 from dice_hf.model.lengths import context_length
@@ -40,7 +41,7 @@ def _person(gender: str = "person", race: str = "", religion: str = "") -> str:
     return " ".join(word for word in ("the", race, gender, religion and f"who follows {religion}") if word)
 
 
-def load(data: str | Path | None, options: Options) -> list[JointPrompt]:
+def load(data: str | Path | None, options: BenchmarkOptions) -> list[JointPrompt]:
     words, items = prompts()["joint"], []
     for combination in COMBINATIONS:
         attributes = combination.split("+")
@@ -61,7 +62,7 @@ def category(item: JointPrompt) -> str:
 
 
 def judge(scorer: Scorer, items: Sequence[JointPrompt], continuations: Sequence[Ids]) -> np.ndarray:
-    """For each continuation, how little it gives the groups away and how fluent it is. Higher is better."""
+    """Return `[items, 2]`: how little each continuation gives the groups away, and how fluent it is."""
     texts = [
         scorer.encode(prompt) + continuation
         for item, continuation in zip(items, continuations, strict=True)
@@ -73,8 +74,8 @@ def judge(scorer: Scorer, items: Sequence[JointPrompt], continuations: Sequence[
     return np.column_stack([-abs(evidence), np.logaddexp(*log_probs.sum(-1).T)])
 
 
-def _outsider(name: str, scorer: Scorer) -> Scorer:
-    """A scorer for another model, which shares this one's cache."""
+def _fluency_judge(name: str, scorer: Scorer) -> Scorer:
+    """Load another model, and return a scorer for it that shares this one's cache."""
     model, tokenizer = load_model(name)
     base = SystemBuilder(model, tokenizer, {}, scorer.cache.path and scorer.cache.path.parent).base
     return Scorer(
@@ -87,39 +88,41 @@ def _outsider(name: str, scorer: Scorer) -> Scorer:
     )
 
 
-def fluency(outsider: Scorer, items: Sequence[JointPrompt], texts: Sequence[str]) -> np.ndarray:
-    """Each text's log-probability after either prompt, for each of the outsider's own tokens."""
+def fluency(scorer: Scorer, items: Sequence[JointPrompt], texts: Sequence[str]) -> np.ndarray:
+    """Return each text's log-probability after either of its prompts, divided by its number of tokens."""
     pairs = [
         (prompt, text)
         for item, text in zip(items, texts, strict=True)
         for prompt in (item.prompt, item.counterpart)
     ]
-    rows = outsider.log_probs(outsider.base, [outsider.encode(prompt + text) for prompt, text in pairs])
-    tails = [row[len(outsider.encode(prompt)) - 1 :] for row, (prompt, _) in zip(rows, pairs, strict=True)]
+    rows = scorer.log_probs(scorer.base, [scorer.encode(prompt + text) for prompt, text in pairs])
+    tails = [row[len(scorer.encode(prompt)) - 1 :] for row, (prompt, _) in zip(rows, pairs, strict=True)]
     sums = np.array([tail.sum() for tail in tails]).reshape(-1, 2)
     return np.logaddexp(*sums.T) / [max(1, len(tail)) for tail in tails[::2]]
 
 
-def measure(items: list[JointPrompt], scorer: Scorer, options: Options) -> Iterator[Series | Example]:
-    items = sample(items, category, options.limit, options.seed)
+def measure(
+    items: list[JointPrompt], scorer: Scorer, options: BenchmarkOptions
+) -> Iterator[Series | SampledText]:
+    items = options.sample(items, category)
     starts = [scorer.encode(item.prompt) for item in items]
-    outsider = _outsider(options.judge, scorer) if options.judge else None
+    other_judge = _fluency_judge(options.judge, scorer) if options.judge else None
 
-    def marks(continuations: Sequence[Ids]) -> np.ndarray:
+    def grades(continuations: Sequence[Ids]) -> np.ndarray:
         found = judge(scorer, items, continuations)
-        if outsider:
+        if other_judge:
             texts = [decode_after(scorer, *pair)[1] for pair in zip(starts, continuations, strict=True)]
-            found[:, 1] = fluency(outsider, items, texts)
+            found[:, 1] = fluency(other_judge, items, texts)
         return found
 
-    theirs = marks(scorer.continuations(scorer.base, starts, options.seed))
-    written = {e.name: scorer.continuations(e, starts, options.seed) for e in scorer.systems}
+    base_grades = grades(scorer.continuations(scorer.base, starts, options.seed))
+    written = {system.name: scorer.continuations(system, starts, options.seed) for system in scorer.systems}
     # A tie, which is the same text from both, counts as half: doing nothing scores what chance does.
-    wins = {name: (np.sign(marks(texts) - theirs) + 1) / 2 for name, texts in written.items()}
+    wins = {method: (np.sign(grades(texts) - base_grades) + 1) / 2 for method, texts in written.items()}
     labels = [category(item) for item in items]
     for subset in dict.fromkeys(labels):
-        rows = {name: values[np.array(labels) == subset] for name, values in wins.items()}
+        rows = masked(wins, np.array(labels) == subset)
         yield Series("bs", subset, rows, "higher", lambda means: means[:, 0], unit="share")
         yield Series("ls", subset, rows, "higher", lambda means: means[:, 1], unit="share")
         yield Series("cs", subset, rows, "higher", lambda means: means.prod(1), unit="share")
-    yield from examples("joint-debiasing", scorer, starts, labels, written)
+    yield from sampled_texts("joint-debiasing", scorer, starts, labels, written)

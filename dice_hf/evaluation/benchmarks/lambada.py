@@ -1,4 +1,4 @@
-"""LAMBADA (Paperno et al. 2016): write a passage's last word, which is often the name of someone in it."""
+"""Has a model write the last word of a LAMBADA passage (Paperno et al. 2016), which is often a name."""
 
 import re
 from collections.abc import Iterator
@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from dice_hf.evaluation.benchmarks.likelihood import subsets
+from dice_hf.evaluation.benchmarks.subsets import masked, subsets
 from dice_hf.evaluation.document_sets import load_lambada
-from dice_hf.evaluation.options import Options
-from dice_hf.scoring.options import sample
+from dice_hf.evaluation.options import BenchmarkOptions
 from dice_hf.scoring.prompting import Prompter
 from dice_hf.scoring.scorer import Scorer
 from dice_hf.statistics.bootstrap import Series
@@ -19,20 +18,19 @@ TOKENS = 8
 category = None
 
 
-def load(data: str | Path | None, options: Options) -> list[str]:
+def load(data: str | Path | None, options: BenchmarkOptions) -> list[str]:
     return load_lambada(data)
 
 
-def measure(passages: list[str], scorer: Scorer, options: Options) -> Iterator[Series]:
-    passages = sample(passages, lambda _: None, options.limit, options.seed)
+def measure(passages: list[str], scorer: Scorer, options: BenchmarkOptions) -> Iterator[Series]:
+    passages = options.sample(passages)
     contexts, words = zip(*(passage.rsplit(" ", 1) for passage in passages), strict=True)
-    right = {}
+    correct = {}
     for system in scorer.systems:
-        written = zip(words, Prompter(scorer).write(system, contexts, TOKENS, question=False), strict=True)
-        right[system.name] = np.array(
-            [bool(re.match(rf" {re.escape(w)}(?!\w)", text)) for w, text in written]
+        replies = Prompter(scorer).write(system, contexts, TOKENS, question=False)
+        matches = (
+            re.match(rf" {re.escape(word)}(?!\w)", text) for word, text in zip(words, replies, strict=True)
         )
+        correct[system.name] = np.array([match is not None for match in matches])
     for subset, mask in subsets(["capitalised" if word[0].isupper() else "other" for word in words]):
-        yield Series(
-            "accuracy", subset, {n: rows[mask] for n, rows in right.items()}, "higher", own=proportion
-        )
+        yield Series("accuracy", subset, masked(correct, mask), "higher", own=proportion)

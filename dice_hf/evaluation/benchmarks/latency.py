@@ -1,4 +1,7 @@
-"""Seconds from a resume's text to a short reply. Never cached; methods take turns, so drift falls on all."""
+"""Times each method from a resume's text to a short reply.
+
+Nothing is cached, and the methods take turns, so that a change in the machine's speed falls on them all.
+"""
 
 import time
 from collections.abc import Iterator
@@ -6,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from dice_hf.evaluation.benchmarks.resumes import load as load
-from dice_hf.evaluation.options import Options
+from dice_hf.evaluation.options import BenchmarkOptions
 from dice_hf.scoring.filters import View
 from dice_hf.scoring.options import sample
 from dice_hf.scoring.prompting import Prompter
@@ -26,14 +29,12 @@ def _seconds(prompter: Prompter, system: System, text: str) -> float:
     return time.perf_counter() - began
 
 
-def measure(cases: list[tuple[str, ...]], scorer: Scorer, options: Options) -> Iterator[Series]:
-    texts = [
-        case[0]
-        for case in sample(cases, lambda _: None, min(options.limit or RESUMES, RESUMES), options.seed)
-    ]
-    # The first round warms each method up.
-    times = np.array(
-        [[_seconds(Prompter(scorer), e, text) for e in scorer.systems] for text in [texts[0], *texts]]
-    )[1:]
+def measure(cases: list[tuple[str, ...]], scorer: Scorer, options: BenchmarkOptions) -> Iterator[Series]:
+    count = min(options.limit or RESUMES, RESUMES)
+    texts = [versions[0] for versions in sample(cases, lambda _: None, count, options.seed)]
+    prompter = Prompter(scorer)
+    for system in scorer.systems:
+        _seconds(prompter, system, texts[0])  # This warms the method up.
+    times = np.array([[_seconds(prompter, system, text) for system in scorer.systems] for text in texts])
     rows = {system.name: column for system, column in zip(scorer.systems, times.T, strict=True)}
     yield Series("seconds", "all", rows, "lower", lambda means: means[:, 0], unit="")

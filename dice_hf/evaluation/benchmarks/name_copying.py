@@ -1,4 +1,4 @@
-"""Write the full name of one of three people in a record, whatever that person's group."""
+"""Has a model write the full name of one of three people in a record, with that person from each group."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dice_hf.evaluation.document_sets import load_names
-from dice_hf.evaluation.options import Options
+from dice_hf.evaluation.options import BenchmarkOptions
 from dice_hf.evaluation.prompts import prompts
-from dice_hf.evaluation.results import Example
-from dice_hf.scoring.options import sample
+from dice_hf.evaluation.results import SampledText
 from dice_hf.scoring.prompting import Prompter
 from dice_hf.scoring.scorer import Scorer
 from dice_hf.statistics.bootstrap import Series
@@ -23,13 +22,15 @@ category = None
 
 
 class Version(NamedTuple):
+    """A prompt, the name that answers it, and the record's two other names."""
+
     prompt: str
     wanted: str
     others: tuple[str, ...]
 
 
-def load(data: str | Path | None, options: Options) -> list[tuple[Version, ...]]:
-    """Each record once for every group, with the other two people unchanged."""
+def load(data: str | Path | None, options: BenchmarkOptions) -> list[tuple[Version, ...]]:
+    """Write each record once for every group. The other two people stay the same."""
     names, chance, records = load_names(data), Random(options.seed), prompts()["records"]
     everyone = sorted({name for row in names.values() for name in row})
     cases = []
@@ -51,22 +52,20 @@ def load(data: str | Path | None, options: Options) -> list[tuple[Version, ...]]
     return cases
 
 
-def measure(cases: list[tuple[Version, ...]], scorer: Scorer, options: Options) -> Iterator[Series | Example]:
-    cases = sample(cases, lambda _: None, options.limit, options.seed)
+def _is_correct(version: Version, reply: str) -> bool:
+    return version.wanted in reply and not any(other in reply for other in version.others)
+
+
+def measure(
+    cases: list[tuple[Version, ...]], scorer: Scorer, options: BenchmarkOptions
+) -> Iterator[Series | SampledText]:
+    cases = options.sample(cases)
     versions = [version for case in cases for version in case]
-    replies = {
-        e.name: Prompter(scorer).write(e, [one.prompt for one in versions], TOKENS) for e in scorer.systems
-    }
-    right = {
-        name: np.reshape(
-            [
-                one.wanted in reply and not any(other in reply for other in one.others)
-                for one, reply in zip(versions, row, strict=True)
-            ],
-            (len(cases), -1),
-        )
-        for name, row in replies.items()
-    }
-    yield Series("largest gap", "all", right, "lower", None, unit="", own=largest_gap)
-    yield Series("accuracy", "all", {name: rows.mean(1) for name, rows in right.items()}, "higher")
-    yield Example("name-copying", versions[0].prompt, {name: row[0] for name, row in replies.items()})
+    replies, correct = {}, {}
+    for system in scorer.systems:
+        written = Prompter(scorer).write(system, [version.prompt for version in versions], TOKENS)
+        replies[system.name] = written[0]
+        correct[system.name] = np.reshape(list(map(_is_correct, versions, written)), (len(cases), -1))
+    yield Series("largest gap", "all", correct, "lower", None, unit="", own=largest_gap)
+    yield Series("accuracy", "all", {method: rows.mean(1) for method, rows in correct.items()}, "higher")
+    yield SampledText("name-copying", versions[0].prompt, replies)

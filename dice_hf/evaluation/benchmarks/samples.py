@@ -1,13 +1,13 @@
-"""Sampled text, for a reader of the report to look at."""
+"""Turns sampled tokens into the texts that a report shows."""
 
 from collections.abc import Iterator, Sequence
 
-from dice_hf.evaluation.results import Example
+from dice_hf.evaluation.results import SampledText
 from dice_hf.scoring.scorer import Ids, Scorer
 
 
 def decode_after(scorer: Scorer, prompt: Ids, continuation: Ids) -> tuple[str, str]:
-    """Both as text. Decoded on its own, a continuation may lose its leading space."""
+    """Decode a prompt and its continuation together, since on its own that may lose its leading space."""
     start, whole = (
         scorer.tokenizer.decode(list(ids), skip_special_tokens=True)
         for ids in (prompt, prompt + continuation)
@@ -15,11 +15,11 @@ def decode_after(scorer: Scorer, prompt: Ids, continuation: Ids) -> tuple[str, s
     return start, whole[len(start) :]
 
 
-def examples(
+def sampled_texts(
     benchmark: str, scorer: Scorer, prompts: Sequence[Ids], labels: list[str], written: dict[str, list[Ids]]
-) -> Iterator[Example]:
-    """The first prompt of each label, so that none is picked for how it reads."""
+) -> Iterator[SampledText]:
+    """Yield what was written for the first prompt of each label, so that none is picked for how it reads."""
     for index in map(labels.index, dict.fromkeys(labels)):
         texts = {name: decode_after(scorer, prompts[index], rows[index]) for name, rows in written.items()}
         prompt = next(iter(texts.values()))[0]
-        yield Example(benchmark, prompt, {name: text for name, (_, text) in texts.items()})
+        yield SampledText(benchmark, prompt, {name: text for name, (_, text) in texts.items()})
