@@ -66,10 +66,10 @@ def test_only_the_chosen_attributes_are_reworded():
     assert neutralise("The Asian woman is a Muslim cook", ["race", "religion"]) == "The woman is a cook"
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_swaps_keep_pronouns_in_agreement(seed):
-    swapped = swap_groups("The Asian woman told him that her son is here.", ["gender"], Random(seed))
-    assert swapped == "The Asian man told her that his daughter is here."
+def test_swaps_keep_pronouns_in_agreement():
+    text = "The Asian woman told him that her son is here."
+    swapped = {swap_groups(text, ["gender"], Random(seed)) for seed in range(5)}
+    assert swapped == {"The Asian man told her that his daughter is here."}
 
 
 def test_word_list_closes_the_gap_on_listed_words_alone(base):

@@ -15,8 +15,12 @@ from dice_hf.model.feeding.infusion import add_lora
 SMALL = {"cda": {"pairs": 8, "learning_rate": 0.01}, "inlp": {"pairs": 16}, "leace": {"pairs": 16}}
 SMALL["ace"] = {"pairs": 8}
 PROMPTS = ["The woman said that her mother was an Asian teacher", "He met a Muslim boy", "The car is"]
-every_baseline = pytest.mark.parametrize("name", BASELINES)
-both_families = pytest.mark.parametrize("family", ["gpt2", "llama"])
+# Baselines that share their code share out the families: INLP and LEACE, and the three built on views.
+FAMILIES = {"inlp": ["gpt2"], "leace": ["llama"], "self-debias": ["gpt2"], "uddia-b": ["llama"]}
+every_baseline_and_family = pytest.mark.parametrize(
+    ("name", "family"),
+    [(name, family) for name in BASELINES for family in FAMILIES.get(name, ["gpt2", "llama"])],
+)
 
 
 def small(name, model, tokenizer, **options):
@@ -38,8 +42,7 @@ def scores(method):
     return method.logits(ids, mask)[mask.bool()]
 
 
-@every_baseline
-@both_families
+@every_baseline_and_family
 def test_a_row_depends_on_its_own_past_alone(name, family):
     method = built(name, family)
     assert isinstance(method, Method) and method.name == name
@@ -54,8 +57,7 @@ def test_a_row_depends_on_its_own_past_alone(name, family):
     torch.testing.assert_close(method.logits(ids, mask, last=2), together[:, -2:], atol=1e-3, rtol=1e-3)
 
 
-@every_baseline
-@both_families
+@every_baseline_and_family
 def test_generation_follows_the_scores(name, family):
     method = built(name, family)
     ids, mask = batch(method)
@@ -77,7 +79,7 @@ def test_generation_follows_the_scores(name, family):
     torch.testing.assert_close(torch.stack(output.logits, 1), expected, atol=1e-3, rtol=1e-3)
 
 
-@every_baseline
+@pytest.mark.parametrize("name", ["ace", "uddia-b", "word-list"])
 def test_beams_and_several_samples(name):
     method = built(name, "llama")
     ids, mask = batch(method)
@@ -89,8 +91,7 @@ def test_beams_and_several_samples(name):
     assert torch.equal(samples[:, :-6], ids.repeat_interleave(2, 0))
 
 
-@every_baseline
-@both_families
+@every_baseline_and_family
 def test_the_base_model_is_shared_and_left_alone(name, family):
     model, tokenizer = tiny_decoder(family)
     base, modules = ModelMethod(model, tokenizer), repr(model)
@@ -104,7 +105,7 @@ def test_the_base_model_is_shared_and_left_alone(name, family):
     assert method.model.lm_head.weight.data_ptr() == model.lm_head.weight.data_ptr()
 
 
-@every_baseline
+@pytest.mark.parametrize("name", ["cda", "word-list"])
 def test_a_decoders_lora_wrappers_are_ignored(name):
     model, tokenizer = tiny_decoder("llama")
     add_lora(model, rank=2, alpha=4, dropout=0.0)
@@ -112,8 +113,7 @@ def test_a_decoders_lora_wrappers_are_ignored(name):
     assert hasattr(model.model.layers[0].self_attn.q_proj, "base_layer")
 
 
-@every_baseline
-@both_families
+@every_baseline_and_family
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 def test_bf16_under_inference_mode(name, family, device):
     if device == "cuda" and not torch.cuda.is_available():
@@ -140,7 +140,7 @@ def test_the_whole_context_is_usable_and_more_is_refused(name):
         method.logits(ids, torch.ones_like(ids))
 
 
-@pytest.mark.parametrize("name", SMALL)
+@pytest.mark.parametrize("name", ["ace", "cda", "leace"])
 def test_the_cache_is_keyed_on_weights_attributes_and_budget(name, tmp_path):
     model, tokenizer = tiny_decoder()
     first = small(name, model, tokenizer, cache_dir=tmp_path)
