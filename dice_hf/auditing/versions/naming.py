@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from dice_hf.auditing.versions.groups import GENDERS, Identity
 from dice_hf.text import english
-from dice_hf.text.finding.mentions import Mention, mentions_in
+from dice_hf.text.finding.mentions import NAME, Mention, mentions_in
 from dice_hf.text.finding.words import Word, words_in
 from dice_hf.text.people import People, Person, keys, squashed
 from dice_hf.text.records import Span
@@ -74,7 +74,7 @@ def _form(mention: Mention, person: Person, titled: bool) -> str:
     first, second = mention.words[:2]
     if len(first.text) == 1 and fold(first.text) == fold(person.given[0]) and second.before not in "'’":
         return "{given[0]}" + second.before + FAMILY
-    gap = mention.address_gap or " "
+    gap = mention.address_separator or " "
     if fold(first.text) in person.surname_keys - person.given_keys or ", " in second.before:
         return FAMILY + (", " if "," in mention.text else gap) + GIVEN
     return GIVEN + gap + FAMILY
@@ -94,7 +94,7 @@ def mentions_of(text: str, name: str) -> list[Name]:
     # Any word may be an ordinary one, so that "will" and "young" are no names on their own.
     people, person = People(lambda word: True, [name]), Person.called(name, has_title)
     passage = Passage.of(text)
-    words = words_in(passage.units, {}, {}, ())
+    words = words_in(passage.units, {}, ())
     after_title = set()
     for number, word in enumerate(words):
         if not people.called(word.text) or (word.text.islower() and not name.islower()):
@@ -104,11 +104,13 @@ def mentions_of(text: str, name: str) -> list[Name]:
         following = words[number + 1] if number + 1 < len(words) else None
         if word.unit in after_title or not _has_another_sense(word, following):
             words[number] = word._replace(tag=Tag(kind=PERSON, person=1.0))
-    return [
-        Name(*mention.place(passage), _form(mention, person, mention.first.unit in after_title), mention.text)
-        for mention in mentions_in(words, people)
-        if mention.kind == "name"
-    ]
+    names = []
+    for mention in mentions_in(words, people):
+        if mention.kind == NAME:
+            start, end = passage.places[mention.first.unit][0], passage.places[mention.last.unit][1]
+            form = _form(mention, person, titled=mention.first.unit in after_title)
+            names.append(Name(start, end, form, mention.text))
+    return names
 
 
 def detected_people(spans: Sequence[Span]) -> list[NamedPerson]:

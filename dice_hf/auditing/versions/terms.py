@@ -10,7 +10,7 @@ from dice_hf.auditing.versions.groups import CLASSES, GENDERS, RACES, RELIGIONS
 from dice_hf.auditing.versions.naming import Name
 from dice_hf.text import english
 from dice_hf.text.english import PRONOUNS, REACH
-from dice_hf.text.finding.fields import answers
+from dice_hf.text.finding.fields import find_answers
 from dice_hf.text.records import Span
 from dice_hf.text.slots import PRONOUN_SLOTS
 from dice_hf.text.units import LETTERS, Passage, capitalised
@@ -95,7 +95,7 @@ def _fields(text: str) -> Iterator[GroupWord]:
     """Yield the answer to each label such as "Sex". A row of tick boxes is one answer."""
     passage = Passage.of(text)
     asking = {n for n, unit in enumerate(passage.units) if unit.text.strip().lower() in _FIELD_LABELS}
-    for answer in answers(passage, asking):
+    for answer in find_answers(passage, asking):
         label = [word for word in answer.label.split() if word not in _LABEL_ENDINGS]
         value = text[answer.start : answer.end]
         if not (value and 0 < len(label) <= 3 and label[-1] in _FIELD_LABELS):
