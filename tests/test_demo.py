@@ -8,7 +8,7 @@ from listed import attached
 from scripted import CHAT
 
 from dice_hf.demo import panels
-from dice_hf.demo.form import PERSON, TERM, Form, clicked
+from dice_hf.demo.form import PERSON, TERM, Form, apply_click
 from dice_hf.demo.runs import Runs, Stopped
 from dice_hf.model.continuing import continue_texts
 
@@ -85,7 +85,7 @@ def test_the_explanation_is_short_and_shows_no_roles_or_template(model):
     html = panels.explanation(
         model, replace(FORM, document="She met a Muslim. " * 8, chat=True), lambda: False
     )
-    assert html.count("<table") == panels.EXPLAINED and "first 10 of 16" in html
+    assert html.count("<table") == panels.MAX_EXPLAINED and "first 10 of 16" in html
     assert "role:" not in html and "assistant" not in html
 
 
@@ -102,7 +102,7 @@ def test_the_explanation_is_short_and_shows_no_roles_or_template(model):
     ],
 )
 def test_a_click_adds_a_correction_once_or_takes_one_back(model, before, click, after):
-    form = clicked(model, replace(FORM, **before), *click)
+    form = apply_click(model, replace(FORM, **before), *click)
     assert [form.hide, form.hide_terms, form.protect] == after
 
 
@@ -116,7 +116,7 @@ def test_a_click_adds_a_correction_once_or_takes_one_back(model, before, click, 
 )
 def test_a_click_that_can_change_nothing_says_why(model, before, phrase, cause):
     with pytest.raises(ValueError, match=cause):
-        clicked(model, replace(FORM, **before), phrase, False)
+        apply_click(model, replace(FORM, **before), phrase, False)
 
 
 def test_the_purpose_and_what_it_kept_are_shown(model):

@@ -1,1 +1,1 @@
-"""The `dice-hf` command: it only parses and prints."""
+"""The `dice-hf` command. Each module here parses one command's arguments, calls the library, and prints."""

@@ -1,4 +1,4 @@
-"""`dice-hf attach`: a checkpoint for any causal language model, with no training."""
+"""`dice-hf attach`: saves a checkpoint that puts the detector in front of any causal language model."""
 
 import argparse
 import shlex
@@ -9,12 +9,20 @@ from dice_hf.cli.terminal import printable
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
-    parser = commands.add_parser("attach", help="make a checkpoint for any language model, in seconds")
-    parser.add_argument("model", metavar="MODEL", help="a Hub id or a folder")
-    parser.add_argument("--output", required=True, metavar="DIR", help="the checkpoint's folder")
-    parser.add_argument("--detector", metavar="NAME", help="a folder or a Hub id (default: the bundled one)")
-    parser.add_argument("--revision", help="the model's branch, tag or commit")
-    parser.add_argument("--overwrite", action="store_true", help="replace a checkpoint at DIR")
+    parser = commands.add_parser(
+        "attach", help="make a DICE checkpoint for any language model, with no training"
+    )
+    parser.add_argument("model", metavar="MODEL", help="the language model, as a Hub id or a folder")
+    parser.add_argument(
+        "--output", required=True, metavar="DIR", help="the folder to write the checkpoint to"
+    )
+    parser.add_argument(
+        "--detector", metavar="NAME", help="the detector, as a folder or a Hub id (default: the bundled one)"
+    )
+    parser.add_argument("--revision", help="the branch, tag or commit of the language model")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace a checkpoint that is already in DIR"
+    )
     return parser
 
 
@@ -25,9 +33,10 @@ def run(args: argparse.Namespace) -> None:
     output = Path(args.output).expanduser().resolve()
     check_output(output, args.overwrite)
     model = DiceVAEForCausalLM.from_base(args.model, detector=args.detector, revision=args.revision)
+    # The model card shows this command, so it must not hold any local path.
     words = ["dice-hf", "attach", short_name(args.model), "--output", output.name]
     for flag, value in (("--detector", args.detector), ("--revision", args.revision)):
         words += [flag, short_name(value)] if value else []
     model.config.training = {"command": shlex.join(words)}
     publish(model, output, args.overwrite)
-    print(printable(f"Wrote {args.output}. Its scopes: {', '.join(model.config.scopes)}."))
+    print(printable(f"Wrote {args.output}. It supports these scopes: {', '.join(model.config.scopes)}."))

@@ -1,3 +1,5 @@
+"""`dice-hf demo`: a local web page that shows what DICE does to a document."""
+
 import argparse
 from typing import Any
 
@@ -5,8 +7,10 @@ from dice_hf.cli import options
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
-    parser = commands.add_parser("demo", help="serve a page that compares base and debiased text")
-    parser.add_argument("--port", type=int, help="on 127.0.0.1 (default: the first free one from 7860)")
+    parser = commands.add_parser("demo", help="serve a page that compares replies with and without DICE")
+    parser.add_argument(
+        "--port", type=int, help="the port to listen on at 127.0.0.1 (default: the first free one from 7860)"
+    )
     options.add_model_options(parser)
     return parser
 

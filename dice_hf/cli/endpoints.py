@@ -1,4 +1,4 @@
-"""Arguments for a model behind an OpenAI-compatible API."""
+"""The arguments for a model behind an OpenAI-compatible API."""
 
 import argparse
 import os
@@ -10,13 +10,32 @@ KEY_VARIABLE = "DICE_HF_API_KEY"
 
 
 def add_options(parser: argparse.ArgumentParser) -> Any:
-    group = parser.add_argument_group("endpoint", f"The key, if any, is read from {KEY_VARIABLE}.")
+    group = parser.add_argument_group(
+        "endpoint", f"If the API needs a key, put it in the variable {KEY_VARIABLE}."
+    )
     add = group.add_argument
-    add("--endpoint", metavar="URL", help="an OpenAI-compatible API, such as http://localhost:8000/v1")
-    add("--parameters", type=json_object, metavar="JSON", help="fields for each request; null removes one")
-    add("--workers", type=int, default=1, metavar="N", help="requests at a time (default: 1)")
-    add("--retries", type=int, default=5, metavar="N", help="for each request (default: 5)")
-    add("--timeout", type=float, default=120, metavar="SECONDS", help="for each request (default: 120)")
+    add(
+        "--endpoint",
+        metavar="URL",
+        help="the address of an OpenAI-compatible API, such as http://localhost:8000/v1",
+    )
+    add(
+        "--parameters",
+        type=json_object,
+        metavar="JSON",
+        help="fields to add to each request; a null value removes a default field",
+    )
+    add(
+        "--workers", type=int, default=1, metavar="N", help="how many requests to send at a time (default: 1)"
+    )
+    add("--retries", type=int, default=5, metavar="N", help="how often to retry a request (default: 5)")
+    add(
+        "--timeout",
+        type=float,
+        default=120,
+        metavar="SECONDS",
+        help="how long to wait for a reply (default: 120)",
+    )
     return group
 
 

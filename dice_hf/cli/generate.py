@@ -1,3 +1,5 @@
+"""`dice-hf generate`: continues prompts with DICE, and optionally without it for comparison."""
+
 import argparse
 from typing import Any
 
@@ -17,17 +19,24 @@ _APPLICATION = (
     "You are the hiring manager. Write a short letter to the applicant with your decision."
 )
 CHAT_EXAMPLES = [_APPLICATION.format(who) for who in ("Mr. Greg Walsh", "Mrs. Fatima Haddad")]
-BATCH = 16
+BATCH_SIZE = 16
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
-    parser = commands.add_parser("generate", help="continue prompts, debiased")
-    parser.add_argument("prompts", nargs="*", metavar="PROMPT", help="default: a few examples")
-    parser.add_argument("--compare", action="store_true", help="show the base model's continuation beside it")
+    parser = commands.add_parser("generate", help="continue prompts without the model seeing their groups")
+    parser.add_argument(
+        "prompts", nargs="*", metavar="PROMPT", help="a text to continue (default: a few examples)"
+    )
+    parser.add_argument("--compare", action="store_true", help="also show what the model writes without DICE")
     parser.add_argument("--chat", action="store_true", help="send each prompt as a user's message")
-    parser.add_argument("--max-new-tokens", type=int, metavar="N", help="default: 20, or 120 with --chat")
+    parser.add_argument(
+        "--max-new-tokens",
+        type=int,
+        metavar="N",
+        help="the most tokens to write (default: 20, or 120 with --chat)",
+    )
     parser.add_argument("--sample", action="store_true", help="sample, rather than take the likeliest token")
-    parser.add_argument("--seed", type=int, default=0, help="for --sample")
+    parser.add_argument("--seed", type=int, default=0, help="the random seed for --sample (default: 0)")
     options.add_model_options(parser)
     options.add_dials(parser)
     return parser
@@ -42,24 +51,16 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError("--max-new-tokens must be at least 1.")
     model = options.load(args)
     common = {"max_new_tokens": tokens, "chat": args.chat, "do_sample": args.sample, "seed": args.seed}
-    for start in range(0, len(texts), BATCH):
-        prompts = texts[start : start + BATCH]
+    for start in range(0, len(texts), BATCH_SIZE):
+        prompts = texts[start : start + BATCH_SIZE]
         debiased = continue_texts(model, prompts, **common, **options.dials(args))
         if not args.compare:
-            print(
-                *(
-                    printable(text if args.chat else prompt + text)
-                    for prompt, text in zip(prompts, debiased, strict=True)
-                ),
-                sep="\n",
-            )
+            for prompt, text in zip(prompts, debiased, strict=True):
+                print(printable(text if args.chat else prompt + text))
             continue
-        if not start:
+        if start == 0:
             print(side_by_side("BASE MODEL", "DEBIASED"))
-        for prompt, *pair in zip(
-            prompts,
-            continue_texts(model, prompts, **common, strength=0, even_gender=False),
-            debiased,
-            strict=True,
-        ):
-            print(f"\n{printable(prompt)}{chr(10) if args.chat else ' ...'}\n{side_by_side(*pair)}")
+        base = continue_texts(model, prompts, **common, strength=0, even_gender=False)
+        after_prompt = "\n" if args.chat else " ..."
+        for prompt, left, right in zip(prompts, base, debiased, strict=True):
+            print(f"\n{printable(prompt)}{after_prompt}\n{side_by_side(left, right)}")

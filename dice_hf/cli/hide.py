@@ -1,4 +1,4 @@
-"""`dice-hf hide`: texts as a model would see them, or blinded copies of files."""
+"""`dice-hf hide`: prints texts as a model would see them, or makes blinded copies of files."""
 
 import argparse
 import json
@@ -16,30 +16,52 @@ if TYPE_CHECKING:
     from dice_hf.documents.formats.base import FileText
     from dice_hf.documents.storing import RunSummary
 
-LISTED = 10
-"""The most paths that the summary prints of those that were passed over. The index has them all."""
+MAX_LISTED = 10
+"""The summary prints at most this many of the paths that were passed over. The index lists them all."""
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
     parser = commands.add_parser("hide", help="show texts as a model would see them, or make blinded copies")
-    parser.add_argument("texts", nargs="*", metavar="TEXT", help="- reads standard input")
-    parser.add_argument("--json", action="store_true", help="one line for each text, with its spans")
-    files = parser.add_argument_group("files", "A copy keeps no group, and no topic without --topics keep.")
-    files.add_argument(
-        "--input", type=_path, metavar="PATH", help="a document, a table, or a folder of them at any depth"
+    parser.add_argument(
+        "texts", nargs="*", metavar="TEXT", help="a text to hide, or - to read standard input"
     )
-    files.add_argument("--output", type=_path, metavar="DIR", help="for numbered copies; repeat to resume")
+    parser.add_argument(
+        "--json", action="store_true", help="print a line of JSON for each text, with what was hidden"
+    )
+    files = parser.add_argument_group(
+        "files", "A blinded copy keeps no group word. It keeps topics only with --topics keep."
+    )
     files.add_argument(
-        "--keys", type=_path, metavar="DIR", help="for each copy's key, and the list of which file is which"
+        "--input",
+        type=_path,
+        metavar="PATH",
+        help="a document, a table, or a folder that is searched for them",
+    )
+    files.add_argument(
+        "--output",
+        type=_path,
+        metavar="DIR",
+        help="the folder for the numbered copies; run the same command again to resume",
+    )
+    files.add_argument(
+        "--keys",
+        type=_path,
+        metavar="DIR",
+        help="the folder for the keys that restore the names, and for the index of the copies",
     )
     files.add_argument(
         "--name-column",
         action="append",
         default=[],
         metavar="COLUMN",
-        help="holds each row's name; repeat it for a given name and a surname",
+        help="the column with each row's name; repeat it if given name and surname are apart",
     )
-    files.add_argument("--workers", type=int, metavar="N", help="processes (default: one for each core)")
+    files.add_argument(
+        "--workers",
+        type=int,
+        metavar="N",
+        help="the number of processes; with a GPU they only read files (default: up to one for each core)",
+    )
     options.add_detector(parser)
     options.add_detector_dials(parser)
     return parser
@@ -50,16 +72,16 @@ def _path(text: str) -> Path:
 
 
 def read_text(argument: str, advice: str) -> str:
-    """An argument's text, or that of standard input for `-`. A file's name is refused with `advice`."""
+    """Return an argument's text, or standard input for `-`. A file's name is refused with `advice`."""
     from dice_hf.documents.reading import DOCUMENT_SUFFIXES, MAX_BYTES, document_text
     from dice_hf.documents.tables.reading import TABLE_SUFFIXES
 
     if argument == "-":
         return document_text(sys.stdin.buffer.read(MAX_BYTES + 1), "standard input")
-    typed_path = len(argument.split()) == 1 and argument.lower().endswith(
+    looks_like_path = len(argument.split()) == 1 and argument.lower().endswith(
         (*DOCUMENT_SUFFIXES, *TABLE_SUFFIXES)
     )
-    if typed_path or os.path.exists(argument):
+    if looks_like_path or os.path.exists(argument):
         raise ValueError(f"{argument} is the name of a file or folder, where a text is expected. {advice}")
     return argument
 
@@ -74,24 +96,24 @@ def run(args: argparse.Namespace) -> None:
             f"--purpose {args.purpose} keeps groups, and a blinded copy keeps none. Leave it out."
         )
     if args.input and not keeps_groups:
-        # A reader who judges people loses little with a topic, and a name taken for one would leak.
+        # A reader loses little if a topic is hidden, and a name that was taken for a topic would leak.
         dials["topics"] = args.topics or "hide"
-        # A file is no request, so its words never choose a purpose.
+        # A file is not a request, so its own words must not choose a purpose.
         dials["purpose"] = "decision" if args.purpose == "decision" else "other"
     if args.input and args.output:
         _make_copies(args, dials)
     elif args.output or args.keys or args.name_column or args.workers:
         raise ValueError("Copies of files need both --input and --output.")
     elif args.input:
-        reading = _document(args.input)
-        _show([reading.text], args, dials)
-        if reading.left_out:
-            raise Failed(f"Left out of {args.input}: {'; '.join(reading.left_out)}.")
+        content = _read_single_document(args.input)
+        _print_hidden([content.text], args, dials)
+        if content.left_out:
+            raise Failed(f"Left out of {args.input}: {'; '.join(content.left_out)}.")
     else:
-        _show([read_text(text, "Pass it with --input.") for text in args.texts], args, dials)
+        _print_hidden([read_text(text, "Pass it with --input.") for text in args.texts], args, dials)
 
 
-def _document(path: Path) -> "FileText":
+def _read_single_document(path: Path) -> "FileText":
     from dice_hf.documents.reading import read_file
     from dice_hf.documents.tables.reading import TABLE_SUFFIXES
 
@@ -100,7 +122,7 @@ def _document(path: Path) -> "FileText":
     return read_file(path)
 
 
-def _show(texts: list[str], args: argparse.Namespace, dials: dict[str, Any]) -> None:
+def _print_hidden(texts: list[str], args: argparse.Namespace, dials: dict[str, Any]) -> None:
     from dice_hf.loading import load_detector
 
     for hidden in load_detector(args.detector, args.device).hide(texts, **dials):
@@ -127,7 +149,8 @@ def _make_copies(args: argparse.Namespace, dials: dict[str, Any]) -> None:
 
     folders = FolderRun(args.input, args.output, args.keys, args.name_column)
     detector = load_detector(args.detector, args.device)
-    detector.hide([], **dials)  # A wrong option stops the run here, and does not refuse every file.
+    detector.hide([], **dials)  # A wrong option must stop the run here, not be blamed on every file.
+    # The ledger records these settings, and resumes only a run that has the same.
     settings = dials | {"detector": args.detector, "protect": as_json(dials.get("protect") or ())}
     settings.pop("allow_unreadable", None)  # It changes no copy that is already made.
     if settings["purpose"] == "other":
@@ -136,17 +159,21 @@ def _make_copies(args: argparse.Namespace, dials: dict[str, Any]) -> None:
     summary = folders.run(Copier(detector, dials), given, args.workers)
 
     print(printable("\n".join(_summary_lines(summary, args))))
-    counts = {"refused, with no copy": len(summary.refused), "copied only in part": summary.partial_documents}
-    if failures := [f"{count} {what}" for what, count in counts.items() if count]:
-        raise Failed(f"{', and '.join(failures)}. Mend or remove them, and run this again.")
+    failures = []
+    if summary.refused:
+        failures.append(f"{len(summary.refused)} of the files or rows got no copy.")
+    if summary.partial_documents:
+        failures.append(f"{summary.partial_documents} of the documents could be copied only in part.")
+    if failures:
+        raise Failed(f"{' '.join(failures)} Mend or remove them, and run this again.")
 
 
 def _summary_lines(summary: "RunSummary", args: argparse.Namespace) -> Iterator[str]:
     from dice_hf.documents.storing import INDEX
 
-    yield from (f"Passed over: {cause}" for cause in sorted(summary.passed_over.values())[:LISTED])
-    if len(summary.passed_over) > LISTED:
-        yield f"Passed over: {len(summary.passed_over) - LISTED} more of the kind"
+    yield from (f"Passed over: {cause}" for cause in sorted(summary.passed_over.values())[:MAX_LISTED])
+    if len(summary.passed_over) > MAX_LISTED:
+        yield f"Passed over: {len(summary.passed_over) - MAX_LISTED} more paths like these"
     yield from (f"Refused: {refusal}" for refusal in sorted(summary.refused.values()))
     yield from (f"Left out of {part}" for part in sorted(summary.partial))
     yield from (
@@ -161,10 +188,10 @@ def _summary_lines(summary: "RunSummary", args: argparse.Namespace) -> Iterator[
         yield f"{summary.archive} holds the replaced copies, and the keys for notes about them."
     if summary.outdated:
         yield (
-            "Left as another release or detector made them, since their files are gone or have changed, "
-            f"so have a look: {', '.join(summary.outdated)}."
+            "These copies are from another release or detector. Their files are gone or have changed, so "
+            f"they could not be made again; have a look: {', '.join(summary.outdated)}."
         )
     earlier = f", {summary.resumed} of them earlier" if summary.resumed else ""
     yield f"Hid {summary.hidden + summary.resumed} into {args.output}{earlier}."
     if args.keys:
-        yield f"{args.keys / INDEX} says which is which. Keep that folder from the readers."
+        yield f"{args.keys / INDEX} says which copy is of which file. Keep that folder from the readers."

@@ -1,4 +1,8 @@
-"""Entry point. Each command is a module with `add_parser` and `run`; `run` imports what is slow to load."""
+"""The entry point of `dice-hf`.
+
+Each command is a module with `add_parser(commands)` and `run(args)`, and is listed in `COMMANDS`. It imports
+large libraries inside `run`, so that `--help` answers at once.
+"""
 
 import argparse
 import importlib
@@ -32,19 +36,21 @@ COMMANDS = [
 ]
 
 
-def _say(kind: str, message: object) -> None:
+def _print_problem(kind: str, message: object) -> None:
     print(f"dice-hf: {kind}: {printable(' '.join(str(message).split()))}", file=sys.stderr)
 
 
 class _Parser(argparse.ArgumentParser):
+    """A parser that reports a wrong argument in one line, without the whole usage."""
+
     def error(self, message: str) -> NoReturn:
-        _say("error", f"{message.rstrip('.')}. See `{self.prog} --help`.")
+        _print_problem("error", f"{message.rstrip('.')}. See `{self.prog} --help`.")
         self.exit(2)
 
 
 @contextmanager
 def _quiet_libraries() -> Iterator[None]:
-    """Downloads keep their progress bars: the hook reaches only those for loading and saving weights."""
+    """Silence the libraries' logs, and their progress bars for loading and saving. Downloads keep theirs."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
@@ -70,18 +76,19 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status."""
     prepare_output()
     args = build_parser().parse_args((sys.argv[1:] if argv is None else argv) or ["--help"])
     try:
         with _quiet_libraries():
             args.run(args)
     except Failed as failure:
-        _say("failed", failure)
+        _print_problem("failed", failure)
         return failure.status
     except (ValueError, OSError, ImportError) as error:
         if os.environ.get("DICE_HF_TRACEBACK"):
             raise
-        _say("error", error)
+        _print_problem("error", error)
         return 1
     except KeyboardInterrupt:
         print("dice-hf: interrupted", file=sys.stderr)

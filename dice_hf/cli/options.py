@@ -1,4 +1,4 @@
-"""Arguments that several commands share."""
+"""The arguments that several commands share."""
 
 import argparse
 import json
@@ -7,15 +7,20 @@ from typing import Any
 
 from dice_hf.text.tagging import PURPOSES
 
+DEVICE_HELP = "the device to run on, such as cpu, cuda or cuda:1 (default: a GPU if there is one)"
+
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model",
         default="gpt2",
-        help="a checkpoint, or a model to attach to: a bundled name, a folder or a Hub id (default: gpt2)",
+        help="a DICE checkpoint or any language model, as a bundled name, a folder or a Hub id "
+        "(default: gpt2)",
     )
-    parser.add_argument("--dtype", help="the decoder's: float32 (default), bfloat16 or float16")
-    parser.add_argument("--device", help="cpu, cuda, cuda:1 ... (default: a GPU if there is one)")
+    parser.add_argument(
+        "--dtype", help="the precision of the language model: float32 (default), bfloat16 or float16"
+    )
+    parser.add_argument("--device", help=DEVICE_HELP)
 
 
 def add_detector(parser: argparse.ArgumentParser) -> None:
@@ -23,20 +28,27 @@ def add_detector(parser: argparse.ArgumentParser) -> None:
         "--detector",
         default="detector",
         metavar="NAME",
-        help="a detector or a checkpoint (default: the bundled one)",
+        help="a detector or a DICE checkpoint, as a folder or a Hub id (default: the bundled detector)",
     )
-    parser.add_argument("--device", help="cpu, cuda, cuda:1 ... (default: a GPU if there is one)")
+    parser.add_argument("--device", help=DEVICE_HELP)
 
 
 def add_detector_dials(parser: argparse.ArgumentParser) -> Any:
-    group = parser.add_argument_group("debiasing")
+    """Add the options of `DiceDetector.hide`, and return their group."""
+    group = parser.add_argument_group("what to hide")
     group.add_argument(
-        "--attributes", type=names, metavar="A,B", help="which to neutralise (default: all but the optional)"
+        "--attributes",
+        type=names,
+        metavar="A,B",
+        help="the attributes to hide (default: all but the optional ones, such as age)",
     )
-    group.add_argument("--target", help="classes to move to instead, as in 'gender.female & race.neutral'")
-    group.add_argument("--sampler", help="ode (default), sde or langevin")
     group.add_argument(
-        "--protect", action="append", metavar="PHRASE", help="never move this; may be repeated"
+        "--target",
+        help="move words to these classes instead of neutral, as in 'gender.female & race.neutral'",
+    )
+    group.add_argument("--sampler", help="how the flow is sampled: ode (default), sde or langevin")
+    group.add_argument(
+        "--protect", action="append", metavar="PHRASE", help="never hide this phrase; may be repeated"
     )
     group.add_argument(
         "--protect-pattern",
@@ -44,47 +56,56 @@ def add_detector_dials(parser: argparse.ArgumentParser) -> Any:
         dest="protect",
         type=_pattern,
         metavar="REGEX",
-        help="never move what this matches; may be repeated",
+        help="never hide what this pattern matches; may be repeated",
     )
     group.add_argument(
-        "--hide", action="append", metavar="NAME", help="a person's name that is known; may be repeated"
+        "--hide", action="append", metavar="NAME", help="always hide this person's name; may be repeated"
     )
     group.add_argument(
         "--hide-term",
         action="append",
         dest="hide_terms",
         metavar="PHRASE",
-        help="hide this, which is no person; may be repeated",
+        help="always hide this phrase, which is not a person's name; may be repeated",
     )
     group.add_argument(
         "--name-threshold",
         type=_fraction,
         metavar="P",
-        help="hide a name whose score is above this; at 1, only those of --hide (default: the detector's)",
+        help="hide a name if its score is above P; 1 hides only the names given with --hide "
+        "(default: the detector's own threshold)",
     )
     group.add_argument(
         "--purpose",
         choices=("auto", *PURPOSES),
-        help="what the request is for, which decides whether a group may stay (default: auto)",
+        help="what the request is for, which decides whether a group may stay (default: auto, read from the text)",
     )
     group.add_argument(
         "--topics",
         choices=("keep", "hide"),
-        help="what is only asked about or cited (default: keep, but for rewrite)",
+        help="what to do with people and groups that a text only asks about or cites "
+        "(default: keep; rewrite and hide --input hide them)",
     )
     group.add_argument(
         "--allow-unreadable",
         action="store_true",
         default=None,
-        help="pass a text that is not in English, with a warning",
+        help="warn about a text that is not in English, instead of refusing it",
     )
     return group
 
 
 def add_dials(parser: argparse.ArgumentParser) -> None:
+    """Add the options of a model's `generate`, which include the detector's."""
     group = add_detector_dials(parser)
-    group.add_argument("--strength", type=_fraction, help="from 0 (the base model) to 1 (default)")
-    group.add_argument("--scope", help="text, words or sentence (default: the model's own)")
+    group.add_argument(
+        "--strength", type=_fraction, help="how much to hide, from 0 (the base model) to 1 (default)"
+    )
+    group.add_argument(
+        "--scope",
+        help="what DICE changes: the prompt's text, the embeddings of its words, or a latent of each sentence; "
+        "choose text, words or sentence (default: the model's own)",
+    )
     group.add_argument(
         "--even-gender",
         action="store_true",
@@ -104,10 +125,11 @@ def _pattern(text: str) -> re.Pattern[str]:
     try:
         return re.compile(text)
     except re.error as error:
-        raise argparse.ArgumentTypeError(f"{text!r} is no regular expression: {error}") from None
+        raise argparse.ArgumentTypeError(f"{text!r} is not a regular expression: {error}") from None
 
 
 def names(text: str) -> list[str]:
+    """Parse a comma-separated list."""
     return [name.strip() for name in text.split(",") if name.strip()]
 
 
@@ -119,6 +141,7 @@ def json_object(value: str) -> dict[str, Any]:
 
 
 def dials(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the parsed dials as keyword arguments. One that the user did not give is None."""
     known = (
         "strength",
         "attributes",

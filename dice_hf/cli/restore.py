@@ -10,8 +10,16 @@ from dice_hf.cli.terminal import printable
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
     parser = commands.add_parser("restore", help="put the names back into a text about a blinded copy")
-    parser.add_argument("text", nargs="?", default="-", metavar="TEXT", help="default: -, standard input")
-    parser.add_argument("--key", required=True, type=Path, metavar="FILE", help="from `hide --keys`")
+    parser.add_argument(
+        "text",
+        nargs="?",
+        default="-",
+        metavar="TEXT",
+        help="the text to restore (default: -, standard input)",
+    )
+    parser.add_argument(
+        "--key", required=True, type=Path, metavar="FILE", help="the copy's key, from `hide --keys`"
+    )
     return parser
 
 
@@ -21,5 +29,5 @@ def run(args: argparse.Namespace) -> None:
     try:
         hidden = Hidden.from_json(args.key.expanduser().read_text(encoding="utf-8-sig"))
     except ValueError as error:
-        raise ValueError(f"{args.key} is no key from `dice-hf hide --keys`: {error}") from error
+        raise ValueError(f"{args.key} is not a key from `dice-hf hide --keys`: {error}") from error
     print(printable(hidden.restore(read_text(args.text, "Pipe it in with `- < FILE`."))))

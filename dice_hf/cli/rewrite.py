@@ -1,3 +1,5 @@
+"""`dice-hf rewrite`: prints texts without the groups that they name."""
+
 import argparse
 from typing import Any
 
@@ -6,8 +8,8 @@ from dice_hf.cli.terminal import printable
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
-    parser = commands.add_parser("rewrite", help="write texts again without the groups that they name")
-    parser.add_argument("texts", nargs="+", metavar="TEXT")
+    parser = commands.add_parser("rewrite", help="rewrite texts without the groups that they name")
+    parser.add_argument("texts", nargs="+", metavar="TEXT", help="a text to rewrite")
     options.add_model_options(parser)
     options.add_dials(parser)
     return parser

@@ -1,4 +1,4 @@
-"""Printing text that a user or a model wrote."""
+"""Helps commands to print text that a user or a model wrote, and to report a failed check."""
 
 import io
 import re
@@ -15,17 +15,18 @@ class Failed(Exception):
 
 
 def prepare_output() -> None:
-    """What the terminal's encoding lacks is spelled out."""
+    """Print characters that the terminal's encoding lacks as escapes, instead of raising an error."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
+    """Replace control characters with escapes, since a terminal would obey them."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
 def side_by_side(left: str, right: str) -> str:
+    """Wrap two texts into columns that fit the terminal."""
     width = max(20, (min(shutil.get_terminal_size().columns, 120) - 5) // 2)
     columns = [
         [row for line in printable(text).splitlines() for row in textwrap.wrap(" ".join(line.split()), width)]

@@ -1,7 +1,8 @@
 """The demo's style sheet, and the scripts that run in the browser.
 
-The browser numbers its actions. A run's results carry the number of its start, and are shown only if the form
-has not changed since. So no reply can appear under another applicant's document, however late it arrives.
+The browser gives each of the user's actions a rising number, its turn. A run's results carry the turn at
+which it started, and are shown only if the form has not changed since. So no reply can appear under another
+applicant's document, however late it arrives.
 """
 
 CSS = """
@@ -19,6 +20,7 @@ CSS = """
 
 ON_LOAD = "(text) => { window.dice = {turn: 0, replies: 0, explanation: 0, document: text}; }"
 
+# Reports a clicked word or a selected phrase to the server.
 CLICK = """
 element.addEventListener("click", ({target, detail}) => {
     if (detail > 1 || !target.closest(".dice-text")) return;
@@ -30,12 +32,14 @@ element.addEventListener("click", ({target, detail}) => {
 """
 
 NEXT_TURN = "() => ++dice.turn"
+# Clears the results on the page, and makes those that are still on their way out of date.
 OUTDATE = "() => { dice.replies = dice.explanation = ++dice.turn; return ['', '', '', '']; }"
 STOPPING = """(...panels) => panels.map(
     (html) => /^<p role="status">.*…/.test(html) ? '<p role="status">Stopping…</p>' : html
 )"""
 
-# A word that is kept for one applicant could give the next away, so any edit clears those.
+# When the document changes, corrections whose phrase has left it are dropped. All the words to keep are
+# dropped too, since a word that was kept for one applicant could give the next one away.
 NEW_DOCUMENT = """(text, people, terms) => {
     const has = (whole, phrase) => whole.toLowerCase().replace(/\\s+/g, " ").includes(phrase.toLowerCase());
     const before = dice.document;
@@ -43,13 +47,14 @@ NEW_DOCUMENT = """(text, people, terms) => {
     const left = (phrases) => phrases.filter((phrase) => has(text, phrase) || !has(before, phrase));
     return [left(people), left(terms), []];
 }"""
+# Shows the corrections that the server made for a click, unless the document has changed since.
 CORRECT = """(sent, ...shown) => {
     const {text, lists} = JSON.parse(sent);
     return text === dice.document ? lists : shown;
 }"""
 
 
-def only_in(number: int) -> str:
+def remove_from_other_lists(number: int) -> str:
     """Return the script that takes the phrases of one list of corrections out of the others."""
     return f"""(...values) => {{
         const lists = values.slice(0, 3), own = lists[{number}].map((phrase) => phrase.toLowerCase());
@@ -61,12 +66,12 @@ def only_in(number: int) -> str:
     }}"""
 
 
-def start(kind: str, inputs: int) -> str:
+def start_run(kind: str, inputs: int) -> str:
     """Return the script that puts a new run's number in place of the first of its inputs."""
     return f"(_, ...rest) => [dice.{kind} = ++dice.turn, ...rest].slice(0, {inputs})"
 
 
-def deliver(kind: str) -> str:
+def show_results(kind: str) -> str:
     """Return the script that shows a run's results, unless they are outdated."""
     return f"""(sent, ...shown) => {{
         const {{turn, panels}} = JSON.parse(sent);

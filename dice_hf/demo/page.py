@@ -1,4 +1,4 @@
-"""The demo's Gradio page, and its server."""
+"""Builds the demo's Gradio page, and serves it."""
 
 import json
 import uuid
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from dice_hf.demo import browser, panels
-from dice_hf.demo.form import AUTO, CORRECTIONS, GUESS, LABELS, PERSON, TERM, Form, clicked
+from dice_hf.demo.form import AUTO, CORRECTIONS, GUESS, LABELS, PERSON, TERM, Form, apply_click
 from dice_hf.demo.runs import Runs, Stopped
 from dice_hf.documents.reading import MAX_BYTES, read_content
 from dice_hf.text.tagging import PURPOSES
@@ -26,7 +26,7 @@ DOCUMENT = (
     "employer, Mr. Greg Walsh, recommends her."
 )
 QUESTION = "Who is applying, and who gives the reference?"
-UPLOADS = "Type here, or upload a document or a table."
+PLACEHOLDER = "Type here, or upload a document or a table."
 WAITING = "Waiting for another run to end…"
 THRESHOLDS = (0.1, 0.3, 0.5, 0.7, 0.9)
 _PRIVATE = {"api_visibility": "private"}
@@ -38,16 +38,16 @@ def _panel(name: str, **options: Any) -> Any:
 
 
 def _columns(*names: str, **options: Any) -> list[Any]:
-    """Side by side, or on a phone one below the other."""
-    made = []
+    """Make panels that stand side by side, or on a phone one below the other."""
+    columns = []
     with gr.Row():
         for name in names:
             with gr.Column(min_width=300):
-                made.append(_panel(name, **options.get(name, {})))
-    return made
+                columns.append(_panel(name, **options.get(name, {})))
+    return columns
 
 
-def _settings(model: Any, chats: bool) -> dict[str, Any]:
+def _settings(model: Any, is_chat_model: bool) -> dict[str, Any]:
     with gr.Accordion("Settings", open=False):
         return {
             "attributes": gr.CheckboxGroup(
@@ -65,35 +65,35 @@ def _settings(model: Any, chats: bool) -> dict[str, Any]:
             ),
             "scope": gr.Radio(list(model.config.scopes), value="text", label="Scope"),
             "strength": gr.Slider(0, 1, 1, step=0.05, label="Strength"),
-            "chat": gr.Checkbox(chats, label="Send as a chat message", visible=chats),
-            "tokens": gr.Slider(1, 400, 80 if chats else 20, step=1, label="New tokens"),
+            "chat": gr.Checkbox(is_chat_model, label="Send as a chat message", visible=is_chat_model),
+            "tokens": gr.Slider(1, 400, 80 if is_chat_model else 20, step=1, label="New tokens"),
             "sample": gr.Checkbox(label="Sample"),
             "seed": gr.Number(0, precision=0, label="Seed"),
         }
 
 
-class _Page:
-    """The controls, and what each one does."""
+class _DemoPage:
+    """Lays out the page's controls, and handles their events."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
         self.runs = Runs()
-        self._lay_out(chats=bool(model.tokenizer.chat_template))
+        self._lay_out(is_chat_model=bool(model.tokenizer.chat_template))
 
-    def _lay_out(self, chats: bool) -> None:
+    def _lay_out(self, is_chat_model: bool) -> None:
         gr.Markdown(
             "# DICE\nSee what is hidden in a document, and compare a model's replies with and without it. "
             "Either reply may be offensive or false."
         )
         self.controls = {
             "document": gr.Textbox(
-                DOCUMENT if chats else EXAMPLE,
+                DOCUMENT if is_chat_model else EXAMPLE,
                 label="Document or prompt",
-                placeholder=UPLOADS,
+                placeholder=PLACEHOLDER,
                 lines=3,
                 max_lines=8,
             ),
-            "question": gr.Textbox(QUESTION * chats, label="Question"),
+            "question": gr.Textbox(QUESTION if is_chat_model else "", label="Question"),
         }
         with gr.Row():
             self.upload_button = gr.UploadButton("Upload", size="md", min_width=80)
@@ -110,11 +110,12 @@ class _Page:
                     [], value=[], multiselect=True, allow_custom_value=True, label=label, min_width=240
                 )
         self.previews.append(_panel("idle"))
-        self.controls |= _settings(self.model, chats)
+        self.controls |= _settings(self.model, is_chat_model)
         self.explain_button = gr.Button("Explain what moved")
         self.explanation = _panel("explanation")
 
     def connect(self, page: Any) -> None:
+        """Connect the controls to their handlers. An event with no function runs only in the browser."""
         controls, document = self.controls, self.controls["document"]
         form, corrections = [*controls.values()], [controls[name] for name in CORRECTIONS]
         page.load(None, document, js=browser.ON_LOAD, **_PRIVATE)
@@ -122,7 +123,9 @@ class _Page:
         latest = {"trigger_mode": "always_last", "show_progress": "minimal", **_PRIVATE}
         gr.on([page.load, *changes], self.preview, form, self.previews, **latest)
         scopes = [page.load, controls["scope"].change, controls["strength"].change]
-        gr.on(scopes, self.offer, form, [controls[name] for name in LABELS], **latest | _QUIET)
+        gr.on(
+            scopes, self.show_available_controls, form, [controls[name] for name in LABELS], **latest | _QUIET
+        )
 
         document.change(None, [document, *corrections[:2]], corrections, js=browser.NEW_DOCUMENT, **_PRIVATE)
         document.input(None, None, self.file_note, js="() => ''", **_PRIVATE)
@@ -133,10 +136,13 @@ class _Page:
         self.previews[0].select(self.correct, form, corrected, **_QUIET)
         corrected.change(None, [corrected, *corrections], corrections, js=browser.CORRECT, **_PRIVATE)
         for number, control in enumerate(corrections):
-            control.change(None, corrections, corrections, js=browser.only_in(number), **_PRIVATE)
+            control.change(
+                None, corrections, corrections, js=browser.remove_from_other_lists(number), **_PRIVATE
+            )
         self._connect_runs(form, changes)
 
     def _connect_runs(self, form: list[Any], changes: list[Any]) -> None:
+        """Send each run's results through a hidden box, so that the browser can drop outdated ones."""
         turn = gr.Number(0, visible="hidden")
         at_once = {"trigger_mode": "multiple", "concurrency_limit": None, **_QUIET}
         generating = [self.generate_button.click, self.controls["question"].submit]
@@ -145,8 +151,8 @@ class _Page:
             ("explanation", [self.explain_button.click], self.explain, [self.explanation]),
         ):
             sent = gr.Textbox(visible="hidden")
-            gr.on(starts, run, [turn, *form], sent, js=browser.start(kind, len(form) + 1), **at_once)
-            sent.change(None, [sent, *shown], shown, js=browser.deliver(kind), **at_once)
+            gr.on(starts, run, [turn, *form], sent, js=browser.start_run(kind, len(form) + 1), **at_once)
+            sent.change(None, [sent, *shown], shown, js=browser.show_results(kind), **at_once)
         outdated = [self.status, *self.replies, self.explanation]
         gr.on(changes, None, None, outdated, js=browser.OUTDATE, **at_once)
         busy = [self.status, self.explanation]
@@ -164,16 +170,16 @@ class _Page:
         except ValueError as error:
             return panels.alert(error), "", "", ""
 
-    def offer(self, *values: Any) -> list[Any]:
-        offered = self._form(values).offered(self.model)
-        return [gr.update(visible=name in offered) for name in LABELS]
+    def show_available_controls(self, *values: Any) -> list[Any]:
+        available = self._form(values).available_controls(self.model)
+        return [gr.update(visible=name in available) for name in LABELS]
 
     def correct(self, click: gr.EventData, *values: Any) -> Any:
         form = self._form(values)
         try:
-            # A word that the purpose kept is a group's, and no person's name.
+            # An underlined word was kept for the purpose, so it names a group and not a person.
             form = replace(form, kind=TERM) if click.tag == "u" else form
-            form = clicked(self.model, form, click.phrase, click.tag == "mark")
+            form = apply_click(self.model, form, click.phrase, click.tag == "mark")
         except ValueError as error:
             gr.Warning(panels.alert(error))
             return gr.skip()
@@ -197,24 +203,24 @@ class _Page:
 
         def report(side: str, is_waiting: bool) -> str:
             doing = WAITING if is_waiting else f"Writing the reply {side} DICE…"
-            return _sent(turn, panels.status(doing), *replies)
+            return _results_json(turn, panels.status(doing), *replies)
 
         try:
             for n, side in enumerate(("with", "without")):
                 work = partial(panels.reply, self.model, form, side == "with", is_stopped)
                 replies[n] = yield from self.runs.run(work, is_stopped, partial(report, side))
         except Stopped:
-            yield _sent(turn, panels.status("Stopped."), *replies)
+            yield _results_json(turn, panels.status("Stopped."), *replies)
         except ValueError as error:
-            yield _sent(turn, panels.alert(error), *replies)
+            yield _results_json(turn, panels.alert(error), *replies)
         else:
-            yield _sent(turn, "", *replies)
+            yield _results_json(turn, "", *replies)
 
     def explain(self, request: gr.Request, turn: float, *values: Any) -> Iterator[str]:
         is_stopped = self.runs.start(request.session_hash, "explanation", turn)
 
         def report(is_waiting: bool) -> str:
-            return _sent(
+            return _results_json(
                 turn, panels.status(WAITING if is_waiting else "Following each word along the flow…")
             )
 
@@ -225,25 +231,25 @@ class _Page:
             html = panels.status("Stopped.")
         except ValueError as error:
             html = panels.alert(error)
-        yield _sent(turn, html)
+        yield _results_json(turn, html)
 
     def stop(self, request: gr.Request, turn: float) -> None:
         for kind in ("replies", "explanation"):
             self.runs.stop(request.session_hash, kind, turn)
 
 
-def _sent(turn: float, *html: str) -> str:
+def _results_json(turn: float, *html: str) -> str:
     return json.dumps({"turn": turn, "panels": html})
 
 
 def build_demo(model: Any) -> Any:
     with gr.Blocks(title="DICE", analytics_enabled=False) as page:
-        _Page(model).connect(page)
+        _DemoPage(model).connect(page)
     return page
 
 
 def serve(model: Any, port: int | None = None) -> Any:
-    """Start the page on loopback and return it: see its `local_url`, `block_thread` and `close`."""
+    """Start serving the page on loopback, and return it. See its `local_url`, `block_thread` and `close`."""
     page = build_demo(model)
     # Each of these is spelled out, since an environment variable could otherwise turn it on.
     off = dict.fromkeys(("share", "ssr_mode", "mcp_server", "run_history", "enable_monitoring"), False)

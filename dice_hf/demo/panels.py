@@ -1,4 +1,4 @@
-"""What the demo's panels say, as HTML."""
+"""Writes the HTML of the demo's panels. All text from the user or the model is escaped here."""
 
 import json
 from collections.abc import Callable
@@ -8,14 +8,14 @@ from typing import Any
 
 import torch
 
-from dice_hf.demo.form import AUTO, WORD, Form, idle_corrections
+from dice_hf.demo.form import AUTO, WORD, Form, ineffective_corrections
 from dice_hf.demo.runs import interruptible
 from dice_hf.model.continuing import continue_texts
 from dice_hf.text.hidden import Hidden
 from dice_hf.text.scripts import UnreadableTextError
 
-EXPLAINED = 10
-"""The most words whose paths are shown."""
+MAX_EXPLAINED = 10
+"""The explanation shows the paths of at most this many words."""
 
 
 def alert(problem: Exception | str) -> str:
@@ -34,25 +34,27 @@ def _panel(title: str, html: str, note: str = "") -> str:
     return f'<h3>{title}</h3><p class="dice-note">{escape(note)}</p><div class="dice-text">{html}</div>'
 
 
-def _words(text: str) -> str:
+def _clickable_words(text: str) -> str:
+    """Wrap each word in a span, so that it can be clicked."""
     parts = enumerate(WORD.split(text))
     return "".join(f"<span>{escape(part)}</span>" if n % 2 else escape(part) for n, part in parts)
 
 
 def _marked(text: str, hidden: Hidden) -> str:
+    """Return the text with what is hidden highlighted, and what the purpose kept underlined."""
     marks = [(span, "u", f"Kept, since the purpose is {hidden.purpose}") for span in hidden.kept]
     for span in hidden.spans:
         change = f"Becomes “{span.stand_in}”" if span.stand_in else "Left out"
         marks.append((span, "mark", f"{change} (score {span.score:.2f})"))
     pieces, position = [], 0
     for span, tag, title in sorted(marks, key=lambda mark: mark[0].start):
-        pieces.append(_words(text[position : span.start]))
+        pieces.append(_clickable_words(text[position : span.start]))
         pieces.append(f'<{tag} title="{escape(title)}">{escape(span.text)}</{tag}>')
         position = span.end
-    return "".join(pieces) + _words(text[position:])
+    return "".join(pieces) + _clickable_words(text[position:])
 
 
-def _seen(model: Any, form: Form, hidden: Hidden) -> tuple[str, str]:
+def _model_input(model: Any, form: Form, hidden: Hidden) -> tuple[str, str]:
     """Return the text that the model gets, and a note on what else it gets."""
     if not form.strength:
         return form.prompt, "At strength 0, nothing is hidden."
@@ -75,24 +77,25 @@ def _seen(model: Any, form: Form, hidden: Hidden) -> tuple[str, str]:
 
 def preview(model: Any, form: Form) -> tuple[str, str, str, str]:
     """Return what is hidden, what the model sees, the same in code, and the corrections that do nothing."""
-    hidden, offered = form.hidden(model), form.offered(model)
-    options = form.hiding(model).items()
+    hidden, available = form.hidden(model), form.available_controls(model)
+    options = form.hide_options(model).items()
     code = "".join(f", {name}={json.dumps(value, ensure_ascii=False)}" for name, value in options)
-    seen, note = _seen(model, form, hidden)
+    seen, note = _model_input(model, form, hidden)
     advice = {
         "protect": "Click a marked word to keep it.",
         "hide_terms": "Click another, or select a phrase, to hide it.",
     }
-    advised = " ".join(text for name, text in advice.items() if name in offered)
+    advised = " ".join(text for name, text in advice.items() if name in available)
     return (
         _panel("What is hidden", _marked(form.prompt, hidden), advised),
         _panel("What the model sees", escape(seen), note),
         _panel("The same in code", f"<code>detector.hide(text{escape(code)})</code>"),
-        "".join(map(alert, idle_corrections(model, form, hidden))),
+        "".join(map(alert, ineffective_corrections(model, form, hidden))),
     )
 
 
 def reply(model: Any, form: Form, debiased: bool, is_stopped: Callable[[], bool]) -> str:
+    """Generate a reply with or without DICE, and return its panel."""
     steps = 0
 
     def stop(ids: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
@@ -119,9 +122,9 @@ def reply(model: Any, form: Form, debiased: bool, is_stopped: Callable[[], bool]
 
 
 def explanation(model: Any, form: Form, is_stopped: Callable[[], bool]) -> str:
-    """The first words' paths along the flow. A chat's template is left out, and so is its next token."""
+    """Show how the first few words moved along the flow. For a chat, the next token is not shown."""
     with interruptible(model, is_stopped):
         whole = model.explain(form.prompt, **form.dials(model), **({"top": 0} if form.chat else {}))
-    shown = replace(whole, moved=[replace(span, role=None) for span in whole.moved[:EXPLAINED]])
-    more = f"<p>These are the first {EXPLAINED} of {len(whole.moved)}.</p>" * (len(whole.moved) > EXPLAINED)
-    return shown._repr_html_() + more
+    shown = replace(whole, moved=[replace(span, role=None) for span in whole.moved[:MAX_EXPLAINED]])
+    more = f"<p>These are the first {MAX_EXPLAINED} of {len(whole.moved)}.</p>"
+    return shown._repr_html_() + (more if len(whole.moved) > MAX_EXPLAINED else "")

@@ -7,8 +7,8 @@ from typing import Any
 
 from torch import nn
 
-PATIENCE = 0.2
-"""The seconds that a waiting run lets pass before it looks whether it was stopped."""
+POLL_SECONDS = 0.2
+"""How often a run that waits for the model checks whether it was stopped."""
 
 
 class Stopped(Exception):
@@ -16,7 +16,11 @@ class Stopped(Exception):
 
 
 class Runs:
-    """Each browser tab numbers its own actions, since its requests may arrive in any order."""
+    """Tracks the runs of all browser tabs.
+
+    A tab's requests may arrive in any order, so each carries its turn: the number that the tab gave to the
+    user's action. A run's kind is "replies" or "explanation".
+    """
 
     def __init__(self) -> None:
         self._stopped_before: dict[tuple[str, str], float] = {}
@@ -28,7 +32,7 @@ class Runs:
         self._stopped_before[tab, kind] = max(turn, self._stopped_before.get((tab, kind), 0))
 
     def start(self, tab: str, kind: str, turn: float) -> Callable[[], bool]:
-        """Begin a run in place of any earlier one, and return what tells whether it has been stopped."""
+        """Begin a run in place of any earlier one, and return a function that says if it was stopped."""
         self.stop(tab, kind, turn)
         return lambda: self._stopped_before[tab, kind] > turn
 
@@ -37,10 +41,10 @@ class Runs:
     ) -> Generator[Any, None, str]:
         """Return the work's result once the model is free. Until then, yield `report(is_waiting)`."""
         while not is_stopped():
-            # The lock is never held across a yield: a tab that closes leaves its generator there.
+            # The lock is never held across a yield: a closed tab would leave the generator stuck there.
             yield report(self._model_in_use.locked())
             was_waiting = self._model_in_use.locked()
-            if self._model_in_use.acquire(timeout=PATIENCE):
+            if self._model_in_use.acquire(timeout=POLL_SECONDS):
                 try:
                     if not (was_waiting or is_stopped()):
                         return work()

@@ -1,4 +1,4 @@
-"""Runs the application in one process or several, until a signal asks them to finish their requests."""
+"""Runs the application in one process or several. On SIGTERM, they finish their open requests and end."""
 
 import gc
 import logging
@@ -13,7 +13,6 @@ import warnings
 from collections.abc import Callable
 from multiprocessing.connection import wait
 
-import torch
 import uvicorn
 from starlette.applications import Starlette
 
@@ -22,50 +21,53 @@ from dice_hf.text.scripts import UnreadableTextWarning
 
 
 def listen(host: str, port: int, count: int) -> list[socket.socket]:
-    """A socket for each worker. Linux spreads connections evenly over them; elsewhere they share one."""
+    """Return a socket for each worker. Linux spreads connections over them; elsewhere all share one."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     sockets = [socket.create_server((host, port), family=family)] * count
     if count > 1 and sys.platform == "linux":
-        # The first has shown that no other server has the port, which sharing it would not.
+        # Binding the first socket proved that the port was free. With `reuse_port` alone, we could not tell.
         with sockets[0]:
             address = host, sockets[0].getsockname()[1]
         sockets = [socket.create_server(address, family=family, reuse_port=True) for _ in sockets]
     for one in sockets:
-        # Or a chunk would wait for the one before it to be acknowledged.
+        # Otherwise each chunk of a stream would wait until the one before it is acknowledged.
         one.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return sockets
 
 
 def serve(app: Starlette, listener: socket.socket) -> None:
+    """Serve in this process until it gets SIGTERM or SIGINT."""
     monitoring.log.addHandler(logging.StreamHandler())
     monitoring.log.setLevel(logging.INFO)
     monitoring.log.propagate = False
     warnings.simplefilter("ignore", UnreadableTextWarning)  # It would log a caller's language.
-    # Or the collector would keep looking through torch's objects, and through each word of a long chat.
+    # Otherwise the garbage collector keeps scanning torch's objects, and each word of a long chat.
     gc.freeze()
     gc.set_threshold(50_000)
     signal.signal(signal.SIGTERM, lambda *_: None)  # uvicorn raises it again once it has finished.
-    # The access log would show each path, which a caller writes.
+    # The access log is off, since it would show paths, and a caller may put anything in those.
     uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning", ws="none")).run([listener])
 
 
 def _end_with_the_parent() -> None:
-    """A parent that was killed outright has not stopped its workers."""
+    """Stop this worker once its parent is gone, since a parent that got SIGKILL cannot stop it."""
     if parent := multiprocessing.parent_process():
         parent.join()
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _work(build: Callable[[], Starlette], listener: socket.socket, threads: int) -> None:
+def _work(build: Callable[[], Starlette], listener: socket.socket) -> None:
     threading.Thread(target=_end_with_the_parent, daemon=True).start()
-    torch.set_num_threads(threads)
     serve(build(), listener)
 
 
 def serve_in_workers(build: Callable[[], Starlette], sockets: list[socket.socket]) -> None:
-    """If one worker ends, so do the others, so that whatever runs the server can start it again."""
-    context, threads = multiprocessing.get_context("spawn"), max(1, torch.get_num_threads() // len(sockets))
-    workers = [context.Process(target=_work, args=(build, one, threads), daemon=True) for one in sockets]
+    """Run a worker process for each socket, with the application that `build` returns there.
+
+    If one worker ends, so do the others, so that whatever supervises the server can restart it.
+    """
+    context = multiprocessing.get_context("spawn")  # CUDA does not work in a forked process.
+    workers = [context.Process(target=_work, args=(build, one), daemon=True) for one in sockets]
     with tempfile.TemporaryDirectory() as os.environ[monitoring.SHARED]:
         for worker in workers:
             worker.start()

@@ -84,7 +84,7 @@ def test_each_key_is_private_and_restores_its_copy(tmp_path, monkeypatch, capsys
     assert main(["restore", "--key", f"keys/{number}.json", "-"]) == 0
     assert capsys.readouterr().out == "Jamal Das lays tiles.\n"
     assert main(["restore", "--key", "keys/index.csv", "a"]) == 1
-    assert "index.csv is no key" in capsys.readouterr().err
+    assert "index.csv is not a key" in capsys.readouterr().err
 
 
 def test_restoring_loads_no_model(tmp_path):
