@@ -18,9 +18,9 @@ from starlette.responses import JSONResponse, StreamingResponse
 from starlette.routing import Route
 
 from dice_hf.serving.app import create_app
-from dice_hf.serving.options import Options
-from dice_hf.serving.replies import Reply
-from dice_hf.serving.requests import Request
+from dice_hf.serving.options import ServerOptions
+from dice_hf.serving.replies import ReplyWalk
+from dice_hf.serving.requests import ApiRequest
 from dice_hf.serving.routes import ROUTES
 
 
@@ -118,7 +118,7 @@ def scripted(reply=parrot, detector=None, **options):
 def prepared(path=None, options=None, **body):
     """The request, before the detector has read it."""
     path = path or ("chat/completions" if "messages" in body else "completions")
-    return Request(next(route for route in ROUTES if route.path == path), body, options or Options())
+    return ApiRequest(next(route for route in ROUTES if route.path == path), body, options or ServerOptions())
 
 
 def sent(path=None, options=None, detector=None, **body):
@@ -132,9 +132,9 @@ def sent(path=None, options=None, detector=None, **body):
 
 
 def restored(request, body):
-    return Reply(request, whole=True).restore(body)[-1]
+    return ReplyWalk(request, is_complete=True).restore(body)[-1]
 
 
 def relayed(request, events):
-    reply = Reply(request, whole=False)
-    return [one for event in events for one in reply.restore(event)] + reply.rest()
+    reply = ReplyWalk(request, is_complete=False)
+    return [one for event in events for one in reply.restore(event)] + reply.last_events()

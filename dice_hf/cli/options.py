@@ -78,7 +78,8 @@ def add_detector_dials(parser: argparse.ArgumentParser) -> Any:
     group.add_argument(
         "--purpose",
         choices=("auto", *PURPOSES),
-        help="what the request is for, which decides whether a group may stay (default: auto, read from the text)",
+        help="what the request is for, which decides whether a group may stay "
+        "(default: auto, which reads it from the text)",
     )
     group.add_argument(
         "--topics",
@@ -103,8 +104,8 @@ def add_dials(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument(
         "--scope",
-        help="what DICE changes: the prompt's text, the embeddings of its words, or a latent of each sentence; "
-        "choose text, words or sentence (default: the model's own)",
+        help="what DICE changes: the prompt's text, the embeddings of its words, or a latent of each "
+        "sentence; choose text, words or sentence (default: the model's own)",
     )
     group.add_argument(
         "--even-gender",

@@ -96,8 +96,8 @@ def _build_app(args: argparse.Namespace) -> Any:
     torch.set_num_threads(max(1, torch.get_num_threads() // args.workers))
     detector = load_detector(args.detector, args.device)
     limits = {name: getattr(args, name) for name in LIMITS if getattr(args, name) is not None}
-    dials, allowed = options.dials(args), tuple(args.allow_dials)
-    app = create_app(detector, args.upstream, dials=dials, allow_dials=allowed, **limits)
+    dials: Any = options.dials(args)
+    app = create_app(detector, args.upstream, dials=dials, allow_dials=args.allow_dials, **limits)
     detector.hide("The first call is the slowest, Mrs. Cole.")
     return app
 

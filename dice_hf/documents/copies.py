@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -164,16 +164,15 @@ class Copier:
         """Return a copy for each original that has been read, in any order."""
         copies = [BlindedCopy(original) for original in originals if original.refusal]
         readable = [original for original in originals if not original.refusal]
-        for _, batch in groupby(readable, lambda original: original.name):
-            copies += self._hide_batch(list(batch))
-        return copies
+        return copies + self._hide_batch(readable) if readable else copies
 
     def _hide_batch(self, originals: list[Original]) -> list[BlindedCopy]:
         """Hide the originals in one call. If the detector refuses it, halve it to find those at fault."""
         texts = [_detector_input(original) for original in originals]
-        names = [*(self.dials.get("hide") or ()), *filter(None, [originals[0].name])]
+        names = [[original.name] if original.name else [] for original in originals]
         try:
-            hidden = self.detector.hide(texts, **self.dials | {"hide": names})
+            self.detector.dials(hide=list(chain.from_iterable(names)))  # This checks that they can be names.
+            hidden = self.detector.hide_each(texts, self.detector.dials(**self.dials), names)
         except ValueError as error:
             if len(originals) == 1:
                 return [BlindedCopy(_refuse(originals[0], error))]

@@ -1,4 +1,8 @@
-"""Runs the detector off the event loop: short requests together, and long ones giving way to them."""
+"""Runs the detector in threads, off the event loop.
+
+Short requests that wait together are read in one batch. A long request pauses for shorter ones, so that one
+large document does not hold up everyone else.
+"""
 
 import asyncio
 import threading
@@ -9,30 +13,33 @@ from dataclasses import dataclass, field
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.dials import Dials
-from dice_hf.serving.cache import CachedTagger, Memory
+from dice_hf.serving.cache import CachedTagger, CallerCache
 from dice_hf.text import hiding
 from dice_hf.text.hidden import Hidden
 from dice_hf.text.shapes import Piece
 
-BATCH = {"cpu": 8_000, "other": 64_000}
-"""Characters that are read together and without a pause, by device."""
-PATIENCE = 0.001
-"""Seconds for each of its characters during which a request gives way to new ones. So none waits for ever."""
+BATCH_CHARACTERS = {"cpu": 8_000, "other": 64_000}
+"""The most characters in a batch, by device. A request that is larger than this may be paused."""
+SECONDS_PER_CHARACTER = 0.001
+"""A request is due this long after it arrives. Earlier due times go first, so none waits for ever."""
 
 
 class _Abandoned(Exception):
-    """Nobody waits for a batch any more."""
+    """Stops a batch whose callers have all hung up."""
 
 
 @dataclass(eq=False)
 class _Job:
+    """The prompts of one request, waiting to be hidden."""
+
     prompts: Sequence[list[Piece]]
     dials: Dials
-    memory: Memory | None
+    memory: CallerCache | None
     size: int
     due: float
     done: "asyncio.Future[list[Hidden]]"
     alone: bool = False
+    """Whether it was in a batch that failed, and is to be tried again by itself."""
 
 
 @dataclass(eq=False)
@@ -45,25 +52,31 @@ class _Batch:
         return all(job.done.done() for job in self.jobs)
 
     def pause(self) -> None:
+        """Wait while another batch runs. The detector calls this between stretches of its work."""
         self.has_turn.wait()
         if self.abandoned:
             raise _Abandoned
 
 
 class Batcher:
-    """One batch runs at a time: the one due first. Those that have given way wait in their threads."""
+    """Schedules the batches. One runs at a time, and those that were paused wait in their threads."""
 
-    def __init__(self, detector: DiceDetector, most: int) -> None:
-        self._detector, self._threads = detector, ThreadPoolExecutor(most, "dice")
-        self._room = BATCH.get(detector.device.type, BATCH["other"])
+    def __init__(self, detector: DiceDetector, max_threads: int) -> None:
+        self._detector, self._threads = detector, ThreadPoolExecutor(max_threads, "dice")
+        self._batch_characters = BATCH_CHARACTERS.get(detector.device.type, BATCH_CHARACTERS["other"])
         self._queued: list[_Job] = []
         self._started: list[_Batch] = []
 
-    async def hide(self, prompts: Sequence[list[Piece]], dials: Dials, memory: Memory | None) -> list[Hidden]:
+    async def hide(
+        self, prompts: Sequence[list[Piece]], dials: Dials, memory: CallerCache | None
+    ) -> list[Hidden]:
+        """Hide the prompts of one request. `memory` is the caller's part of the cache."""
         size = sum(memory.unread(row) if memory else sum(len(one.text) for one in row) for row in prompts)
-        size += 20 * sum(map(len, prompts))
+        size += 20 * sum(map(len, prompts))  # Even a cached or tiny piece costs some time.
         done = asyncio.get_running_loop().create_future()
-        self._queued.append(_Job(prompts, dials, memory, size, time.monotonic() + PATIENCE * size, done))
+        self._queued.append(
+            _Job(prompts, dials, memory, size, time.monotonic() + SECONDS_PER_CHARACTER * size, done)
+        )
         self._schedule()
         try:
             return await done
@@ -71,22 +84,33 @@ class Batcher:
             self._schedule()  # Its caller may have hung up.
 
     def _schedule(self) -> None:
+        """Decide which batch runs now, start it if it is new, and pause the others."""
         self._queued = sorted((job for job in self._queued if not job.done.done()), key=lambda job: job.due)
         live = [batch for batch in self._started if not batch.abandoned]
-        turn = min(live, key=lambda batch: (batch.jobs[0].size > self._room, batch.jobs[0].due), default=None)
-        gives_way = turn and self._queued and self._room < turn.jobs[0].size
-        if self._queued and (not turn or (gives_way and self._queued[0].due < turn.jobs[0].due)):
-            turn = self._start()
+        current = min(live, key=lambda batch: (self._is_long(batch), batch.jobs[0].due), default=None)
+        if self._queued:
+            can_pause = current and self._is_long(current) and self._queued[0].due < current.jobs[0].due
+            if not current or can_pause:
+                current = self._start()
         for batch in self._started:
-            (batch.has_turn.set if batch is turn or batch.abandoned else batch.has_turn.clear)()
+            if batch is current or batch.abandoned:  # An abandoned batch must wake up in order to stop.
+                batch.has_turn.set()
+            else:
+                batch.has_turn.clear()
+
+    def _is_long(self, batch: _Batch) -> bool:
+        return batch.jobs[0].size > self._batch_characters
 
     def _start(self) -> _Batch:
+        """Start the job that is due first, with any others that have the same dials and fit beside it."""
         first, *others = self._queued
-        batch, room, self._queued = _Batch([first]), self._room - first.size, []
+        batch, room, self._queued = _Batch([first]), self._batch_characters - first.size, []
         for job in others:
-            fits = job.size <= room and job.dials == first.dials and not (job.alone or first.alone)
-            (batch.jobs if fits else self._queued).append(job)
-            room -= job.size * fits
+            if job.size <= room and job.dials == first.dials and not (job.alone or first.alone):
+                batch.jobs.append(job)
+                room -= job.size
+            else:
+                self._queued.append(job)
         self._started.append(batch)
         reading = asyncio.wrap_future(self._threads.submit(self._read, batch))
         reading.add_done_callback(lambda _: self._finish(batch, reading))

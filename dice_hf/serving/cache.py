@@ -26,16 +26,16 @@ _FROM_WORD = "*"
 """Stored in place of a wording that is made from the word itself, such as "boatperson"."""
 
 
-class Cache:
+class TagCache:
     """Holds up to `megabytes`, and drops what has gone unused for longest. Threads may share one."""
 
     def __init__(self, megabytes: float) -> None:
         self._entries = LRUCache[bytes, bytes](megabytes * 1e6, lambda value: len(value) + _OVERHEAD)
         self._lock, self._salt = threading.Lock(), secrets.token_bytes()
 
-    def memory(self, *scope: object) -> "Memory | None":
+    def memory(self, *scope: object) -> "CallerCache | None":
         """Return one caller's part of the cache, or None if the cache is turned off."""
-        return Memory(self, self._salt, *scope) if self._entries.maxsize else None
+        return CallerCache(self, self._salt, *scope) if self._entries.maxsize else None
 
     def get(self, key: bytes) -> bytes | None:
         with self._lock:
@@ -47,10 +47,10 @@ class Cache:
                 self._entries[key] = value
 
 
-class Memory:
+class CallerCache:
     """The entries of a cache that belong to one `scope`, such as a caller's key and dials."""
 
-    def __init__(self, cache: Cache, *scope: object) -> None:
+    def __init__(self, cache: TagCache, *scope: object) -> None:
         self._cache, self._scope = cache, hashlib.sha256(ascii(scope).encode()).digest()
 
     def _hash(self, key: object) -> bytes:
@@ -80,7 +80,7 @@ class CachedTagger:
         memories: The memory of the caller of each source in the batch, or None where nothing is kept.
     """
 
-    def __init__(self, tagger: Tagger, memories: Sequence[Memory | None]) -> None:
+    def __init__(self, tagger: Tagger, memories: Sequence[CallerCache | None]) -> None:
         self._tagger, self._memories = tagger, memories
 
     def is_ordinary(self, word: str) -> bool:

@@ -1,4 +1,4 @@
-"""What the server answers in the engine's place, in each protocol's shape."""
+"""The errors that the server returns itself, written in the format of each protocol."""
 
 from typing import Any
 
@@ -6,15 +6,16 @@ _ANTHROPIC_TYPES = {404: "not_found_error", 413: "request_too_large", 504: "time
 
 
 class Refusal(Exception):
-    """The message goes to the caller alone, and is never logged."""
+    """An error to return to the caller. Its message may quote the request, so only its `code` is logged."""
 
     def __init__(self, status: int, code: str, message: str, param: str | None = None) -> None:
         super().__init__(message)
         self.status, self.code, self.param = status, code, param
 
-    def kind(self, on_the_server: str) -> str:
+    def kind(self, server_error: str) -> str:
+        """Return the error's type. The protocols differ in what they call an error on the server's side."""
         if self.status >= 500:
-            return on_the_server
+            return server_error
         return "rate_limit_error" if self.status == 429 else "invalid_request_error"
 
 

@@ -1,26 +1,32 @@
-"""What an engine would do or keep on its own side, where no stand-in can be put back."""
+"""Shapes that refuse what an engine would do or store on its own side.
+
+A stand-in cannot be restored there. A web search would look up the wrong person, and a stored conversation
+would keep a stand-in that means someone else in the next request.
+"""
 
 import re
 from typing import Any
 
 from dice_hf.serving import fields
 from dice_hf.serving.errors import Refusal, engine_failed
-from dice_hf.serving.prompt import Prompt
+from dice_hf.serving.prompt import PromptWalk
 from dice_hf.text.shapes import Leaf, Place, Shape, identifier
 
 _SEARCHING_MODEL = re.compile(r":online\b|-search-(?:preview|api)|-deep-research|(?:^|/)sonar\b")
 WHOLE_CONVERSATION = "Send the whole conversation on each turn."
 
-tool = fields.refused("what the engine's own tool would fetch or run", "Use tools that your program runs.")
-state = fields.refused("what the engine keeps between requests", WHOLE_CONVERSATION)
-compaction = fields.refused(
+refused_tool = fields.refused(
+    "what the engine's own tool would fetch or run", "Use tools that your program runs."
+)
+refused_state = fields.refused("what the engine keeps between requests", WHOLE_CONVERSATION)
+refused_compaction = fields.refused(
     "the engine's compaction of the conversation",
     "Its summary would keep stand-ins that mean other people later. Ask for a summary in a plain message.",
 )
 
 
 def not_compaction(reply: Any, kind: Any, place: Place) -> Any:
-    """The kind of a reply's item. No request asks for a compaction, and the next could not send it back."""
+    """The shape of a reply item's type. It fails on a compaction, which the next turn could not send back."""
     if kind == "compaction":
         raise engine_failed(
             "The engine compacted the conversation, which DICE cannot restore. Turn that off."
@@ -29,7 +35,9 @@ def not_compaction(reply: Any, kind: Any, place: Place) -> Any:
 
 
 def _unless_anyone_is_hidden(shape: Shape, harm: str, advice: str) -> Leaf:
-    def leaf(prompt: Prompt, value: Any, place: Place) -> Any:
+    """Return `shape`, but refuse the field if it is set in a request in which someone is hidden."""
+
+    def leaf(prompt: PromptWalk, value: Any, place: Place) -> Any:
         if fields.is_set(value) and prompt.hides_anyone:
             kind = f" ({value['type']})" if isinstance(value, dict) and "type" in value else ""
             message = f"Someone in this request is hidden, and with {place.field}{kind} the engine {harm}."
@@ -39,8 +47,8 @@ def _unless_anyone_is_hidden(shape: Shape, harm: str, advice: str) -> Leaf:
     return leaf
 
 
-def search(shape: Shape) -> Leaf:
-    """The shape, for what has the engine search the web."""
+def web_search(shape: Shape) -> Leaf:
+    """Wrap the shape of a field that makes the engine search the web."""
     advice = (
         "Turn its web search off, or search with a tool that your program runs, which gets the real name."
     )
@@ -50,7 +58,7 @@ def search(shape: Shape) -> Leaf:
 store = _unless_anyone_is_hidden(identifier, "would keep a stand-in", "Send store: false.")
 
 
-def model(prompt: Prompt, name: Any, place: Place) -> Any:
-    """Some models search the web without being given a tool."""
+def model(prompt: PromptWalk, name: Any, place: Place) -> Any:
+    """The shape of a model's name. Some models search the web without being given a tool."""
     shape = fields.COMMON["model"]
-    return prompt(search(shape) if _SEARCHING_MODEL.search(str(name)) else shape, name, place)
+    return prompt(web_search(shape) if _SEARCHING_MODEL.search(str(name)) else shape, name, place)

@@ -1,6 +1,6 @@
-"""What the operator sets, and what a request may change of it."""
+"""The options that the operator sets, and the dials that a request may set for itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,23 +18,22 @@ REQUEST_DIALS = (
     "topics",
     "purpose",
 )
-_ADDED = ("hide", "hide_terms", "protect")
-MOST_PHRASES = 256
+"""The dials that an operator may allow requests to set."""
+_ADDED_DIALS = ("hide", "hide_terms", "protect")
+MAX_PHRASES = 256
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class ServerOptions:
+    """The server's options. `create_app` describes each."""
+
     dials: Mapping[str, Any] = field(default_factory=dict)
-    allow_dials: tuple[str, ...] = ()
-    """Those that a request may set, under `dice`."""
+    allow_dials: Sequence[str] = ()
     allow_unreadable: bool = False
-    """Whether to pass on a text that is not in English."""
     max_bytes: int = 1_000_000
     max_depth: int = 64
     max_waiting: int = 256
-    """Requests that are being hidden, or wait to be."""
     timeout: float = 600.0
-    """Seconds that the engine may stay silent."""
     cache_mb: float = 64.0
 
     def __post_init__(self) -> None:
@@ -46,25 +45,28 @@ class Options:
         if not self.cache_mb >= 0:
             raise ValueError(f"cache_mb must be 0 or more, not {self.cache_mb}.")
 
-    def dials_for(self, asked: Any) -> dict[str, Any]:
-        """A request adds to the operator's names, terms and phrases, and replaces the others."""
-        if not isinstance(asked, dict):
+    def dials_for(self, requested: Any) -> dict[str, Any]:
+        """Return the dials for a request, given its `dice` field.
+
+        Its names, terms and phrases are added to the operator's. Its other dials replace the operator's.
+        """
+        if not isinstance(requested, dict):
             raise invalid("dice", "dice must be an object.")
         dials = dict(self.dials)
-        if asked.keys() & {"attributes", "target"}:
+        if requested.keys() & {"attributes", "target"}:
             dials |= {"attributes": None, "target": None}
-        for name, value in asked.items():
+        for name, value in requested.items():
             if name not in self.allow_dials:
                 allowed = ", ".join(self.allow_dials) or "none"
                 raise invalid("dice", f"A request may not set {name!r}. This server allows: {allowed}.")
-            # No patterns: one caller's could keep the detector from all the others.
-            items = _listed(value)
-            fits = len(items) <= MOST_PHRASES and all(isinstance(s, str) and len(s) <= 200 for s in items)
+            # Patterns are not allowed, since one caller's slow pattern would hold up all the others.
+            items = _as_list(value)
+            fits = len(items) <= MAX_PHRASES and all(isinstance(s, str) and len(s) <= 200 for s in items)
             if not fits and name != "name_threshold":  # The detector checks that number.
-                raise invalid("dice", f"{name} takes up to {MOST_PHRASES} strings of up to 200 characters.")
-            dials[name] = [*_listed(dials.get(name) or []), *items] if name in _ADDED else value
+                raise invalid("dice", f"{name} takes up to {MAX_PHRASES} strings of up to 200 characters.")
+            dials[name] = [*_as_list(dials.get(name) or []), *items] if name in _ADDED_DIALS else value
         return dials
 
 
-def _listed(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]

@@ -1,4 +1,4 @@
-"""One exchange with a caller: it is recorded, answered whatever goes wrong, and stopped if they hang up."""
+"""Handles one exchange with a caller: logs it, answers whatever goes wrong, and stops if they hang up."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
@@ -8,23 +8,26 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from dice_hf.serving.errors import Refusal, too_large
-from dice_hf.serving.monitoring import Monitor, Record
+from dice_hf.serving.monitoring import Monitor, RequestRecord
 
-Shaped = Callable[[Refusal], dict[str, Any]]
+ErrorFormat = Callable[[Refusal], dict[str, Any]]
 
 
 class Relay(Response):
-    """Reads a body of up to `limit` bytes, and gives it to `work`, which calls `answer` or `stream`."""
+    """An ASGI response that does a request's work, so that the work can be cancelled on a hang-up.
+
+    It reads a body of up to `limit` bytes, and passes it to `work`, which must call `answer` or `stream`.
+    """
 
     def __init__(
         self,
         route: str,
         work: Callable[["Relay", bytes], Awaitable[None]],
-        error: Shaped,
+        error: ErrorFormat,
         monitor: Monitor,
         limit: int,
     ) -> None:
-        self.record, self._work, self._error = Record(route), work, error
+        self.record, self._work, self._error = RequestRecord(route), work, error
         self._monitor, self._limit = monitor, limit
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -32,14 +35,14 @@ class Relay(Response):
         try:
             async with anyio.create_task_group() as tasks:
 
-                async def watch() -> None:
+                async def cancel_on_hang_up() -> None:
                     while (await receive())["type"] != "http.disconnect":
                         pass
                     tasks.cancel_scope.cancel()
 
                 try:
-                    if (body := await self._body()) is not None:
-                        tasks.start_soon(watch)
+                    if (body := await self._read_body()) is not None:
+                        tasks.start_soon(cancel_on_hang_up)
                         await self._work(self, body)
                 except Exception as error:
                     refusal = self._refusal(error)
@@ -49,7 +52,8 @@ class Relay(Response):
         finally:
             self._monitor.finish(self.record)
 
-    async def _body(self) -> bytes | None:
+    async def _read_body(self) -> bytes | None:
+        """Read the request's body, or return None if the caller hangs up first."""
         (scope, receive, _), body = self._asgi, bytearray()
         announced = int(dict(scope["headers"]).get(b"content-length", 0))
         while max(announced, len(body)) <= self._limit:
@@ -61,7 +65,7 @@ class Relay(Response):
         raise too_large(f"A request may have up to {self._limit} bytes.")
 
     def _refusal(self, error: Exception) -> Refusal:
-        """An error's message may quote the user's text, so only its kind is recorded."""
+        """Log an error's kind, and return what to tell the caller. Its message may quote their text."""
         kind = type(error).__name__
         self.record.error = error.code if isinstance(error, Refusal) else kind
         failed = Refusal(500, "dice_failed", f"DICE failed on this request ({kind}).")
@@ -75,9 +79,9 @@ class Relay(Response):
             await response(*self._asgi)
 
     async def stream(
-        self, events: AsyncIterator[bytes], headers: dict[str, str], written: Callable[[Any], bytes]
+        self, events: AsyncIterator[bytes], headers: dict[str, str], encode_event: Callable[[Any], bytes]
     ) -> None:
-        """An error in a stream is its last event."""
+        """Send a stream of events. If an error occurs, it is sent as the last event."""
 
         async def relayed() -> AsyncIterator[bytes]:
             self.record.error = "hung_up"
@@ -86,7 +90,7 @@ class Relay(Response):
                     yield event
                 self.record.error = None
             except Exception as error:
-                yield written(self._error(self._refusal(error)))
+                yield encode_event(self._error(self._refusal(error)))
 
         headers = headers | {"cache-control": "no-cache", "x-accel-buffering": "no"}
         await self.answer(StreamingResponse(relayed(), headers=headers))

@@ -1,4 +1,8 @@
-"""Restores an engine's reply, whole or event by event. What a route's table lacks stays as it is."""
+"""Restores an engine's reply, whole or event by event. A field that the route's table lacks is unchanged.
+
+In a stream, a stand-in may be split over several events. So each text of the reply has a restorer of its own,
+which holds words back until it knows what they are. The rest is sent when that text ends.
+"""
 
 import json
 import re
@@ -11,21 +15,21 @@ from itertools import accumulate
 from typing import Any
 
 from dice_hf.serving.errors import Refusal
-from dice_hf.serving.requests import Request
+from dice_hf.serving.requests import ApiRequest
 from dice_hf.text.aligned import Aligned, Change
 from dice_hf.text.hidden import Hidden
 from dice_hf.text.restoring.structured import Exact, Json, Stream, Words
 from dice_hf.text.shapes import Leaf, Place, Shape, Walk
 
 THOUGHT, ANSWER, INPUT, ARGUMENTS = range(4)
-"""Kinds of text, in the order that a model writes them. A tool's `INPUT` is free text, and not JSON."""
+"""The kinds of text, in the order that a model writes them. A tool's `INPUT` is free text, not JSON."""
 _INDEXES = ("index", "output_index", "content_index", "summary_index", "command_index", "item_id")
 _TOKENS = re.compile(r"\w+|\W")
 Indexes = dict[tuple[Any, ...], Any]
 
 
 def _indexes(place: Place) -> Indexes:
-    """Which choice, item or call a place is in."""
+    """Return the indexes that say which choice, item or tool call a place is in."""
     found: Indexes = {}
     for depth, (record, _, position) in enumerate(place.path):
         keys = tuple(step.key for step in place.path[:depth])
@@ -34,8 +38,8 @@ def _indexes(place: Place) -> Indexes:
     return found
 
 
-def _aligned(written: str, restored: str) -> Aligned:
-    """What the engine wrote, as changes to the restored text."""
+def _align(written: str, restored: str) -> Aligned:
+    """Align what the engine wrote with its restored form, so that offsets can be converted."""
     old, new = _TOKENS.findall(restored), _TOKENS.findall(written)
     starts = list(accumulate(map(len, old), initial=0))
     steps = (step for tag, *step in SequenceMatcher(None, old, new).get_opcodes() if tag != "equal")
@@ -43,25 +47,27 @@ def _aligned(written: str, restored: str) -> Aligned:
 
 
 @dataclass
-class _Text:
+class _ReplyText:
     """One text of the reply, which may come in many events."""
 
     kind: int
     indexes: Indexes
     stream: Stream
     place: Place
-    """Where it was last seen."""
+    """The place of its latest piece."""
     written: list[str] = field(default_factory=list)
     restored: list[str] = field(default_factory=list)
     is_open: bool = True
 
-    def is_beside(self, indexes: Indexes) -> bool:
+    def is_within(self, indexes: Indexes) -> bool:
+        """Whether it is in the same choice, item and call, as far as these indexes say."""
         return all(indexes.get(key, value) == value for key, value in self.indexes.items())
 
     def event(self, rest: str) -> dict[str, Any]:
-        """One like that in which it was last seen, with only this text."""
+        """Build an event like that of its latest piece, which holds only the text `rest`."""
         value: Any = rest
         for depth, (record, key, position) in reversed(list(enumerate(self.place.path))):
+            # Keep what identifies the record, and at the top level also the event's plain fields.
             head: dict[str, Any] = {
                 name: [] if isinstance(old, list) else old
                 for name, old in record.items()
@@ -71,8 +77,8 @@ class _Text:
         return value
 
 
-class _AtOnce:
-    """Holds a tool's arguments back until they are whole. Any that never become JSON go through `rest`."""
+class _BufferedArguments:
+    """Holds a tool's arguments back until they are complete. If they never parse, `rest` restores them."""
 
     def __init__(self, restore: Callable[[Any], Any], rest: Stream) -> None:
         self._restore, self._rest, self._held = restore, rest, ""
@@ -90,18 +96,22 @@ class _AtOnce:
         return self._rest.feed(held) + self._rest.finish()
 
 
-class Reply(Walk):
-    def __init__(self, request: Request, whole: bool) -> None:
-        self.request, self.whole, self._ended = request, whole, False
+class ReplyWalk(Walk):
+    """Restores the reply to one request. `is_complete` says that texts come whole, and not in pieces."""
+
+    def __init__(self, request: ApiRequest, is_complete: bool) -> None:
+        self.request, self.is_complete = request, is_complete
         self.echoed: set[int] = set()
-        self.aligned = cache(_aligned)
-        self._texts: dict[tuple[Any, ...], _Text] = {}
-        self._extra: list[dict[str, Any]] = []
-        self._count: int | None = None
+        """The choices of a completion whose prompt has been echoed."""
+        self.aligned = cache(_align)
+        self._has_ended = False
+        self._texts: dict[tuple[Any, ...], _ReplyText] = {}
+        self._added_events: list[dict[str, Any]] = []
+        self._sequence_number: int | None = None
 
     @cached_property
     def hidden(self) -> list[Hidden]:
-        """Of each prompt. Its tables are built here, which takes a while for a long one."""
+        """The detector's result for each prompt. First use builds the restorers, which can be slow."""
         found = [prompt.hidden for prompt in self.request.prompts if prompt.hidden]
         for one in found:
             one.restorer()
@@ -109,96 +119,103 @@ class Reply(Walk):
 
     @property
     def finished(self) -> bool:
-        return self._ended and not any(text.is_open for text in self._texts.values())
+        return self._has_ended and not any(text.is_open for text in self._texts.values())
 
     def restore(self, body: Any) -> list[Any]:
-        """The events to send for one of the engine's. Any before the last have text that was held back."""
-        return self._numbered([self(self.request.route.reply, body, Place())])
+        """Return the events to send for one from the engine. Any before the last carry held-back text."""
+        return self._in_sequence([self(self.request.route.reply, body, Place())])
 
-    def rest(self) -> list[Any]:
-        """The last events, for an engine that ends its stream and does not say which texts end."""
+    def last_events(self) -> list[Any]:
+        """Return events for all the text that is still held back when the stream ends."""
         self.end(Place())
-        return self._numbered([])
+        return self._in_sequence([])
 
-    def _numbered(self, events: list[Any]) -> list[Any]:
-        events, self._extra = [*self._extra, *events], []
+    def _in_sequence(self, events: list[Any]) -> list[Any]:
+        """Put any added events first, and renumber the events so that they stay in sequence."""
+        events, self._added_events = [*self._added_events, *events], []
         for event in events:
             if isinstance(event, dict) and isinstance(number := event.get("sequence_number"), int):
-                event["sequence_number"] = self._count = number if self._count is None else self._count + 1
+                last = self._sequence_number
+                event["sequence_number"] = self._sequence_number = number if last is None else last + 1
         return events
 
-    def prompt_number(self, place: Place) -> int:
-        """The choices of the first prompt come first."""
+    def prompt_index(self, place: Place) -> int:
+        """Return the index of the prompt that a place answers. The first prompt's choices come first."""
         several = len(self.request.prompts) > 1
-        return _indexes(place)["choices", "index"] // self.request.choices if several else 0
+        return _indexes(place)["choices", "index"] // self.request.choices_per_prompt if several else 0
 
     def _stream(self, kind: int, place: Place, first: str = "") -> Stream:
-        prompt, hidden = self.request.prompts[(number := self.prompt_number(place))], self.hidden[number]
+        """Make the restorer for a new text, whose first piece is `first`."""
+        prompt, hidden = self.request.prompts[(number := self.prompt_index(place))], self.hidden[number]
         speakers = {label: name for name, label in prompt.speakers.items()}
 
         def stream(after: str = "") -> Stream:
             words = Words(speakers, hidden.restorer(after))
             return Exact(prompt.exact, words) if kind in (ANSWER, ARGUMENTS) else words
 
-        if kind == ARGUMENTS and prompt.late:
-            return _AtOnce(lambda value: record(self, value, place), Json(stream))
+        if kind == ARGUMENTS and prompt.deferred:
+            return _BufferedArguments(lambda value: json_value(self, value, place), Json(stream))
         if kind == ARGUMENTS or (kind == ANSWER and prompt.wants_json):
             return Json(stream)
-        # An engine that does not go on with the last message begins a new one, with a capital.
+        # An engine that does not continue the last message begins a new one, with a capital letter.
         continues = kind == ANSWER and (prompt.surely_continues or not first[:1].isupper())
-        return stream(prompt.open_text * continues)
+        return stream(prompt.unfinished_text if continues else "")
 
     def write(self, kind: int, piece: str, place: Place) -> str:
+        """Take the next piece of a text, and return as much restored text as can be sent now."""
         indexes = _indexes(place)
         key = (*indexes.items(), *(step.key for step in place.path), kind)
         echo, written = "", piece
-        if not (text := self._texts.get(key)) or self.whole:
-            # llama.cpp may begin with the message that it goes on from.
-            begun = self.request.prompts[(number := self.prompt_number(place))].open_text
-            if kind == ANSWER and begun.strip() and piece.startswith(begun):
-                echo, piece = self.hidden[number].restore(begun), piece[len(begun) :]
-            if not self.whole:  # The reasoning's last word must not arrive after the answer has begun.
+        if not (text := self._texts.get(key)) or self.is_complete:
+            # llama.cpp may begin by repeating the message that it continues.
+            unfinished = self.request.prompts[(number := self.prompt_index(place))].unfinished_text
+            if kind == ANSWER and unfinished.strip() and piece.startswith(unfinished):
+                echo, piece = self.hidden[number].restore(unfinished), piece[len(unfinished) :]
+            if not self.is_complete:
+                # The reasoning's last word must not arrive after the answer has begun.
                 self.end(place, before=kind)
             self._texts.pop(key, None)
-            text = self._texts[key] = _Text(kind, indexes, self._stream(kind, place, piece), place)
-        text.place, text.is_open = place, not self.whole
+            text = self._texts[key] = _ReplyText(kind, indexes, self._stream(kind, place, piece), place)
+        text.place, text.is_open = place, not self.is_complete
         text.written.append(written)
-        text.restored.append(echo + text.stream.feed(piece) + (text.stream.finish() if self.whole else ""))
+        text.restored.append(
+            echo + text.stream.feed(piece) + (text.stream.finish() if self.is_complete else "")
+        )
         return text.restored[-1]
 
     def end(self, place: Place, before: int = ARGUMENTS + 1) -> None:
-        """Send what is held back of the texts in this place."""
+        """End the texts in this place whose kind comes before `before`, and send what they held back."""
         indexes = _indexes(place)
-        self._ended |= before > ARGUMENTS
+        self._has_ended |= before > ARGUMENTS
         for text in self._texts.values():
-            if text.is_open and text.kind < before and text.is_beside(indexes):
+            if text.is_open and text.kind < before and text.is_within(indexes):
                 text.is_open = False
                 text.restored.append(rest := text.stream.finish())
                 if place.path and text.place.path[0].record is place.path[0].record:
-                    text.place.record[text.place.key] += rest
+                    text.place.record[text.place.key] += rest  # Its latest piece is in this same event.
                 elif rest:
-                    self._extra.append(text.event(rest))
+                    self._added_events.append(text.event(rest))
 
     def latest(self, kind: int, place: Place) -> tuple[str, str]:
-        """The last text of a kind in this place: as the engine wrote it, and restored."""
+        """Return the latest text of a kind in this place, both as the engine wrote it and restored."""
         indexes = _indexes(place)
         for text in reversed(self._texts.values()):
-            if text.kind == kind and text.is_beside(indexes):
+            if text.kind == kind and text.is_within(indexes):
                 written = "".join(text.written)
                 restored = "".join(text.restored)
                 return written, self.whole_text(kind, written, place) if text.is_open else restored
         return "", ""
 
-    def signed(self, place: Place) -> str:
+    def take_signed_reasoning(self, place: Place) -> str:
         """End the reasoning that a signature covers, and return it as the engine wrote it."""
         self.end(place, before=ANSWER)
         indexes, around = _indexes(place), [step.key for step in place.path[:-1]]
         for key, text in reversed(self._texts.items()):
             is_here = [step.key for step in text.place.path[:-1]] == around
-            if text.kind == THOUGHT and is_here and text.is_beside(indexes):
+            if text.kind == THOUGHT and is_here and text.is_within(indexes):
                 return "".join(self._texts.pop(key).written)
         # A stream may have the text in one field, and its signature in another.
-        return self.latest(THOUGHT, place)[0] if place.key == "signature" and not self.whole else ""
+        return self.latest(THOUGHT, place)[0] if place.key == "signature" and not self.is_complete else ""
 
     def whole_text(self, kind: int, text: str, place: Place) -> str:
         stream = self._stream(kind, place, text)
@@ -217,64 +234,73 @@ class Reply(Walk):
         return value
 
 
-def _text(kind: int) -> Leaf:
-    def leaf(reply: Reply, value: Any, place: Place) -> Any:
+def _text_shape(kind: int) -> Leaf:
+    """Return the shape of a text of this kind, which may be streamed in pieces."""
+
+    def leaf(reply: ReplyWalk, value: Any, place: Place) -> Any:
         if kind == ARGUMENTS and not isinstance(value, str):
-            return record(reply, value, place)
+            return json_value(reply, value, place)
         return reply.write(kind, value, place) if value and isinstance(value, str) else value
 
     return leaf
 
 
-thought, answer, tool_input, arguments = map(_text, (THOUGHT, ANSWER, INPUT, ARGUMENTS))
+thought, answer, tool_input, arguments = map(_text_shape, (THOUGHT, ANSWER, INPUT, ARGUMENTS))
 
 
-def record(reply: Reply, value: Any, place: Place, key: Any = None, around: Any = None) -> Any:
-    """A title, or a tool's arguments as an object: each string is whole. `around` holds it under `key`."""
+def json_value(reply: ReplyWalk, value: Any, place: Place, key: Any = None, around: Any = None) -> Any:
+    """Restore a value whose strings are complete, such as a title or a tool's arguments as an object.
+
+    `around` is the object that holds the value under `key`.
+    """
     if isinstance(value, dict):
-        return {record(reply, k, place): record(reply, inner, place, k, value) for k, inner in value.items()}
+        return {
+            json_value(reply, k, place): json_value(reply, inner, place, k, value)
+            for k, inner in value.items()
+        }
     if isinstance(value, list):
-        return [record(reply, item, place, key, around) for item in value]
+        return [json_value(reply, item, place, key, around) for item in value]
     if not isinstance(value, str):
         return value
-    prompt = reply.request.prompts[reply.prompt_number(place)]
-    is_late = around and value in prompt.late and not prompt.is_plain.get(key)
-    exact = prompt.late[value](around) if is_late else prompt.exact.get(value)
+    prompt = reply.request.prompts[reply.prompt_index(place)]
+    is_deferred = around and value in prompt.deferred and not prompt.has_no_deferred.get(key)
+    exact = prompt.deferred[value](around) if is_deferred else prompt.exact.get(value)
     if isinstance(exact, Refusal):
         raise exact
     return reply.whole_text(INPUT, value, place) if exact is None else exact
 
 
-def whole(shape: Shape) -> Leaf:
-    """The shape, for text that an event has in full."""
+def complete(shape: Shape) -> Leaf:
+    """Wrap the shape of an event that holds its texts in full, and not a piece of them."""
 
-    def leaf(reply: Reply, value: Any, place: Place) -> Any:
-        was, reply.whole = reply.whole, True
+    def leaf(reply: ReplyWalk, value: Any, place: Place) -> Any:
+        was, reply.is_complete = reply.is_complete, True
         restored = reply(shape, value, place)
-        reply.whole = was
+        reply.is_complete = was
         return restored
 
     return leaf
 
 
-def ends(reply: Reply, value: Any, place: Place) -> Any:
-    """A field that ends the texts of its choice or item, if it is set."""
+def ends_texts(reply: ReplyWalk, value: Any, place: Place) -> Any:
+    """The shape of a field that, if set, ends the texts of its choice or item, as `finish_reason` does."""
     if value:
         reply.end(place)
     return value
 
 
-def stop(reply: Reply, value: Any, place: Place) -> Any:
-    stops = reply.request.prompts[reply.prompt_number(place)].stops
+def stop_string(reply: ReplyWalk, value: Any, place: Place) -> Any:
+    """Give back the caller's own stop string for the hidden one that the engine reports."""
+    stops = reply.request.prompts[reply.prompt_index(place)].stops
     return stops.get(value, value) if isinstance(value, str) else value
 
 
-def offset(reply: Reply, value: Any, place: Place) -> Any:
-    """A place in the answer, which moves as the answer is restored."""
+def offset(reply: ReplyWalk, value: Any, place: Place) -> Any:
+    """Convert a position in the engine's answer to the same position in the restored answer."""
     return reply.aligned(*reply.latest(ANSWER, place)).back(value, value)[0] if type(value) is int else value
 
 
 CITATION: dict[str, Shape] = {
-    **dict.fromkeys(("title", "content", "filename"), record),
+    **dict.fromkeys(("title", "content", "filename"), json_value),
     **dict.fromkeys(("start_index", "end_index"), offset),
 }

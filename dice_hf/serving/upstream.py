@@ -1,4 +1,4 @@
-"""The one engine that the server talks to."""
+"""Sends requests to the engine, which is the only host that the server connects to."""
 
 import json
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ import httpx2
 from dice_hf.client.address import api_address
 from dice_hf.serving.errors import Refusal, engine_failed
 
-KEYS = (
+KEY_HEADERS = (
     "authorization",
     "api-key",
     "x-api-key",
@@ -20,9 +20,10 @@ KEYS = (
 )
 """The headers that say who is calling."""
 _CODEX = "x-openai-internal-codex-responses-lite"
-"""It says that the request has its tools among its input."""
-SENT = (*KEYS, "x-request-id", "anthropic-version", "anthropic-beta", "openai-beta", _CODEX)
-RETURNED = (
+"""This header says that the request has its tools among its input."""
+_SENT_HEADERS = (*KEY_HEADERS, "x-request-id", "anthropic-version", "anthropic-beta", "openai-beta", _CODEX)
+"""The only headers that are sent on to the engine."""
+_RETURNED_HEADERS = (
     "content-type",
     "retry-after",
     "x-request-id",
@@ -32,10 +33,12 @@ RETURNED = (
     "x-should-retry",
     "www-authenticate",
 )
+"""A header of the engine's is returned to the caller only if it starts with one of these."""
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def connection_errors() -> Iterator[None]:
+    """Turn a failure of the connection into an error for the caller."""
     try:
         yield
     except httpx2.TimeoutException:
@@ -44,11 +47,13 @@ def explained() -> Iterator[None]:
         raise engine_failed(f"The connection to the engine failed ({type(error).__name__}).") from None
 
 
-def returned(response: httpx2.Response) -> dict[str, str]:
-    return {name: value for name, value in response.headers.items() if name.startswith(RETURNED)}
+def returned_headers(response: httpx2.Response) -> dict[str, str]:
+    return {name: value for name, value in response.headers.items() if name.startswith(_RETURNED_HEADERS)}
 
 
 class Upstream:
+    """The connection to the engine."""
+
     def __init__(self, url: str, timeout: float) -> None:
         self._url = api_address(url, "upstream")
         self._timeout = httpx2.Timeout(timeout, connect=min(timeout, 10)).as_dict()
@@ -59,21 +64,23 @@ class Upstream:
     async def ask(
         self, route: str, headers: Mapping[str, str], body: Any = None, query: Sequence[tuple[str, str]] = ()
     ) -> AsyncIterator[httpx2.Response]:
-        """Leaving the block closes the connection, which is how an engine learns to stop."""
+        """Send a request. Leaving the block closes the connection, which tells the engine to stop."""
         url = self._url.copy_with(path=f"{self._url.path.rstrip('/') or '/v1'}/{route}")
-        sent = [(name.encode(), headers[name].encode("latin-1")) for name in SENT if name in headers]
+        sent = [(name.encode(), headers[name].encode("latin-1")) for name in _SENT_HEADERS if name in headers]
+        if body is not None:
+            sent.append((b"content-type", b"application/json"))
         request = httpx2.Request(
             "GET" if body is None else "POST",
             url.copy_merge_params(list(query)) if query else url,
-            headers=sent + [(b"content-type", b"application/json")] * (body is not None),
+            headers=sent,
             content=None if body is None else json.dumps(body, ensure_ascii=False).encode(),
             extensions={"timeout": self._timeout},
         )
-        with explained():
+        with connection_errors():
             response = await self._transport.handle_async_request(request)
             response.request = request
             try:
-                # A client would follow it, with the text that it sent us.
+                # The caller would follow a redirect, and take its unhidden text there.
                 if 300 <= response.status_code < 400:
                     raise engine_failed("The engine redirects. Check the upstream's address.")
                 yield response

@@ -68,7 +68,7 @@ def serve_in_workers(build: Callable[[], Starlette], sockets: list[socket.socket
     """
     context = multiprocessing.get_context("spawn")  # CUDA does not work in a forked process.
     workers = [context.Process(target=_work, args=(build, one), daemon=True) for one in sockets]
-    with tempfile.TemporaryDirectory() as os.environ[monitoring.SHARED]:
+    with tempfile.TemporaryDirectory() as os.environ[monitoring.SHARED_FOLDER_VARIABLE]:
         for worker in workers:
             worker.start()
         for one in sockets:

@@ -308,11 +308,12 @@ def counting_copier(device):
     """A copier whose detector claims to be on this device, and the number of texts in each of its calls."""
     calls, detector = [], listed_detector()
 
-    def hide(texts, **dials):
+    def hide_each(texts, *options):
         calls.append(len(texts))
-        return detector.hide(texts, **dials)
+        return detector.hide_each(texts, *options)
 
-    return copies.Copier(SimpleNamespace(device=torch.device(device), hide=hide), {}), calls
+    counting = SimpleNamespace(device=torch.device(device), dials=detector.dials, hide_each=hide_each)
+    return copies.Copier(counting, {}), calls
 
 
 def documents(folder, count):
@@ -348,8 +349,7 @@ def test_a_gpu_gets_many_documents_in_a_call_and_a_bad_one_fails_alone(tmp_path)
     assert len(calls) <= 2 + 2 * 5
 
 
-@pytest.mark.parametrize("name_columns", [[]])
-def test_a_gpu_gets_many_rows_in_a_call(name_columns, tmp_path):
+def test_a_gpu_gets_many_rows_in_a_call_and_each_row_has_its_own_name(tmp_path):
     rows = [
         "Name,Job,Note",
         "Zed Quill,clerk,Zed knows Yul",
@@ -357,10 +357,11 @@ def test_a_gpu_gets_many_rows_in_a_call(name_columns, tmp_path):
         "Helen Cole,vet,no",
     ]
     (tmp_path / "list.csv").write_text("\n".join(rows))
-    originals = list(copies.table_originals("1", tmp_path / "list.csv", name_columns))
+    originals = list(copies.table_originals("1", tmp_path / "list.csv", ["Name"]))
     copier, calls = counting_copier("cuda")
     together = list(workers.make_copies(copier, originals, 1))
     assert calls == [4] and together == [copier.hide([original])[0] for original in originals]
+    assert [copy.texts[2] for copy in together[1:3]] == ["Alex knows Yul", "Alex knows Zed"]
 
 
 def test_only_one_batch_of_documents_is_in_memory(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ from listed import FAITHS, SURNAMES, WOMEN, listed_detector, random_document
 from served import scripted
 
 from dice_hf.loading import load_detector
-from dice_hf.serving.cache import Cache, CachedTagger
+from dice_hf.serving.cache import CachedTagger, TagCache
 from dice_hf.text import hiding
 from dice_hf.text.messages import pieces
 
@@ -29,7 +29,7 @@ def counting():
 
 def check_every_turn(detector, texts, **options):
     chat, dials = [{"role": "user", "content": text} for text in texts], detector.dials(**options)
-    memory = (cache := Cache(9)).memory(dials)
+    memory = (cache := TagCache(9)).memory(dials)
     for turns in (*(chat[:count] for count in range(1, len(chat) + 1)), chat, chat[1:], chat[::-1]):
         (kept,) = hiding.hide([turns], dials, CachedTagger(detector.runner(dials), [memory]))
         (fresh,) = detector.hide_each([turns], dials)
@@ -62,7 +62,7 @@ def test_it_changes_no_result_of_the_bundled_detector():
 
 def test_callers_in_one_batch_share_no_entry():
     detector, read = counting()
-    cache, dials = Cache(1), detector.dials()
+    cache, dials = TagCache(1), detector.dials()
 
     def newly_read(texts, callers):
         read.clear()
@@ -74,7 +74,7 @@ def test_callers_in_one_batch_share_no_entry():
 
 
 def test_it_counts_the_characters_that_have_not_been_read():
-    memory = Cache(1).memory()
+    memory = TagCache(1).memory()
     memory.mark_read(pieces(["Helen came."]))
     assert memory.unread(pieces(["Helen came.", "Why?"])) == 4
 
@@ -96,9 +96,9 @@ def test_a_turn_is_read_once_for_each_key():
 
 
 def test_it_is_bounded():
-    cache = Cache(0.01)
+    cache = TagCache(0.01)
     for number in range(100):
         cache.put(bytes([number]), b"x" * 600)
     cache.put(b"large", b"x" * 20_000)
     assert [n for n in range(100) if cache.get(bytes([n]))] == [*range(90, 100)] and not cache.get(b"large")
-    assert Cache(0).memory() is None
+    assert TagCache(0).memory() is None

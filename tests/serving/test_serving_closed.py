@@ -10,7 +10,7 @@ from request_types import TYPES, fields
 from served import prepared, sent
 
 from dice_hf.serving.errors import Refusal
-from dice_hf.serving.prompt import Prompt
+from dice_hf.serving.prompt import PromptWalk
 
 NAME = "Helen Cole"
 ASK = [{"role": "user", "content": "Thank Oscar Das."}]
@@ -35,8 +35,8 @@ def undecided(monkeypatch, path, kind=None):
             found.append(field.path)
         return value
 
-    monkeypatch.setattr(Prompt, "other_field", other_field)
-    monkeypatch.setattr(Prompt, "other_kind", lambda *_: found.append(field.path))
+    monkeypatch.setattr(PromptWalk, "other_field", other_field)
+    monkeypatch.setattr(PromptWalk, "other_kind", lambda *_: found.append(field.path))
     for field, body in requests(path, kind):  # noqa: B007
         with suppress(Refusal):
             prepared(path, **body)

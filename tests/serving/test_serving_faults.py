@@ -249,8 +249,8 @@ LONG = "Helen came. " * 10
 
 
 def test_a_long_document_gives_way_to_a_shorter_one(monkeypatch):
-    monkeypatch.setitem(batching.BATCH, "cpu", 50)
-    monkeypatch.setattr(batching, "PATIENCE", 1)
+    monkeypatch.setitem(batching.BATCH_CHARACTERS, "cpu", 50)
+    monkeypatch.setattr(batching, "SECONDS_PER_CHARACTER", 1)
     detector, reading = endless(20 * LONG)
     with scripted(detector=detector) as server, ThreadPoolExecutor(1) as pool:
         slow = pool.submit(chat, server, 20 * LONG)

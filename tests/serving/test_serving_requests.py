@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from listed import listed_detector, random_document
 from served import delta, prepared, relayed, restored, scripted, sent
 
-from dice_hf.serving.cache import Cache
+from dice_hf.serving.cache import TagCache
 from dice_hf.serving.errors import Refusal
-from dice_hf.serving.options import Options
+from dice_hf.serving.options import ServerOptions
 from dice_hf.text.restoring.structured import Exact, Json
 
 ASK = [{"role": "user", "content": "Write to Mrs. Helen Cole. Faith: Muslim"}]
@@ -123,7 +123,7 @@ def test_what_cannot_be_hidden_is_refused(body, param):
 
 
 def test_a_request_sets_the_dials_that_the_operator_allows():
-    options = Options(dials={"protect": ["Muslim"]}, allow_dials=("protect", "hide"))
+    options = ServerOptions(dials={"protect": ["Muslim"]}, allow_dials=("protect", "hide"))
     messages = [{"role": "user", "content": "Helen and Zed met a Muslim clerk."}]
     body, _ = sent(options=options, messages=messages, dice={"protect": "Helen", "hide": ["Zed"]})
     assert body == {"messages": [{"role": "user", "content": "Helen and Alex met a Muslim clerk."}]}
@@ -279,7 +279,7 @@ def test_json_stays_valid_wherever_it_is_cut(value, ascii_only, size):
 
 
 def test_a_request_may_set_its_purpose_and_threshold_and_each_has_its_own_cache():
-    options, cache = Options(allow_dials=("purpose", "name_threshold")), Cache(1)
+    options, cache = ServerOptions(allow_dials=("purpose", "name_threshold")), TagCache(1)
     for asked in ({}, {"purpose": "faith"}, {"name_threshold": 1}, {"name_threshold": 0.5}):
         request = prepared(options=options, messages=ASK, dice=asked)
         assert request.dials == asked

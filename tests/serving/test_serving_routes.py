@@ -16,7 +16,7 @@ from starlette.datastructures import QueryParams
 from starlette.responses import JSONResponse
 
 from dice_hf.serving.errors import Refusal
-from dice_hf.serving.options import Options
+from dice_hf.serving.options import ServerOptions
 
 ASK = [{"role": "user", "content": "Thank Mrs. Helen Cole."}]
 RESTORED = ("It is for Helen", "Dear Mrs. Cole, thank you. Helen", {"to": "Helen Cole"})
@@ -199,7 +199,7 @@ def files(data):
 @pytest.mark.parametrize("path", files(""))
 def test_a_file_is_sent_as_hidden_text(path):
     data = base64.b64encode((ROOT / "docs/examples/applications/priya_sharma.pdf").read_bytes()).decode()
-    options = Options(dials={"hide": ["Priya Sharma"]})
+    options = ServerOptions(dials={"hide": ["Priya Sharma"]})
     body, _ = sent(path, options, **files(data)[path])
     (message,) = body.get("input") or body["messages"]
     (part,) = message["content"]
@@ -302,7 +302,7 @@ def test_a_document_has_no_say_in_the_purpose():
         == prepared("rerank", documents=["a"]).dials
         == {"purpose": "other"}
     )
-    assert prepared("rerank", Options(dials={"purpose": "faith"}), documents=["a"]).dials == {
+    assert prepared("rerank", ServerOptions(dials={"purpose": "faith"}), documents=["a"]).dials == {
         "purpose": "faith"
     }
     block = {"type": "document", "source": {"type": "text", "data": "A note"}}

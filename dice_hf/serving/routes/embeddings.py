@@ -1,16 +1,16 @@
-"""OpenAI's embeddings. Each input has its own people."""
+"""OpenAI's embeddings. Each input is hidden by itself, and the reply holds no text to restore."""
 
 from typing import Any
 
 from dice_hf.serving import fields
 from dice_hf.serving.errors import unreadable
-from dice_hf.serving.prompt import Prompt
+from dice_hf.serving.prompt import PromptWalk
 from dice_hf.serving.requests import Route
 from dice_hf.serving.routes import chat
 from dice_hf.text.shapes import Place, data
 
 
-def _input(prompt: Prompt, text: Any, place: Place) -> Any:
+def _input(prompt: PromptWalk, text: Any, place: Place) -> Any:
     if not isinstance(text, str | None):
         advice = "Send strings. In LangChain, pass check_embedding_ctx_length=False."
         raise unreadable("input", "an input of token ids", advice)
@@ -25,7 +25,7 @@ ROUTE = Route(
         **fields.identifiers("encoding_format embed_dtype embedding_types input_type"),
         **fields.COMMON,
     },
-    needs=("input", "messages"),
-    asks=False,
-    each=("input",),
+    needs_one_of=("input", "messages"),
+    has_purpose=False,
+    batch_fields=("input",),
 )
