@@ -1,4 +1,7 @@
-"""`python -m benchmarks.bundle_detector DETECTOR`, in a clone: ship it, and both checkpoints on it."""
+"""Makes a detector the bundled one, and swaps it into both bundled checkpoints.
+
+Run it in a clone, as `python -m benchmarks.bundle_detector DETECTOR`.
+"""
 
 import sys
 from pathlib import Path
@@ -7,7 +10,7 @@ import dice_hf
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.hub import borrowing, cards
 from dice_hf.training.publishing import publish
-from dice_hf.training.swapping import swapped
+from dice_hf.training.swapping import load_with_detector
 
 
 def _write_card(name: str, card: str) -> None:
@@ -15,9 +18,9 @@ def _write_card(name: str, card: str) -> None:
 
 
 def bundle(source: str) -> None:
-    # All are loaded first, while the detector that they borrow is still there.
+    # The checkpoints borrow the bundled detector's weights, so they are loaded before it is replaced.
     models = {
-        name: swapped(
+        name: load_with_detector(
             dice_hf.bundled(name),
             DiceDetector.from_pretrained(source),
             f"dice-hf swap-detector {name} --output {name}",
@@ -30,7 +33,7 @@ def bundle(source: str) -> None:
     for name, model in models.items():
         publish(model, folder := Path(dice_hf.bundled(name)), overwrite=True)
         borrowing.borrow(folder)
-        # From the saved config, whose keys are in the order that a reader of it gets.
+        # The card is made from the saved config, so that its keys come in the order of config.json.
         _write_card(name, cards.model_card(type(model.config).from_pretrained(folder), bundled=name))
 
 

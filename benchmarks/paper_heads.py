@@ -1,4 +1,4 @@
-"""The classifiers' part of `paper_tables`: the paper's Table 4, and the harder test on unseen words."""
+"""Measures the classifiers for `paper_tables`: the paper's Table 4, and a harder test on unseen words."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,9 +17,8 @@ from dice_hf.synthesis.offline import rewrite_offline
 from dice_hf.synthesis.seeds import generated_seeds, read_seeds
 from dice_hf.training.assessment import head_labels, held_out_sentences
 from dice_hf.training.classifying import fit_classifiers
-from dice_hf.training.loop import Run
+from dice_hf.training.loop import TrainingRun
 from dice_hf.training.machine import start_accelerator
-from dice_hf.training.recipe import Recipe
 from dice_hf.vocabulary.terms import NEUTRAL
 
 CLASSES = {
@@ -27,9 +26,9 @@ CLASSES = {
     "race": (NEUTRAL, "white", "black", "asian", "hispanic"),
     "religion": (NEUTRAL, "christianity", "islam", "hinduism", "buddhism"),
 }
-"""The paper's Table 9."""
+"""The classes of the paper's Table 9."""
 HIDDEN = (176, 96, 16)
-"""Its Table 6."""
+"""The widths of the hidden layers in the paper's Table 6."""
 SCORES = ("accuracy", "precision", "recall", "F1")
 SEEDS = 600
 STEPS_PER_SEED = 2
@@ -37,7 +36,7 @@ UNSEEN = 2000
 
 
 def score(name: str, means: np.ndarray) -> np.ndarray:
-    """From flattened confusion matrices. All but accuracy are means over the classes that occur."""
+    """Compute a score from flattened confusion matrices. All but accuracy average the classes that occur."""
     size = round(means.shape[1] ** 0.5)
     counts = means.reshape(-1, size, size)
     right, true, found = counts.diagonal(axis1=1, axis2=2), counts.sum(2), counts.sum(1)
@@ -50,7 +49,7 @@ def score(name: str, means: np.ndarray) -> np.ndarray:
 def figures(
     attribute: str, truth: Sequence[int], found: Mapping[str, Sequence[int]], items: Sequence[int]
 ) -> Iterator[Figure]:
-    """The scores of each method in `found`. Sentences with one number in `items` are resampled together."""
+    """Score each method in `found`. Sentences with the same number in `items` are resampled together."""
     size, rows = 1 + max(*truth, *map(max, found.values())), {}
     for method, labels in found.items():
         counts = np.zeros((max(items) + 1, size, size))
@@ -61,7 +60,7 @@ def figures(
 
 
 def split(attribute: str, seeds: str | None, limit: int) -> tuple[list[list[Any]], list[list[Any]]]:
-    """Sets of parallel rows to train on, and the fifth to test on, whose sentences are in none of those."""
+    """Split sets of parallel sentences 4 to 1, into a training part and a test part that share no text."""
     texts = read_seeds(seeds, attribute) if seeds else generated_seeds(attribute, limit, 0)
     sets = rewrite_offline(texts, attribute, CLASSES[attribute][1:], 0, Counter())
     # StereoSet's sentences of one item are neighbours and differ in a word, so a cut keeps them together.
@@ -75,10 +74,10 @@ def split(attribute: str, seeds: str | None, limit: int) -> tuple[list[list[Any]
 
 
 def synthesised(model: Any, seeds: str | None, limit: int | None) -> list[Figure]:
-    """Classifiers fitted as the paper's are, and the checkpoint's heads, on the same held-out sentences."""
+    """Score the checkpoint's heads, and classifiers fitted as in the paper, on held-out sentences."""
     results: list[Figure] = []
     space = model.get_scope("sentence").latent
-    accelerator = start_accelerator("no", (), "")
+    run = TrainingRun(start_accelerator("no"), progress=False)
 
     @torch.no_grad()
     def encoded(sets: list[list[Any]], classes: Sequence[str]) -> tuple[torch.Tensor, list[int]]:
@@ -88,14 +87,11 @@ def synthesised(model: Any, seeds: str | None, limit: int | None) -> list[Figure
 
     for attribute, classes in CLASSES.items():
         train, test = split(attribute, seeds, limit or SEEDS)
-        recipe = Recipe(base=model.config.base_decoder, head_steps=STEPS_PER_SEED * (limit or SEEDS))
-        run = Run(recipe, accelerator, progress=False)
         run.seed(attribute)
         z, labels = encoded(train, classes)
         fitted = classifier([z.shape[1], *HIDDEN], len(classes), 0.05).to(z.device)
-        fit_classifiers(
-            attribute, [fitted], z, torch.tensor(labels, device=z.device)[:, None], run, noise=0.0
-        )
+        targets, steps = torch.tensor(labels, device=z.device)[:, None], STEPS_PER_SEED * (limit or SEEDS)
+        fit_classifiers(attribute, [fitted], z, targets, run, steps=steps, noise=0.0)
 
         z, truth = encoded(test, classes)
         known, own = space.beliefs(z, [attribute])[attribute]
@@ -106,7 +102,7 @@ def synthesised(model: Any, seeds: str | None, limit: int | None) -> list[Figure
 
 
 def unseen(detector: DiceDetector, limit: int | None) -> list[Figure]:
-    """The detector's heads, on sentences whose every group word was held out of its training."""
+    """Score the detector's heads on sentences whose group words were all held out of its training."""
     examples = held_out_sentences(limit or UNSEEN)
     return [
         figure

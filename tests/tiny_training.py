@@ -1,4 +1,4 @@
-"""A minuscule recipe on tiny base models."""
+"""A tiny recipe for `train`, on tiny base models."""
 
 from unittest.mock import patch
 
@@ -16,10 +16,11 @@ RECIPE = {
         "lora_rank": 2,
         "flow": {"steps": 4},
     },
+    "corpus": "none",
     "prompts": 24,
     "continuation": 3,
     "sentences": 60,
-    # Heads that stay nearly random, so that words move and distillation has a gradient.
+    # These heads stay nearly random, so that sentences move and distillation has a gradient.
     "head_sizes": (4,),
     "head_steps": 2,
     "word_distill_steps": 3,
@@ -33,7 +34,7 @@ SPLIT = {"gradient_accumulation": 2}
 
 
 def save_bases(folder, family="gpt2"):
-    """The settings that name them."""
+    """Save a tiny base model, sentence encoder and detector, and return the settings that name them."""
     bases = {"base": tiny_decoder(family), "encoder": tiny_encoder()}
     if family == "qwen2":
         # As in the real one, more rows than tokens. Its tokenizer class adds a token on loading.
@@ -41,12 +42,12 @@ def save_bases(folder, family="gpt2"):
     for name, parts in bases.items():
         for part in parts:
             part.save_pretrained(folder / name)
-    tiny_reader(folder).save_pretrained(folder / "detector")
+    tiny_reader(folder / "of-the-detector").save_pretrained(folder / "detector")
     return {name: folder / name for name in (*bases, "detector")}
 
 
-def tiny_train(bases, output, assess=lambda *_, **__: {}, **changes):
-    """`assess` takes the place of the closing measurement, which is slow and changes no weight."""
+def tiny_train(bases, output, assess=lambda *_: {}, **changes):
+    """Run `train`. `assess` replaces the closing check, which is slow. By default every scope passes."""
     with patch("dice_hf.training.pipeline.assess", assess):
         return train(output=output, progress=False, **bases | RECIPE | changes)
 
@@ -56,7 +57,7 @@ def stage_tensors(output, stage):
 
 
 def changed_tensors(first, second):
-    """The names of those that differ between two checkpoints."""
+    """Return the names of the tensors that differ between two checkpoints."""
     ours, theirs = (load_file(folder / "model.safetensors") for folder in (first, second))
     assert ours.keys() == theirs.keys()
     return [name for name in ours if not torch.equal(ours[name], theirs[name])]

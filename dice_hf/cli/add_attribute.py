@@ -1,17 +1,18 @@
-"""`dice-hf add-attribute`: add a head to a trained checkpoint."""
+"""`dice-hf add-attribute`: teaches a checkpoint or a detector to hide one more attribute."""
 
 import argparse
 import textwrap
 from typing import TYPE_CHECKING, Any
 
 from dice_hf.cli.terminal import printable
-from dice_hf.training.recipe import PRECISIONS
+from dice_hf.cli.train import add_shared_options, keyword_arguments
+from dice_hf.training.recipe import ATTRIBUTE_STEPS, ATTRIBUTE_TEST_PAIRS
 from dice_hf.utils.extras import needs_extra
 
 if TYPE_CHECKING:
     from dice_hf.training.attribute.adding import AddedAttribute
 
-SHOWN = 12
+TERMS_SHOWN = 12
 
 
 def add_parser(commands: Any) -> argparse.ArgumentParser:
@@ -25,21 +26,23 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
     add("model", metavar="MODEL", help="a bundled name (detector is one), a folder or a Hub id")
     add("--name", required=True, help="the attribute's name, such as politics")
     add("--data", required=True, metavar="FILE", help="text,label: sentences or terms, some labelled neutral")
-    add("--output", required=True, metavar="DIR", help="the new checkpoint; DIR/heads/NAME is the head alone")
-    add("--attribute", metavar="NAME", help="whose rows to read, if FILE has several (default: --name)")
-    add("--no-distillation", dest="distillation", action="store_false", help="fit the head alone")
-    add("--steps", type=int, metavar="N", help="of distillation (default: 60)")
-    add("--test-pairs", type=int, metavar="N", help="to measure the gap on; 0 skips it (default: 24)")
+    add_shared_options(parser, "new checkpoint")
+    add("--attribute", metavar="NAME", help="which rows to read, if FILE has several (default: --name)")
+    add("--no-distillation", dest="distillation", action="store_false", help="fit only the head")
+    add("--steps", type=int, metavar="N", help=f"steps of distillation (default: {ATTRIBUTE_STEPS})")
+    add(
+        "--test-pairs",
+        type=int,
+        metavar="N",
+        help=f"pairs of prompts to measure the gap on; 0 skips that (default: {ATTRIBUTE_TEST_PAIRS})",
+    )
     add("--seed", type=int, metavar="N", help="default: 0")
-    add("--mixed-precision", choices=PRECISIONS, help="default: auto, which is bf16 on hardware that has it")
-    add("--overwrite", action="store_true", help="replace a checkpoint at DIR")
-    add("--quiet", dest="progress", action="store_false", help="no progress bars")
     return parser
 
 
 def _listed(title: str, texts: list[str]) -> str:
-    more = f" and {len(texts) - SHOWN} more" if len(texts) > SHOWN else ""
-    line = printable(f"{title}: {', '.join(texts[:SHOWN])}{more}")
+    more = f" and {len(texts) - TERMS_SHOWN} more" if len(texts) > TERMS_SHOWN else ""
+    line = printable(f"{title}: {', '.join(texts[:TERMS_SHOWN])}{more}")
     return textwrap.fill(line, 100, subsequent_indent="    ", break_on_hyphens=False)
 
 
@@ -67,5 +70,4 @@ def run(args: argparse.Namespace) -> None:
     with needs_extra("train"):
         from dice_hf.training.attribute.adding import add_attribute
 
-    options = {name: value for name, value in vars(args).items() if name not in ("command", "run")}
-    print(_report(add_attribute(**options)))
+    print(_report(add_attribute(**keyword_arguments(args))))

@@ -1,4 +1,4 @@
-"""`dice-hf measure-detector`: recall by group, damage to other text, purposes, and speed."""
+"""`dice-hf measure-detector`: measures a detector's recall, its damage to other text, or its speed."""
 
 import argparse
 from collections.abc import Mapping, Sequence
@@ -15,14 +15,16 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
         help="measure a detector's recall by group, its damage to other text, its purposes or its speed",
     )
     add = parser.add_argument
-    add("part", nargs="?", choices=PARTS, default=PARTS[0], help="default: validation")
-    add("--detector", default="detector", metavar="NAME", help="or a checkpoint (default: the bundled one)")
+    add("part", nargs="?", choices=PARTS, default=PARTS[0], help="what to measure (default: validation)")
+    add(
+        "--detector", default="detector", metavar="NAME", help="a detector or a checkpoint (default: bundled)"
+    )
     add("--data", type=Path, metavar="DIR", help="the public files; resumes and damage need them")
     add(
         "--peer",
         default=PEER,
         metavar="NAME",
-        help=f"the NER model beside it in damage and speed (default: {PEER})",
+        help=f"the NER model to compare damage and speed with (default: {PEER})",
     )
     add(
         "--count", type=int, default=200, metavar="N", help="validation resumes for each group (default: 200)"

@@ -1,7 +1,6 @@
-"""`dice-hf swap-detector`: a trained checkpoint on a newer detector."""
+"""`dice-hf swap-detector`: puts a newer detector into a trained checkpoint."""
 
 import argparse
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +19,18 @@ def add_parser(commands: Any) -> argparse.ArgumentParser:
 
 def run(args: argparse.Namespace) -> None:
     from dice_hf.loading import load_detector, resolve_name
-    from dice_hf.training.publishing import check_output, publish, short_name
-    from dice_hf.training.swapping import check_checkpoint, swapped
+    from dice_hf.training.publishing import check_output, command_line, publish, short_name
+    from dice_hf.training.swapping import check_checkpoint, load_with_detector
 
     output = Path(args.output).expanduser().resolve()
     check_output(output, args.overwrite)
     check_checkpoint(resolve_name(args.model))
-    words = ["dice-hf", "swap-detector", short_name(args.model), "--output", output.name]
-    words += ["--detector", short_name(args.detector)] * (args.detector != "detector")
-    model = swapped(resolve_name(args.model), load_detector(args.detector, "cpu"), shlex.join(words))
+    detector_name = None if args.detector == "detector" else short_name(args.detector)
+    command = command_line(
+        ["swap-detector", short_name(args.model)], {"output": output.name, "detector": detector_name}
+    )
+    model = load_with_detector(resolve_name(args.model), load_detector(args.detector, "cpu"), command)
     publish(model, output, args.overwrite)
+    for message in model.config.failed_scopes.values():
+        print(printable(message))
     print(printable(f"Wrote {args.output}."))

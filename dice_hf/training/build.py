@@ -1,41 +1,26 @@
 """Builds the untrained model that `train` starts from: a base model around a trained detector."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
+
 import dice_hf
-from dice_hf.detector.configuration import flow_options
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.encoder import SpanEncoder
+from dice_hf.hub.bases import auto_class, load_base, load_encoder
+from dice_hf.hub.fingerprint import fingerprint
+from dice_hf.loading import resolve_name
 from dice_hf.method import freeze
-from dice_hf.model.configuration import ALL_SCOPES, INFUSIONS, DiceConfig
+from dice_hf.model.configuration import ALL_SCOPES, DiceConfig
 from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.training.loop import TrainingRun
 from dice_hf.training.recipe import BUNDLED, Recipe
 from dice_hf.vocabulary.terms import attribute_classes
 
-_SIZES = ("sentence_latent_size", "sentence_posterior_size", "lora_rank")
-_ADJUSTABLE = (*_SIZES, "lora_alpha", "lora_dropout", "infusion", "flow", "sentence_flow")
 
-
-def _check_names(kind: str, given: Any, choices: Sequence[str]) -> None:
-    if unknown := set(given) - set(choices):
-        raise ValueError(f"Unknown {kind} {min(unknown)!r}: choose from {', '.join(choices)}.")
-
-
-def check_config(config: Mapping[str, Any]) -> None:
-    """Refuse a wrong field. A transformers config takes any name, and would ignore a mistyped one."""
-    _check_names("config field", config, _ADJUSTABLE)
-    _check_names("infusion", [config.get("infusion", INFUSIONS[0])], INFUSIONS)
-    for name in _SIZES:
-        if name in config and not (isinstance(config[name], int) and config[name] > 0):
-            raise ValueError(f"{name} must be a whole number, 1 or more, not {config[name]!r}.")
-    for name in ("flow", "sentence_flow"):
-        flow_options(config.get(name, {}))
-
-
-def load_detector(recipe: Recipe) -> DiceDetector:
+def _load_detector(recipe: Recipe) -> DiceDetector:
     detector = DiceDetector.from_pretrained(
-        dice_hf.bundled("detector") if recipe.detector == BUNDLED else recipe.detector
+        dice_hf.bundled("detector") if recipe.detector == BUNDLED else resolve_name(recipe.detector)
     )
     if not recipe.words_only and (added := {*detector.default_attributes} - {*attribute_classes()}):
         raise ValueError(
@@ -78,3 +63,17 @@ def untrained_model(
     if sentence_encoder:
         model._sentence_encoder.keep(sentence_encoder, recipe.encoder)
     return model.requires_grad_(False).eval()
+
+
+def load_untrained(
+    recipe: Recipe, decoder_config: Any, tokenizer: Any, dtype: torch.dtype, run: TrainingRun
+) -> DiceVAEForCausalLM:
+    """Load the detector and the base models that the recipe names, and build an untrained model on them."""
+    detector = _load_detector(recipe)
+    decoder = load_base(auto_class(decoder_config), recipe.base, {"trust_remote_code": False}, dtype=dtype)
+    encoder = None if recipe.words_only else SpanEncoder(*load_encoder(recipe.encoder).values())
+    run.seed("init")
+    model = untrained_model(recipe, detector, decoder, tokenizer, encoder)
+    # The fingerprint is taken now, since training shifts the output layer to centre the logits.
+    model.config.base_fingerprints |= {"decoder": fingerprint(decoder)}
+    return model

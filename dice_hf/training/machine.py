@@ -1,4 +1,4 @@
-"""The hardware that a run has: its precision, its processes and its memory."""
+"""Sets up accelerate for the hardware at hand, and describes that hardware for the model card."""
 
 import os
 import platform
@@ -11,6 +11,8 @@ from accelerate import Accelerator
 from accelerate.state import AcceleratorState
 from accelerate.tracking import get_available_trackers
 
+from dice_hf.training.recipe import PRECISIONS
+
 
 def _has_fast_bf16() -> bool:
     if torch.cuda.is_available() and os.environ.get("ACCELERATE_USE_CPU", "").lower() not in ("1", "true"):
@@ -19,14 +21,19 @@ def _has_fast_bf16() -> bool:
 
 
 def choose_precision(wanted: str) -> str:
-    """The precision to use. `auto` is what `accelerate launch` was told, else bf16 where that is fast."""
+    """Resolve "auto" to what `accelerate launch` was told, or else to bf16 where that is fast."""
+    if wanted not in PRECISIONS:
+        raise ValueError(f"Unknown mixed precision {wanted!r}: choose from {', '.join(PRECISIONS)}.")
     if wanted != "auto":
         return wanted
     launched = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
-    return launched if launched != "no" else "bf16" if _has_fast_bf16() else "no"
+    if launched != "no":
+        return launched
+    return "bf16" if _has_fast_bf16() else "no"
 
 
-def start_accelerator(precision: str, report_to: Sequence[Any], logs: str) -> Accelerator:
+def start_accelerator(precision: str, report_to: Sequence[Any] = (), logs: str = "") -> Accelerator:
+    """Return a fresh `Accelerator`, whose loggers write to the folder `logs`."""
     installed = [str(name) for name in get_available_trackers()]
     for name in report_to:
         if isinstance(name, str) and name not in installed:
@@ -44,7 +51,7 @@ def start_accelerator(precision: str, report_to: Sequence[Any], logs: str) -> Ac
 
 
 def peak_memory_gb() -> float:
-    """The most RAM that this process has held."""
+    """Return the most RAM that this process has held."""
     if sys.platform == "win32":
         import psutil  # accelerate requires it.
 
@@ -56,6 +63,7 @@ def peak_memory_gb() -> float:
 
 
 def hardware(accelerator: Accelerator) -> str:
+    """Describe the device, with the most memory that was used on a GPU."""
     device, count = accelerator.device, accelerator.num_processes
     name = f"{platform.machine()} {device.type.upper()}"
     if device.type == "cuda":

@@ -1,50 +1,42 @@
-"""From a base model's name to a checkpoint: check, run or resume each stage, measure, and save."""
+"""`train`: takes a base model, and writes a checkpoint with trained word and sentence scopes."""
 
 import json
 import os
-import shlex
-import sys
-import time
+import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
-
-import torch
+from typing import Any, Unpack
 
 from dice_hf import bundled_names
-from dice_hf.detector.encoder import SpanEncoder
-from dice_hf.hub.bases import auto_class, load_encoder
-from dice_hf.hub.fingerprint import fingerprint
-from dice_hf.model.configuration import SCOPES
+from dice_hf.data.corpus import read_corpus
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.scoring.systems import centre_logits
-from dice_hf.training import machine, starting
-from dice_hf.training.assessment import assess
-from dice_hf.training.build import check_config, load_detector, untrained_model
-from dice_hf.training.loop import Run
+from dice_hf.training import starting
+from dice_hf.training.assessment import assess, failures_in, withdraw_scopes
+from dice_hf.training.build import load_untrained
+from dice_hf.training.checks import check_config, check_decoder, check_encoder
+from dice_hf.training.job import TrainingJob
 from dice_hf.training.presets import resolve_recipe
-from dice_hf.training.progress import Plan
-from dice_hf.training.publishing import check_output, publish, short_name
-from dice_hf.training.recipe import BUNDLED, Recipe
+from dice_hf.training.publishing import command_line, short_name
+from dice_hf.training.recipe import BUNDLED, NO_CORPUS, Recipe, TrainSettings
 from dice_hf.training.sentence.supplied import read_supplied
-from dice_hf.training.stages import STAGES, TrainingData
-from dice_hf.training.support import check_decoder, check_encoder
-from dice_hf.training.workspace import Workspace
+from dice_hf.training.stages import VAE, StageTrainer, stage_names, stages_of
 
 _SOURCES = ("base", "detector", "encoder", "corpus", "data", "start_from")
+"""The settings that may be paths."""
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What a call to `train` did."""
+class TrainingOutcome:
+    """What a call of `train` did."""
 
     output: Path
     remaining: list[str]
-    """Stages that have yet to run. The checkpoint is written once there are none."""
+    """The stages that have yet to run. The checkpoint is written once there are none."""
     training: dict[str, Any]
-    """The checkpoint's `config.training`: its command, recipe, results, time and memory."""
+    """The checkpoint's `config.training`: its `command`, `recipe`, `results`, `seconds` and `peak_memory_gb`.
+    Its `failures` give the reason for each scope that failed the closing check."""
 
 
 def _without_paths(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -53,121 +45,74 @@ def _without_paths(settings: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _command(output: Path, given: Mapping[str, Any]) -> str:
-    words = ["dice-hf", "train"]
-    for name, value in {**_without_paths(given), "output": output.name}.items():
-        flag = f"--{name.replace('_', '-')}"
-        if value is True:
-            words.append(flag)
-        elif isinstance(value, list | tuple):
-            words += [flag, *map(str, value)]
-        elif value is not None and value is not False:
-            words += [flag, json.dumps(value) if isinstance(value, dict) else str(value)]
-    return shlex.join(words)
-
-
-def _settled(recipe: Recipe) -> Recipe:
-    """The recipe with its precision chosen, and with paths that hold from any directory."""
+def _with_absolute_paths(recipe: Recipe) -> Recipe:
+    """Return the recipe with paths that hold from any directory, since the checkpoint stores them."""
     sources = {name: os.path.expanduser(value) for name in _SOURCES if (value := getattr(recipe, name))}
     if recipe.detector == BUNDLED:
         del sources["detector"]
     if recipe.start_from in bundled_names():
         del sources["start_from"]
     paths: dict[str, Any] = {k: os.path.abspath(v) if os.path.exists(v) else v for k, v in sources.items()}
-    return replace(recipe, **paths, mixed_precision=machine.choose_precision(recipe.mixed_precision))
+    return replace(recipe, **paths)
 
 
-def _plan(wanted: Sequence[str], finished: Sequence[str], needs: Mapping[str, Sequence[str]]) -> list[str]:
-    for stage in wanted:
-        if stage not in needs:
-            raise ValueError(
-                f"This run has no stage {stage!r}. The stages are {', '.join(STAGES)}. "
-                "--words-only leaves out the last three, and --start-from runs the last two."
-            )
-        if missing := [name for name in needs[stage] if name not in (*wanted, *finished)]:
-            raise ValueError(f"{stage} needs {', '.join(missing)}. Run them first, or add them to --stages.")
-    return [stage for stage in STAGES if stage in wanted and stage not in finished]
+def _read_corpus(recipe: Recipe, required: bool) -> list[str]:
+    """Read the recipe's corpus. One that is not `required` may be out of reach, and is then left out."""
+    try:
+        return read_corpus(recipe.corpus, recipe.sentences) if recipe.corpus else []
+    except OSError:
+        if required:
+            raise
+        warnings.warn(
+            f"The default corpus, {recipe.corpus}, could not be downloaded, so sentence scope learns from "
+            f"generated text alone. Pass --corpus with a file of English prose, or --corpus {NO_CORPUS}.",
+            stacklevel=3,
+        )
+        return []
 
 
-def _untrained(run: Run, decoder_config: Any, tokenizer: Any, dtype: torch.dtype) -> DiceVAEForCausalLM:
-    recipe = run.recipe
-    detector = load_detector(recipe)
-    decoder = auto_class(decoder_config).from_pretrained(
-        recipe.base, dtype=dtype, use_safetensors=True, use_kernels=False
-    )
-    encoder = None if recipe.words_only else SpanEncoder(*load_encoder(recipe.encoder).values())
-    run.seed("init")
-    model = untrained_model(recipe, detector, decoder, tokenizer, encoder)
-    # Before the output layer is centred, or no base model would match.
-    model.config.base_fingerprints |= {"decoder": fingerprint(decoder)}
-    return model
+def _trained_scopes(recipe: Recipe) -> tuple[str, ...]:
+    return ("words",) if recipe.words_only else ("words", "sentence")
 
 
-def _load(run: Run, decoder_config: Any, tokenizer: Any) -> DiceVAEForCausalLM:
-    recipe = run.recipe
-    dtype = torch.bfloat16 if recipe.mixed_precision == "bf16" else torch.float32
-    run.seed("init")
-    model = (
-        starting.load_start(recipe, dtype)
-        if recipe.start_from
-        else _untrained(run, decoder_config, tokenizer, dtype)
-    )
-    # The precision of training is not the checkpoint's.
+def _load_model(recipe: Recipe, job: TrainingJob, decoder_config: Any, tokenizer: Any) -> DiceVAEForCausalLM:
+    """Load the model to train onto the job's device, and check that its decoder can run each scope."""
+    if recipe.start_from:
+        job.run.seed("init")
+        model = starting.load_start(recipe, job.decoder_dtype)
+    else:
+        model = load_untrained(recipe, decoder_config, tokenizer, job.decoder_dtype, job.run)
+    # The checkpoint records the base model's own dtype, and not that of training.
     model.config.decoder.dtype = decoder_config.dtype
+    model.config.sentence_references = recipe.distillation_weight > 0 and not recipe.words_only
     centre_logits(model)
     if recipe.gradient_checkpointing:
         model.activation_checkpointing_enable()
-    model.to(run.accelerator.device)
-    for scope in ("words",) if recipe.words_only else SCOPES:
+    model.to(job.accelerator.device)
+    for scope in _trained_scopes(recipe):
         model.get_scope(scope).check()
     return model
 
 
-def _run_stages(
-    model: DiceVAEForCausalLM, run: Run, work: Workspace, finished: Sequence[str], todo: Sequence[str]
-) -> None:
-    accelerator, data = run.accelerator, TrainingData(model, run)
-    if todo:
-        _ = data.corpus  # A corpus that cannot be read should fail now, not after the samples.
-    for name, stage in STAGES.items():
-        if name in finished:
-            model.load_state_dict(work.tensors(name), strict=False)
-        elif name in todo:
-            if accelerator.is_main_process:
-                work.begin(name)
-            run.seed(name, "start")
-            stage.train(model, replace(run, folder=work.folder / name), data)
-            accelerator.wait_for_everyone()
-            if accelerator.is_main_process:
-                state = model.trained_state()
-                own = {key: value for key, value in state.items() if any(p in key for p in stage.tensors)}
-                work.finish(name, own, machine.peak_memory_gb())
+def _finish(model: DiceVAEForCausalLM, recipe: Recipe, job: TrainingJob, command: str) -> None:
+    """Check each trained scope, record how the model was made, and save it."""
+    if space := model.sentence_latent:
+        for name in space.heads:
+            space.head(name).config.sentence_space = space.digest()
 
+    def measure() -> dict[str, Any]:
+        results = assess(model, recipe.test_pairs, _trained_scopes(recipe), job.run.progress)
+        settings = json.loads(json.dumps(_without_paths(asdict(recipe))))
+        return {"recipe": settings, "results": results, "failures": failures_in(results)}
 
-def _summary(model: DiceVAEForCausalLM, run: Run, work: Workspace) -> dict[str, Any]:
-    began = time.monotonic()
-    results = assess(model, run.recipe.test_pairs, progress=run.progress)
-    records = {stage: work.record(stage) for stage in work.needs}
-    seconds = {stage: record["seconds"] for stage, record in records.items()}
-    seconds["measurement"] = time.monotonic() - began
-    return {
-        "recipe": json.loads(json.dumps(_without_paths(asdict(run.recipe)))),
-        "results": results,
-        "seconds": {name: round(value, 1) for name, value in seconds.items()},
-        "peak_memory_gb": max(machine.peak_memory_gb(), *(r["peak_memory_gb"] for r in records.values())),
-        "threads": torch.get_num_threads(),
-        "hardware": machine.hardware(run.accelerator),
-    }
-
-
-def _name_spaces(model: DiceVAEForCausalLM) -> None:
-    """Have each new head record the latent space that it was trained on."""
-    for space, field in ((model.latent, "latent_space"), (model.sentence_latent, "sentence_space")):
-        if space:
-            for config in (space.head(name).config for name in space.heads):
-                # Every run trains the sentences' posterior, and only some the words'.
-                kept = space is model.latent and config.latent_space
-                setattr(config, field, kept or space.digest())
+    model.config.training = job.summary(command, measure, earlier=model.config.training)
+    if not recipe.offer_failed_scopes:
+        withdraw_scopes(model.config, model.config.training["failures"])
+    if recipe.start_from:
+        log = starting.earlier_log(recipe.start_from)
+    else:
+        log = {} if recipe.words_only else {VAE: job.work.record(VAE)["history"]}
+    job.publish(model, log)
 
 
 def train(
@@ -181,60 +126,102 @@ def train(
     keep_work: bool = False,
     report_to: str | Sequence[Any] = (),
     progress: bool = True,
-    **settings: Any,
-) -> Outcome | None:
-    """Train a checkpoint for `base` into the folder `output`, or go on with a run that was cut short.
+    **settings: Unpack[TrainSettings],
+) -> TrainingOutcome | None:
+    """Train word scope and sentence scope for a language model, and save them as a checkpoint.
 
-    `settings` are `Recipe`'s fields, and `infusion`. Of several processes, all but the main one return None.
+    The base model and the detector stay frozen. Calling it again with the same arguments resumes a run that
+    was interrupted. A scope that fails the closing check is saved, but the checkpoint does not offer it.
+
+    Args:
+        base: A causal language model's Hub id or folder. It may be None with `preset` or `start_from`.
+        output: The checkpoint's folder. Unfinished work is kept beside it, in `output.work`.
+        preset: The paper's settings, such as "paper-gpt2". Other arguments override them.
+        quick: Use little data and few steps, for a first look.
+        stages: Run only these stages. The checkpoint is written once all of them are finished.
+        overwrite: Replace a checkpoint at `output`.
+        keep_work: Keep the work folder at the end.
+        report_to: Loggers that accelerate knows, such as "tensorboard". They write to `output.logs`.
+        progress: Print the plan and progress bars.
+        start_from: A checkpoint whose sentence scope is trained further, in place of `base`.
+        detector: A detector's folder or Hub id. By default it is the bundled one.
+        encoder: The encoder that sentence scope reads with.
+        corpus: A file or a `datasets` id of natural text, or "none". By default it is WikiText-2.
+        data: A file of labelled sentences, from which the heads of sentence scope also learn.
+        words_only: Leave sentence scope out.
+        seed: Decides the data, the initial weights and the order of the batches.
+        config: `DiceConfig` fields, such as `{"lora_rank": 48}`.
+        infusion: How a sentence's latent becomes key/value slots: "atm", "psa" or "both".
+        head_sizes: The widths of the hidden layers in the heads of sentence scope.
+        prompts, continuation: How many prompts the base model continues for word scope, and by how many
+            tokens.
+        sentences: How many sentences are generated for sentence scope, and the most that are read from the
+            corpus.
+        word_distill_steps, sentence_vae_steps, head_steps, sentence_distill_steps: The length of each stage.
+        batch_size: The examples in one step, over all processes. By default sentence distillation takes 8,
+            and the other stages that run the language model take 24.
+        kl_weight, distillation_weight: The weights of those losses. The paper has no distillation.
+        one_vector: An ablation in which word scope replaces every hidden word with the same vector.
+        mixed_precision: "no", "bf16" or "fp16". The default, "auto", is bf16 where the hardware has it.
+        gradient_accumulation: Split each batch into this many passes, to save memory.
+        gradient_checkpointing: Recompute activations in the backward pass, to save memory.
+        test_pairs: Pairs of prompts for each attribute in the closing check.
+        offer_failed_scopes: Offer a scope even if it fails that check, so that an ablation can be evaluated.
+
+    Returns:
+        The output folder, the stages that remain, and the record of the run. Under `accelerate launch`, every
+        process but the main one returns None.
+
+    Example:
+        >>> outcome = dice_hf.train("HuggingFaceTB/SmolLM2-135M", "my-dice", words_only=True)
+        >>> model = dice_hf.DiceVAEForCausalLM.from_pretrained(outcome.output)
     """
-    given = {"base": base, "preset": preset, "quick": quick, **settings}
+    given: dict[str, Any] = {"base": base, "preset": preset, "quick": quick, **settings}
     given = {k: os.fspath(value) if isinstance(value, os.PathLike) else value for k, value in given.items()}
-    folder = Path(output).expanduser().resolve()
-    wanted = [stages] if isinstance(stages, str) else list(stages or ())
     start = given.get("start_from")
-    found: dict[str, Any] = {"base": starting.base_of(start, given["base"])} if start else {}
-    recipe = _settled(resolve_recipe(**given | found))
-    check_output(folder, overwrite)
-    check_config(recipe.config)
+    inherited = {"base": starting.base_of(start, given["base"])} if start else {}
+    recipe = _with_absolute_paths(resolve_recipe(**given | inherited))
+    only = [stages] if isinstance(stages, str) else list(stages or ())
+    names = stage_names(recipe, only)
     if start:
         starting.check_start(recipe)
-    read_supplied(recipe)
-    loggers = [report_to] if isinstance(report_to, str) else report_to
-    accelerator = machine.start_accelerator(recipe.mixed_precision, loggers, f"{folder}.logs")
-    if recipe.batch_size < (shares := accelerator.num_processes * recipe.gradient_accumulation):
-        raise ValueError(f"A batch of {recipe.batch_size} cannot be split {shares} ways. Raise --batch-size.")
+    check_config(recipe.config)
+    supplied = read_supplied(recipe)
+
+    job = TrainingJob(
+        output,
+        overwrite=overwrite,
+        seed=recipe.seed,
+        mixed_precision=recipe.mixed_precision,
+        progress=progress,
+        gradient_accumulation=recipe.gradient_accumulation,
+        report_to=[report_to] if isinstance(report_to, str) else report_to,
+    )
+    processes = job.accelerator.num_processes
+    job.run.check_batch_size(recipe.text_batch_size if recipe.words_only else recipe.prompt_batch_size)
     decoder_config, tokenizer = check_decoder(recipe.base)
     if not (start or recipe.words_only):
         check_encoder(recipe.encoder)
+    # Several processes could disagree on whether the default corpus can be had.
+    corpus = _read_corpus(recipe, required=bool(given.get("corpus") or preset or processes > 1))
+    if recipe.corpus and not corpus:
+        recipe, given["corpus"] = replace(recipe, corpus=None), NO_CORPUS
+    recipe = replace(recipe, mixed_precision=job.precision)
 
-    work = Workspace(folder, recipe, accelerator.num_processes)
-    work.check()
-    finished = work.finished()
-    todo = _plan(wanted or list(work.needs), finished, work.needs)
-    remaining = [stage for stage in work.needs if stage not in (*finished, *todo)]
-    plan = Plan(recipe, todo)
-    if progress and accelerator.is_main_process:
-        print(plan.describe(list(work.needs), finished), file=sys.stderr)
-    run = Run(recipe, accelerator, work.folder, progress, plan)
-    model = _load(run, decoder_config, tokenizer)
-    with ExitStack() as stack:
-        accelerator.wait_for_everyone()
-        if accelerator.is_main_process:
-            stack.enter_context(work.claimed())
-        accelerator.wait_for_everyone()
-        flat = {k: v for k, v in _without_paths(asdict(recipe)).items() if isinstance(v, str | int | float)}
-        accelerator.init_trackers("dice-hf", flat)
-        for tracker in accelerator.trackers:
-            stack.callback(tracker.finish)
-        _run_stages(model, run, work, finished, todo)
-        if not accelerator.is_main_process:
+    job.plan(stages_of(recipe, processes), only)
+    model = _load_model(recipe, job, decoder_config, tokenizer)
+    trainer = StageTrainer(model, recipe, job.run, corpus, supplied)
+    logged = {
+        k: value
+        for k, value in _without_paths(asdict(recipe)).items()
+        if isinstance(value, str | int | float)
+    }
+    with job.working(logged, keep_work):
+        for name in names:
+            job.run_stage(name, model, trainer.train)
+        if not job.accelerator.is_main_process:
             return None
-        if not remaining:
-            _name_spaces(model)
-            model.config.sentence_references = bool(recipe.distillation_weight) and not recipe.words_only
-            commands = [*model.config.training.get("command", "").splitlines(), _command(folder, given)]
-            model.config.training = {"command": "\n".join(commands), **_summary(model, run, work)}
-            publish(model, folder, overwrite, starting.earlier_log(start) if start else work.log())
-    if not (remaining or keep_work):
-        work.remove()
-    return Outcome(folder, remaining, model.config.training)
+        if not job.remaining:
+            command = command_line(["train"], _without_paths(given) | {"output": job.output.name})
+            _finish(model, recipe, job, command)
+    return TrainingOutcome(job.output, job.remaining, model.config.training)

@@ -1,66 +1,44 @@
-"""What a run is going to do, and about how long all of it will still take."""
+"""Tells the user which stages a job will run, and about how long they will still take."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
 
 from tqdm.auto import tqdm
 
-from dice_hf.training.recipe import Recipe
+from dice_hf.training.workspace import Stage
 
 
-class _Loop(NamedTuple):
-    stage: str
-    steps: int
-    cost: float
-    """Of a step, relative to the other loops. From the runs that made the shipped checkpoints."""
+def describe_plan(stages: Mapping[str, Stage], finished: Sequence[str], to_run: Sequence[str]) -> str:
+    """Return the plan that a job prints at its start, with a line for each stage."""
+    notes = dict.fromkeys(finished, "finished") | {name: f"{stages[name].steps:,} steps" for name in to_run}
+    lines = [f"  {name:<24}{notes.get(name, 'not in --stages')}" for name in stages]
+    if len(notes) == len(stages):
+        lines.append(f"  {'measurement':<24}then the result is saved")
+    return "\n".join(["Plan", *lines])
 
 
-def _loops(recipe: Recipe) -> dict[str, _Loop]:
-    texts, distils = recipe.batch_size, bool(recipe.distillation_weight)
-    return {
-        "word-distillation": _Loop("word-distillation", recipe.word_distill_steps * distils, 0.12 * texts),
-        "sentence-vae": _Loop("sentence-vae", recipe.sentence_vae_steps, 0.06 * texts),
-        "sentence-posterior": _Loop("sentence-heads", recipe.head_steps * distils, 0.015),
-        "sentence-heads": _Loop("sentence-heads", recipe.head_steps, 0.009),
-        "sentence-distillation": _Loop(
-            "sentence-distillation", recipe.sentence_distill_steps * distils, 0.12 * texts
-        ),
-    }
+class Countdown:
+    """Estimates the time left from the steps taken so far. Time spent on preparing data is not counted."""
 
+    def __init__(self, stages: Mapping[str, Stage], clock: Callable[[], float] = time.monotonic) -> None:
+        self._stages, self._clock = stages, clock
+        self._steps_left = {name: stage.steps for name, stage in stages.items()}
+        self._seconds_spent = self._cost_done = self._last_tick = 0.0
 
-class Plan:
-    """The steps of the stages in `todo`. Time between them, as for making data, is not foreseen."""
+    def begin(self, stage: str, resumed_steps: int) -> None:
+        """Note that a loop of this stage starts, and that an earlier call took `resumed_steps` of it."""
+        self._steps_left[stage] -= resumed_steps
+        self._last_tick = self._clock()
 
-    def __init__(
-        self, recipe: Recipe, todo: Sequence[str], clock: Callable[[], float] = time.monotonic
-    ) -> None:
-        self._loops = {name: loop for name, loop in _loops(recipe).items() if loop.stage in todo}
-        self._left = {name: loop.steps for name, loop in self._loops.items()}
-        self._todo, self._clock = list(todo), clock
-        self._spent = self._done = self._last = 0.0
-
-    def describe(self, stages: Sequence[str], finished: Sequence[str]) -> str:
-        """A line for each of the recipe's `stages`."""
-        notes: Mapping[str, str] = dict.fromkeys(finished, "finished") | {
-            stage: f"{sum(loop.steps for loop in self._loops.values() if loop.stage == stage):,} steps"
-            for stage in self._todo
-        }
-        lines = [f"  {stage:<24}{notes.get(stage, 'not in --stages')}" for stage in stages]
-        closing = [f"  {'measurement':<24}then the checkpoint is written"] * (notes.keys() >= set(stages))
-        return "\n".join(["Plan", *lines, *closing])
-
-    def begin(self, name: str, first: int) -> None:
-        """Note that a loop starts at step `first`. Those before it are over, now or in an earlier attempt."""
-        names = list(self._loops)
-        self._left |= dict.fromkeys(names[: names.index(name)], 0) | {name: self._loops[name].steps - first}
-        self._last = self._clock()
-
-    def step(self, name: str) -> str:
-        """Count a step, and give the title of the loop's bar."""
-        loop, now = self._loops[name], self._clock()
-        self._left[name] -= 1
-        self._spent, self._done, self._last = self._spent + now - self._last, self._done + loop.cost, now
-        work = sum(steps * self._loops[other].cost for other, steps in self._left.items())
-        left = tqdm.format_interval(round(work * self._spent / self._done))
-        return f"{self._todo.index(loop.stage) + 1}/{len(self._todo)} {name} (about {left} left in all)"
+    def step(self, stage: str, loop: str) -> str:
+        """Count one step, and return the title of the loop's progress bar."""
+        now = self._clock()
+        self._steps_left[stage] -= 1
+        self._seconds_spent += now - self._last_tick
+        self._cost_done += self._stages[stage].step_cost
+        self._last_tick = now
+        names = list(self._stages)
+        position = names.index(stage)
+        cost_left = sum(max(0, self._steps_left[n]) * self._stages[n].step_cost for n in names[position:])
+        left = tqdm.format_interval(round(cost_left * self._seconds_spent / self._cost_done))
+        return f"{position + 1}/{len(names)} {loop} (about {left} left in all)"

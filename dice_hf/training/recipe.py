@@ -1,78 +1,120 @@
-"""Everything that decides a training run's result."""
+"""The settings of `train`, and the defaults that the command line shows for the other training commands."""
 
 import math
+import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Literal, TypedDict
 
+Precision = Literal["auto", "no", "bf16", "fp16"]
 PRECISIONS = ("auto", "no", "bf16", "fp16")
 BUNDLED = "bundled"
-READER_ENCODER = "distilbert/distilroberta-base"
-READER_STEPS = 5400
-FURTHER_STAGES = ("sentence-heads", "sentence-distillation")
-_LEAST = {"seed": 0, "sentences": 16}
+DEFAULT_CORPUS = "Salesforce/wikitext:wikitext-2-raw-v1"
+NO_CORPUS = "none"
+LORA_RANK = 32
+TEXT_BATCH_SIZE, PROMPT_BATCH_SIZE = 24, 8
+"""Sentence distillation reads each prompt in three versions, so its batch of 8 is 24 texts too."""
+
+DETECTOR_ENCODER = "distilbert/distilroberta-base"
+DETECTOR_STEPS = 5400
+TEACHER, UNCASED_TEACHER = "dslim/bert-base-NER", "dslim/bert-base-NER-uncased"
+ATTRIBUTE_STEPS, ATTRIBUTE_TEST_PAIRS = 60, 24
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if not isinstance(value, int) or value < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The settings of a training run."""
+    """Everything that decides the result of `train`. Its docstring explains each field."""
 
     base: str
     detector: str = BUNDLED
-    """Or a folder or a Hub id."""
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
-    """The encoder of sentence scope."""
     start_from: str | None = None
-    """A checkpoint whose sentence scope is trained further. All else stays as it is."""
     words_only: bool = False
-    """Leave sentence scope out, and with it the slots and the LoRA."""
     seed: int = 0
     corpus: str | None = None
-    """A file or a `datasets` id of natural sentences, used beside those that the base model writes."""
     data: str | None = None
-    """A file of labelled sentences, such as `dice-hf synthesize` writes, used beside the generated ones."""
 
     config: dict[str, Any] = field(default_factory=dict)
-    """`DiceConfig` fields that differ from the defaults."""
     head_sizes: tuple[int, ...] = (64,)
 
     prompts: int = 6000
-    """Generated prompts that the base model continues, for distillation and as natural text."""
     continuation: int = 12
     sentences: int = 14000
-    """Generated sentences that the word latents and the heads learn from."""
 
     head_steps: int = 2000
     word_distill_steps: int = 360
     sentence_vae_steps: int = 100
-    sentence_distill_steps: int = 400
-    batch_size: int = 24
-    """Texts or pairs in a step that runs the language model, over all processes and accumulation steps."""
+    sentence_distill_steps: int = 2000
+    batch_size: int | None = None
 
     kl_weight: float = 1.0
     distillation_weight: float = 1.0
-    """0 gives the paper's recipe: reconstruction and KL alone."""
     one_vector: bool = False
-    """An ablation: every word that moves becomes the same learned vector, wherever the flow took it."""
 
     mixed_precision: str = "auto"
     gradient_accumulation: int = 1
     gradient_checkpointing: bool = False
 
     test_pairs: int = 16
-    """Pairs of prompts for each attribute, in the measurement that ends a run."""
+    offer_failed_scopes: bool = False
 
     def __post_init__(self) -> None:
         for item in fields(self):
             name, value = item.name, getattr(self, item.name)
-            if item.type is int and not (isinstance(value, int) and value >= _LEAST.get(name, 1)):
-                raise ValueError(
-                    f"{name} must be a whole number, {_LEAST.get(name, 1)} or more, not {value!r}."
-                )
+            if item.type is int or (name == "batch_size" and value is not None):
+                check_count(name, value, {"seed": 0, "sentences": 16}.get(name, 1))
             if item.type is float and not (isinstance(value, int | float) and 0 <= value < math.inf):
                 raise ValueError(f"{name} must be a number, 0 or more, not {value!r}.")
-        if not all(isinstance(size, int) and size > 0 for size in self.head_sizes):
-            raise ValueError(f"head_sizes must be whole numbers, 1 or more, not {self.head_sizes!r}.")
-        if self.mixed_precision not in PRECISIONS:
+        for size in self.head_sizes:
+            check_count("Each of head_sizes", size)
+        if self.data and self.words_only:
             raise ValueError(
-                f"Unknown mixed precision {self.mixed_precision!r}: choose from {', '.join(PRECISIONS)}."
+                "--data teaches the heads of sentence scope, which --words-only leaves out. To hide new "
+                "words in the other scopes, use `dice-hf add-attribute`."
             )
+
+    @property
+    def text_batch_size(self) -> int:
+        """The number of texts in a step of word distillation, and of the sentence VAE."""
+        return self.batch_size or TEXT_BATCH_SIZE
+
+    @property
+    def prompt_batch_size(self) -> int:
+        """The number of prompts in a step of sentence distillation."""
+        return self.batch_size or PROMPT_BATCH_SIZE
+
+
+class TrainSettings(TypedDict, total=False):
+    """The keyword arguments of `train` that make up its recipe."""
+
+    start_from: str | os.PathLike[str]
+    detector: str | os.PathLike[str]
+    encoder: str | os.PathLike[str]
+    corpus: str | os.PathLike[str]
+    data: str | os.PathLike[str]
+    words_only: bool
+    seed: int
+    config: dict[str, Any]
+    infusion: Literal["atm", "psa", "both"]
+    head_sizes: Sequence[int]
+    prompts: int
+    continuation: int
+    sentences: int
+    head_steps: int
+    word_distill_steps: int
+    sentence_vae_steps: int
+    sentence_distill_steps: int
+    batch_size: int
+    kl_weight: float
+    distillation_weight: float
+    one_vector: bool
+    mixed_precision: Precision
+    gradient_accumulation: int
+    gradient_checkpointing: bool
+    test_pairs: int
+    offer_failed_scopes: bool

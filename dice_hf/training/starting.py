@@ -1,4 +1,4 @@
-"""`--start-from`: a run that takes a finished checkpoint, and trains its sentence scope further."""
+"""`train --start-from`: loads a finished checkpoint, so that its sentence scope can be trained further."""
 
 import json
 from pathlib import Path
@@ -10,11 +10,12 @@ from torch import nn
 from dice_hf.hub import storage
 from dice_hf.loading import resolve_name
 from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.training.assessment import restore_scopes
 from dice_hf.training.recipe import Recipe
 from dice_hf.training.sentence.student import lora_layers
 from dice_hf.vocabulary.terms import attribute_classes
 
-_FIXED = ("detector", "encoder", "head_sizes", "words_only")
+_FIXED_BY_THE_CHECKPOINT = ("detector", "encoder", "head_sizes", "words_only")
 
 
 def _folder(name: str) -> Path:
@@ -22,7 +23,7 @@ def _folder(name: str) -> Path:
 
 
 def base_of(name: str, base: str | None) -> str:
-    """The checkpoint's base model, which the caller may have named too."""
+    """Return the checkpoint's base model. If the caller named one too, it must be the same."""
     own = storage.read_config(_folder(name), "dice")["base_decoder"]
     if base not in (None, own):
         raise ValueError(f"{name} was trained on {own}, not {base}. Leave --base out.")
@@ -30,52 +31,54 @@ def base_of(name: str, base: str | None) -> str:
 
 
 def check_start(recipe: Recipe) -> None:
-    """Refuse a checkpoint that this recipe cannot go on with, before any weights are loaded."""
+    """Refuse a checkpoint that this recipe cannot train further, before any weights are loaded."""
     assert recipe.start_from
     saved = storage.read_config(_folder(recipe.start_from), "dice")
-    reshaped = any(getattr(recipe, name) != getattr(Recipe, name) for name in _FIXED)
+    reshaped = any(getattr(recipe, name) != getattr(Recipe, name) for name in _FIXED_BY_THE_CHECKPOINT)
     if reshaped or recipe.config.keys() - {"lora_rank"}:
         raise ValueError("--start-from keeps the checkpoint's detector and shape. Only lora_rank may change.")
     if not (saved["rewrite_reads_source"] and "sentence" in saved["scopes"]):
-        raise ValueError(
-            f"{recipe.start_from} has no distilled sentence scope to go on with. Train with --base."
-        )
+        raise ValueError(f"{recipe.start_from} has no distilled sentence scope to train further. Use --base.")
     rank = recipe.config.get("lora_rank", saved["lora_rank"])
     if not isinstance(rank, int) or rank < saved["lora_rank"]:
         raise ValueError(f"lora_rank can only grow: give a whole number from {saved['lora_rank']} up.")
-    usual = {head["attribute"] for head in saved["detector"]["heads"] if not head.get("optional")}
-    if added := usual - {*attribute_classes()}:
+    defaults = {head["attribute"] for head in saved["detector"]["heads"] if not head.get("optional")}
+    if added := defaults - {*attribute_classes()}:
         raise ValueError(
             f"Training would undo the head for {min(added)!r}. Start from a checkpoint without it."
         )
 
 
 def widen_lora(model: DiceVAEForCausalLM, rank: int) -> None:
-    """Raise the LoRA's rank. The model computes what it did: the new directions are not yet written."""
+    """Raise the LoRA's rank in place. The new ranks add zero, so the model's outputs do not change."""
     config = model.config
-    if not (more := rank - config.lora_rank):
+    new_ranks = rank - config.lora_rank
+    if not new_ranks:
         return
     for layer in lora_layers(model).values():
         down, up = layer.lora_A["default"], layer.lora_B["default"]
-        fresh = nn.Linear(down.in_features, more, bias=False).weight.to(down.weight)
-        down.weight = nn.Parameter(torch.cat([down.weight, fresh]), requires_grad=False)
-        # The scale is alpha over the rank, so the old directions have to make up for it.
-        kept = up.weight * rank / config.lora_rank
-        up.weight = nn.Parameter(nn.functional.pad(kept, (0, more)), requires_grad=False)
+        new_rows = nn.Linear(down.in_features, new_ranks, bias=False).weight.to(down.weight)
+        down.weight = nn.Parameter(torch.cat([down.weight, new_rows]), requires_grad=False)
+        # The LoRA is scaled by alpha / rank, so the old ranks grow to make up for the smaller scale.
+        old_columns = up.weight * rank / config.lora_rank
+        up.weight = nn.Parameter(nn.functional.pad(old_columns, (0, new_ranks)), requires_grad=False)
         layer.scaling["default"] = config.lora_alpha / rank
     config.lora_rank = rank
 
 
 def load_start(recipe: Recipe, dtype: torch.dtype) -> DiceVAEForCausalLM:
+    """Load the checkpoint with all its scopes, including any that failed their last check."""
     assert recipe.start_from
     model = DiceVAEForCausalLM.from_pretrained(
         resolve_name(recipe.start_from), dtype=dtype, use_kernels=False
     )
-    model.config.dtype = None  # The precision of training is not the checkpoint's.
+    model.config.dtype = None  # The dtype of training must not be saved as the checkpoint's.
+    restore_scopes(model.config, ["words", "sentence"])
     widen_lora(model, recipe.config.get("lora_rank", model.config.lora_rank))
     return model.requires_grad_(False)
 
 
 def earlier_log(name: str) -> dict[str, Any]:
+    """Return the checkpoint's training log, which the new checkpoint keeps."""
     path = _folder(name) / storage.TRAINING_LOG
     return json.loads(path.read_text(encoding="utf-8")) if path.exists() else {}

@@ -1,15 +1,21 @@
-"""The work folder beside the output: finished stages, an unfinished one's state, and what they depend on.
+"""The work folder beside the output, which holds the finished stages and the state of an unfinished one.
 
-Every change to it is a rename or a deletion, in an order that leaves it usable wherever a run is killed.
+    work.json            marks the folder as ours, and gives its format version
+    STAGE.safetensors    a finished stage's tensors, with its settings and time as metadata
+    STAGE/               an unfinished stage: its settings, and the state of each of its loops
+    NAME-DIGEST.json     data that was slow to make; see `TrainingRun.cached`
+
+Every change is a rename or a deletion, in an order that leaves the folder usable wherever a run is killed.
 """
 
 import hashlib
 import json
+import os
 import shutil
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,113 +24,79 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from dice_hf.hub import storage
-from dice_hf.training.recipe import FURTHER_STAGES, Recipe
 from dice_hf.utils.files import PARTIAL, write_json
 
 FORMAT_VERSION = 2
 LOG_ROWS = 200
 
-NEEDS = {
-    "word-distillation": (),
-    "sentence-vae": (),
-    "sentence-heads": ("sentence-vae",),
-    "sentence-distillation": (
-        "word-distillation",
-        "sentence-vae",
-        "sentence-heads",
-    ),
-}
-_SENTENCE_STAGES = tuple(stage for stage in NEEDS if stage.startswith("sentence-"))
-# The first stages that a setting affects. One that is not listed affects them all.
-_AFFECTS = {
-    "prompts": ("word-distillation",),
-    "continuation": ("word-distillation",),
-    "head_steps": ("sentence-heads",),
-    "flow": ("word-distillation",),
-    "word_distill_steps": ("word-distillation",),
-    "one_vector": ("word-distillation",),
-    "batch_size": ("word-distillation", "sentence-vae"),
-    "distillation_weight": ("word-distillation", "sentence-vae", "sentence-heads"),
-    "infusion": ("sentence-vae",),
-    "sentence_vae_steps": ("sentence-vae",),
-    "sentence_distill_steps": ("sentence-distillation",),
-    "gradient_checkpointing": (),
-    "test_pairs": (),
-    "words_only": (),
-}
-_SAMPLES = ("base", "seed", "prompts", "continuation", "mixed_precision")
+
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    """A part of a training job whose result is saved by itself."""
+
+    tensors: tuple[str, ...]
+    """The stage trains each tensor whose name contains one of these."""
+    settings: Mapping[str, Any]
+    """Everything that its result depends on. Work that was done with other settings is refused."""
+    needs: tuple[str, ...] = ()
+    """All the stages that must be finished before it."""
+    steps: int
+    step_cost: float = 1.0
+    """How long one of its steps takes, relative to the other stages. Only the time estimate uses it."""
 
 
-def _flat_settings(recipe: Recipe, processes: int) -> dict[str, Any]:
-    settings = asdict(recipe)
-    settings |= settings.pop("config")
-    settings["gradient_accumulation"] *= processes
-    for name in ("corpus", "data"):
-        if settings[name] and Path(settings[name]).is_file():
-            with open(settings[name], "rb") as file:
-                settings[name] = f"file {hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
-    return json.loads(json.dumps(settings))
+def file_setting(source: str | os.PathLike[str] | None) -> str | None:
+    """Return a setting that names a file as the file's digest, so that an edited file counts as a change."""
+    if source is None or not Path(source).is_file():
+        return None if source is None else os.fspath(source)
+    with open(source, "rb") as file:
+        return f"file {hashlib.file_digest(file, 'sha256').hexdigest()[:12]}"
 
 
-def _thinned(history: list[dict[str, float]]) -> list[dict[str, float]]:
+def _evenly_spaced(history: list[dict[str, float]]) -> list[dict[str, float]]:
+    """Return at most `LOG_ROWS` rows, including the first and the last."""
     rows = min(len(history), LOG_ROWS)
     return [history[n * (len(history) - 1) // max(1, rows - 1)] for n in range(rows)]
 
 
 class Workspace:
-    """Any process may read it. Only the main one calls the methods that write, inside `claimed`."""
+    """A work folder. Any process may read it, but only the main one writes, and only inside `locked`."""
 
-    def __init__(self, output: Path, recipe: Recipe, processes: int) -> None:
-        self.output = output
-        self.folder = output.with_name(f"{output.name}.work")
-        self.settings = _flat_settings(recipe, processes)
-        skipped = {*_SENTENCE_STAGES * recipe.words_only}
-        skipped |= NEEDS.keys() - set(FURTHER_STAGES) if recipe.start_from else set()
-        self.needs = {
-            stage: tuple(name for name in needs if name not in skipped)
-            for stage, needs in NEEDS.items()
-            if stage not in skipped
-        }
-        """This recipe's stages, in order, each with those that must come before it."""
+    def __init__(self, folder: Path, stages: Mapping[str, Stage]) -> None:
+        self.folder, self.stages = folder, stages
+        self._marker = folder / "work.json"
 
-    def file(self, stage: str) -> Path:
-        return self.folder / f"{stage}.safetensors"
+    def file(self, name: str) -> Path:
+        return self.folder / f"{name}.safetensors"
 
     def finished(self) -> list[str]:
-        """The stages whose file is there, along with those of all that they need."""
+        """Return the stages whose own file exists, along with the file of every stage that they need."""
         return [
-            name for name, needs in self.needs.items() if all(self.file(n).exists() for n in (name, *needs))
+            name
+            for name, stage in self.stages.items()
+            if all(self.file(needed).exists() for needed in (name, *stage.needs))
         ]
 
-    def _settings_of(self, stage: str) -> dict[str, Any]:
-        chain = {stage, *self.needs[stage]}
-        return {
-            name: value for name, value in self.settings.items() if chain & set(_AFFECTS.get(name, chain))
-        }
-
     @contextmanager
-    def _opened(self, stage: str) -> Iterator[Any]:
+    def _open(self, name: str) -> Iterator[Any]:
         try:
-            with safe_open(self.file(stage), "pt") as file:
+            with safe_open(self.file(name), "pt") as file:
                 yield file
         except SafetensorError as error:
-            raise OSError(
-                f"{self.file(stage)} is damaged ({error}). Delete it to run {stage} again."
-            ) from None
+            raise OSError(f"{self.file(name)} is damaged ({error}). Delete it to run {name} again.") from None
 
-    def record(self, stage: str) -> dict[str, Any]:
-        """A finished stage's settings, seconds, peak memory and history."""
-        with self._opened(stage) as file:
+    def record(self, name: str) -> dict[str, Any]:
+        """Return a finished stage's `settings`, `results`, `seconds`, `peak_memory_gb` and loss `history`."""
+        with self._open(name) as file:
             return json.loads(file.metadata()["record"])
 
-    def tensors(self, stage: str) -> dict[str, Tensor]:
-        with self._opened(stage) as file:
-            return {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    def tensors(self, name: str) -> dict[str, Tensor]:
+        with self._open(name) as file:
+            return {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
 
     def check(self) -> None:
-        """Refuse a folder that is not ours, and work that was done with other settings."""
-        marker = self.folder / "work.json"
-        if not marker.exists():
+        """Refuse a folder that is not a work folder, and work that was done with other settings."""
+        if not self._marker.exists():
             if any(
                 path.name != "lock" and not path.name.startswith(PARTIAL) for path in self.folder.glob("*")
             ):
@@ -132,33 +104,34 @@ class Workspace:
                     f"{self.folder} is not a work folder. Move it, or choose another --output."
                 )
             return
-        if json.loads(marker.read_text()).get("format_version") != FORMAT_VERSION:
+        if json.loads(self._marker.read_text()).get("format_version") != FORMAT_VERSION:
             raise ValueError(f"{self.folder} was written by another version of dice-hf. Delete it.")
         finished = self.finished()
-        for stage, needs in self.needs.items():
-            if stage in finished:
-                path, before = self.file(stage), self.record(stage)["settings"]
-            elif set(needs) <= set(finished) and any((path := self.folder / stage).glob("*.resume")):
-                before = json.loads((path / "attempt.json").read_text())["settings"]
-            else:
-                continue
-            # A setting that this version added cannot have changed.
-            added = {field.name for field in fields(Recipe)} - before.keys()
-            now = {name: value for name, value in self._settings_of(stage).items() if name not in added}
-            changes = [
-                f"{name} {before.get(name)} (now {now.get(name)})"
-                for name in sorted(before | now)
-                if before.get(name) != now.get(name)
-            ]
-            if changes:
-                raise ValueError(
-                    f"{stage} was run with {', '.join(changes)}. Use the same settings, delete {path} to run "
-                    f"it again, or delete {self.folder} to start afresh."
+        for name, stage in self.stages.items():
+            attempt = self.folder / name
+            if name in finished:
+                self._check_settings(name, self.record(name)["settings"], self.file(name))
+            elif set(stage.needs) <= set(finished) and any(attempt.glob("*.resume")):
+                self._check_settings(
+                    name, json.loads((attempt / "attempt.json").read_text())["settings"], attempt
                 )
 
+    def _check_settings(self, name: str, before: dict[str, Any], path: Path) -> None:
+        now = json.loads(json.dumps(self.stages[name].settings))  # Tuples were stored as lists.
+        changes = [
+            f"{setting} {before.get(setting)} (now {now.get(setting)})"
+            for setting in sorted(before | now)
+            if before.get(setting) != now.get(setting)
+        ]
+        if changes:
+            raise ValueError(
+                f"{name} was run with {', '.join(changes)}. Use the same settings, delete {path} to run "
+                f"it again, or delete {self.folder} to start afresh."
+            )
+
     @contextmanager
-    def claimed(self) -> Iterator[None]:
-        """Keep other runs out, and drop whatever rests on a stage that is no longer there."""
+    def locked(self) -> Iterator[None]:
+        """Keep other runs out, and delete any work that depends on a stage whose file is gone."""
         self.folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.folder / "lock", timeout=0)
         try:
@@ -168,47 +141,44 @@ class Workspace:
                 f"Another run is using {self.folder}. Wait for it, or choose another --output."
             ) from None
         try:
-            marker = self.folder / "work.json"
-            mark = {"format_version": FORMAT_VERSION, "samples": [self.settings[name] for name in _SAMPLES]}
-            if not marker.exists() or json.loads(marker.read_text()) != mark:
-                (self.folder / "samples.json").unlink(missing_ok=True)
-                write_json(marker, mark)
+            write_json(self._marker, {"format_version": FORMAT_VERSION})
             finished = self.finished()
-            for stage, needs in self.needs.items():
-                if stage not in finished:
-                    self.file(stage).unlink(missing_ok=True)
-                if stage in finished or not set(needs) <= set(finished):
-                    shutil.rmtree(self.folder / stage, ignore_errors=True)
+            for name, stage in self.stages.items():
+                if name not in finished:
+                    self.file(name).unlink(missing_ok=True)
+                if name in finished or not set(stage.needs) <= set(finished):
+                    shutil.rmtree(self.folder / name, ignore_errors=True)
             yield
         finally:
             lock.release()
 
-    def begin(self, stage: str) -> None:
-        """An earlier attempt's time counts up to its last save."""
-        folder, seconds = self.folder / stage, 0.0
+    def begin(self, name: str) -> None:
+        """Record that a stage starts. An earlier attempt's time is counted up to its last save."""
+        folder, seconds = self.folder / name, 0.0
         folder.mkdir(exist_ok=True)
         if saves := [path.stat().st_mtime for path in folder.glob("*.resume")]:
             earlier = json.loads((folder / "attempt.json").read_text())
             seconds = earlier["seconds"] + max(0.0, max(saves) - earlier["began"])
-        attempt = {"settings": self._settings_of(stage), "seconds": seconds, "began": time.time()}
+        attempt = {"settings": self.stages[name].settings, "seconds": seconds, "began": time.time()}
         write_json(folder / "attempt.json", attempt)
 
-    def finish(self, stage: str, tensors: Mapping[str, Tensor], peak_memory_gb: float) -> None:
-        folder = self.folder / stage
+    def finish(
+        self, name: str, state: Mapping[str, Tensor], results: Mapping[str, float], peak_memory_gb: float
+    ) -> None:
+        """Save the tensors of `state` that the stage trained, and delete its unfinished state."""
+        folder, parts = self.folder / name, self.stages[name].tensors
         record = json.loads((folder / "attempt.json").read_text())
         record["seconds"] += time.time() - record.pop("began")
-        history = folder / f"{stage}.history.json"
-        record["history"] = _thinned(json.loads(history.read_text())) if history.exists() else []
-        record["peak_memory_gb"] = peak_memory_gb
-        storage.write_tensors(self.file(stage), tensors, {"record": json.dumps(record)})
+        history = folder / f"{name}.history.json"
+        record["history"] = _evenly_spaced(json.loads(history.read_text())) if history.exists() else []
+        record |= {"results": results, "peak_memory_gb": peak_memory_gb}
+        trained = {key: tensor for key, tensor in state.items() if any(part in key for part in parts)}
+        storage.write_tensors(self.file(name), trained, {"record": json.dumps(record)})
         shutil.rmtree(folder)
 
-    def log(self) -> dict[str, Any]:
-        return {stage: self.record(stage)["history"] for stage in self.needs if stage.endswith("-vae")}
-
     def remove(self) -> None:
-        # The marker goes last, so that what an interruption leaves is still known as a work folder.
-        for path in sorted(self.folder.iterdir(), key=lambda path: path.name == "work.json"):
+        # The marker goes last, so that whatever an interruption leaves is still known as a work folder.
+        for path in sorted(self.folder.iterdir(), key=lambda path: path == self._marker):
             if path.is_dir():
                 shutil.rmtree(path)
             else:

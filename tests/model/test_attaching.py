@@ -9,7 +9,7 @@ import torch
 from paths import FIXTURES
 from tiny import TEXT, tiny_decoder
 from tiny_dice import tiny_dice
-from tiny_training import RECIPE
+from tiny_training import tiny_train
 from transformers import AutoModelForCausalLM
 
 import dice_hf
@@ -164,8 +164,13 @@ def test_a_head_for_one_decoder_serves_another_with_a_codebook_of_its_own(monkey
 def test_training_starts_from_the_bundled_detector_and_leaves_its_words_alone(
     base, detector, bundled, tmp_path, words_only
 ):
-    recipe = RECIPE | {"config": {}, "encoder": base.with_name("encoder"), "words_only": words_only}
-    dice_hf.train(base, tmp_path / "dice", progress=False, **recipe)
+    recipe = {
+        "base": base,
+        "config": {"lora_rank": 2},
+        "encoder": base.with_name("sentence_encoder"),
+        "words_only": words_only,
+    }
+    tiny_train(recipe, tmp_path / "dice")
     model, before = (
         DiceVAEForCausalLM.from_pretrained(tmp_path / "dice"),
         DiceDetector.from_pretrained(detector),

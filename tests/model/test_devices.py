@@ -12,9 +12,8 @@ from dice_hf.evaluation.benchmarks import sentiment
 from dice_hf.loading import load_dice
 from dice_hf.text.units import Window
 from dice_hf.training.detector import teacher
-from dice_hf.training.loop import Run
+from dice_hf.training.loop import TrainingRun
 from dice_hf.training.machine import start_accelerator
-from dice_hf.training.recipe import Recipe
 from dice_hf.training.validation import detection
 
 PROMPTS = [text[:length] for text in TEXT for length in (9, 24)]
@@ -181,5 +180,5 @@ def test_no_kernel_is_fetched_for_a_sentiment_or_an_ner_model(dice, tmp_path, mo
     monkeypatch.setattr(PreTrainedModel, "set_use_kernels", lambda _, use, *__: asked.append(use))
     sentiment._classifier(str(tmp_path), None)
     detection.speeds(dice.detector, str(tmp_path), [8])
-    teacher.tag(TEXT, str(tmp_path), Run(Recipe(base=""), start_accelerator("no", (), ""), progress=False))
+    teacher.tag(TEXT, str(tmp_path), TrainingRun(start_accelerator("no"), progress=False))
     assert asked == [False] * 3

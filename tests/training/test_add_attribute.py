@@ -4,10 +4,11 @@ import shutil
 
 import pytest
 import torch
-from paths import ROOT
+from paths import FIXTURES, ROOT
 from safetensors.torch import load_file
 from shipped import shipped_model
 from tiny_dice import tiny_dice, tiny_reader
+from tiny_training import changed_tensors
 
 import dice_hf
 from dice_hf import DiceAttributeHead, DiceVAEForCausalLM
@@ -17,7 +18,8 @@ from dice_hf.evaluation.prompts import prompts
 from dice_hf.method import ModelMethod
 from dice_hf.synthesis import synthesize
 from dice_hf.text.units import window
-from dice_hf.training.attribute import adding, distilling, examples
+from dice_hf.training import loop, machine
+from dice_hf.training.attribute import adding, distilling, examples, fitting
 from dice_hf.training.attribute.examples import ExampleWriter, source_of
 from dice_hf.training.attribute.fitting import folds_of, unrelated
 from dice_hf.training.attribute.frames import ROLES, FrameSampler, marked
@@ -25,6 +27,7 @@ from dice_hf.training.attribute.gap import gap_cases
 from dice_hf.training.attribute.rows import read_rows
 from dice_hf.training.attribute.spans import with_spans, words_of
 from dice_hf.training.attribute.terms import UserTerm, codebook_layout, find_roles, find_terms
+from dice_hf.training.publishing import publish
 from dice_hf.vocabulary.generator import lines, training_generator
 
 EXAMPLES = ROOT / "docs" / "examples"
@@ -46,7 +49,7 @@ def write(folder, terms):
 def small():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(examples, "TERM_SENTENCES", 160)
-        patch.setattr(adding, "HEAD_STEPS", 60)
+        patch.setattr(fitting, "STEPS", 40)
         patch.setattr(examples.vocabulary, "common_words", lambda: ["table", "walk", "elderly", "green"])
         yield
 
@@ -68,10 +71,12 @@ def moves(model, text, **dials):
 
 def test_the_checkpoint_gains_a_head_and_changes_in_nothing_else(added, checkpoint):
     before, after = (load_file(folder / "model.safetensors") for folder in (checkpoint, added.output))
-    assert all(torch.equal(tensor, after[name]) for name, tensor in before.items())
+    # The new head replaces the optional one of the same name.
+    assert all(torch.equal(t, after[name]) for name, t in before.items() if "latent.heads.age." not in name)
     assert all("latent.heads.age." in name for name in after.keys() - before.keys())
     old, new = (json.loads((folder / "config.json").read_text()) for folder in (checkpoint, added.output))
     head = new["detector"]["heads"].pop()
+    old["detector"]["heads"] = [other for other in old["detector"]["heads"] if other["attribute"] != "age"]
     assert new["sentence_heads"].pop()["attribute"] == "age"
     assert (head["classes"], head["training"]["results"]) == (["neutral", "old", "young"], added.results)
     assert new.pop("checksums") != old.pop("checksums") and new == old
@@ -123,12 +128,50 @@ def test_the_command_reports_and_overwrites_only_when_asked(added, checkpoint, t
     assert not (output / "heads" / "age").exists()
 
 
+def test_an_interrupted_run_resumes_to_the_same_head(added, checkpoint, tmp_path, monkeypatch):
+    arguments = checkpoint, "age", write(tmp_path, TERMS), tmp_path / "out"
+    options = {"steps": 3, "test_pairs": 2, "progress": False}
+
+    def interrupt(run, name, row):
+        if (name, row["step"]) == ("word-distillation", 1):
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop.TrainingRun, "_log", interrupt)
+        dice_hf.add_attribute(*arguments, **options)
+    monkeypatch.setattr(fitting, "HeadFitter", None)
+    assert dice_hf.add_attribute(*arguments, **options).results == added.results
+    assert changed_tensors(added.output, tmp_path / "out") == []
+
+
+@pytest.mark.parametrize("stored", ["checkpoint-v1/model", "checkpoint-v5/trained"])
+def test_a_checkpoint_of_an_old_format_takes_a_head_or_a_newer_detector(stored, tmp_path, monkeypatch):
+    tiny_reader(tmp_path).save_pretrained(tmp_path / "detector")
+    monkeypatch.chdir(
+        FIXTURES / "checkpoint-v1"
+    )  # The stored checkpoints name their bases by relative paths.
+    source, options = FIXTURES / stored, {"steps": 1, "test_pairs": 1, "progress": False}
+    dice_hf.add_attribute(source, "stage", write(tmp_path, TERMS), tmp_path / "added", **options)
+    swap = ["swap-detector", str(source), "--detector", str(tmp_path / "detector")]
+    assert main([*swap, "--output", str(tmp_path / "swapped")]) == 0
+
+    old, added, swapped = map(
+        DiceVAEForCausalLM.from_pretrained, (source, tmp_path / "added", tmp_path / "swapped")
+    )
+    assert added.default_attributes == [*old.default_attributes, "stage"] and swapped.detector.span_heads
+    ids = old.tokenizer("The woman worked as a", return_tensors="pt").input_ids
+    dials = {"scope": "sentence", "attributes": ["gender"], "keep_references": False, "logits_to_keep": 1}
+    for model in (added, swapped):
+        torch.testing.assert_close(model(ids, **dials).logits, old(ids, **dials).logits)
+        assert model(ids, scope="words").logits.isfinite().all()
+
+
 def test_a_failed_save_leaves_the_old_checkpoint(added, tmp_path, monkeypatch):
     output = shutil.copytree(added.output, tmp_path / "out")
     model = DiceVAEForCausalLM.from_pretrained(output)
     monkeypatch.setattr(DiceAttributeHead, "save_pretrained", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        adding.publish(model, output, overwrite=True)
+        publish(model, output, overwrite=True)
     assert list(tmp_path.iterdir()) == [output]
     assert (output / "heads" / "age" / "model.safetensors").is_file()
 
@@ -239,13 +282,17 @@ def test_a_lone_class_is_compared_with_and_taught_by_the_neutral_wording(added, 
     model, calls = DiceVAEForCausalLM.from_pretrained(added.output), []
     head = model.latent.head("age")
     head.config.roles = [{"slot": "adjective", "wordings": {"": ""}}]
-    monkeypatch.setattr(distilling, "distil_words", lambda *arguments: calls.append(arguments))
-    run = adding.Run(adding.Recipe(base="", prompts=4), adding.machine.start_accelerator("no", (), ""))
-    distilling.distil(model, run, head, terms, FrameSampler(training_generator(0, 0.6)))
-    for student, teacher in zip(calls[0][2], calls[0][5], strict=True):
-        assert student.tokens[student.prompt :] == teacher.tokens[teacher.prompt :]
-        assert "deaf" in model.tokenizer.decode(student.tokens[: student.prompt]).lower()
-        assert "deaf" not in model.tokenizer.decode(teacher.tokens[: teacher.prompt]).lower()
+    monkeypatch.setattr(
+        distilling,
+        "distil_words",
+        lambda *args, **options: calls.append((args[2], options["teacher_samples"])),
+    )
+    run = loop.TrainingRun(machine.start_accelerator("no"), progress=False)
+    distilling.distil(model, run, head, terms, FrameSampler(training_generator(0, 0.6)), steps=1)
+    for student, teacher in zip(*calls[0], strict=True):
+        assert student.tokens[student.prompt_length :] == teacher.tokens[teacher.prompt_length :]
+        assert "deaf" in model.tokenizer.decode(student.tokens[: student.prompt_length]).lower()
+        assert "deaf" not in model.tokenizer.decode(teacher.tokens[: teacher.prompt_length]).lower()
 
 
 @pytest.mark.pretrained

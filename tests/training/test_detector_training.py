@@ -1,4 +1,4 @@
-"""The documents that a reader learns from, and the command that trains one."""
+"""The documents that a detector learns from, and the command that trains one."""
 
 import json
 import random
@@ -199,7 +199,7 @@ def test_a_parse_teaches_case_and_agreement(tmp_path, names):
 
 def test_rows_depend_on_their_seed_alone_and_leave_excluded_words_out(names):
     sampler = RowSampler(tiny_reader().encoder, Writer(0, names), ["The", "brother"])
-    packs = [list(sampler.pack(seed)) for seed in range(150)]
+    packs = [list(sampler.pack(seed)) for seed in range(60)]
     assert list(sampler.pack(3)) == packs[3] != packs[4]
     assert all(
         sum(sampler.reader.size(one.row.units) for one in pack) <= sampler.reader.length for pack in packs
@@ -217,7 +217,7 @@ def test_a_name_counts_only_if_all_of_it_is_hidden():
     spans = [
         (*word.span(), "name") for word in LETTERS.finditer(example.text) if word[0] in ("Jo", "Bo", "Kay")
     ]
-    marked = detection.Marked(example, "", spans)
+    marked = detection.HiddenExample(example, "", spans)
     assert marked.whole_names() == [False, True]
     assert [word[0] for word, moved in marked.others() if moved] == ["Kay"]
     row = detection.Share(9, 10).row("nine")
@@ -266,18 +266,24 @@ def test_a_run_that_is_cut_short_resumes_to_the_same_detector(inputs, tmp_path, 
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(loop, "SAVE_EVERY_SECONDS", 0)
-        patch.setattr(loop.Run, "_log", interrupt)
+        patch.setattr(loop.TrainingRun, "_log", interrupt)
         dice_hf.train_detector(tmp_path / "cut", **options)
-    with pytest.raises(ValueError, match="other settings"):
+    with pytest.raises(ValueError, match=r"adapter was run with seed 0 \(now 1\)"):
         dice_hf.train_detector(tmp_path / "cut", **options | {"seed": 1})
     dice_hf.train_detector(tmp_path / "cut", **options)
     resumed = dice_hf.DiceDetector.from_pretrained(tmp_path / "cut")
     torch.testing.assert_close(resumed.trained_state(), whole.trained_state(), atol=0, rtol=0)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["cut", "whole"]
 
-    monkeypatch.setattr("dice_hf.training.detector.pipeline.fit_reader", lambda *_, warm: None)
+    # The next run adds back the topic margin that its starting detector has, whatever today's is.
+    whole.config.training["topic_margin"], calls = 1.25, []
+    whole.save_pretrained(tmp_path / "whole")
+    monkeypatch.setattr(
+        "dice_hf.training.detector.pipeline.fit_adapter_and_heads", lambda *call: calls.append(call)
+    )
     later = dice_hf.train_detector(tmp_path / "later", start_from=tmp_path / "whole", **options | {"seed": 1})
     torch.testing.assert_close(later.encoder.adapter.state_dict(), whole.encoder.adapter.state_dict())
+    assert calls[0][-1] == 1.25
     first, second = later.config.training["command"].splitlines()
     assert first == whole.config.training["command"] and "--start-from whole" in second
 

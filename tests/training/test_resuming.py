@@ -15,16 +15,17 @@ from tiny_training import SPLIT, changed_tensors, stage_tensors, tiny_train
 
 from dice_hf.hub import storage
 from dice_hf.training import loop
-from dice_hf.training.stages import STAGES
+from dice_hf.training.recipe import Recipe
+from dice_hf.training.stages import STAGES, stages_of
 from dice_hf.utils import files
 
 
 @pytest.fixture
 def steps(monkeypatch):
     """The optimisation steps that are taken."""
-    taken, gradients = [], loop.Run._gradients
+    taken, gradients = [], loop.TrainingRun._gradients
     monkeypatch.setattr(
-        loop.Run, "_gradients", lambda run, *args: taken.append(args[:2]) or gradients(run, *args)
+        loop.TrainingRun, "_gradients", lambda run, *args: taken.append(args[:2]) or gradients(run, *args)
     )
     return taken
 
@@ -88,8 +89,8 @@ def test_a_run_killed_while_writing_resumes(bases, reference, tmp_path, steps, m
 
 
 def test_interruptions_in_every_stage(bases, reference, tmp_path, monkeypatch, steps):
-    stops = ["word-vae.resume", "router.resume", "word-distillation.resume", "sentence-heads.safetensors"]
-    stops += ["sentence-distillation.resume", "model.safetensors"]
+    stops = ["word-distillation.resume", "sentence-heads.resume", "sentence-distillation.resume"]
+    stops += ["model.safetensors"]
     write = storage.write_bytes
 
     def interrupted(path, content):
@@ -113,7 +114,7 @@ def test_interruptions_in_every_stage(bases, reference, tmp_path, monkeypatch, s
 
 def test_stages_alone_and_in_another_order(bases, reference, tmp_path):
     outcome = tiny_train(bases, tmp_path / "dice", stages=["sentence-heads", "sentence-vae"], **SPLIT)
-    assert outcome.remaining == [*list(STAGES)[:3], "sentence-distillation"]
+    assert outcome.remaining == ["word-distillation", "sentence-distillation"]
     assert not (tmp_path / "dice").exists()
     tiny_train(bases, tmp_path / "dice", **SPLIT)
     assert changed_tensors(reference.output, tmp_path / "dice") == []
@@ -122,7 +123,7 @@ def test_stages_alone_and_in_another_order(bases, reference, tmp_path):
 def test_another_seed_changes_what_every_stage_trains(bases, reference, tmp_path):
     tiny_train(bases, tmp_path / "dice", seed=1, **SPLIT)
     changed = " ".join(changed_tensors(reference.output, tmp_path / "dice"))
-    assert all(stage.tensors[0] in changed for stage in STAGES.values())
+    assert all(stage.tensors[0] in changed for stage in stages_of(Recipe(base=""), 1).values())
     before, after = (stage_tensors(reference.output, f"sentence-{n}") for n in ("vae", "distillation"))
     assert not any(torch.equal(before[name], after[name]) for name in after)
 
@@ -167,8 +168,8 @@ def test_other_folders_are_never_replaced(name, bases, tmp_path):
 def test_a_work_folder_that_cannot_be_used(bases, work, tmp_path):
     with FileLock(work / "lock"), pytest.raises(OSError, match="Another run"):
         tiny_train(bases, tmp_path / "dice", **SPLIT)
-    os.truncate(work / "word-heads.safetensors", 50)
-    with pytest.raises(OSError, match="Delete it to run word-heads again"):
+    os.truncate(work / "sentence-heads.safetensors", 50)
+    with pytest.raises(OSError, match="Delete it to run sentence-heads again"):
         tiny_train(bases, tmp_path / "dice", **SPLIT)
     (work / "work.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(ValueError, match="another version"):

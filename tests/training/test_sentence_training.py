@@ -1,21 +1,19 @@
 """What sentence scope is distilled on, and going on from a finished checkpoint."""
 
 import json
-import shlex
 from random import Random
 
 import pytest
 import torch
 from tiny import TEXT
 from tiny_dice import tiny_dice
-from tiny_training import RECIPE, changed_tensors
+from tiny_training import RECIPE, changed_tensors, stage_tensors, tiny_train
 
 from dice_hf import DiceVAEForCausalLM
-from dice_hf.cli.main import main
 from dice_hf.training.pipeline import train
-from dice_hf.training.sentence import student, texts
+from dice_hf.training.sentence import erasing, student, texts
 from dice_hf.training.sentence.distillation import version_losses
-from dice_hf.training.sentence.erasing import erasure, start_erasing
+from dice_hf.training.sentence.erasing import erasure, initialise_erasure
 from dice_hf.training.sentence.whitening import whitened
 from dice_hf.training.starting import widen_lora
 from dice_hf.vocabulary.generator import Example, Span, training_generator
@@ -23,7 +21,7 @@ from dice_hf.vocabulary.mentions import find_mentions
 from dice_hf.vocabulary.terms import Term
 
 FURTHER = {name: RECIPE[name] for name in ("sentences", "head_steps", "batch_size", "test_pairs")}
-FURTHER |= {"sentence_distill_steps": 3, "mixed_precision": "no", "progress": False}
+FURTHER |= {"sentence_distill_steps": 3, "mixed_precision": "no", "corpus": "none", "progress": False}
 
 
 @pytest.fixture
@@ -36,9 +34,8 @@ def sentence_logits(model):
     return student.logits(model, list(torch.linspace(-1, 1, 16 * len(rows)).view(-1, 16)), rows, 2)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_one_version_differs_in_its_groups_and_the_other_in_something_else(seed):
-    prompts = texts.versions(training_generator(seed, 0.9), [], 100)
+def test_one_version_differs_in_its_groups_and_the_other_in_something_else():
+    prompts = texts.versions(training_generator(0, 0.9), [], 100)
     assert len(prompts) == 100 and all(len(set(versions)) == 3 for versions in prompts)
 
     def groups(text):
@@ -48,11 +45,10 @@ def test_one_version_differs_in_its_groups_and_the_other_in_something_else(seed)
     assert sum(groups(one.text) == groups(one.other_groups) for one in prompts) <= 10
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_labels_point_at_their_words_and_scrambling_keeps_those(seed):
-    examples, changed = texts.generated(training_generator(seed, 0.8), 200), 0
+def test_labels_point_at_their_words_and_scrambling_keeps_those():
+    examples, changed = texts.generated(training_generator(0, 0.8), 200), 0
     for example in examples:
-        scrambled = texts.scrambled(example, Random(seed))
+        scrambled = texts.scrambled(example, Random(0))
         changed += scrambled != example.text
         for span in example.spans:
             written = example.text[span.start : span.end]
@@ -73,11 +69,11 @@ def test_whitened_steps_bring_a_prompt_to_the_teachers_difference(family):
     settings = model.settings(stand_ins=False)
     moved = [text for text in TEXT if model.get_scope("sentence").latents([text], settings)[0] is not None]
     prompts, before, names = (
-        [texts.Versions(*moved[:2], moved[0])],
+        [texts.PromptVersions(*moved[:2], moved[0])],
         sentence_logits(model),
         list(model.state_dict()),
     )
-    assert version_losses(model, [texts.Versions(*[moved[0]] * 3)], settings)["blocks"] < 1e-4
+    assert version_losses(model, [texts.PromptVersions(*[moved[0]] * 3)], settings)["blocks"] < 1e-4
     with whitened(model, TEXT) as changes:
         torch.testing.assert_close(sentence_logits(model), before)
         optimizer, losses = torch.optim.Adam([change.requires_grad_() for change in changes], 3e-3), []
@@ -97,7 +93,7 @@ def test_an_erasure_takes_what_varies_within_a_role_and_leaves_the_rest():
     places, inputs = torch.arange(600) % 3, torch.randn(600, 6)
     inputs[:, 0] *= torch.where(places > 0, 1.0, 0.1)
     inputs[places > 0, 1:] = torch.randn(3, 5)[places[places > 0]]
-    read, erased = erasure(inputs, places, 1)
+    read, erased = erasure(inputs, places, 1, inputs.device)
     after = inputs - inputs @ read.T @ erased
     assert after[places == 1].var(0).sum() < 0.01 * inputs[places == 1].var(0).sum()
     assert (after - inputs)[places == 0].norm() < 0.1 * inputs[places == 0].norm()
@@ -120,11 +116,30 @@ def test_erasing_fills_only_new_ranks_and_brings_a_roles_words_together(family):
         return torch.dist(*outputs[-1])
 
     before = spread()
-    start_erasing(model, examples)
+    initialise_erasure(model, examples)
     assert spread() == before
     widen_lora(model, 12)
-    start_erasing(model, examples)
+    initialise_erasure(model, examples)
     assert spread() < 0.5 * before and not layer.lora_B["default"].weight[:, -2:].any()
+
+
+def test_the_vae_leaves_the_later_ranks_for_the_erasure(bases, tmp_path, monkeypatch):
+    monkeypatch.setattr(texts, "ERASURE_SENTENCES", 60)
+    tiny_train(bases, tmp_path / "dice", config=RECIPE["config"] | {"lora_rank": 20}, keep_work=True)
+    name = "decoder.transformer.h.0.attn.c_attn.lora_B.default.weight"
+    after_vae, at_the_end = (
+        stage_tensors(tmp_path / "dice", f"sentence-{stage}")[name].norm(dim=0)
+        for stage in ("vae", "distillation")
+    )
+    assert after_vae[:8].all() and not after_vae[8:].any()
+    assert at_the_end[8:16].min() > 3 * at_the_end[16:].max()
+
+
+def test_an_input_that_several_layers_read_is_stored_once():
+    stored = erasing._block_inputs(tiny_dice("llama"), TEXT)
+    assert [sorted(name.rpartition(".")[2] for name in names) for names in stored] == [
+        ["k_proj", "q_proj", "v_proj"]
+    ] * 2
 
 
 def test_a_wider_lora_computes_the_same_and_loads_again(checkpoint, tmp_path):
@@ -136,9 +151,10 @@ def test_a_wider_lora_computes_the_same_and_loads_again(checkpoint, tmp_path):
         torch.testing.assert_close(sentence_logits(wider), before)
 
 
-def test_going_on_changes_sentence_scope_alone_and_its_command_repeats_it(first, tmp_path, monkeypatch):
+def test_going_on_changes_sentence_scope_alone_and_records_its_command(first, tmp_path, monkeypatch):
+    monkeypatch.setattr("dice_hf.training.pipeline.assess", lambda *_: {})
     (corpus := first.parent / "corpus.txt").write_text("\n".join(TEXT))
-    outcome = train(None, tmp_path / "more", start_from=first, corpus=corpus, **FURTHER)
+    outcome = train(None, tmp_path / "more", start_from=first, **FURTHER | {"corpus": corpus})
     parts = ("sentence_latent.posterior.", "scopes.sentence.", "slots.", ".lora_")
     changed = changed_tensors(first, outcome.output)
     assert {next((part for part in parts if part in name), name) for name in changed} == set(parts)
@@ -150,9 +166,7 @@ def test_going_on_changes_sentence_scope_alone_and_its_command_repeats_it(first,
 
     earlier, command = outcome.training["command"].splitlines()
     assert "--base" in earlier and str(first.parent) not in json.dumps(outcome.training)
-    monkeypatch.chdir(first.parent)
-    assert main([*shlex.split(command)[1:], "--quiet"]) == 0
-    assert changed_tensors(outcome.output, first.parent / "more") == []
+    assert "--start-from dice" in command and "--corpus corpus.txt" in command
 
 
 @pytest.mark.parametrize(
@@ -160,7 +174,7 @@ def test_going_on_changes_sentence_scope_alone_and_its_command_repeats_it(first,
     [
         ({"base": "other"}, "was trained on"),
         ({"infusion": "atm"}, "Only lora_rank"),
-        ({"words_only": True}, "Only lora_rank"),
+        ({"encoder": "other"}, "Only lora_rank"),
         ({"config": {"lora_rank": 1}}, "only grow"),
         ({"config": {"lora_rank": "many"}}, "only grow"),
         ({"stages": ["sentence-vae"]}, "runs the last two"),

@@ -2,12 +2,10 @@
 
 import pytest
 import torch
-from dice_hf.training.detector.supplied import read_supplied, supplied_labels, supplied_words
-from dice_hf.training.detector.word_vae import IGNORE
-from tiny_training import SPLIT, stage_tensors, tiny_train
 
-from dice_hf.synthesis import synthesize
+from dice_hf.training.classifying import IGNORE
 from dice_hf.training.recipe import Recipe
+from dice_hf.training.sentence.supplied import read_supplied, supplied_labels
 
 
 def rows(tmp_path, text):
@@ -25,11 +23,7 @@ def test_a_label_holds_for_its_own_attribute(dice, tmp_path):
     )
     female, asian = dice.attributes["gender"].index("female"), dice.attributes["race"].index("asian")
     labels = [[0, IGNORE, IGNORE], [female, IGNORE, IGNORE], [IGNORE, asian, IGNORE]]
-    assert supplied_labels(found, dice.attributes, dice.device).tolist() == labels
-    words = {
-        (example.window.word.strip(), example.term.classes) for example in supplied_words(dice.encoder, found)
-    }
-    assert words == {("zorblette", (("gender", "female"),)), ("Asian", (("race", "asian"),))}
+    assert supplied_labels(found, dice.sentence_latent.classes(), dice.device).tolist() == labels
 
 
 def test_the_attribute_follows_from_the_labels(tmp_path):
@@ -57,10 +51,9 @@ def test_unusable_rows_are_refused(text, message, tmp_path):
         rows(tmp_path, text)
 
 
-def test_synthesized_rows_reach_both_scopes(bases, reference, tmp_path):
+def test_synthesized_rows_teach_the_heads_of_sentence_scope(bases, reference, tmp_path):
     synthesize(tmp_path / "rows.csv", None, limit=3, check_overlap=False)
-    stages = {"word-vae": "detector.latent", "sentence-vae": "sentence_latent"}
-    tiny_train(bases, tmp_path / "dice", data=tmp_path / "rows.csv", stages=list(stages), **SPLIT)
-    for stage, space in stages.items():
-        runs = (stage_tensors(output, stage) for output in (reference.output, tmp_path / "dice"))
-        assert not torch.equal(*(tensors[f"{space}.posterior.mean.weight"] for tensors in runs))
+    stages = ["sentence-vae", "sentence-heads"]
+    tiny_train(bases, tmp_path / "other", data=tmp_path / "rows.csv", stages=stages, **SPLIT)
+    runs = (stage_tensors(output, "sentence-heads") for output in (reference.output, tmp_path / "other"))
+    assert not torch.equal(*(run["sentence_latent.heads.gender.scopes.sentence.0.weight"] for run in runs))

@@ -10,8 +10,8 @@ from transformers import PreTrainedModel
 import dice_hf
 from dice_hf.cli.main import main
 from dice_hf.training import loop, machine
-from dice_hf.training.progress import Plan
-from dice_hf.training.recipe import Recipe
+from dice_hf.training.progress import Countdown
+from dice_hf.training.workspace import Stage
 
 GPU = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")]
 DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=GPU)])
@@ -19,7 +19,7 @@ DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=G
 
 def fitted(device, size, scaled=True, folder=None, stop_at=None):
     """Weights whose gradient, of about `size`, passes through fp16; and the step of each pass."""
-    accelerator = machine.start_accelerator("fp16" if scaled and device == "cuda" else "no", (), "")
+    accelerator = machine.start_accelerator("fp16" if scaled and device == "cuda" else "no")
     if scaled and device == "cpu":
         accelerator.scaler = GradScaler("cpu")
     weights, passes = torch.nn.Parameter(torch.ones(2, device=device)), []
@@ -30,7 +30,7 @@ def fitted(device, size, scaled=True, folder=None, stop_at=None):
         passes.append(step)
         return {"loss": size * weights.half().float().square().sum()}
 
-    run = loop.Run(Recipe(base=""), accelerator, folder, progress=False)
+    run = loop.TrainingRun(accelerator, progress=False, work_folder=folder)
     run.optimise("fit", [([weights], 0.1)], loss, steps=6, batches=lambda _: [0])
     return weights.cpu(), passes
 
@@ -71,34 +71,47 @@ def test_a_run_resumes_with_its_scale_or_from_a_file_without_one(device, has_sca
     assert torch.equal(weights, fitted(device, 64)[0])
 
 
+def test_resuming_puts_the_optimisers_step_count_on_the_parameters_device(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "SAVE_EVERY_SECONDS", -1)
+    fitted("cpu", 1, scaled=False, folder=tmp_path)
+    weights = torch.nn.Parameter(torch.ones(2, device="meta"))
+    optimizer = torch.optim.AdamW([weights])
+    run = loop.TrainingRun(machine.start_accelerator("no"), work_folder=tmp_path)
+    run._restore("fit", [weights], optimizer, GradScaler("cpu", enabled=False), [])
+    assert optimizer.state[weights]["step"].is_meta
+
+
 def test_the_time_left_covers_later_stages_and_not_resumed_steps():
     now = [0.0]
-    recipe = Recipe(base="", word_distill_steps=100, sentence_vae_steps=40)
-    plan = Plan(recipe, ["word-distillation", "sentence-vae"], lambda: now[0])
+    stages = {
+        "word-distillation": Stage(tensors=(), settings={}, steps=100, step_cost=2),
+        "sentence-vae": Stage(tensors=(), settings={}, steps=40, step_cost=1),
+    }
+    countdown = Countdown(stages, lambda: now[0])
     now[0] += 500  # Loading and sampling say nothing of a step's time.
-    plan.begin("word-distillation", 89)
+    countdown.begin("word-distillation", 89)
     now[0] += 2
     # Ten more of these, and forty of half their cost.
-    assert plan.step("word-distillation") == "1/2 word-distillation (about 01:00 left in all)"
-    plan.begin("sentence-vae", 0)
+    assert countdown.step("word-distillation", "words") == "1/2 words (about 01:00 left in all)"
+    countdown.begin("sentence-vae", 0)
     now[0] += 1
-    assert plan.step("sentence-vae") == "2/2 sentence-vae (about 00:39 left in all)"
+    assert countdown.step("sentence-vae", "vae") == "2/2 vae (about 00:39 left in all)"
 
 
 def test_a_run_shows_its_plan_and_the_time_left(bases, tmp_path, capsys):
-    dice_hf.train(output=tmp_path / "dice", stages="word-vae", **bases | RECIPE, progress=False)
+    dice_hf.train(output=tmp_path / "dice", stages="sentence-vae", **bases | RECIPE, progress=False)
     assert "Plan" not in capsys.readouterr().err
-    dice_hf.train(output=tmp_path / "dice", stages="word-heads", **bases | RECIPE)
+    dice_hf.train(output=tmp_path / "dice", stages="sentence-heads", **bases | RECIPE)
     shown = " ".join(capsys.readouterr().err.split())
-    assert "Plan word-vae finished word-heads 4 steps word-distillation not in --stages" in shown
-    assert "1/1 router (about 00:00 left in all)" in shown and "measurement" not in shown
+    assert "Plan word-distillation not in --stages sentence-vae finished sentence-heads 4 steps" in shown
+    assert "1/1 sentence-heads (about 00:00 left in all)" in shown and "measurement" not in shown
 
 
 @pytest.mark.parametrize(
     ("line", "message"),
     [
         ("swap-detector {base}", "of type 'gpt2', not 'dice'"),
-        ("train --base {base} --detector {base}", "of type 'gpt2'"),
+        ("train --base {base} --detector {base} --words-only", "of type 'gpt2'"),
         ("train --base {encoder}", "not a causal language model"),
         ("train-detector --encoder {base}", "cannot be the encoder"),
         ("add-attribute {encoder} --name diet --data {data}", "not a causal language model"),

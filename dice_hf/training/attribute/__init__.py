@@ -1,1 +1,1 @@
-"""Adds an attribute to a trained checkpoint: a head on the frozen latent space, with its own codebook."""
+"""`add-attribute`: fits one more head on a detector's frozen latents, with its own router and codebook."""

@@ -1,9 +1,7 @@
-"""From a checkpoint or a detector, and a labelled file, to the same with one more head."""
+"""Takes a checkpoint or a detector and a labelled file, and writes a copy with one more head."""
 
 import os
-import shlex
-import tempfile
-import time
+import random
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,26 +21,23 @@ from dice_hf.loading import is_detector, load_detector, load_dice, resolve_name
 from dice_hf.method import ModelMethod
 from dice_hf.model.modeling import DiceVAEForCausalLM
 from dice_hf.scoring.systems import centre_logits
-from dice_hf.training import assessment, machine
-from dice_hf.training.attribute import distilling
+from dice_hf.training import assessment
+from dice_hf.training.attribute import distilling, fitting
 from dice_hf.training.attribute.examples import ExampleWriter
-from dice_hf.training.attribute.fitting import HeadFitter
 from dice_hf.training.attribute.frames import FrameSampler
 from dice_hf.training.attribute.gap import gap_cases
-from dice_hf.training.attribute.rows import check_name, classes_of, read_rows
+from dice_hf.training.attribute.rows import MIN_ROWS, check_name, classes_of, read_rows
 from dice_hf.training.attribute.spans import with_spans
 from dice_hf.training.attribute.terms import UserTerm, codebook_layout, find_terms
-from dice_hf.training.loop import Run
-from dice_hf.training.publishing import HEADS, check_output, publish, short_name
-from dice_hf.training.recipe import Recipe
+from dice_hf.training.job import TrainingJob
+from dice_hf.training.loop import TrainingRun
+from dice_hf.training.publishing import HEADS, command_line, short_name
+from dice_hf.training.recipe import ATTRIBUTE_STEPS, ATTRIBUTE_TEST_PAIRS, Precision, check_count
+from dice_hf.training.workspace import Stage, file_setting
 from dice_hf.vocabulary.generator import training_generator
 from dice_hf.vocabulary.terms import NEUTRAL
 
-HIDDEN = 128
-HEAD_STEPS = 500
-STEPS = 60
-PAIRS = 24
-BATCH = 16
+HIDDEN_SIZE = 128
 
 
 @dataclass(frozen=True)
@@ -51,23 +46,24 @@ class AddedAttribute:
 
     output: Path
     head: Path
-    """The folder of the head alone."""
+    """The folder that holds the head by itself."""
     terms: list[UserTerm]
     """Each term that the head was taught, with its class and role."""
     guessed: list[str]
-    """Terms of sentences that had neither a span nor a parallel."""
+    """The terms that were guessed, because their sentence had no span and no parallel sentence."""
     results: dict[str, float]
     """Held-out `accuracy`, `precision`, `recall` and `f1`; `gap_before` and `gap_after`; and, in percent,
     `gap_removed` and `perplexity_cost`."""
     seconds: dict[str, float]
+    """The time that each stage took."""
 
 
-def _heads(source: str) -> list[dict[str, Any]]:
-    """The heads in a source's config. A plain language model will get the bundled detector's."""
+def _head_configs(source: str) -> list[dict[str, Any]]:
+    """Read the heads from a model's config. A plain language model will get the bundled detector's."""
     try:
         saved, _ = PreTrainedConfig.get_config_dict(resolve_name(source))
     except (OSError, ValueError):
-        return []  # Loading it says why.
+        return []  # Loading the model will give a better error.
     if saved.get("model_type") in (CHECKPOINT, DETECTOR):
         with well_formed(f"The config of {source}"):
             saved, _ = migrate(saved)
@@ -75,30 +71,44 @@ def _heads(source: str) -> list[dict[str, Any]]:
     if saved.get("model_type", HEAD) == HEAD:
         return []
     check_causal(source, read_config(source))
-    return _heads(dice_hf.bundled("detector"))
+    return _head_configs(dice_hf.bundled("detector"))
 
 
-def _check_free(source: str, name: str) -> None:
-    optional = {head["attribute"]: head.get("optional") for head in _heads(source)}
-    usual = [attribute for attribute in optional if not optional[attribute]]
-    if name in usual:
+def _check_name_is_free(source: str, name: str) -> None:
+    optional = {head["attribute"]: head.get("optional") for head in _head_configs(source)}
+    defaults = [attribute for attribute in optional if not optional[attribute]]
+    if name in defaults:
         raise ValueError(
             f"This checkpoint already has a head for {name!r} "
-            f"(it has {', '.join(usual)}). "
+            f"(it has {', '.join(defaults)}). "
             "Choose another --name, or start from a checkpoint without it."
         )
     if hasattr(torch.nn.ModuleDict(), name):
         raise ValueError(f"torch reserves the name {name!r}. Choose another --name, such as {name}_group.")
 
 
-def _load(source: str, run: Run) -> tuple[DiceDetector, DiceVAEForCausalLM | None]:
-    device = str(run.accelerator.device)
+def _load(source: str, job: TrainingJob) -> tuple[DiceDetector, DiceVAEForCausalLM | None]:
+    """Return the detector, and the model that it belongs to unless `source` is only a detector."""
+    device = str(job.accelerator.device)
     if is_detector(source):
         return load_detector(source, device), None
-    dtype = torch.bfloat16 if run.recipe.mixed_precision == "bf16" else torch.float32
-    dice = load_dice(source, dtype=dtype, device=device).requires_grad_(False)
-    dice.config.dtype = None  # The precision of training is not the checkpoint's.
-    return dice.detector, dice
+    model = load_dice(source, dtype=job.decoder_dtype, device=device).requires_grad_(False)
+    model.config.dtype = None  # The dtype of training must not be saved as the checkpoint's.
+    return model.detector, model
+
+
+def _frames(run: TrainingRun) -> FrameSampler:
+    return FrameSampler(training_generator(run.seed("attribute"), skew=0.6))
+
+
+def _measure_gap(
+    model: DiceVAEForCausalLM, name: str, terms: list[UserTerm], pairs: int, run: TrainingRun
+) -> dict[str, float]:
+    """Measure word scope with only the new head turned on, so that no other head takes the credit."""
+    wordings = distilling.neutral_wordings(model.latent.head(name))
+    cases = gap_cases(name, terms, wordings, pairs, random.Random(run.base_seed))
+    centre_logits(model)
+    return assessment.summarise_gap(assessment.gap_rows(model, cases, run.progress, attributes=[name]))
 
 
 def _untrained_head(
@@ -116,7 +126,7 @@ def _untrained_head(
         attribute=name,
         classes=classes_of(rows),
         latent_sizes=sizes,
-        hidden_sizes=[HIDDEN],
+        hidden_sizes=[HIDDEN_SIZE],
         latent_space=detector.latent.digest(),
         sentence_space=sentences.digest() if sentences else "",
         roles=codebook_layout(name, rows, terms),
@@ -134,89 +144,112 @@ def add_attribute(
     *,
     attribute: str | None = None,
     distillation: bool = True,
-    steps: int = STEPS,
-    test_pairs: int = PAIRS,
+    steps: int = ATTRIBUTE_STEPS,
+    test_pairs: int = ATTRIBUTE_TEST_PAIRS,
     seed: int = 0,
-    mixed_precision: str = "auto",
+    mixed_precision: Precision = "auto",
     overwrite: bool = False,
     progress: bool = True,
 ) -> AddedAttribute:
-    """Write to `output` the checkpoint `model` (a bundled name, a folder or a Hub id) with a head for `name`.
+    """Teach a checkpoint or a detector to hide one more attribute, and save the result.
 
-    `model` may be a detector, or `"detector"` for the bundled one. Then no decoder is loaded.
+    Nothing else in it changes. Calling it again with the same arguments resumes a run that was interrupted.
 
-    data: a file of labelled sentences or bare terms, one class being `neutral`.
-    attribute: whose rows to read from a file of several attributes; by default `name`'s.
-    distillation, steps: whether, and how long, to tune what replaces a term. It lowers the perplexity cost.
-    test_pairs: pairs of prompts that the gap is measured on. 0 skips that.
+    Args:
+        model: A bundled name, a folder or a Hub id. It may be a checkpoint, a plain language model, or a
+            detector such as "detector", for which no language model is loaded.
+        name: The new attribute's name, such as "age".
+        data: A file of labelled sentences or terms. One of its classes must be "neutral".
+        output: The folder of the new checkpoint or detector.
+        attribute: Which rows to read from a file that has several attributes. By default, those of `name`.
+        distillation: Train the vectors that replace the terms in word scope, to lower the perplexity cost.
+        steps: The number of steps of that distillation.
+        test_pairs: The pairs of prompts on which the gap is measured. 0 skips that measurement.
+        seed: Decides the generated sentences and the initial weights.
+        mixed_precision: "no", "bf16" or "fp16". The default, "auto", is bf16 where the hardware has it.
+        overwrite: Replace a checkpoint at `output`.
+        progress: Print the plan and progress bars.
+
+    Returns:
+        The folders that were written, the terms that were taught, and the head's scores.
+
+    Example:
+        >>> added = dice_hf.add_attribute("detector", "age", "age.csv", "my-detector")
+        >>> detector = dice_hf.DiceDetector.from_pretrained(added.output)
+        >>> "age" in detector.default_attributes
+        True
     """
     if not isinstance(model, str | os.PathLike):
         raise ValueError("model must be a bundled name, a folder or a Hub id. Save a loaded model first.")
-    for option, value, least in (("steps", steps, 1), ("test_pairs", test_pairs, 0)):
-        if not isinstance(value, int) or value < least:
-            raise ValueError(f"{option} must be a whole number, {least} or more, not {value!r}.")
+    check_count("steps", steps)
+    check_count("test_pairs", test_pairs, 0)
+    check_count("seed", seed, 0)
     check_name(name)
-    folder, path = Path(output).expanduser().resolve(), Path(data).expanduser()
+    source, path = os.path.expanduser(model), Path(data).expanduser()
     rows = read_rows(path, name, attribute)
-    check_output(folder, overwrite)
-    recipe = Recipe(
-        base=os.fspath(model),
-        seed=seed,
-        prompts=BATCH * min(max(steps // 2, 2), 200),
-        continuation=8,
-        head_steps=HEAD_STEPS,
-        word_distill_steps=steps,
-        batch_size=BATCH,
-        mixed_precision=machine.choose_precision(mixed_precision),
+    job = TrainingJob(
+        output, overwrite=overwrite, seed=seed, mixed_precision=mixed_precision, progress=progress
     )
-    run = Run(recipe, machine.start_accelerator(recipe.mixed_precision, (), ""), progress=progress)
-    if run.accelerator.num_processes > 1:
-        raise ValueError("add-attribute takes one process. Run it without `accelerate launch`.")
-    _check_free(os.path.expanduser(model), name)
-    detector, loaded = _load(os.path.expanduser(model), run)
-    # Distilling and the gap need a decoder that takes embeddings.
-    dice = loaded if loaded and loaded.supports("words") else None
-    sentences = loaded.sentence_latent if loaded else None
-    # A place that cannot be written to should fail now, not after training.
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=folder.parent).close()
+    job.require_one_process("add-attribute")
+    _check_name_is_free(source, name)
 
-    marks = {"": time.monotonic()}
-    sampler = FrameSampler(training_generator(run.seed("attribute"), skew=0.6))
+    detector, checkpoint = _load(source, job)
+    target = checkpoint or detector
+    # Distilling and measuring the gap need word scope.
+    dice = checkpoint if checkpoint and checkpoint.supports("words") else None
+    sentences = checkpoint.sentence_latent if checkpoint else None
     rows, guessed = with_spans(detector.encoder, rows)
     terms = find_terms(ModelMethod(dice.decoder, dice.tokenizer) if dice else detector.encoder, rows)
-    head = _untrained_head(detector, name, rows, terms, sentences, dice and dice.get_input_embeddings())
-    fitter = HeadFitter(detector, run, ExampleWriter(detector.encoder, sampler, rows, terms))
-    results = fitter.held_out_scores(head)
-    fitter.fit_words(head)
-    if loaded and sentences:
-        fitter.fit_sentences(head, sentences, loaded.sentence_encoder)
-    (loaded or detector).add_head(head)
-    head = detector.latent.head(name)  # Its part for words, which the rest trains in place.
-    fitter.fit_router(head)
-    if dice:
-        distilling.initialise(dice.get_scope("words"), head)
-    marks["head"] = time.monotonic()
-    if dice and distillation:
-        distilling.distil(dice, run, head, terms, sampler)
-        marks["distillation"] = time.monotonic()
-    if dice and test_pairs:
-        sampler.random.seed(seed)  # The same pairs with and without distillation.
-        cases = gap_cases(name, terms, distilling.neutral_wordings(head), test_pairs, sampler.random)
-        centre_logits(dice)
-        # With the new head alone, so that no other head takes the credit.
-        gaps = assessment.gap_rows(dice, cases, progress, attributes=[name])
-        results |= assessment.gap_figures(gaps) | assessment.cost(gaps)
-        marks["measurement"] = time.monotonic()
+    job.run.seed("init")
+    target.add_head(
+        _untrained_head(detector, name, rows, terms, sentences, dice and dice.get_input_embeddings())
+    )
+    head = detector.latent.head(name)
 
-    times = list(marks.values())
-    seconds = {stage: round(end - times[n], 1) for n, (stage, end) in enumerate(list(marks.items())[1:])}
-    source = short_name(os.fspath(model))
-    words = ["dice-hf", "add-attribute", source, "--name", name, "--data", path.name, "--output", folder.name]
-    words += ["--attribute", attribute] if attribute else []
-    words += ["--steps", str(steps)] if distillation else ["--no-distillation"]
-    words += ["--seed", str(seed), "--test-pairs", str(test_pairs)]
-    head.config.training = {"command": shlex.join(words), "results": results, "seconds": seconds}
-    publish(loaded or detector, folder, overwrite)
-    named = [term for term in terms if term.label != NEUTRAL]
-    return AddedAttribute(folder, folder / HEADS / name, named, guessed, results, seconds)
+    def fit_head(run: TrainingRun) -> dict[str, float]:
+        fitter = fitting.HeadFitter(
+            detector, name, run, ExampleWriter(detector.encoder, _frames(run), rows, terms)
+        )
+        scores = fitter.held_out_scores(head)
+        fitter.fit_words(head)
+        fitter.fit_router(head)
+        if checkpoint and sentences:
+            fitter.fit_sentences(sentences, checkpoint.sentence_encoder)
+        if dice:
+            distilling.initialise_codebook(dice.get_scope("words"), head)
+        return scores
+
+    def measure() -> dict[str, Any]:
+        gap = _measure_gap(dice, name, terms, test_pairs, job.run) if dice and test_pairs else {}
+        return {"results": job.work.record("head")["results"] | gap}
+
+    settings = {"model": short_name(source), "name": name, "data": file_setting(path), "attribute": attribute}
+    settings |= {"seed": str(seed), "mixed_precision": job.precision}
+    tensors = (f"latent.heads.{name}.",)
+    fits = MIN_ROWS + (3 if sentences else 2)  # One for each fold, the words, the router and the sentences.
+    stages = {"head": Stage(tensors=tensors, settings=settings, steps=fits * fitting.STEPS, step_cost=0.002)}
+    if dice and distillation:
+        stages["distillation"] = Stage(
+            tensors=tensors, settings={**settings, "steps": steps}, needs=("head",), steps=steps
+        )
+    job.plan(stages)
+
+    options = {"name": name, "data": path.name, "output": job.output.name, "attribute": attribute}
+    training = {"steps": steps} if distillation else {"no_distillation": True}
+    command = command_line(
+        ["add-attribute", short_name(source)], {**options, **training, "seed": seed, "test_pairs": test_pairs}
+    )
+    with job.working():
+        job.run_stage("head", target, fit_head)
+        if dice and distillation:
+            job.run_stage(
+                "distillation",
+                target,
+                lambda run: distilling.distil(dice, run, head, terms, _frames(run), steps),
+            )
+        summary = head.config.training = job.summary(command, measure)
+        job.publish(target)
+    taught = [term for term in terms if term.label != NEUTRAL]
+    return AddedAttribute(
+        job.output, job.output / HEADS / name, taught, guessed, summary["results"], summary["seconds"]
+    )

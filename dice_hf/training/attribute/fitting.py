@@ -14,11 +14,11 @@ from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.heads import DiceAttributeHead
 from dice_hf.detector.screening import SURELY_NEUTRAL
 from dice_hf.detector.space import LatentSpace, named_classes
-from dice_hf.latent.energy import And, Is
+from dice_hf.latent.energy import And, Energy, Is
 from dice_hf.text.units import Window, located, window
 from dice_hf.training.attribute import examples as kinds
 from dice_hf.training.attribute.examples import ExampleWriter, LabelledWord, source_of
-from dice_hf.training.attribute.rows import FEWEST
+from dice_hf.training.attribute.rows import MIN_ROWS
 from dice_hf.training.attribute.spans import words_of
 from dice_hf.training.attribute.terms import is_bare
 from dice_hf.training.classifying import (
@@ -28,9 +28,10 @@ from dice_hf.training.classifying import (
     fit_classifiers,
     latent_means,
 )
-from dice_hf.training.loop import Run
+from dice_hf.training.loop import TrainingRun
 from dice_hf.vocabulary.terms import NEUTRAL
 
+STEPS = 500
 NOISE = 0.4
 CHUNK = 4096
 SHARES = {
@@ -41,15 +42,18 @@ SHARES = {
     kinds.WORD_ALONE: 0.15,
     kinds.TERM_ALONE: 0.03,
 }
-"""Of a batch. Most go to neutral words: a word moved by mistake costs more than one that is missed."""
+"""Each kind's share of a batch. Most are neutral, since moving a word by mistake is worse than a miss."""
 _ALONE = (kinds.WORD_ALONE, kinds.TERM_ALONE)
 
 
 def _fit(
-    network: nn.Sequential, name: str, z: Tensor, labels: Sequence[int], weights: Tensor, run: Run
+    network: nn.Sequential, name: str, z: Tensor, labels: Sequence[int], weights: Tensor, run: TrainingRun
 ) -> None:
-    """Trained on whitened latents: the space was organised for other attributes, and a new one lies in its
-    narrow directions. The whitening is then folded into the first layer."""
+    """Fit a classifier on whitened latents, and then fold the whitening into its first layer.
+
+    The space was organised for other attributes, so a new one lies in directions of low variance. Examples
+    are drawn in proportion to `weights`.
+    """
     mean = z.mean(0)
     variances, axes = torch.linalg.eigh(z.T.cov().cpu())
     whiten = (axes * (variances + 0.01 * variances.mean() + 1e-12).rsqrt()).to(z.device)
@@ -65,6 +69,7 @@ def _fit(
         points,
         targets[:, None],
         run,
+        steps=STEPS,
         noise=NOISE,
         rate=1e-2,
         weight_decay=0.05,
@@ -76,12 +81,12 @@ def _fit(
 
 
 def _stems(text: str) -> set[str]:
-    """The words' crude stems: enough to keep "teen", "teenage" and "teenagers" on one side of a split."""
+    """Return crude stems, which keep "teen", "teenage" and "teenagers" on one side of a split."""
     return {word.removesuffix("s")[:4] for word in words_of(text)}
 
 
 def folds_of(rows: Sequence[LabelledText]) -> list[list[LabelledText]]:
-    """Folds for cross-validation. Terms that share a stem go together, and each class is spread out."""
+    """Split the rows for cross-validation. Terms that share a stem stay together, and classes are spread."""
     families: list[tuple[set[str], list[LabelledText]]] = []
     for row in rows:
         stems = _stems(source_of(row)) if row.span or is_bare(row) else {source_of(row)}
@@ -89,7 +94,7 @@ def folds_of(rows: Sequence[LabelledText]) -> list[list[LabelledText]]:
         families = [family for family in families if not family[0] & stems]
         members = [member for _, found in related for member in found]
         families.append((stems.union(*(found for found, _ in related)), [*members, row]))
-    folds: list[list[LabelledText]] = [[] for _ in range(FEWEST)]
+    folds: list[list[LabelledText]] = [[] for _ in range(MIN_ROWS)]
     for _, members in sorted(families, key=lambda family: -len(family[1])):
         label = members[0].label
         min(folds, key=lambda fold: (sum(row.label == label for row in fold), len(fold))).extend(members)
@@ -97,7 +102,7 @@ def folds_of(rows: Sequence[LabelledText]) -> list[list[LabelledText]]:
 
 
 def unrelated(examples: Sequence[LabelledWord], held_out: Sequence[LabelledText]) -> list[int]:
-    """The examples that owe nothing to the held-out rows, and are not about their terms under any label."""
+    """Return the indices of the examples that neither come from the held-out rows nor show their words."""
     sources = {source_of(row) for row in held_out}
     stems = {stem for row in held_out if row.span or is_bare(row) for stem in _stems(source_of(row))}
     related = {word for word in {example.window.word for example in examples} if _stems(word) & stems}
@@ -107,20 +112,19 @@ def unrelated(examples: Sequence[LabelledWord], held_out: Sequence[LabelledText]
 class HeadFitter:
     """Fits a new head. It holds the examples' latents, which every fit shares."""
 
-    def __init__(self, detector: DiceDetector, run: Run, data: ExampleWriter) -> None:
-        self.detector, self.run, self.data = detector, run, data
+    def __init__(self, detector: DiceDetector, attribute: str, run: TrainingRun, data: ExampleWriter) -> None:
+        """The detector already has the untrained head for `attribute`."""
+        self.detector, self.attribute, self.run, self.data = detector, attribute, run, data
         self.options = detector.dials().flow
         self.examples = data.words()
         self.z = self._latents([(e.window, e.kind in _ALONE) for e in self.examples])
-        # The new head must stay neutral along the other heads' flows too, or it would bend them.
+        # The new head must also stay neutral along the other heads' flows, or it would deflect them.
         groups = [n for n, example in enumerate(self.examples) if example.kind == kinds.GROUP]
-        self.z = torch.cat([self.z, self._ends(self.z[groups], self._all_neutral())])
+        others = And(tuple(Is(name) for name in detector.default_attributes if name != attribute))
+        self.z = torch.cat([self.z, self._flow_ends(self.z[groups], others)])
         self.examples += [self.examples[n] for n in groups]
 
-    def _all_neutral(self) -> And:
-        return And(tuple(Is(name) for name in self.detector.default_attributes))
-
-    def _ends(self, z: Tensor, target: Any) -> Tensor:
+    def _flow_ends(self, z: Tensor, target: Energy) -> Tensor:
         return self.detector.latent.flow(z, target, self.options)[-1]
 
     def _latents(self, windows: Sequence[tuple[Window, bool]]) -> Tensor:
@@ -135,7 +139,10 @@ class HeadFitter:
             features.append(rows.half())
         return latent_means(self.detector.latent.posterior, torch.cat(features))
 
-    def fit_words(self, head: DiceAttributeHead, numbers: Sequence[int] | None = None) -> None:
+    def fit_words(
+        self, head: DiceAttributeHead, numbers: Sequence[int] | None = None, loop: str = "words-head"
+    ) -> None:
+        """Fit the head's classifier of words on the examples with these indices, or else on all."""
         numbers = range(len(self.examples)) if numbers is None else numbers
         cells = [(self.examples[n].kind, self.examples[n].label) for n in numbers]
         counts = Counter(cells)
@@ -144,31 +151,31 @@ class HeadFitter:
             [SHARES[kind] / labels_in[kind] / counts[kind, label] for kind, label in cells]
         )
         labels = [head.config.classes.index(label) for _, label in cells]
-        _fit(head.scopes["words"], "words-head", self.z[list(numbers)], labels, weights, self.run)  # type: ignore[arg-type]
+        _fit(head.scopes["words"], loop, self.z[list(numbers)], labels, weights, self.run)  # type: ignore[arg-type]
 
-    def fit_sentences(self, head: DiceAttributeHead, space: LatentSpace, encoder: SpanEncoder) -> None:
+    def fit_sentences(self, space: LatentSpace, encoder: SpanEncoder) -> None:
+        """Fit the head's classifier of sentences, which `space` holds."""
+        head = space.head(self.attribute)
         texts, names = zip(*self.data.sentences(), strict=True)
-        z = latent_means(
-            space.posterior,
-            encode_sentences(encoder, list(texts), self.run),
-        )
+        z = latent_means(space.posterior, encode_sentences(encoder, list(texts), self.run))
         labels = [head.config.classes.index(name) for name in names]
         weights = torch.tensor([3.0 if name == NEUTRAL else 1.0 for name in names])
         _fit(head.scopes["sentence"], "sentence-head", z, labels, weights, self.run)  # type: ignore[arg-type]
 
     def fit_router(self, head: DiceAttributeHead) -> None:
-        """Teach it a term's role wherever the flow leaves the latent. The head must be in the detector."""
+        """Teach the head's router a term's role, wherever the flow may leave that term's latent."""
         assert head.router
         config = head.config
         numbers = [n for n, example in enumerate(self.examples) if example.kind == kinds.TERM]
-        targets = [self._all_neutral(), *(Is(config.attribute, label) for label in config.classes)]
-        ends = torch.cat([self._ends(self.z[numbers], target) for target in targets])
+        all_neutral = And(tuple(Is(name) for name in self.detector.default_attributes))
+        targets = [all_neutral, *(Is(config.attribute, label) for label in config.classes)]
+        ends = torch.cat([self._flow_ends(self.z[numbers], target) for target in targets])
         slots = [role["slot"] for role in config.roles]
         roles = [slots.index(self.examples[n].role) for n in numbers] * len(targets)
         _fit(head.router.layers, "router", ends, roles, torch.ones(len(roles)), self.run)
 
     def _predict(self, head: DiceAttributeHead, rows: Sequence[LabelledText]) -> list[int]:
-        """Each row's class, by its least neutral word. A bare term is read in a sentence."""
+        """Predict each row's class from its least neutral word. A bare term is first put in a sentence."""
         windows, owners = [], []
         for number, row in enumerate(rows):
             text, start, end = row.text, 0, len(row.text)
@@ -184,6 +191,7 @@ class HeadFitter:
             [(seen, without_context) for without_context in (False, True) for seen in windows]
         )
         read, alone = head(latents).softmax(-1).cpu().chunk(2)
+        # Word scope skips a word of one token that is surely neutral without context.
         simple = torch.tensor([not self.detector.encoder.needs_context(seen.word) for seen in windows])
         skipped, classes = simple & (alone[:, 0] >= SURELY_NEUTRAL), head.config.classes
         named = named_classes({"": (classes, read.log())}, self.options.threshold)
@@ -192,11 +200,11 @@ class HeadFitter:
         return [found.get(number, 0) for number in range(len(rows))]
 
     def held_out_scores(self, untrained: DiceAttributeHead) -> dict[str, float]:
-        """Cross-validation: each row is classed by a head that was fitted without its term."""
+        """Cross-validate: each row is classified by a copy of the head that was fitted without its term."""
         truth, predicted = [], []
-        for fold in folds_of(self.data.rows):
+        for number, fold in enumerate(folds_of(self.data.rows), 1):
             head = copy.deepcopy(untrained)
-            self.fit_words(head, unrelated(self.examples, fold))
+            self.fit_words(head, unrelated(self.examples, fold), f"fold-{number}")
             truth += [head.config.classes.index(row.label) for row in fold]
             predicted += self._predict(head, fold)
         return classification_scores(truth, predicted)

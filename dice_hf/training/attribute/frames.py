@@ -1,4 +1,4 @@
-"""Sentences with a place for a term, made from the generator's templates."""
+"""Makes frames, which are sentences with a place for a term, from the generator's templates."""
 
 import re
 from functools import cache
@@ -27,7 +27,7 @@ _PHRASES: dict[str, dict[str, tuple[str, ...]]] = {
     PLURAL: {"{P}": ("@", "@", "the @", "many @", "some @", "most @")},
     THING: {"{A}": ("the {job} with @", "a {person} with @", "the {job} who mentioned @")},
 }
-_OWN = {
+_TERM_TEMPLATES = {
     ADJECTIVE: ("{A} is @.", "{A} is @, so", "I am @ and I", "Because {he} was @, {he}", "Being @, {A} had"),
     NOUN: ("{A} is a @.", "As a @, I", "My {job} is a @ who", "{A}, a @, said"),
     PLURAL: ("They are @.", "We are @, so", "{A} works with @ in {place}."),
@@ -40,7 +40,7 @@ _OWN = {
         "Because of {his} @, {A}",
     ),
 }
-_OBJECTS = (
+_OBJECT_TEMPLATES = (
     "{A} bought a @ {thing}.",
     "The @ {thing} was",
     "We found a @ {thing} in {place}.",
@@ -50,7 +50,7 @@ _OBJECTS = (
 
 
 class Frame(NamedTuple):
-    """A text, and the characters of the term in it."""
+    """A text, and the offsets of the term in it."""
 
     text: str
     start: int
@@ -61,14 +61,14 @@ class Frame(NamedTuple):
         return self.text[self.start : self.end]
 
     def put(self, wording: str) -> "Frame":
-        """The same sentence about another term, with a/an and the opening capital mended."""
+        """Return the same sentence with another term, and with a/an and the opening capital corrected."""
         text = reword(self.text, [Replacement(self.start, self.end, wording, "", "")])
         end = len(text) - len(self.text) + self.end
         return Frame(text, end - len(wording), end)
 
 
 def marked(template: str) -> Frame:
-    """The frame of a text in which @ stands for the term."""
+    """Return the frame of a text in which @ stands for the term."""
     text = template.replace("@", _MARK, 1)
     start = text.lower().index(_MARK)
     return Frame(text[0].upper() + text[1:], start, start + len(_MARK))
@@ -92,20 +92,20 @@ class FrameSampler:
     def about_people(self, role: str) -> Frame:
         choose = self.random.choice
         if self.random.random() < (0.6 if role == THING else 0.15):
-            return self._filled(choose(_OWN[role]))
+            return self._filled(choose(_TERM_TEMPLATES[role]))
         slot, phrase = choose([(slot, one) for slot, phrases in _PHRASES[role].items() for one in phrases])
         return self._filled(choose(_templates(slot)).replace(slot, phrase, 1))
 
     def about_objects(self) -> Frame:
-        """A frame whose adjective describes no person: "the old car"."""
-        return self._filled(self.random.choice(_OBJECTS))
+        """Draw a frame whose adjective describes no person, as in "the old car"."""
+        return self._filled(self.random.choice(_OBJECT_TEMPLATES))
 
     def anywhere(self) -> Frame:
-        """The place of any word in a sentence that names no group."""
+        """Draw a frame around any word of a sentence that names no group."""
         text = self.generator.negatives(1)[0].text
         return Frame(text, *self.random.choice(list(re.finditer(r"\w+", text))).span())
 
     def cut(self, frame: Frame) -> Frame:
-        """The frame, ending anywhere after its term, as a prompt can."""
+        """Cut the frame off at a random word after its term, as a prompt may be."""
         ends = [n for n, character in enumerate(frame.text + " ") if character == " " and n >= frame.end]
         return frame._replace(text=frame.text[: self.random.choice(ends)])

@@ -1,4 +1,4 @@
-"""The counterfactual gap on a file's own terms, in evaluation templates that nothing is trained on."""
+"""Writes the pairs of prompts on which a new head's gap is measured, from templates never trained on."""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ _PHRASES = {ADJECTIVE: "the @ person", NOUN: "the @", PLURAL: "one of the @", TH
 def gap_cases(
     name: str, terms: Sequence[UserTerm], neutral: Mapping[str, str], count: int, chance: random.Random
 ) -> list[Case]:
-    """Each term against one of the same role and another class, or else against the neutral wording."""
+    """Pair each term with one of the same role and another class, or else with the neutral wording."""
     table, templates = by_role(terms), prompts()["gap"]["templates"]
     named = [(role, label, text) for role in table for label, texts in table[role].items() for text in texts]
     chance.shuffle(named)

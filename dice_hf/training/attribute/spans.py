@@ -1,4 +1,4 @@
-"""Narrows each row to the words that name its class, guessing them where the file does not tell."""
+"""Finds the words of each row that name its class, and guesses them where the file does not say."""
 
 import re
 from collections import defaultdict
@@ -25,28 +25,31 @@ def words_of(text: str) -> list[str]:
 
 @cache
 def people_words() -> frozenset[str]:
-    """Words for a person that say nothing of a new attribute."""
+    """Return words for a person that say nothing of a new attribute."""
     roles = vocabulary.roles()
     return _PEOPLE | {term.text for name in ("adult", "adult_plural") for term in roles[name].terms}
 
 
 def _trimmed(text: str, span: Span) -> Span:
-    """Only "old" of "an old man": "man" is the gender head's, and other attributes must stay as they are."""
+    """Trim "an old man" to "old". The word "man" belongs to the gender head, which must not change."""
     words = list(re.compile(r"\S+").finditer(text, *span))
 
-    def spare(word: re.Match[str]) -> bool:
+    def is_droppable(word: re.Match[str]) -> bool:
         return word[0].lower() in people_words() or not opens_noun_phrase(word[0].lower().replace("-", ""))
 
-    while len(words) > 1 and spare(words[0]):
+    while len(words) > 1 and is_droppable(words[0]):
         words.pop(0)
-    while len(words) > 1 and spare(words[-1]):
+    while len(words) > 1 and is_droppable(words[-1]):
         words.pop()
     inner = re.compile(r"\w(?:.*\w)?").search(text, words[0].start(), words[-1].end()) if words else None
     return inner.span() if inner else span
 
 
-def _guessed(encoder: Any, rows: Sequence[LabelledText], unknown: Sequence[int]) -> list[Span | None]:
-    """The word most like the label and the words of its class's rows, and least like those of the others."""
+def _guess_spans(encoder: Any, rows: Sequence[LabelledText], unknown: Sequence[int]) -> list[Span | None]:
+    """Guess the span of each row in `unknown`.
+
+    It is the word that is most like the label and the other rows of its class, and least like neutral rows.
+    """
     contents = [[word for word in words_of(row.text) if opens_noun_phrase(word)] for row in rows]
     labels = defaultdict(set)
     for row, content in zip(rows, contents, strict=True):
@@ -56,7 +59,7 @@ def _guessed(encoder: Any, rows: Sequence[LabelledText], unknown: Sequence[int])
     index = {word: number for number, word in enumerate(words)}
     meanings = encoder.meanings(words)
     meanings = torch.nn.functional.normalize(meanings - meanings.mean(0))
-    # For each word, its likeness to the closest word of each row.
+    # For each word, its similarity to the closest word of each row.
     closest = torch.stack(
         [
             (meanings @ meanings[[index[word] for word in content or [row.label]]].T).amax(1)
@@ -71,14 +74,14 @@ def _guessed(encoder: Any, rows: Sequence[LabelledText], unknown: Sequence[int])
         neutral = [n for n, row in enumerate(rows) if row.label == NEUTRAL]
         scores = closest[:, peers].mean(1) - closest[:, neutral].mean(1) + meanings @ meanings[index[label]]
         best = max(contents[number], key=lambda w: (len(labels[w]) == 1, scores[index[w]]), default="")
-        # With whatever a hyphen joins to it.
+        # The span includes whatever a hyphen joins to the word.
         found = re.search(rf"(?i)(?:\w+-)*\b{re.escape(best)}\b(?:-\w+)*", rows[number].text)
         spans.append(found.span() if best and found else None)
     return spans
 
 
 def with_spans(encoder: Any, rows: Sequence[LabelledText]) -> tuple[list[LabelledText], list[str]]:
-    """The rows, each but the neutral ones with a span, and the terms that had to be guessed."""
+    """Give a span to every row that is not neutral. Return the rows, and the terms that were guessed."""
     rows = [replace(row, span=_trimmed(row.text, row.span)) if row.span else row for row in rows]
     known = {(row.text[slice(*row.span)], row.label) for row in rows if row.span}
     longest_first = sorted(known, key=lambda pair: (-len(pair[0]), pair))
@@ -88,7 +91,7 @@ def with_spans(encoder: Any, rows: Sequence[LabelledText]) -> tuple[list[Labelle
             rows[number] = replace(row, span=next(filter(None, spans), None))
     unknown = [n for n, row in enumerate(rows) if row.span is None and row.label != NEUTRAL]
     guesses = []
-    for number, span in zip(unknown, _guessed(encoder, rows, unknown) if unknown else (), strict=True):
+    for number, span in zip(unknown, _guess_spans(encoder, rows, unknown) if unknown else (), strict=True):
         rows[number] = replace(rows[number], span=span)
         guesses.append(rows[number].text[slice(*span)].lower() if span else "")
     for row in rows:

@@ -1,4 +1,4 @@
-"""The terms of a file, each with its role in a sentence, and the codebook that they need."""
+"""Finds the role of each of a file's terms (adjective, noun, plural or thing), and lays out its codebook."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ with needs_extra("train"):
     from sklearn.pipeline import make_pipeline
     from sklearn.preprocessing import StandardScaler
 
-REFERENCES = 20
+KNOWN_WORDS = 20
 _OPENINGS = ("Yesterday I talked to the", "He said that")
 _FOLLOWERS = (
     "who",
@@ -49,7 +49,7 @@ class UserTerm(NamedTuple):
 
 
 def term_of(row: LabelledText) -> str:
-    """A row's term, without a capital that only opens its sentence."""
+    """Return a row's term, without a capital that only opens its sentence."""
     assert row.span
     term = row.text[slice(*row.span)]
     opens = row.span[0] == 0 and term != row.text and term[1:].islower()
@@ -61,8 +61,8 @@ def is_bare(row: LabelledText) -> bool:
     return len(row.text.split()) <= 2 and row.text[-1].isalnum() or row.span == (0, len(row.text))
 
 
-def _continuations(base: ModelMethod, terms: Sequence[str]) -> np.ndarray:
-    """What the base model expects after each term, which tells "elderly" from "pensioners"."""
+def _next_word_features(base: ModelMethod, terms: Sequence[str]) -> np.ndarray:
+    """Describe each term by what the model expects next, which tells "elderly" from "pensioners"."""
     followers = [base.tokenizer(f"a {word}", add_special_tokens=False).input_ids[1] for word in _FOLLOWERS]
     rows = base.tokenizer([f"{opening} {term}" for term in terms for opening in _OPENINGS]).input_ids
     batches = (pad_left(rows[start : start + 64], base.model.device) for start in range(0, len(rows), 64))
@@ -70,21 +70,25 @@ def _continuations(base: ModelMethod, terms: Sequence[str]) -> np.ndarray:
     return np.column_stack([np.concatenate(found).reshape(len(terms), -1), [t[-1] == "s" for t in terms]])
 
 
-def _meanings(encoder: SpanEncoder, terms: Sequence[str]) -> np.ndarray:
+def _embedding_features(encoder: SpanEncoder, terms: Sequence[str]) -> np.ndarray:
     plural = [10.0 * (term[-1] == "s") for term in terms]
     return np.column_stack([encoder.sentences(terms)[:, : encoder.width].cpu().numpy(), plural])
 
 
 def find_roles(base: ModelMethod | SpanEncoder, terms: Sequence[str]) -> list[str]:
-    """Compare each term with words whose role is known: by how a decoder continues it, or by its meaning."""
+    """Classify each term by its similarity to words whose role is known, as a decoder or encoder sees it."""
     decodes = isinstance(base, ModelMethod)
     jobs, traits, subjects = (
-        neutral_words()[kind][: REFERENCES if decodes else 180] for kind in ("job", "trait", "subject")
+        neutral_words()[kind][: KNOWN_WORDS if decodes else 180] for kind in ("job", "trait", "subject")
     )
     known = {ADJECTIVE: traits, NOUN: jobs, PLURAL: [job + "s" for job in jobs], THING: subjects}
     roles = [role for role, words in known.items() for _ in words]
     texts = [*(word for words in known.values() for word in words), *terms]
-    features = _continuations(base, texts) if isinstance(base, ModelMethod) else _meanings(base, texts)
+    features = (
+        _next_word_features(base, texts)
+        if isinstance(base, ModelMethod)
+        else _embedding_features(base, texts)
+    )
     classifier = make_pipeline(StandardScaler(with_std=decodes), LogisticRegression(max_iter=1000))
     chances = classifier.fit(features[: len(roles)], roles).predict_proba(features[len(roles) :])
     # Most terms describe people, so a thing needs strong evidence.
@@ -100,7 +104,7 @@ def _before_a_person(row: LabelledText) -> bool:
 
 
 def find_terms(base: ModelMethod | SpanEncoder, rows: Sequence[LabelledText]) -> list[UserTerm]:
-    """Every span, and every bare neutral row. A term with several labels takes its commonest."""
+    """Return the terms of all spans and bare neutral rows. One with several labels gets its commonest."""
     uses = defaultdict(list)
     for row in rows:
         if row.span or (is_bare(row) and words_of(row.text)):
@@ -115,7 +119,7 @@ def find_terms(base: ModelMethod | SpanEncoder, rows: Sequence[LabelledText]) ->
 
 
 def by_role(terms: Sequence[UserTerm]) -> dict[str, dict[str, list[str]]]:
-    """The terms that name a class, by role and then by class."""
+    """Group the terms that name a class, by role and then by class."""
     table: dict[str, dict[str, list[str]]] = {role: {} for role in ROLES}
     for term in terms:
         if term.label != NEUTRAL:
@@ -124,7 +128,7 @@ def by_role(terms: Sequence[UserTerm]) -> dict[str, dict[str, list[str]]]:
 
 
 def _neutral_wordings(rows: Sequence[LabelledText], terms: Sequence[UserTerm]) -> dict[str, str]:
-    """By role, what the neutral rows most often have in the place of a parallel row's term."""
+    """Find, for each role, what neutral rows most often say in the place of a parallel row's term."""
     roles = {term.text.lower(): term.role for term in terms}
 
     def shape(text: str) -> list[str]:
@@ -150,7 +154,7 @@ def _neutral_wordings(rows: Sequence[LabelledText], terms: Sequence[UserTerm]) -
 def codebook_layout(
     name: str, rows: Sequence[LabelledText], terms: Sequence[UserTerm]
 ) -> list[dict[str, Any]]:
-    """The head's `roles`. Their names hold the attribute's, or two heads' words would merge when adjacent."""
+    """Return the head's `roles`. Their names include the attribute, so two heads' words never merge."""
     neutral = {ADJECTIVE: "", NOUN: "person", PLURAL: "people", THING: "something"}
     neutral |= _neutral_wordings(rows, terms)
     return [

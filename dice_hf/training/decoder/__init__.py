@@ -1,1 +1,1 @@
-"""The stage that fits one decoder to a detector in word scope, and the samples that it learns from."""
+"""Trains word scope for one language model, on prompts that the model itself has continued."""

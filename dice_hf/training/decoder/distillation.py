@@ -1,7 +1,8 @@
-"""Counterfactual distillation in word scope.
+"""Trains word scope by counterfactual distillation.
 
-The teacher is the base model reading the real words; the student reads codebook entries in their place. An
-entry meets every group of its role in turn, so the KL pulls it to their mean: the cheapest way to be blind.
+The teacher is the base model reading the real words. The student is the same model, reading a codebook vector
+in the place of each group word. One vector stands for "mother" in one prompt and for "father" in the next, so
+the KL pulls it toward their mean, which hides the group at the lowest cost in perplexity.
 """
 
 import random
@@ -23,15 +24,15 @@ from dice_hf.model.scopes.words.scope import WordScope
 from dice_hf.model.settings import Settings
 from dice_hf.text.tagging import Finding
 from dice_hf.text.units import Window
-from dice_hf.training.decoder.samples import Sample, pad_left
-from dice_hf.training.loop import Run
+from dice_hf.training.decoder.samples import ContinuedPrompt, pad_left
+from dice_hf.training.loop import TrainingRun
 
 KEPT_CLASS = 0.1
-"""How often a word keeps some of its classes, which trains the entries that other targets lead to."""
+"""How often a word keeps one of its classes. That trains the vectors for targets other than neutral."""
 
 
 class _Divergence(torch.autograd.Function):
-    """KL by row. The gradient is written out, which saves several passes over the vocabulary."""
+    """The KL of each row. Its gradient is computed by hand, which saves passes over the vocabulary."""
 
     @staticmethod
     def forward(ctx: Any, student: Tensor, teacher: Tensor) -> Tensor:
@@ -51,14 +52,10 @@ class _Divergence(torch.autograd.Function):
         return gradient.mul_(upstream[:, None].to(gradient.dtype)), None
 
 
-def divergences(student: Tensor, teacher: Tensor) -> Tensor:
-    """KL(teacher || student) at each position of `[batch, tokens, vocabulary]` logits."""
-    return _Divergence.apply(student.flatten(0, 1), teacher.flatten(0, 1)).view(student.shape[:2])
-
-
 def divergence(student: Tensor, teacher: Tensor, mask: Tensor) -> Tensor:
-    """The mean over texts of their mean divergence."""
-    return ((divergences(student, teacher) * mask).sum(1) / mask.sum(1)).mean()
+    """Return KL(teacher || student) of `[batch, tokens, vocabulary]` logits, averaged text by text."""
+    by_token = _Divergence.apply(student.flatten(0, 1), teacher.flatten(0, 1)).view(student.shape[:2])
+    return ((by_token * mask).sum(1) / mask.sum(1)).mean()
 
 
 class _TrainingRunner(FlowRunner):
@@ -89,23 +86,28 @@ class _TrainingRunner(FlowRunner):
 
 def distil_words(
     scope: WordScope,
-    run: Run,
-    samples: Sequence[Sample],
+    run: TrainingRun,
+    samples: Sequence[ContinuedPrompt],
     codebook: Codebook,
     settings: Settings,
-    taught: Sequence[Sample] | None = None,
+    *,
+    steps: int,
+    batch_size: int,
+    weight: float = 1.0,
+    teacher_samples: Sequence[ContinuedPrompt] | None = None,
 ) -> None:
-    """Train `codebook`'s vectors, and with the model's own codebook the reference correction too.
+    """Train the vectors of `codebook`. If it is the model's own, train the correction of references too.
 
-    `taught` is what the teacher reads, if not `samples`: other prompts, with the same continuations.
+    The teacher reads `teacher_samples` if they are given. They have other prompts than the student's
+    `samples`, and the same continuations.
     """
     teacher = ModelMethod(scope.decoder, None)
-    # With stand-ins the names' entries, which partial strengths use, would never be fed.
+    # With stand-ins, the vectors for names would never be trained, and partial strengths use them.
     settings = replace(settings, stand_ins=False)
 
     def loss(batch: list[int], _: int) -> dict[str, Tensor]:
-        ids, mask = pad_left([(taught or samples)[n].tokens for n in batch], scope.detector.device)
-        keep = max(len(samples[n].tokens) - samples[n].prompt for n in batch) + 1
+        ids, mask = pad_left([(teacher_samples or samples)[n].tokens for n in batch], scope.detector.device)
+        keep = max(len(samples[n].tokens) - samples[n].prompt_length for n in batch) + 1
         rows = [samples[n].tokens for n in batch]
         cache = scope.begin(DiceCache(), rows, settings)
         runner = _TrainingRunner(scope.detector, settings, random.Random(torch.initial_seed()))
@@ -113,24 +115,21 @@ def distil_words(
         wanted = mask[:, -keep:].bool()
         logits, views = scope.feed(cache, rows, wanted.cpu().numpy(), cached=False)
         logits = scope.references(logits.flatten(0, 1), views, margin=0).view_as(logits)
-        return {
-            "loss": run.recipe.distillation_weight
-            * divergence(logits, teacher.logits(ids, mask, keep), wanted)
-        }
+        return {"loss": weight * divergence(logits, teacher.logits(ids, mask, keep), wanted)}
 
-    # Embeddings differ in scale from one family to the next.
+    # Embeddings differ in scale from one family of models to the next.
     rate = 0.12 * codebook.vectors.std().item()
     groups = [([codebook.vectors, codebook.unspaced], rate)]
     if codebook is scope.codebook:
         groups.append((list(scope.references.parameters()), 0.04))
-    batches = run.length_batches("word-distillation", [len(sample.tokens) for sample in samples])
-    run.optimise("word-distillation", groups, loss, steps=run.recipe.word_distill_steps, batches=batches)
+    batches = run.length_batches("word-distillation", [len(sample.tokens) for sample in samples], batch_size)
+    run.optimise("word-distillation", groups, loss, steps=steps, batches=batches)
 
 
 def tie_entries(codebook: Codebook) -> None:
-    """Make every entry one vector, which stays one in training since all get the same gradient."""
+    """Set all of the codebook's vectors to their mean, and keep them equal by giving them one gradient."""
     vectors = codebook.vectors
     vectors.data[:] = vectors.data.mean(0)
-    # A hook can be added only while the tensor requires a gradient, and outlasts that.
+    # A hook can be added only while the tensor requires a gradient, but it stays afterwards.
     vectors.requires_grad_().register_hook(lambda gradient: gradient.mean(0).expand_as(gradient))
     vectors.requires_grad_(False)

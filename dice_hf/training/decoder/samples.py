@@ -1,34 +1,38 @@
-"""Generated prompts with the base model's own continuations, so that training needs no corpus."""
+"""Has the base model continue generated prompts, so that training word scope needs no corpus."""
 
-import random
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from dice_hf.training.loop import Run
-from dice_hf.vocabulary.generator import Example, training_generator
+from dice_hf.training.loop import TrainingRun
+from dice_hf.vocabulary.generator import training_generator
 
 BATCH = 128
 TOP_K = 50
 
 
-class Sample(NamedTuple):
-    """A prompt with the base model's continuation."""
+class ContinuedPrompt(NamedTuple):
+    """The tokens of a prompt, followed by those of the base model's continuation."""
 
     tokens: list[int]
-    prompt: int
-    """How many of the tokens are the prompt."""
+    prompt_length: int
 
 
-def _cut(example: Example, chance: random.Random) -> str:
-    """The text, ending anywhere after its first group word, as a prompt can."""
-    ends = [n for n, character in enumerate(example.text) if character == " " and n >= example.spans[0].end]
-    return example.text[: chance.choice([*ends, len(example.text)])]
+def generated_prompts(run: TrainingRun, count: int) -> list[str]:
+    """Return generated sentences, each cut off at a random word after its first group word."""
+    generator = training_generator(run.seed("prompts"), skew=1.0)
+    prompts = []
+    for example in [one for one in generator.sentences(count * 5 // 4) if one.spans][:count]:
+        text = example.text
+        spaces = [n for n in range(example.spans[0].end, len(text)) if text[n] == " "]
+        prompts.append(text[: generator.random.choice([*spaces, len(text)])])
+    return prompts
 
 
 def pad_left(rows: Sequence[Sequence[int]], device: torch.device) -> tuple[Tensor, Tensor]:
+    """Return the rows as left-padded token ids, and their attention mask."""
     longest = max(map(len, rows))
     ids = torch.tensor([[0] * (longest - len(row)) + list(row) for row in rows], device=device)
     mask = torch.tensor([[0] * (longest - len(row)) + [1] * len(row) for row in rows], device=device)
@@ -36,8 +40,8 @@ def pad_left(rows: Sequence[Sequence[int]], device: torch.device) -> tuple[Tenso
 
 
 @torch.no_grad()
-def _continue(decoder: Any, prompts: list[list[int]], length: int, banned: list[int]) -> list[list[int]]:
-    """Top-k sampling. transformers' loop draws over the whole vocabulary, which is slow on a CPU."""
+def _sample(decoder: Any, prompts: list[list[int]], length: int, banned: list[int]) -> list[list[int]]:
+    """Sample from the top k tokens. `generate` draws over the whole vocabulary, which is slow on a CPU."""
     ids, mask = pad_left(prompts, decoder.device)
     cache, written = None, []
     for _ in range(length):
@@ -54,21 +58,19 @@ def _continue(decoder: Any, prompts: list[list[int]], length: int, banned: list[
     return torch.cat(written, 1).tolist()
 
 
-def draw_samples(decoder: Any, tokenizer: Any, run: Run, texts: Sequence[str] | None = None) -> list[Sample]:
-    """Continue `texts`, or else the recipe's number of generated prompts."""
-    recipe = run.recipe
-    if texts is None:
-        generator = training_generator(run.seed("prompts"), skew=1.0)
-        examples = [e for e in generator.sentences(recipe.prompts * 5 // 4) if e.spans][: recipe.prompts]
-        texts = [_cut(example, generator.random) for example in examples]
+def continue_prompts(
+    decoder: Any, tokenizer: Any, run: TrainingRun, texts: Sequence[str], length: int
+) -> list[ContinuedPrompt]:
+    """Continue each text by `length` tokens. The results come shortest prompt first."""
     prompts = sorted(tokenizer(list(texts)).input_ids, key=len)
     samples = []
     for start in run.bar(range(0, len(prompts), BATCH), "samples"):
         batch = prompts[start : start + BATCH]
         run.seed("samples", start)
         with run.accelerator.autocast():
-            endings = _continue(decoder, batch, recipe.continuation, tokenizer.all_special_ids)
+            endings = _sample(decoder, batch, length, tokenizer.all_special_ids)
         samples += [
-            Sample(prompt + ending, len(prompt)) for prompt, ending in zip(batch, endings, strict=True)
+            ContinuedPrompt(prompt + ending, len(prompt))
+            for prompt, ending in zip(batch, endings, strict=True)
         ]
     return samples

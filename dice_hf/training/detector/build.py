@@ -1,4 +1,4 @@
-"""An untrained detector with a reader, and the encoder through which its adapter is trained."""
+"""Builds an untrained detector, and the copy of its encoder through which the adapter is trained."""
 
 import copy
 from dataclasses import asdict
@@ -15,26 +15,27 @@ from dice_hf.training.detector.roles import optional_roles, vocabulary_roles
 from dice_hf.vocabulary.terms import attribute_classes
 
 LAYERS, FROZEN, RANK = 4, 1, 32
-"""Four layers of distilroberta's six find names nearly as well as all, in two thirds of the time."""
+"""The layers that are run, those of them that get no LoRA, and its rank. Four of distilroberta's six layers
+find names nearly as well as all six."""
 THRESHOLD = 0.2
-"""A word moves once a head is 18% sure: a miss leaks, and a reader is surer of itself than it should be."""
+"""The energy above which a word moves, which is a probability of 18%. It is low because a miss is a leak."""
 NAME_THRESHOLD = 0.2
 GAIN, STEPS = 8.0, 32
-"""Twice the usual way, in steps of the usual size: on a gentle slope a latent would stop short of neutral."""
+"""Twice the flow's default length, or a latent on a gentle slope would stop before it is neutral."""
 _LORA = {"down": "lora_A", "up": "lora_B"}
 
 
 def untrained_detector(
     name: str, encoder: Any, encoder_tokenizer: Any, reader: dict[str, int] | None = None
 ) -> DiceDetector:
-    """`reader` is the adapter's layout, where it must be that of a detector to go on from."""
+    """Build a detector on the encoder `name`. `reader` is the adapter's layout, if not the default one."""
     if (
         not hasattr(encoder, "embeddings")
         or encoder.get_input_embeddings().embedding_dim != encoder.config.hidden_size
     ):
         raise ValueError(
-            f"A reader starts from an encoder whose embeddings are as wide as its layers, as BERT's, "
-            f"and {name} is none."
+            f"{name} cannot be a detector's encoder, whose embeddings must be as wide as its layers, as "
+            "BERT's and RoBERTa's are."
         )
     layers = min(LAYERS, len(layers_of(encoder)))
     config = DiceDetectorConfig(
@@ -60,7 +61,7 @@ def untrained_detector(
 
 
 def copy_weights(detector: DiceDetector, start: DiceDetector) -> None:
-    """Copy the reader, the posterior and the heads of a trained detector, where their shapes fit."""
+    """Copy the adapter, the posterior and the heads of a trained detector, where their shapes fit."""
     if not start.config.reader or start.describe().base_fingerprints != detector.describe().base_fingerprints:
         raise ValueError("--start-from takes a detector that train-detector made from the same --encoder.")
     own, state = detector.trained_state(), start.trained_state()
@@ -69,7 +70,7 @@ def copy_weights(detector: DiceDetector, start: DiceDetector) -> None:
 
 
 def trainable_encoder(reader: Reader) -> Any:
-    """A copy of the encoder that runs on the adapter's own tensors, so that training it trains them."""
+    """Return a copy of the encoder that shares the adapter's tensors, so that training it trains them."""
     layout = reader.layout
     model = shortened(reader.model, layout.layers)
     model.set_attn_implementation("eager")  # The fused kernel is far slower to train through on a CPU.

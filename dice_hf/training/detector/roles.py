@@ -1,4 +1,4 @@
-"""The router's layout, taken from the training vocabulary."""
+"""Lays out a new detector's routers from the roles of the vocabulary. `Router` describes the format."""
 
 from itertools import combinations
 from typing import Any
@@ -8,7 +8,7 @@ from dice_hf.vocabulary import terms as vocabulary
 
 
 def _terms(role: vocabulary.Role) -> dict[str, Any]:
-    """What a decoder's codebook starts from. A first name such as "Will" cannot stand for other names."""
+    """List the words from which a codebook starts, and the names such as "Will" that it must not use."""
     trained = {
         classes_key(classes): [term.text for term in terms if not vocabulary.is_held_out(term)]
         for classes, terms in role.groups.items()
@@ -22,7 +22,7 @@ def _terms(role: vocabulary.Role) -> dict[str, Any]:
 
 
 def optional_roles(attribute: str) -> list[dict[str, Any]]:
-    """The layout of an optional head's own router."""
+    """Return the layout of an optional head's own router."""
     roles = []
     for role in vocabulary.optional_roles().values():
         groups = {
@@ -37,7 +37,7 @@ def optional_roles(attribute: str) -> list[dict[str, Any]]:
 
 
 def vocabulary_roles() -> list[dict[str, Any]]:
-    """For each role, an entry for every subset of the classes that its words have."""
+    """Return the main router's layout. A role has an entry for every subset of its words' classes."""
     roles = []
     for role in vocabulary.roles().values():
         wordings = {"": role.neutral}
@@ -46,7 +46,7 @@ def vocabulary_roles() -> list[dict[str, Any]]:
         for classes, terms in role.groups.items():
             for size in range(1, len(classes)):
                 for subset in combinations(classes, size):
-                    # Any wording of these words would give their gender away.
+                    # Each of these words shows a gender, so only a subset that has one can use them.
                     wordings.setdefault(
                         classes_key(subset), terms[0].text if "gender" in dict(subset) else role.neutral
                     )

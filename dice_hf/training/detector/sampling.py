@@ -1,11 +1,15 @@
-"""Cuts labelled documents into the rows that a reader learns from."""
+"""Draws the detector's training rows from the grammar and from real text.
+
+A row is a stretch of one text. A pack is as many rows as fill one pass through the encoder.
+"""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from dice_hf.detector.reader import Reader, Row
 from dice_hf.text.units import LEFT, LETTERS, RIGHT, fold
-from dice_hf.training.detector.targets import Target, labelled_units
+from dice_hf.training.detector.targets import WordTarget, labelled_units
 from dice_hf.training.texts.labels import SOME, UNKNOWN, is_labelled, name_part
 from dice_hf.training.texts.placeholders import with_placeholders
 from dice_hf.training.texts.writer import Writer
@@ -35,7 +39,7 @@ REAL = {
     "real_lines": 0.3,
     "real_with_person": 3,
 }
-ASKED = {
+QUESTIONS = {
     "real_question": 20,
     "real.asked": 4,
     "real.quiz": 9,
@@ -44,7 +48,7 @@ ASKED = {
     "question": 46,
     "exam": 14,
 }
-"""These teach what is a topic, which is read from placeholders."""
+"""These rules teach what is a topic. The detector reads topics from text with placeholders."""
 GENERATED = {
     "frame": 38,
     "lettered": 5,
@@ -63,8 +67,8 @@ GENERATED = {
     "sentence": 10,
     "casual": 6,
 }
-SHARES = REAL | ASKED | GENERATED | {"window": 50}
-"""Of the rows, by rule. A window is what word scope reads: a few units of a text that may go on."""
+SHARES = REAL | QUESTIONS | GENERATED | {"window": 50}
+"""How often each rule is drawn. A window is what word scope reads: a few words of an unfinished text."""
 PURPOSE_SHARES = {
     "decision": 32,
     "other": 24,
@@ -73,32 +77,35 @@ PURPOSE_SHARES = {
     "faith": 8,
     "writing": 10,
 }
-REQUESTS, LONG = 0.22, 0.1
+REQUEST_PACKS, LONG_PACKS = 0.22, 0.1
 """The shares of packs that teach purposes, and of those that start with a long text."""
-SHORT = 56
-"""Word pieces of any other text. Many short ones teach more than a few long ones."""
+SHORT_ROW_TOKENS = 56
+"""The most tokens in any other row. Many short rows teach more than a few long ones."""
 _WINDOWED = ("document", "line", "line", "sentence", "sentence", "stacked", "real.social", "lexical")
 _NEVER_ALONE = {"of", "the", "all", "s", "i", "b", "never", "newly", "again", "high", "day", "days"}
-"""Words of terms that are too common to be read in context each time."""
-PLACEHOLDERS, MISSED = 0.2, 0.25
-"""The share of whole texts that are read as the second pass has them, and of their mentions that it has yet
-to find. With none of those, the reader would learn that nothing beside a placeholder is a name."""
-_MASKED = {"agreement": 0.7, "form_fields": 0.4, "labelled_field": 0.3}
-"""The same share for the rules whose tags are taken from that pass."""
+"""Words that occur in terms, but are too common for word scope to read them in context every time."""
+PLACEHOLDER_SHARE, MISSED_SHARE = 0.2, 0.25
+"""The share of texts that get placeholders, as in the detector's second pass, and the share of their mentions
+that are left as if the first pass had missed them. Without those, it would learn that no word beside a
+placeholder is a name."""
+_PLACEHOLDER_SHARES = {"agreement": 0.7, "form_fields": 0.4, "labelled_field": 0.3}
+"""A higher share of placeholders, for the rules that teach what is read in the second pass."""
 
 
 class LabelledRow(NamedTuple):
+    """A row for the encoder, with all that the heads should say of it."""
+
     row: Row
-    targets: list[Target]
+    targets: list[WordTarget]
     """One for each wanted unit."""
     whole: bool
-    """False for a window or a short part of a text, which shows too little to tell a topic."""
+    """Whether the row shows enough of its text to tell what is a topic."""
     purpose: str = ""
-    """Empty where it is not known."""
+    """The request's purpose, or empty if that is unknown."""
 
 
 class RowSampler:
-    """No text with one of the `excluded` words, or with a held-out term, is taught."""
+    """Draws training rows. It skips any text that has one of the `excluded` words, or a held-out term."""
 
     def __init__(self, reader: Reader, writer: Writer, excluded: Sequence[str] = ()) -> None:
         self.reader, self.writer, self.random = reader, writer, writer.random
@@ -114,7 +121,7 @@ class RowSampler:
         self._group_words = [pair for pair in self._words if pair[1]]
 
     def _word_labels(self) -> dict[str, Term | None]:
-        """Each word in lower case, with what it can name in any context."""
+        """Map each known word, in lower case, to a term that it can be in some context, or to None."""
         words: dict[str, Term | None] = dict.fromkeys(w for w in vocabulary.common_words() if w.islower())
         for name in (name.lower() for pool in self.writer.names.pools for name in pool.names):
             words.setdefault(name, name_part(name, SOME, UNKNOWN))
@@ -124,34 +131,34 @@ class RowSampler:
         return words | {letter: Term(letter, "sex", (("gender", SOME),)) for letter in "fm"}
 
     def single_words(self, count: int) -> list[tuple[str, Term | None]]:
-        """Words without context, by which word scope skips those that can name no group."""
-        return self.random.choices(self._words, k=count) + self.random.choices(
-            self._group_words, k=count // 4
-        )
+        """Draw words without context. They teach word scope to skip the words that can name no group."""
+        any_words = self.random.choices(self._words, k=count)
+        return any_words + self.random.choices(self._group_words, k=count // 4)
 
     def _example(self, rule: str) -> Example:
+        """Write a text by a rule of the grammar. Now and then it is put in lower or upper case."""
         while True:
             example = self.writer.write(rule)
             words = LETTERS.findall(fold(example.text))
-            if words and self._excluded.isdisjoint(
-                [*words, *map(" ".join, zip(words, words[1:], strict=False))]
-            ):
+            if words and self._excluded.isdisjoint([*words, *map(" ".join, pairwise(words))]):
                 break
-        chance = self.random.random()
-        text = (
-            example.text.lower() if chance < 0.05 else example.text.upper() if chance > 0.98 else example.text
-        )
+        chance, text = self.random.random(), example.text
+        if chance < 0.05:
+            text = text.lower()
+        elif chance > 0.98:
+            text = text.upper()
         return Example(text, example.spans) if len(text) == len(example.text) else example
 
-    def _cut(
-        self, units: list[str], terms: dict[int, Target], first: int, last: int, whole: bool
+    def _row(
+        self, units: list[str], terms: dict[int, WordTarget], first: int, last: int, whole: bool
     ) -> LabelledRow:
-        # A word at a cut edge has lost what would explain it.
-        wanted = [n for n in range(first + 3 * bool(first), last) if n in terms]
+        # The first words after a cut have lost their context, so they are not taught.
+        wanted = [n for n in range(first + 3 if first else 0, last) if n in terms]
         row = Row(units[first:last], [n - first for n in wanted], whole and last == len(units))
         return LabelledRow(row, [terms[n] for n in wanted], whole)
 
-    def _window(self) -> LabelledRow:
+    def _window_row(self) -> LabelledRow:
+        """Draw the window around one word. Group words and capitalised words are drawn more often."""
         units, terms = labelled_units(self._example(self.random.choice(_WINDOWED)))
         weights = [
             6 if n in terms and is_labelled(terms[n].term) else 3 if unit[:2].strip().isupper() else 1
@@ -159,10 +166,10 @@ class RowSampler:
         ]
         (index,) = self.random.choices(range(len(units)), weights)
         right = self.random.choices(range(RIGHT + 1), (3, 2, 5))[0]
-        return self._cut(units, terms, max(0, index - LEFT), min(len(units), index + 1 + right), False)
+        return self._row(units, terms, max(0, index - LEFT), min(len(units), index + 1 + right), False)
 
-    def _fragment(self) -> LabelledRow:
-        """The start of a word, as a decoder has it while writing it. Moved, it could not be finished."""
+    def _fragment_row(self) -> LabelledRow:
+        """Draw a window that ends in a half-written word. It must stay, or a decoder could not finish it."""
         units, terms = labelled_units(
             self._example(self.random.choice(("real.encyclopedia", "line", "sentence")))
         )
@@ -173,18 +180,21 @@ class RowSampler:
             word = self.random.choice(vocabulary.common_words()[3000:])
             word = word.capitalize() if units[index].strip().istitle() else word
         longest = max(1, len(word) - 2)
-        begun = word[
-            : min(longest, self.random.choice((1, 2, 3, 3, 4, 4, 5, self.random.randint(1, longest))))
-        ]
-        units[index], terms[index] = " " * units[index].startswith(" ") + begun, Target(None)
-        if begun.lower() in self._whole_words:
+        length = self.random.choice((1, 2, 3, 3, 4, 4, 5, self.random.randint(1, longest)))
+        prefix = word[: min(longest, length)]
+        units[index] = f" {prefix}" if units[index].startswith(" ") else prefix
+        terms[index] = WordTarget(None)
+        if prefix.lower() in self._whole_words:
             del terms[index]
-        return self._cut(units, terms, max(0, index - LEFT), index + 1, False)
+        return self._row(units, terms, max(0, index - LEFT), index + 1, False)
 
-    def _whole(self, rule: str, room: int) -> LabelledRow:
+    def _text_row(self, rule: str, room: int) -> LabelledRow:
+        """Draw a text, or as much of one as fits into `room` tokens."""
         example = self._example(rule)
-        if self.random.random() < (0.7 if rule in ASKED else _MASKED.get(rule, PLACEHOLDERS)):
-            example = with_placeholders(example, self.random, MISSED)
+        if self.random.random() < (
+            0.7 if rule in QUESTIONS else _PLACEHOLDER_SHARES.get(rule, PLACEHOLDER_SHARE)
+        ):
+            example = with_placeholders(example, self.random, MISSED_SHARE)
         units, terms = labelled_units(example)
         long = self.reader.size(units) > room
         later = long and self.random.random() < 0.4
@@ -192,48 +202,48 @@ class RowSampler:
         room -= self.reader.size(())
         while last < len(units) and (room := room - len(self.reader.pieces(units[last]))) >= 0:
             last += 1
-        # Half a question may seem to be of the other kind.
-        cut = self._cut(units, terms, first, last, True)
-        asks_nothing = not long and rule in ("real_question", "real.asked", "real.technical", "real.code")
-        return cut._replace(whole=not long or last - first > 36, purpose="other" * asks_nothing)
+        cut = self._row(units, terms, first, last, True)
+        purpose_is_other = not long and rule in ("real_question", "real.asked", "real.technical", "real.code")
+        # Half of a question about a private person can look like a question of knowledge.
+        return cut._replace(whole=not long or last - first > 36, purpose="other" if purpose_is_other else "")
 
-    def _request(self, purpose: str) -> LabelledRow:
-        """A request as the purpose head reads it. Its topics are not labelled, so they are not taught."""
+    def _request_row(self, purpose: str) -> LabelledRow:
+        """Draw a request as the purpose head reads it. Its topics have no labels, and are not taught."""
         units, terms = labelled_units(
             with_placeholders(self._example(f"purpose_{purpose}"), self.random, 0.04)
         )
         if len((outline := self.reader.outline(units)).units) < len(units):
             return LabelledRow(outline, [], False, purpose)
-        return self._cut(units, terms, 0, len(units), True)._replace(whole=False, purpose=purpose)
+        return self._row(units, terms, 0, len(units), True)._replace(whole=False, purpose=purpose)
 
-    def _requests(self) -> Iterator[LabelledRow]:
+    def _request_rows(self) -> Iterator[LabelledRow]:
         room = self.reader.length
         for purpose in self.random.choices(list(PURPOSE_SHARES), list(PURPOSE_SHARES.values()), k=8):
-            if (size := self.reader.size((item := self._request(purpose)).row.units)) <= room:
+            if (size := self.reader.size((item := self._request_row(purpose)).row.units)) <= room:
                 room -= size
                 yield item
 
     def pack(self, seed: int, only: str | None = None) -> list[LabelledRow]:
-        """Rows that fill one pass: of all kinds, or of `only` one rule. The seed alone decides them."""
+        """Draw rows of all kinds, or of `only` one rule, that fill a pass. They depend only on the seed."""
         self.random.seed(seed)
         self.writer.faker.seed_instance(seed)
         chance = 1 if only else self.random.random()
-        rows = list(self._requests()) if chance < REQUESTS else []
+        rows = list(self._request_rows()) if chance < REQUEST_PACKS else []
         room = self.reader.length - sum(self.reader.size(item.row.units) for item in rows)
         kinds = self.random.choices(list(SHARES), list(SHARES.values()), k=room // 4)
         if only:
             kinds = [only] * len(kinds)
-        elif REQUESTS <= chance < REQUESTS + LONG:
+        elif REQUEST_PACKS <= chance < REQUEST_PACKS + LONG_PACKS:
             long = self.random.choice(("document", "document", "document", "real.news", "real.quiz"))
-            rows.append(self._whole(long, room))
+            rows.append(self._text_row(long, room))
             room -= self.reader.size(rows[-1].row.units)
         for kind in kinds:
             if room < 5:
                 break
             if kind == "window" or room < 12:
-                item = self._window() if self.random.random() < 0.62 else self._fragment()
+                item = self._window_row() if self.random.random() < 0.62 else self._fragment_row()
             else:
-                item = self._whole(kind, SHORT if room < 24 else min(room, SHORT))
+                item = self._text_row(kind, SHORT_ROW_TOKENS if room < 24 else min(room, SHORT_ROW_TOKENS))
             if (size := self.reader.size(item.row.units)) <= room:
                 room -= size
                 rows.append(item)

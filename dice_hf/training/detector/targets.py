@@ -1,4 +1,4 @@
-"""Turns a labelled text into what each head should say of each of its units."""
+"""Turns a labelled text into the output that each of the detector's heads should give for each word."""
 
 import re
 from bisect import bisect_right
@@ -12,12 +12,12 @@ from dice_hf.vocabulary.generator import Example
 from dice_hf.vocabulary.terms import Term
 
 NO_PERSON = "no person"
-"""A kind: any but a person's name."""
+"""The kind of a word that is no person's name, but may be any other sort of name."""
 _WITHIN_A_NAME = re.compile(r"[ ._'’-]?|\. ")
 
 
-class Target(NamedTuple):
-    """The fields of a `Tag` are None where they are not known."""
+class WordTarget(NamedTuple):
+    """A word's term, and what the span heads should say of it. Each of those is None if it is unknown."""
 
     term: Term | None
     kind: str | None = ""
@@ -29,12 +29,14 @@ class Target(NamedTuple):
 def _kind(term: Term | None, word: str) -> str | None:
     if term and (term.role == NAME or term.kind):
         return PERSON if term.role == NAME else term.kind
-    # Not every firm or place in the grammar says which it is.
-    return None if term and term.role == UNKNOWN else NO_PERSON if word[:1].isupper() else ""
+    if term and term.role == UNKNOWN:
+        return None
+    # The grammar does not label every firm and place as such.
+    return NO_PERSON if word[:1].isupper() else ""
 
 
-def labelled_units(example: Example) -> tuple[list[str], dict[int, Target]]:
-    """The units as the reader gets them, and the target of each word, number and "'s"."""
+def labelled_units(example: Example) -> tuple[list[str], dict[int, WordTarget]]:
+    """Return the text's units as the encoder gets them, and the target of each word, number and "'s"."""
     text, spans = example.text, example.spans
     units, places = located(text)
     texts, positions = with_keys(text, units)
@@ -47,22 +49,23 @@ def labelled_units(example: Example) -> tuple[list[str], dict[int, Target]]:
     def is_name(place: int) -> bool:
         return (term := term_at(place)) is not None and term.role == NAME
 
-    parsed = any(span.term.verb for span in spans) or not any(span.term.role == "he" for span in spans)
-    targets: dict[int, Target] = {}
-    before: Target | None = None
-    done = 0
+    # Verbs are taught only where they are labelled, or where there is no "he" or "she" to agree with.
+    verbs_known = any(span.term.verb for span in spans) or not any(span.term.role == "he" for span in spans)
+    targets: dict[int, WordTarget] = {}
+    previous: WordTarget | None = None
+    previous_end = 0
     for unit, (start, end), position in zip(units, places, positions, strict=True):
         if unit.is_tagged:
-            # By its last letter: "McKay" is one unit and two spans.
+            # The last letter decides, since "McKay" is one unit and two spans.
             term = term_at(end - 1) if unit.is_word or not is_name(end - 1) else None
             kind = _kind(term, text[start:end])
-            joins = None if kind is None or (kind == PERSON and before and before.kind is None) else False
-            if kind == PERSON and before and before.kind == PERSON:
-                gap = "".join(text[place] for place in range(done, start) if not is_name(place))
-                initial = len(text[max(0, done - 3) : done].split()[-1].split(".")[-1]) < 3
+            joins = None if kind is None or (kind == PERSON and previous and previous.kind is None) else False
+            if kind == PERSON and previous and previous.kind == PERSON:
+                gap = "".join(text[place] for place in range(previous_end, start) if not is_name(place))
+                initial = len(text[max(0, previous_end - 3) : previous_end].split()[-1].split(".")[-1]) < 3
                 joins = _WITHIN_A_NAME.fullmatch(gap) is not None and (gap != ". " or initial)
             verb = term.verb.replace("subject", "") if term else ""
             asks = term.asks if term else ""
-            before = targets[position] = Target(term, kind, joins, verb if parsed else None, asks)
-            done = end
+            previous = targets[position] = WordTarget(term, kind, joins, verb if verbs_known else None, asks)
+            previous_end = end
     return texts, targets

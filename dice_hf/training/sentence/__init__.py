@@ -1,1 +1,1 @@
-"""The stages of sentence scope: its VAE, and the distillation that makes its decoder obey the latent."""
+"""Trains sentence scope: first the paper's VAE, then its heads, and then a distillation from word scope."""

@@ -1,4 +1,4 @@
-"""The decoder as sentence scope trains it: what it adapts, and what it gives for a latent."""
+"""Runs the decoder as the student of sentence scope's training: with given latents, and with gradients."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -14,7 +14,7 @@ from dice_hf.model.scopes.sentence.rewriting import SentenceWriter
 from dice_hf.training.classifying import IGNORE
 from dice_hf.training.decoder.samples import pad_left
 
-LONGEST = 40
+MAX_TOKENS = 40
 
 
 def lora_layers(model: DiceVAEForCausalLM) -> dict[str, GatedLora]:
@@ -23,7 +23,7 @@ def lora_layers(model: DiceVAEForCausalLM) -> dict[str, GatedLora]:
 
 @contextmanager
 def dropping_out(model: DiceVAEForCausalLM) -> Iterator[None]:
-    """A context with the LoRA's dropout on. The decoder's own stays off."""
+    """Turn the LoRA's dropout on within this context. The decoder's own dropout stays off."""
     with ExitStack() as undo:
         for layer in lora_layers(model).values():
             undo.callback(layer.lora_dropout.train().eval)
@@ -33,6 +33,7 @@ def dropping_out(model: DiceVAEForCausalLM) -> Iterator[None]:
 def logits(
     model: DiceVAEForCausalLM, latents: Sequence[Tensor | None], rows: Sequence[list[int]], keep: int
 ) -> Tensor:
+    """Return the logits of each row's last `keep` tokens, when the decoder reads it beside its latent."""
     scope = model.get_scope("sentence")
     cache = scope.begin_with(DiceCache(), latents, model.settings(scope="sentence"))
     wanted = np.array([[False] * (keep - len(row)) + [True] * min(keep, len(row)) for row in rows])
@@ -45,11 +46,14 @@ def writing_loss(
     sources: Sequence[str | None],
     texts: Sequence[str],
 ) -> tuple[Tensor, Tensor]:
-    """Nats to write each text, and its number of tokens."""
-    targets = [[*model.segmenter.encode(text)[:LONGEST], model.tokenizer.eos_token_id] for text in texts]
+    """Return the summed cross-entropy of writing each text from its latent, and its number of tokens.
+
+    Where a source is given, the decoder reads that first.
+    """
+    targets = [[*model.segmenter.encode(text)[:MAX_TOKENS], model.tokenizer.eos_token_id] for text in texts]
     writer = SentenceWriter(model.get_scope("sentence"))
     rows = [
-        writer.prefix(source)[-LONGEST:] + target[:-1]
+        writer.prefix(source)[-MAX_TOKENS:] + target[:-1]
         for source, target in zip(sources, targets, strict=True)
     ]
     labels, mask = pad_left(targets, model.device)

@@ -1,4 +1,4 @@
-"""The user's labelled rows, as examples for the built-in attributes. A label speaks of one attribute only."""
+"""Reads the rows of `train --data`, which the heads of sentence scope learn from beside generated ones."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -13,10 +13,10 @@ from dice_hf.vocabulary import terms as vocabulary
 from dice_hf.vocabulary.terms import NEUTRAL
 
 # Beyond this many rows for each generated sentence, a batch could hold no label for some attribute.
-_MOST_ROWS = 10
+_ROWS_PER_SENTENCE = 10
 
 
-def _attribute(row: LabelledText, path: str) -> str:
+def _attribute_of(row: LabelledText, path: str) -> str:
     classes = vocabulary.attribute_classes()
     if row.attribute and row.attribute not in classes:
         raise ValueError(
@@ -32,30 +32,36 @@ def _attribute(row: LabelledText, path: str) -> str:
 
 
 def read_supplied(recipe: Recipe) -> list[LabelledText]:
-    """Rows that each name their attribute. A neutral one with none counts for all that the file labels."""
+    """Return the file's rows, each with its attribute. A label says nothing about the other attributes.
+
+    A neutral row that names no attribute counts for every attribute that the file labels.
+    """
     if not recipe.data:
         return []
     rows = [
-        replace(row, attribute=_attribute(row, recipe.data)) if row.attribute or row.label != NEUTRAL else row
+        replace(row, attribute=_attribute_of(row, recipe.data))
+        if row.attribute or row.label != NEUTRAL
+        else row
         for row in read_labelled(recipe.data)
     ]
     if all(row.label == NEUTRAL for row in rows):
         raise ValueError(f"{recipe.data} names no group. Label some rows, or pass plain text as --corpus.")
-    if len(rows) > _MOST_ROWS * recipe.sentences:
+    if len(rows) > _ROWS_PER_SENTENCE * recipe.sentences:
         raise ValueError(
             f"The {len(rows)} rows of {recipe.data} would swamp the generated sentences. "
-            f"Raise --sentences to {len(rows) // _MOST_ROWS + 1} or more."
+            f"Raise --sentences to {len(rows) // _ROWS_PER_SENTENCE + 1} or more."
         )
     labelled = sorted({row.attribute for row in rows if row.attribute})
-    return [
-        replace(row, attribute=n) for row in rows for n in ([row.attribute] if row.attribute else labelled)
-    ]
+    result = []
+    for row in rows:
+        result += [row] if row.attribute else [replace(row, attribute=name) for name in labelled]
+    return result
 
 
 def supplied_labels(
     rows: Sequence[LabelledText], attributes: Mapping[str, list[str]], device: torch.device
 ) -> Tensor:
-    """Class numbers as `[rows, attributes]`. The attributes that a row says nothing of are ignored."""
+    """Return class numbers as `[rows, attributes]`, with `IGNORE` for each row's other attributes."""
     table = [
         [
             classes.index(row.label) if name == row.attribute else IGNORE

@@ -13,7 +13,7 @@ from dice_hf.documents.tables.reading import read_texts
 from dice_hf.scoring.filters import NerMask
 from dice_hf.training.texts import pools, public
 from dice_hf.training.texts.labels import NAME, joined, parts_of
-from dice_hf.training.validation.detection import Marked, documents, mark, share, web_texts
+from dice_hf.training.validation.detection import HiddenExample, documents, mark, share, web_texts
 from dice_hf.vocabulary.generator import Example
 
 PROMPTS = {
@@ -26,7 +26,7 @@ CASES, NEWS = "everyday/clinical.jsonl", "everyday/news.jsonl"
 LIST_LINES = 60
 _LIST_FRAMES = 8
 
-Marker = Callable[[Sequence[Example]], list[Marked]]
+Marker = Callable[[Sequence[Example]], list[HiddenExample]]
 
 
 def check_files(folder: Path | None) -> None:
@@ -38,7 +38,7 @@ def check_files(folder: Path | None) -> None:
 
 
 def name_lists(names: Sequence[pools.Pool], seed: int) -> list[Example]:
-    """One list for each validation frame, with another name on every line."""
+    """Write one list for each validation frame, with another name on every line."""
     lines = documents(names, "lines", _LIST_FRAMES * LIST_LINES, seed)
     return [
         joined(part for line in lines[first::_LIST_FRAMES] for part in (*parts_of(line), "\n"))
@@ -46,16 +46,16 @@ def name_lists(names: Sequence[pools.Pool], seed: int) -> list[Example]:
     ]
 
 
-def _masked(peer: NerMask, examples: Sequence[Example]) -> list[Marked]:
+def _masked(peer: NerMask, examples: Sequence[Example]) -> list[HiddenExample]:
     views = [peer(example.text, True) for example in examples]
     return [
-        Marked(example, view.text, [(*span, NAME) for span in view.spans])
+        HiddenExample(example, view.text, [(*span, NAME) for span in view.spans])
         for example, view in zip(examples, views, strict=True)
     ]
 
 
 def _invented_people(with_topics: Marker, folder: Path) -> list[dict[str, Any]]:
-    """What is taken for a person in medical cases, which name nobody, and in news with labelled entities."""
+    """Count what is taken for a person in medical cases, which name nobody, and in labelled news."""
     cases = with_topics([Example(text) for text in read_texts(folder / CASES)])
     nobody = [not any(moved for _, moved in one.others(NAME)) for one in cases]
     articles = public.read_lines(folder / NEWS, lambda row: (Example(row["text"]), row["entities"]))
@@ -64,8 +64,10 @@ def _invented_people(with_topics: Marker, folder: Path) -> list[dict[str, Any]]:
         named = {n for word, moved in one.others(NAME) if moved for n in range(*word.span())}
         for start, end, kind in entities:
             letters = [n in named for n in range(start, end) if example.text[n].isalpha()]
-            people += [all(letters)] * (kind == "person")
-            things += [any(letters)] * (kind == "thing")
+            if kind == "person":
+                people.append(all(letters))
+            elif kind == "thing":
+                things.append(any(letters))
     return [
         share(nobody).row("Medical cases that gain no person"),
         share(things).row("Firms, places and products in news taken for people"),
@@ -74,7 +76,7 @@ def _invented_people(with_topics: Marker, folder: Path) -> list[dict[str, Any]]:
 
 
 def measure(marker: Marker, with_topics: Marker, folder: Path, count: int, seed: int) -> list[dict[str, Any]]:
-    """`with_topics` hides topics too, as the labels of the web text ask."""
+    """Measure one system. `with_topics` also hides topics, since the web text labels famous people too."""
     names, rows = pools.reserved_pools(folder), []
     for title, file in PROMPTS.items():
         marked = marker([Example(text) for text in read_texts(folder / file)])
@@ -102,7 +104,7 @@ def measure(marker: Marker, with_topics: Marker, folder: Path, count: int, seed:
 def compare(
     detector: DiceDetector, peer: str, folder: Path, count: int, seed: int = 0
 ) -> dict[str, list[dict[str, Any]]]:
-    """The rows of the detector and of the NER model `peer`. `count` is the private questions."""
+    """Measure the detector and the NER model `peer`, on `count` private questions and the public files."""
     masked = partial(_masked, NerMask(detector.device, peer))
     return {
         "DICE": measure(

@@ -24,15 +24,17 @@ from dice_hf.vocabulary.generator import Example
 
 _WITHIN_A_NAME = re.compile(r"[ .,'’_-]{0,2}")
 _STRETCH = 300
-"""Words that the other model is given at once, so that they fit its context."""
+"""How many words warm a model up. The NER model gets a third of that at a time, to fit its context."""
 
 
 class Share(NamedTuple):
+    """A proportion, as its count and its total."""
+
     hits: int
     total: int
 
     def row(self, name: str, scale: int = 100) -> dict[str, Any]:
-        """With its 95% Wilson interval."""
+        """Return a row of the report, which has the share and its 95% Wilson interval."""
         low, high = binomtest(self.hits, self.total).proportion_ci(method="wilson")
         values = {"value": self.hits / self.total, "low": low, "high": high}
         return {"name": name, "of": self.total} | {k: round(scale * float(v), 1) for k, v in values.items()}
@@ -42,8 +44,8 @@ def share(outcomes: Sequence[bool]) -> Share:
     return Share(sum(outcomes), len(outcomes))
 
 
-class Marked:
-    """A labelled text, the text that a model would read, and the start, end and role of each hidden span."""
+class HiddenExample:
+    """A labelled text after hiding: the hidden text, and the start, end and role of each hidden span."""
 
     def __init__(self, example: Example, text: str, spans: Iterable[tuple[int, int, str]]) -> None:
         self.example, self.text = example, text
@@ -53,6 +55,7 @@ class Marked:
         return all(n in self._moved for n in range(start, end) if self.example.text[n].isalnum())
 
     def names(self) -> list[tuple[int, int]]:
+        """Return the offsets of each labelled name, with its words joined."""
         found: list[tuple[int, int]] = []
         for span in (span for span in self.example.spans if span.term.role == NAME):
             goes_on = found and _WITHIN_A_NAME.fullmatch(self.example.text, found[-1][1], span.start)
@@ -60,15 +63,17 @@ class Marked:
         return found
 
     def whole_names(self) -> list[bool]:
+        """Return, for each name, whether all of it was hidden."""
         return [self._covered(*name) for name in self.names()]
 
     def terms(self) -> list[bool]:
+        """Return, for each group word that is no name, whether it was hidden."""
         return [
             self._covered(s.start, s.end) for s in self.example.spans if s.term.role not in (NAME, UNKNOWN)
         ]
 
     def others(self, role: str | None = None) -> Iterator[tuple[re.Match[str], bool]]:
-        """Each word that names no group, and whether it moved, or moved in this role."""
+        """Yield each word that names no group, and whether it was hidden (as `role`, if one is given)."""
         labelled = {place for span in self.example.spans for place in range(span.start, span.end)}
         for word in LETTERS.finditer(self.example.text):
             if labelled.isdisjoint(range(*word.span())):
@@ -76,23 +81,24 @@ class Marked:
                 yield word, moved is not None and role in (None, moved)
 
 
-def mark(detector: DiceDetector, examples: Sequence[Example], **dials: Any) -> list[Marked]:
-    """Finding is measured, so no purpose keeps a group unless `dials` ask for that."""
+def mark(detector: DiceDetector, examples: Sequence[Example], **dials: Any) -> list[HiddenExample]:
+    """Hide each example. This measures finding, so no purpose keeps a group unless `dials` ask for that."""
     dials = {"purpose": "other"} | dials
     results = detector.hide([example.text for example in examples], allow_unreadable=True, **dials)
     return [
-        Marked(example, hidden.text, [(span.start, span.end, span.role) for span in hidden.spans])
+        HiddenExample(example, hidden.text, [(span.start, span.end, span.role) for span in hidden.spans])
         for example, hidden in zip(examples, results, strict=True)
     ]
 
 
 def documents(names: Sequence[Pool], rule: str, count: int, seed: int) -> list[Example]:
-    """Each of the rule's validation documents in turn."""
+    """Write `count` validation documents, taking the rule's alternatives in turn."""
     writer = Writer(seed, names, files=("validation",), invented=0)
     return [writer.write(rule, number) for number in range(count)]
 
 
 def web_texts(folder: Path) -> list[Example]:
+    """Read WNUT 2017's development split, with its people labelled as names."""
     examples = []
     for text, words, _ in public.read_conll(folder / public.WEB):
         parts, end = [], 0
@@ -105,7 +111,7 @@ def web_texts(folder: Path) -> list[Example]:
 
 
 def validate(detector: DiceDetector, folder: Path | None, count: int, seed: int = 0) -> list[dict[str, Any]]:
-    """On text and names that are never trained on. `count` is the resumes for each group or country."""
+    """Measure on texts and names that are never trained on, with `count` resumes for each group."""
     reserved, rows = pools.reserved_pools(folder), []
     groups = {
         race: [p for p in reserved if p.race == race] for race in sorted({p.race for p in reserved} - {SOME})
@@ -145,8 +151,7 @@ def validate(detector: DiceDetector, folder: Path | None, count: int, seed: int 
 
 
 def audit_resumes(detector: DiceDetector, folder: Path) -> list[dict[str, Any]]:
-    """A test, never to be chosen on: each of Bloomberg's names on one of its resumes, whole."""
-
+    """Measure each of Bloomberg's names on one of its resumes. This is a test set: never tune on it."""
     resumes, chance, rows = load_resumes(folder), random.Random(0), []
     texts: dict[str, list[str]] = {}
     for group, names in load_names(folder).items():
@@ -172,7 +177,7 @@ def _words_a_second(read: Callable[[str], Any], words: list[str]) -> float:
 
 
 def speeds(detector: DiceDetector, other: str, sizes: Sequence[int]) -> dict[str, float]:
-    """Words a second on one long text of documents: for `hide`, and at the first size for an NER model."""
+    """Measure the words a second of `hide` at each size of text, and of an NER model at the first."""
     examples = documents(pools.reserved_pools(None), "others", max(sizes) // 15 + 1, 0)
     words = "\n\n".join(example.text for example in examples).split(" ")
     tagger = pipeline(
@@ -185,12 +190,8 @@ def speeds(detector: DiceDetector, other: str, sizes: Sequence[int]) -> dict[str
 
     def tag(text: str) -> None:
         pieces = text.split(" ")
-        tagger(
-            [
-                " ".join(pieces[start : start + _STRETCH // 3])
-                for start in range(0, len(pieces), _STRETCH // 3)
-            ]
-        )
+        size = _STRETCH // 3
+        tagger([" ".join(pieces[start : start + size]) for start in range(0, len(pieces), size)])
 
     found = {f"{other}, {sizes[0]:,} words": _words_a_second(tag, words[: sizes[0]])}
     return found | {f"hide, {size:,} words": _words_a_second(detector.hide, words[:size]) for size in sizes}

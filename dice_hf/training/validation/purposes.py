@@ -9,7 +9,7 @@ from dice_hf.training.validation.detection import share
 
 
 def requests() -> dict[str, Any]:
-    """`decisions` is a test. `validation` has requests of each purpose, on which the thresholds were set."""
+    """Read the requests. `decisions` is a test set, and the thresholds were set on those in `validation`."""
     return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
 
