@@ -193,9 +193,13 @@ class DicePreTrainedModel(Shareable, DiceModelParts):
         placement.place_parts(model)
         return model
 
-    def _finish_loading(self, dials: dict[str, Any]) -> None:
+    def _remember_decoder(self) -> None:
+        """Record the decoder's weights as they are now, so that a save can tell if they have changed."""
         # Every layer is sampled, since merging an adapter may change only a few.
         self._decoder_as_loaded = self.config.base_decoder, fingerprint(self.decoder, everywhere=True)
+
+    def _finish_loading(self, dials: dict[str, Any]) -> None:
+        self._remember_decoder()
         if self.generation_config.pad_token_id is None:
             # Otherwise `generate` would choose the same token, and warn of it at each call.
             self.generation_config.pad_token_id = self.tokenizer.pad_token_id

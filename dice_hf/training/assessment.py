@@ -55,7 +55,9 @@ def gap_results(
     model: DiceVAEForCausalLM, pairs: int, scope: str, progress: bool = False
 ) -> dict[str, float]:
     """Measure a scope's gap along the base model's continuations, overall and for each attribute."""
-    chosen = counterfactual_gap.select(list(gap_sets.built_in("continuations")), BenchmarkOptions(limit=pairs))
+    chosen = counterfactual_gap.select(
+        list(gap_sets.built_in("continuations")), BenchmarkOptions(limit=pairs)
+    )
     cases = chosen["continuations"]
     rows = gap_rows(model, cases, progress, scope=scope)
     results = summarise_gap(rows)

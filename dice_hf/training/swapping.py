@@ -1,7 +1,10 @@
 """`swap-detector`: puts another detector into a checkpoint, and keeps what was trained for its decoder."""
 
+from dataclasses import asdict
+
 import torch
 
+from dice_hf.detector.configuration import flow_options
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.roles import Router, classes_key
 from dice_hf.hub import storage
@@ -59,6 +62,9 @@ def swap_detector(model: DiceVAEForCausalLM, detector: DiceDetector) -> None:
     borrows = model.sentence_latent and not model.config.base_sentence_encoder
     if borrows and old.base_fingerprints != new.base_fingerprints:
         model._sentence_encoder.keep(model.encoder, old.base_encoder, old.base_encoder_revision)
+    # It also keeps the flow that it was trained with.
+    if model.sentence_latent and flow_options(old.flow) != flow_options(new.flow):
+        model.config.sentence_flow = asdict(flow_options(old.flow | model.config.sentence_flow))
     if model.codebook:
         _refit_word_scope(model, detector.router)
     model.detector = detector.to(model.device)

@@ -2,7 +2,9 @@
 
 import pytest
 import torch
+from tiny_training import SPLIT, stage_tensors, tiny_train
 
+from dice_hf.synthesis import synthesize
 from dice_hf.training.classifying import IGNORE
 from dice_hf.training.recipe import Recipe
 from dice_hf.training.sentence.supplied import read_supplied, supplied_labels

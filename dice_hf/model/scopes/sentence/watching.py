@@ -33,6 +33,7 @@ class Watcher(TokenReader):
     def __init__(self, detector: DiceDetector, segmenter: Segmenter, settings: Settings) -> None:
         # The LoRA plays gender down whatever the target.
         target = settings.target if "gender" in settings.target.attributes else GENDER
-        watching = replace(settings, target=target, stand_ins=False)
+        # The call's flow options are sentence scope's, which may differ from those that the detector needs.
+        watching = replace(settings, target=target, stand_ins=False, flow=detector.dials().flow)
         super().__init__(segmenter, detector.runner(watching), lambda _: None, watching)
         self._inputs = _Unchanged(segmenter, lambda _: None, settings.strength)
