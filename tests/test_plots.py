@@ -17,6 +17,12 @@ ROWS = [{"step": n, "loss": 9 - n, "reconstruction": 8 - n, "kl": n % 4, "beta":
 LOG = {"word-vae": ROWS, "word-heads": [{"step": 0, "loss": 1}]}
 
 
+@pytest.fixture(autouse=True)
+def two_panels(monkeypatch):
+    """Laying out a panel is what takes the time."""
+    monkeypatch.setattr("dice_hf.plots.flow.MOST_SPANS", 2)
+
+
 def drawn(panel):
     return [list(line.get_ydata()) for line in panel.lines]
 
@@ -24,7 +30,7 @@ def drawn(panel):
 def test_flow_draws_the_explanation_and_keeps_the_prompt_as_text(dice):
     explanation = dice.explain(f"$\\nope{{$ \x07 {TEXT[0]}", strength=0.5)
     figure = plots.plot_flow(explanation)
-    for panel, span in zip(figure.axes, explanation.moved[:9], strict=True):
+    for panel, span in zip(figure.axes, explanation.moved[:2], strict=True):
         for attribute, label in span.before.items():
             assert span.probabilities[attribute][label] in drawn(panel)
         assert list(panel.lines[-1].get_xdata()) == [0.5, 0.5]
@@ -78,6 +84,7 @@ def test_a_bad_log_is_named(tmp_path, text):
 def test_command(checkpoint, tmp_path, capsys):
     folder, output = shutil.copytree(checkpoint, tmp_path / "model"), tmp_path / "new" / "images"
     options = ["--model", str(folder), "--output", str(output), "--text", TEXT[0], "--per-class", "2"]
+    options += ["--attributes", "gender"]
     assert main(["plot", "training", *options]) == 1
     assert "training_log.json is missing" in capsys.readouterr().err
     (folder / "training_log.json").write_text(json.dumps(LOG))

@@ -17,7 +17,7 @@ from dice_hf.text.units import Passage, cased_like, fold
 
 PLACEHOLDER = "{name}"
 GIVEN, FAMILY, FULL = "{given}", "{family}", "{given} {family}"
-_TITLES = english.TITLES | english.RANKS
+_TITLES = english.TITLES | {"dr", "prof", "professor"}
 _AFTER_A_VERB = ("i", "you", "he", "she", "it", "we", "they", "the", "this", "my", "your", "our")
 
 
@@ -108,7 +108,7 @@ def mentions_of(text: str, name: str) -> list[Name]:
     for mention in mentions_in(words, people):
         if mention.kind == NAME:
             start, end = passage.places[mention.first.unit][0], passage.places[mention.last.unit][1]
-            form = _form(mention, person, titled=mention.first.unit in after_title)
+            form = _form(mention, person, titled=mention.after_title or mention.first.unit in after_title)
             names.append(Name(start, end, form, mention.text))
     return names
 
