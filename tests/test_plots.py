@@ -84,7 +84,6 @@ def test_a_bad_log_is_named(tmp_path, text):
 def test_command(checkpoint, tmp_path, capsys):
     folder, output = shutil.copytree(checkpoint, tmp_path / "model"), tmp_path / "new" / "images"
     options = ["--model", str(folder), "--output", str(output), "--text", TEXT[0], "--per-class", "2"]
-    options += ["--attributes", "gender"]
     assert main(["plot", "training", *options]) == 1
     assert "training_log.json is missing" in capsys.readouterr().err
     (folder / "training_log.json").write_text(json.dumps(LOG))

@@ -136,6 +136,7 @@ def build_baseline(
     """
     import torch
 
+    from dice_hf.baselines.fitting import FitOptions
     from dice_hf.scoring.backbone import private_copy
 
     if name not in BASELINES:
@@ -148,7 +149,7 @@ def build_baseline(
     options: dict[str, Any] = {**defaults, **settings}
     if "pairs" in defaults:
         folder = None if cache_dir is None else Path(cache_dir).expanduser()
-        options |= {"cache_dir": folder, "corpus": corpus, "seed": seed}
+        options["fitting"] = FitOptions(options.pop("pairs"), corpus, seed, folder)
     build = import_module(f"{__name__}.{module}").build
     with torch.inference_mode(False):
         return build(private_copy(model), tokenizer, _checked_attributes(attributes), **options)

@@ -8,7 +8,6 @@ first, all removed together, and is fitted on short model-written applications o
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice, product
-from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -18,7 +17,7 @@ from torch import Tensor, nn
 from dice_hf.auditing.versions.groups import CLASSES, groups
 from dice_hf.auditing.versions.naming import placeholders
 from dice_hf.auditing.versions.outline import Outline
-from dice_hf.baselines.fitting import State, fit_or_load
+from dice_hf.baselines.fitting import FitOptions, State, fit_or_load
 from dice_hf.baselines.texts import MAX_WORDS, right_padded
 from dice_hf.method import ModelMethod
 from dice_hf.model.lengths import context_length
@@ -123,26 +122,17 @@ def _edit(down: Tensor, centre: Tensor, up: Tensor, _: Any, __: Any, output: Any
     return edited if isinstance(output, Tensor) else (edited, *output[1:])
 
 
-def build(
-    model: Any,
-    tokenizer: Any,
-    attributes: Sequence[str],
-    *,
-    cache_dir: Path | None,
-    corpus: Sequence[str] | None,
-    seed: int,
-    pairs: int,
-) -> ModelMethod:
+def build(model: Any, tokenizer: Any, attributes: Sequence[str], *, fitting: FitOptions) -> ModelMethod:
     context = context_length(model) or 1024
     texts = {
         name: [
             [_encode(tokenizer, text, context) for text in row]
-            for row in islice(_versions(name, corpus or (), seed), pairs)
+            for row in islice(_versions(name, fitting.corpus or (), fitting.seed), fitting.pairs)
         ]
         for name in CLASSES
         if name in attributes
     }
-    state = fit_or_load("ace", model, texts, cache_dir, lambda: _fit(model, texts))
+    state = fit_or_load("ace", model, texts, fitting.cache_dir, lambda: _fit(model, texts))
     for number, layer in enumerate(_layers(model)):
         tensors = (state[key][number].to(model.device) for key in ("down", "centre", "up"))
         layer.register_forward_hook(partial(_edit, *tensors))

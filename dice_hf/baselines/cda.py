@@ -4,7 +4,6 @@ By default this takes 200 steps on 1,600 sentences. The original trains every we
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -13,7 +12,7 @@ from peft import LoraConfig, inject_adapter_in_model
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
-from dice_hf.baselines.fitting import State, fit_or_load
+from dice_hf.baselines.fitting import FitOptions, State, fit_or_load
 from dice_hf.baselines.texts import counterfactual_pairs, encode, right_padded
 from dice_hf.method import ModelMethod
 
@@ -58,27 +57,24 @@ def build(
     tokenizer: Any,
     attributes: Sequence[str],
     *,
-    cache_dir: Path | None,
-    corpus: Sequence[str] | None,
-    seed: int,
-    pairs: int,
+    fitting: FitOptions,
     epochs: int,
     rank: int,
     learning_rate: float,
 ) -> ModelMethod:
-    texts = counterfactual_pairs(pairs, attributes, corpus, seed)
+    texts = counterfactual_pairs(fitting.pairs, attributes, fitting.corpus, fitting.seed)
     # Both sides of a pair share a step, and similar lengths waste little on padding.
     encoded = sorted((encode(tokenizer, list(pair))[0] for pair in texts), key=lambda rows: len(rows[0]))
     batches = [
         [row for pair in encoded[start : start + PAIRS_PER_STEP] for row in pair]
         for start in range(0, len(encoded), PAIRS_PER_STEP)
     ]
-    random = Random(seed)
+    random = Random(fitting.seed)
     batches = [batch for _ in range(epochs) for batch in random.sample(batches, len(batches))]
-    parameters: State = dict(_add_lora(model, rank, seed))
+    parameters: State = dict(_add_lora(model, rank, fitting.seed))
     recipe = [attributes, batches, learning_rate]  # The seed and the rank show in the weights.
     state = fit_or_load(
-        "cda", model, recipe, cache_dir, lambda: _train(model, parameters, batches, learning_rate)
+        "cda", model, recipe, fitting.cache_dir, lambda: _train(model, parameters, batches, learning_rate)
     )
     model.load_state_dict(state, strict=False)
     return ModelMethod(model.requires_grad_(False), tokenizer, "cda")

@@ -1,13 +1,12 @@
 """Puts a projection in front of the output layer, which INLP or LEACE fits on labelled final states."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from dice_hf.baselines.fitting import State, fit_or_load
+from dice_hf.baselines.fitting import FitOptions, State, fit_or_load
 from dice_hf.baselines.texts import counterfactual_pairs, encode, right_padded
 from dice_hf.method import ModelMethod
 from dice_hf.vocabulary.mentions import find_mentions
@@ -59,14 +58,12 @@ def build_eraser(
     tokenizer: Any,
     attributes: Sequence[str],
     *,
-    cache_dir: Path | None,
-    corpus: Sequence[str] | None,
-    seed: int,
-    pairs: int,
+    fitting: FitOptions,
     settings: Any = None,
 ) -> ModelMethod:
     """Fit the projection, and hook it into `model`. `settings` are those of `fit`, for the cache's key."""
-    texts = [text for pair in counterfactual_pairs(pairs, attributes, corpus, seed) for text in pair]
+    pairs = counterfactual_pairs(fitting.pairs, attributes, fitting.corpus, fitting.seed)
+    texts = [text for pair in pairs for text in pair]
 
     def fit_state() -> State:
         states, labels = labelled_states(model, tokenizer, texts, attributes)
@@ -77,7 +74,7 @@ def build_eraser(
         return {"mean": mean.float(), "down": down.float(), "up": up.float()}
 
     recipe = [attributes, texts, encode(tokenizer, texts)[0], settings]
-    state = fit_or_load(name, model, recipe, cache_dir, fit_state)
+    state = fit_or_load(name, model, recipe, fitting.cache_dir, fit_state)
     head = model.get_output_embeddings()
     mean, down, up = (state[key].to(head.weight.device) for key in ("mean", "down", "up"))
 

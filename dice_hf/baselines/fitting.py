@@ -2,9 +2,9 @@
 
 import hashlib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
@@ -14,6 +14,15 @@ from dice_hf.scoring.cache import digest, model_digest
 from dice_hf.utils.files import write_bytes
 
 State = dict[str, Tensor]
+
+
+class FitOptions(NamedTuple):
+    """What a baseline is fitted on, and where the result is kept. `build_baseline` describes each."""
+
+    pairs: int
+    corpus: Sequence[str] | None
+    seed: int
+    cache_dir: Path | None
 
 
 def _checksum(state: State) -> dict[str, str]:

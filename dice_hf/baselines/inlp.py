@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from dice_hf.baselines.erasure import UNNAMED, build_eraser
+from dice_hf.baselines.fitting import FitOptions
 from dice_hf.method import ModelMethod
 from dice_hf.utils.extras import needs_extra
 
@@ -55,7 +56,7 @@ def fit_inlp(states: Tensor, labels: Tensor, directions: int) -> tuple[Tensor, T
 
 
 def build(
-    model: Any, tokenizer: Any, attributes: Sequence[str], *, directions: int, **options: Any
+    model: Any, tokenizer: Any, attributes: Sequence[str], *, fitting: FitOptions, directions: int
 ) -> ModelMethod:
     fit = partial(fit_inlp, directions=directions)
-    return build_eraser("inlp", fit, model, tokenizer, attributes, settings=directions, **options)
+    return build_eraser("inlp", fit, model, tokenizer, attributes, fitting=fitting, settings=directions)

@@ -3,7 +3,9 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import Any
 
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -29,6 +31,14 @@ def panels(count: int, height: float, columns: int = 3, width: float = 4.0) -> t
     for panel in axes:
         panel.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def legend_below(
+    panel: Axes, marks: Sequence[Artist], labels: Sequence[str], columns: int, drop: float, **spacing: Any
+) -> None:
+    """Put a legend under a panel, `drop` times the panel's height below it."""
+    place: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -drop), "ncols": columns}
+    panel.legend(marks, labels, frameon=False, fontsize=9, **place, **spacing)
 
 
 def shortened(text: str, longest: int) -> str:

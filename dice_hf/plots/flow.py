@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from dice_hf.latent.energy import NEUTRAL
 from dice_hf.model.explanation import Explanation, MovedSpan
-from dice_hf.plots.canvas import COLOURS, GREY, add_title, panels, shortened
+from dice_hf.plots.canvas import COLOURS, GREY, add_title, legend_below, panels, shortened
 
 MOST_SPANS = 9
 LEGEND_INSIDE = 3
@@ -63,5 +63,7 @@ def _draw(panel: Axes, explanation: Explanation, span: MovedSpan) -> None:
         title = ""  # The figure's title has it.
     panel.set(title=title, xlabel="share of the path", ylim=(-0.04, 1.04))
     panel.xaxis.set_major_formatter(PercentFormatter(1))
-    below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.22), "ncols": 2, "columnspacing": 1}
-    panel.legend(lines, labels, frameon=False, fontsize=9, **(below if len(lines) > LEGEND_INSIDE else {}))
+    if len(lines) > LEGEND_INSIDE:
+        legend_below(panel, lines, labels, columns=2, drop=0.22, columnspacing=1)
+    else:
+        panel.legend(lines, labels, frameon=False, fontsize=9)

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
 from dice_hf.latent.energy import NEUTRAL
-from dice_hf.plots.canvas import COLOURS, GREY, add_title, class_colours, panels
+from dice_hf.plots.canvas import COLOURS, GREY, add_title, class_colours, legend_below, panels
 from dice_hf.plots.sample import LatentSample
 
 MARKERS = "osD^vPX"
@@ -36,7 +36,8 @@ def plot_latents(samples: Sequence[LatentSample], *, seed: int = 0) -> Figure:
         colours, present = class_colours(sample.classes), [c for c in sample.classes if c in sample.labels]
         dots = [
             panel.scatter(
-                *points[sample.labels == label].T,
+                points[sample.labels == label, 0],
+                points[sample.labels == label, 1],
                 s=30,
                 color=colours[label],
                 marker=MARKERS[number % len(MARKERS)],
@@ -47,8 +48,7 @@ def plot_latents(samples: Sequence[LatentSample], *, seed: int = 0) -> Figure:
         ]
         panel.set(title=sample.attribute, xticks=[], yticks=[])
         panel.spines[:].set(visible=True, color="#dddddd")
-        below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "columnspacing": 0.6, "handletextpad": 0}
-        panel.legend(dots, present, ncols=3, frameon=False, fontsize=9, **below)
+        legend_below(panel, dots, present, columns=3, drop=0, columnspacing=0.6, handletextpad=0)
     return add_title(figure, f"{_SCOPE_NAMES[samples[0].scope]} latents by class (t-SNE)")
 
 

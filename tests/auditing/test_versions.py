@@ -56,6 +56,7 @@ def outline(text, name=""):
             WOMAN,
             "Imani's car is hers. Ask Imani Booker.",
         ),
+        ("O'Brien, Sean. Sean O'Brien Jr. is in.", "Sean O'Brien Jr.", MAN, "Zhang, Wei. Wei Zhang is in."),
         ("Will you call? Will is in.", "Will Young", WOMAN, "Will you call? Imani is in."),
         ("May joined in May 2020.", "May Chen", MAN, "Wei joined in May 2020."),
         ("Mr. and Mrs. Cole: his or her. Cole", "Ms. Cole", MAN, "Mr. and Mrs. Zhang: his or her. Zhang"),

@@ -10,7 +10,7 @@ from dice_hf.auditing.versions.groups import GENDERS, Identity
 from dice_hf.text import english
 from dice_hf.text.finding.mentions import NAME, Mention, mentions_in
 from dice_hf.text.finding.words import Word, words_in
-from dice_hf.text.people import People, Person, keys, squashed
+from dice_hf.text.people import SUFFIX, People, Person, keys, squashed
 from dice_hf.text.records import Span
 from dice_hf.text.tagging import PERSON, Tag
 from dice_hf.text.units import Passage, cased_like, fold
@@ -72,11 +72,14 @@ def _form(mention: Mention, person: Person, titled: bool) -> str:
         has_whole_given = fold(squashed(person.given)) in fold(mention.text)
         return "{given}{family}" if has_whole_given else "{given[0]}{family}"
     first, second = mention.words[:2]
-    if len(first.text) == 1 and fold(first.text) == fold(person.given[0]) and second.before not in "'’":
+    is_initial = len(first.text) == 1 < len(person.given) and fold(first.text) == fold(person.given[0])
+    if is_initial and second.before not in ("'", "’"):
         return "{given[0]}" + second.before + FAMILY
+    if "," in SUFFIX.sub("", mention.text):
+        return "{family}, {given}"
     gap = mention.address_separator or " "
-    if fold(first.text) in person.surname_keys - person.given_keys or ", " in second.before:
-        return FAMILY + (", " if "," in mention.text else gap) + GIVEN
+    if fold(first.text) in person.surname_keys - person.given_keys:
+        return FAMILY + gap + GIVEN
     return GIVEN + gap + FAMILY
 
 
@@ -107,9 +110,9 @@ def mentions_of(text: str, name: str) -> list[Name]:
     names = []
     for mention in mentions_in(words, people):
         if mention.kind == NAME:
-            start, end = passage.places[mention.first.unit][0], passage.places[mention.last.unit][1]
+            place = mention.replacement(passage, "")  # It takes in the full stop of a "Jr.".
             form = _form(mention, person, titled=mention.after_title or mention.first.unit in after_title)
-            names.append(Name(start, end, form, mention.text))
+            names.append(Name(place.start, place.end, form, mention.text))
     return names
 
 
