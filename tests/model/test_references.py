@@ -123,7 +123,7 @@ def test_sentence_scope_corrects_references_only_where_its_latent_moved(strength
     changed, moved = (kept - plain).abs() > 1e-4, torch.tensor([z is not None for z in latents])
     assert changed[moved, token(model, "she")].any() and not moved.all() and not changed[~moved].any()
     # The decoder still reads the text's own words, so no other logit changes.
-    assert not changed[:, token(model, "nurse")].any()
+    assert not changed[:, token(model, "child")].any()
     output = model.generate(
         **batch, max_new_tokens=2, output_logits=True, return_dict_in_generate=True, **dials
     )
