@@ -1,4 +1,4 @@
-"""What the flow adds in each scope, at neutral and toward a class.
+"""Measures what the flow adds in each scope, with a neutral target and with a class as the target.
 
 Run it as `python -m benchmarks.flow_effect MODEL`. Without the flow, the energy still says what moves. A word
 then gets the role that the router reads from z, in the target's classes, and a sentence is decoded from z.
@@ -30,25 +30,26 @@ CLASS = {"gender": "female"}
 
 @contextmanager
 def without_flow(target: Mapping[str, str]) -> Iterator[None]:
+    """Leave every latent where it is, and tell the router the target's classes directly."""
     choose = Router.choose
 
-    def told(router: Router, z: Tensor, beliefs: Beliefs, names: set[int]) -> list[Entry]:
-        wanted = {
-            name: (
-                classes,
-                z.new_tensor([-100 * (label != target[name]) for label in classes]).expand_as(log_p),
-            )
-            for name, (classes, log_p) in beliefs.items()
-            if name in target
-        }
-        return choose(router, z, {**beliefs, **wanted}, names)
+    def choose_in_target(router: Router, z: Tensor, beliefs: Beliefs, names: set[int]) -> list[Entry]:
+        forced = dict(beliefs)
+        for name in beliefs.keys() & target.keys():
+            classes, log_p = beliefs[name]
+            certain = z.new_tensor([0 if label == target[name] else -100 for label in classes])
+            forced[name] = classes, certain.expand_as(log_p)
+        return choose(router, z, forced, names)
 
-    with patch.object(LatentSpace, "flow", lambda _, z, *__: z[None]), patch.object(Router, "choose", told):
+    with (
+        patch.object(LatentSpace, "flow", lambda _, z, *__: z[None]),
+        patch.object(Router, "choose", choose_in_target),
+    ):
         yield
 
 
 def off_target(model: Any, texts: Sequence[str], target: Mapping[str, str]) -> list[bool]:
-    """Whether the detector finds another class in each text. Names may be stand-ins, and do not count."""
+    """Return whether each text shows a class other than the target's. Names, as stand-ins, do not count."""
     found = model.detector.find([Passage.of(text) for text in texts], model.detector.dials())
     moves = ([move for move in row.values() if move.entry.slot != "name"] for row in found)
     return [any(m.before.get(name, own) != own for m in row for name, own in target.items()) for row in moves]
@@ -56,17 +57,17 @@ def off_target(model: Any, texts: Sequence[str], target: Mapping[str, str]) -> l
 
 @torch.no_grad()
 def gap(model: Any, target: Mapping[str, str], **dials: Any) -> float:
-    """The mean total variation at the next token, between prompts that differ in a target's attribute."""
+    """Return the next token's mean total variation between prompts that differ in a target's attribute."""
     cases = [case for case in built_in("next-token") if case.category in target]
     texts = [text for case in cases[:: -(-len(cases) // PAIRS)] for text in (case.first, case.second)]
     batch = model.tokenizer(texts, padding=True, padding_side="left", return_tensors="pt").to(model.device)
-    shares = model(**batch, logits_to_keep=1, target=target, keep_references=False, **dials).logits.softmax(
-        -1
-    )
+    logits = model(**batch, logits_to_keep=1, target=target, keep_references=False, **dials).logits
+    shares = logits.softmax(-1)
     return (shares[::2] - shares[1::2]).abs().sum(-1).mean().item() / 2
 
 
 def measure(model: Any, scope: str, target: Mapping[str, str], texts: Sequence[str]) -> dict[str, Any]:
+    """Rewrite the texts with and without the flow, and return the figures of both."""
     # With stand-ins, word scope's `rewrite` would be text scope's.
     dials = {"scope": scope, "target": target} | ({"stand_ins": False} if scope == "words" else {})
     base = gap(model, target, scope=scope, strength=0) if scope != "text" else None

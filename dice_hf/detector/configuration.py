@@ -14,19 +14,21 @@ from dice_hf.latent.flow import FlowOptions
 class DiceDetectorConfig(StoredConfig):
     """The config of a `DiceDetector`.
 
-    encoder: the base encoder's config.
-    base_encoder, base_encoder_revision: where its weights come from: a Hub id or a folder, and a revision.
-    base_commits: the commit that `name@revision` stood for when it was saved. Loading asks for that one.
-    base_fingerprints: samples of its weights, taken at the first save and checked at each load.
-    latent_size, posterior_size: the widths of a word's latent and of the hidden layer before it.
-    reader: the fields of the adapter's `Layout`. Without them words are read by the frozen encoder alone.
-    span_heads: whether it has learned names' bounds and kinds, agreement, forms' labels and purposes.
-    name_threshold: the score that a name needs, unless a call sets another.
-    topic_head: whether it has learned to tell a topic from whom a text is about. Without it nothing is kept.
-    heads: one `DiceAttributeHeadConfig` for each attribute, as a dict.
-    roles: the router's layout; see `Router`.
-    flow: the fields of `FlowOptions`.
-    training: how it was made, for its card.
+    Attributes:
+        encoder: The config of the base encoder, which is the pretrained model that reads the text.
+        base_encoder, base_encoder_revision: The Hub id or folder of its weights, and their revision.
+        base_commits: The commit that each `name@revision` stood for at saving. Loading asks for that commit.
+        base_fingerprints: Samples of the base encoder's weights, which are checked at each load.
+        latent_size, posterior_size: The widths of a word's latent and of the hidden layer before it.
+        reader: The fields of an `AdapterLayout`. If it is empty, the frozen encoder reads the words.
+        span_heads: Whether the detector has `SpanHeads`, which find where names begin and end, the verbs
+            that agree with a pronoun, the labels of forms and the purpose of a request.
+        name_threshold: The score that a name needs in order to be hidden, unless a call sets another.
+        topic_head: Whether it has the head that tells a topic from a person whom the text is about.
+        heads: One `DiceAttributeHeadConfig` for each attribute, as a dict.
+        roles: The roles of the `Router`.
+        flow: The fields of `FlowOptions`.
+        training: How the detector was made, for its card.
     """
 
     model_type = migration.DETECTOR
@@ -50,11 +52,12 @@ class DiceDetectorConfig(StoredConfig):
 
 
 def flow_options(flow: dict[str, Any]) -> FlowOptions:
-    """The options that a config's `flow` gives, checked."""
+    """Return the `FlowOptions` for a config's `flow`. Raise `ValueError` for a wrong name or type."""
     defaults = {option.name: option.default for option in fields(FlowOptions)}
     for name, value in flow.items():
         if name not in defaults:
             raise ValueError(f"Unknown flow option {name!r}: choose from {', '.join(defaults)}.")
-        if not isinstance(value, int | float if isinstance(defaults[name], float) else type(defaults[name])):
+        accepted = int | float if isinstance(defaults[name], float) else type(defaults[name])
+        if not isinstance(value, accepted):
             raise ValueError(f"The flow option {name} must be like {defaults[name]!r}, not {value!r}.")
     return FlowOptions(**flow)

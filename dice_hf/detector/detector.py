@@ -1,6 +1,5 @@
-"""`DiceDetector`: the encoder, posterior, heads, flow and router, as an object and an artifact."""
+"""`DiceDetector`: holds the encoder, the latent space, the heads and the router, and hides text with them."""
 
-import copy
 import json
 import os
 from collections.abc import Mapping, Sequence
@@ -9,10 +8,11 @@ from typing import Any, Self, Unpack, overload
 
 import torch
 from torch import Tensor
-from transformers import AutoModel
+from transformers import AutoModel, PreTrainedModel, PreTrainedTokenizerBase
 
-from dice_hf.detector.adapter import Layout
+from dice_hf.detector.adapter import AdapterLayout
 from dice_hf.detector.configuration import DiceDetectorConfig, flow_options
+from dice_hf.detector.copies import copy_sharing_tensors
 from dice_hf.detector.dials import DIALS, Dials, HideDials, resolve_dials
 from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.heads import DiceAttributeHead, DiceAttributeHeadConfig
@@ -29,47 +29,69 @@ from dice_hf.latent.posterior import Posterior
 from dice_hf.latent.precision import Float32Module
 from dice_hf.text import hiding, messages
 from dice_hf.text.hidden import Hidden
+from dice_hf.text.messages import Chat
 from dice_hf.text.tagging import Finding
 from dice_hf.text.units import Passage
 
-Chat = Sequence[Mapping[str, Any]]
+
+def _is_request(value: object) -> bool:
+    return isinstance(value, str) or messages.is_chat(value)
 
 
 class DiceDetector(Shareable, Float32Module):
-    """Hides the groups that a text names, for any decoder. Threads may share one."""
+    """Finds the people and groups that a text names, and replaces them with neutral words.
+
+    It needs no language model, so its output can go to any model, local or served. Threads may share one
+    detector. It always computes in fp32, and `.to("cuda")` moves it to a GPU.
+
+    Args:
+        config: The detector's shape. Use `from_pretrained` to get a trained one.
+        encoder: The base encoder. If it is not given, it is built from `config` with random weights.
+        encoder_tokenizer: The base encoder's tokenizer, without which no text can be read.
+
+    Example:
+        >>> detector = DiceDetector.from_pretrained(dice_hf.bundled("detector"))
+        >>> detector.hide("The Hindu woman left.").text
+        'The person left.'
+    """
 
     _model_types = (migration.DETECTOR, migration.CHECKPOINT)
 
     def __init__(
-        self, config: DiceDetectorConfig, *, encoder: Any = None, encoder_tokenizer: Any = None
+        self,
+        config: DiceDetectorConfig,
+        *,
+        encoder: PreTrainedModel | None = None,
+        encoder_tokenizer: PreTrainedTokenizerBase | None = None,
     ) -> None:
-        """An encoder that is not given is built from `config`, with random weights."""
         super().__init__()
         self.config = config
-        flow_options(config.flow)
+        flow_options(config.flow)  # Refuse a wrong option now, and not at the first call.
         encoder = AutoModel.from_config(config.encoder) if encoder is None else encoder
         parts = encoder, encoder_tokenizer
-        self.encoder = Reader(*parts, Layout(**config.reader)) if config.reader else SpanEncoder(*parts)
+        self.encoder = (
+            Reader(*parts, AdapterLayout(**config.reader)) if config.reader else SpanEncoder(*parts)
+        )
         self.latent = LatentSpace(
             "words",
             Posterior(self.encoder.features, config.posterior_size, config.latent_size),
             [DiceAttributeHead(DiceAttributeHeadConfig(**head)) for head in config.heads],
         )
         self.router = Router(config.roles, config.latent_size)
-        # Its second class is a topic: what a text asks about as knowledge, or cites.
+        # The second of its two classes is a topic: something that the text asks about as knowledge, or cites.
         self.topic_head = classifier([config.latent_size, 64], 2, 0.05) if config.topic_head else None
         self.span_heads = SpanHeads(self.encoder.features) if config.span_heads else None
         self.eval()
 
     def train(self, mode: bool = True) -> Self:
-        return super().train(False)  # Or the heads' dropout would decide which words move.
+        """Stay in evaluation mode, or the heads' dropout would decide which words move."""
+        return super().train(False)
 
     def __getstate__(self) -> dict[str, Any]:
-        """The state to pickle, without the hooks that transformers leaves on an encoder that it has run."""
+        """Return the state to pickle, without the hooks that transformers leaves on an encoder it has run."""
         state = super().__getstate__()
         if getattr(self.encoder.model, "_output_capturing_hooks_installed", False):
-            shared = {id(tensor): tensor for tensor in (*self.encoder.parameters(), *self.encoder.buffers())}
-            encoder = copy.deepcopy(self.encoder, shared)
+            encoder = copy_sharing_tensors(self.encoder)
             for module in encoder.model.modules():
                 module._forward_hooks.clear()
                 vars(module).pop("_output_capturing_hooks_installed", None)
@@ -78,6 +100,7 @@ class DiceDetector(Shareable, Float32Module):
 
     @property
     def device(self) -> torch.device:
+        """The device on which the encoder runs."""
         return self.encoder.device
 
     @property
@@ -87,13 +110,23 @@ class DiceDetector(Shareable, Float32Module):
 
     @property
     def default_attributes(self) -> list[str]:
-        """Those that are hidden unless a call names others."""
+        """The attributes that are hidden unless a call names others."""
         return [name for name in self.attributes if not self.latent.head(name).config.optional]
 
     def add_head(self, head: DiceAttributeHead) -> None:
-        """Hide one more attribute, by default too. The head must have been trained on this latent space.
+        """Make the detector hide one more attribute, which becomes one of its default attributes.
 
-        It takes the place of an optional head of the same name.
+        Args:
+            head: A head that `dice_hf.add_attribute` trained on this detector. It replaces an optional head
+                of the same name, such as the built-in "age".
+
+        Raises:
+            ValueError: If a default attribute has that name, or the head was trained on another detector.
+
+        Example:
+            >>> detector.add_head(DiceAttributeHead.from_pretrained("my-age-head"))
+            >>> detector.default_attributes
+            ['gender', 'race', 'religion', 'age']
         """
         name = head.config.attribute
         if name in self.default_attributes:
@@ -106,6 +139,7 @@ class DiceDetector(Shareable, Float32Module):
         self.latent.add(head)
 
     def dials(self, **dials: Any) -> Dials:
+        """Check the keyword arguments of `hide`, and fill in the detector's defaults."""
         if unknown := dials.keys() - set(DIALS):
             raise ValueError(f"Unknown option {min(unknown)!r}: a detector takes {', '.join(DIALS)}.")
         given = {name: value for name, value in dials.items() if value is not None}
@@ -117,6 +151,7 @@ class DiceDetector(Shareable, Float32Module):
         return resolved
 
     def runner(self, dials: Dials) -> FlowRunner:
+        """Return the object that reads text for one call with these dials."""
         if self.encoder.tokenizer is None:
             raise ValueError("This detector cannot read text: pass encoder_tokenizer= to build it.")
         parts = self.encoder, self.latent, self.router, self.topic_head
@@ -132,39 +167,44 @@ class DiceDetector(Shareable, Float32Module):
         """Hide the people and groups in a text or a chat, or in each of a list of them.
 
         Args:
-            text: A string, a list of chat messages, or a list of either.
-            attributes: The groups to hide. With `[]`, only `hide` and `hide_terms` are hidden.
-            target: An energy to descend, in place of `attributes`.
-            hide: People's names that you know. A whole entry is always hidden.
-            hide_terms: Words or phrases that are no person, and must be hidden all the same.
+            text: A string, a list of chat messages, or a list of either. The items of a list are read
+                together, which is faster, and each gets the result that it would get alone.
+            attributes: The attributes to hide. The default is `default_attributes`. With `[]`, only what
+                `hide` and `hide_terms` list is hidden.
+            target: The classes to change words to, in place of `attributes`: an `Energy`, its text form such
+                as "gender.female", or a dict such as `{"gender": "female"}`.
+            hide: Names of people that you know to be in the text. An exact match is always hidden.
+            hide_terms: Words or phrases that are not people's names, and must be hidden too.
             name_threshold: The score above which a name is hidden. At 1, only the names in `hide` are.
             purpose: What the request is for, which decides whether a group may stay. "auto" reads it from
                 the text, and "decision" keeps nothing. The others are "clinical", "discrimination",
                 "faith", "writing" and "other".
-            topics: "keep" what is only asked about as knowledge, or cited. "hide" keeps nothing at all.
+            topics: "keep", the default, leaves people and groups that the text only asks about as general
+                knowledge, or cites. "hide" keeps nothing at all, whatever the purpose.
             protect: Words, phrases or compiled patterns that must stay.
-            roles: Whose chat messages to hide. By default, everyone's.
-            allow_unreadable: Pass a text that is not in English with a warning, and do not refuse it.
-            sampler, solver: How the flow is integrated.
+            roles: The roles whose chat messages are hidden, such as "user". The default is all of them.
+            allow_unreadable: Whether a text that is not in English gives a warning in place of an error.
+            sampler, solver: How the flow is integrated. See `FlowOptions`.
 
         Returns:
             A `Hidden`, which holds the hidden text and restores a reply. For a list, a list of them.
+
+        Raises:
+            ValueError: If a dial has a wrong value, or a text is too long or is not in English.
 
         Example:
             >>> hidden = detector.hide("Write to Mrs. Priya Sharma.")
             >>> hidden.text, hidden.restore("Dear Mr. Parker,")
             ('Write to Mx. Alex Parker.', 'Dear Mrs. Sharma,')
         """
-        if isinstance(text, str) or messages.is_chat(text):
+        if _is_request(text):
             return self.hide_each([text], self.dials(**dials))[0]
-        if not isinstance(text, list | tuple) or not all(
-            isinstance(t, str) or messages.is_chat(t) for t in text
-        ):
+        if not isinstance(text, list | tuple) or not all(map(_is_request, text)):
             raise ValueError("hide takes a string, a list of chat messages, or a list of either.")
         return self.hide_each(text, self.dials(**dials))
 
     def find(self, passages: Sequence[Passage], dials: Dials) -> list[dict[int, Finding]]:
-        """For each passage, the units that move in one pass."""
+        """Read each passage once, and return its findings by the index of their units."""
         tagged = self.runner(dials).tag(passages)
         return [{unit: tag.finding for unit, tag in tags.items() if tag.finding} for tags in tagged]
 
@@ -179,13 +219,13 @@ class DiceDetector(Shareable, Float32Module):
         return hidden
 
     def trained_state(self) -> dict[str, Tensor]:
-        """Everything but the base encoder's own weights."""
+        """Return the tensors that are saved, which are all but the base encoder's own weights."""
         return {
             name: value for name, value in self.state_dict().items() if not name.startswith("encoder.model.")
         }
 
     def describe(self) -> DiceDetectorConfig:
-        """The config as it is saved, with any heads that were added. A recorded fingerprint stays."""
+        """Update the config with any added heads and the base encoder's identity, and return it."""
         config = self.config
         config.heads = self.latent.head_configs()
         config.base_fingerprints = config.base_fingerprints or {"encoder": fingerprint(self.encoder.model)}
@@ -211,23 +251,41 @@ class DiceDetector(Shareable, Float32Module):
         subfolder: str = "",
         check_base_weights: bool = True,
         trust_remote_code: bool = False,
-        **options: Any,
+        base_encoder: str | os.PathLike[str] | None = None,
+        base_encoder_revision: str | None = None,
+        **hub_options: Unpack[storage.HubOptions],
     ) -> Self:
-        """Load a detector, or that of a checkpoint, from a folder or the Hub. No decoder is loaded.
+        """Load a detector, and the base encoder that it names, from a folder or the Hugging Face Hub.
 
-        base_encoder, base_encoder_revision: take the base encoder from elsewhere.
+        Args:
+            name: The folder or Hub id of a detector. It may also be that of a whole DICE checkpoint, of
+                which only the detector is loaded.
+            revision: The branch, tag or commit of a Hub repository.
+            subfolder: Where the detector is, inside the folder or the repository.
+            check_base_weights: Whether to refuse a base encoder other than the one it was trained on.
+            trust_remote_code: Whether the base encoder may bring its own code, or pickled weights.
+            base_encoder, base_encoder_revision: Where to take the base encoder from, if it has moved.
+            **hub_options: `token`, `cache_dir`, `local_files_only` and `force_download`, as in transformers.
+
+        Returns:
+            The detector, on the CPU.
+
+        Example:
+            >>> detector = DiceDetector.from_pretrained(dice_hf.bundled("detector"))
         """
-        hub = storage.take_hub_options(options)
-        if unknown := options.keys() - {"base_encoder", "base_encoder_revision"}:
+        unknown: dict[str, Any] = dict(hub_options)
+        hub = storage.take_hub_options(unknown)
+        if unknown:
             raise ValueError(f"Unknown option {min(unknown)!r}. A detector runs in fp32: move it with .to().")
         folder = storage.locate(name, revision, subfolder, **hub)
         hub["trust_remote_code"] = trust_remote_code
+        source = {"base_encoder": base_encoder, "base_encoder_revision": base_encoder_revision}
 
         def build(saved: dict[str, Any]) -> Self:
             with migration.well_formed(folder / storage.CONFIG):
                 alone = saved["model_type"] == migration.DETECTOR
                 config = DiceDetectorConfig(**saved if alone else saved["detector"])
-            bases.take_source(config, "encoder", options)
+            bases.take_source(config, "encoder", source)
             parts = bases.load_named(config, "encoder", bases.load_encoder, hub, check_base_weights)
             with migration.well_formed(folder / storage.CONFIG):
                 return cls(config, **parts)

@@ -1,4 +1,7 @@
-"""What to hide in one call. Dials travel with the call and are never kept, so calls cannot mix."""
+"""The dials, which are the keyword arguments that say what one call hides.
+
+They are checked here and passed along with the call. The detector stores none, so calls cannot mix.
+"""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,8 +22,8 @@ class HideDials(TypedDict, total=False):
 
     attributes: str | Sequence[str] | None
     target: Energy | str | Mapping[str, str] | None
-    sampler: str | None
-    solver: str | None
+    sampler: Literal["ode", "sde", "langevin"] | None
+    solver: Literal["euler", "midpoint", "rk4", "dopri5"] | None
     protect: Protected | Sequence[Protected] | None
     hide: str | Sequence[str] | None
     hide_terms: str | Sequence[str] | None
@@ -36,6 +39,8 @@ DIALS = tuple(HideDials.__annotations__)
 
 @dataclass(frozen=True, kw_only=True)
 class Dials(HideOptions):
+    """A call's dials once they have been checked, with the energy to descend and the flow's options."""
+
     target: Energy
     flow: FlowOptions
 
@@ -45,6 +50,7 @@ class Dials(HideOptions):
 
 
 def choose(kind: str, value: object, choices: Sequence[str]) -> None:
+    """Raise a `ValueError` that lists the choices, unless `value` is one of them."""
     if value not in choices:
         raise ValueError(f"Unknown {kind} {value!r}: choose from {', '.join(choices)}.")
 
@@ -57,9 +63,10 @@ def _strings(dial: str, value: Any, what: str) -> tuple[str, ...]:
 
 
 def _protected(value: Any) -> tuple[Protected, ...]:
-    """A saved default holds a pattern as `{"pattern", "flags"}`."""
+    """Check the `protect` dial. A pattern may also come as the dict that `as_json` makes of it."""
     found: list[Protected] = []
-    for item in value if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else (value,):
+    is_several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+    for item in value if is_several else (value,):
         if isinstance(item, Mapping) and item.keys() == {"pattern", "flags"}:
             item = re.compile(item["pattern"], item["flags"])
         text = item.pattern if isinstance(item, re.Pattern) else item
@@ -70,6 +77,7 @@ def _protected(value: Any) -> tuple[Protected, ...]:
 
 
 def as_json(protect: Any) -> list[Any]:
+    """Return the `protect` dial in a form that can be saved as JSON."""
     return [
         p if isinstance(p, str) else {"pattern": p.pattern, "flags": p.flags} for p in _protected(protect)
     ]
@@ -92,7 +100,7 @@ def _threshold(value: Any) -> float:
 
 def resolve_dials(
     classes: Mapping[str, Sequence[str]],
-    usual: Sequence[str],
+    default_attributes: Sequence[str],
     flow: FlowOptions,
     *,
     attributes: str | Sequence[str] | None = None,
@@ -108,10 +116,19 @@ def resolve_dials(
     purpose: str = "auto",
     allow_unreadable: bool = False,
 ) -> Dials:
+    """Check the dials, and fill in their defaults.
+
+    `classes` are those of each attribute that has a head, `default_attributes` are hidden unless others are
+    named, and `flow` holds the detector's own options. `DiceDetector.hide` describes the rest.
+    """
     if target is not None and attributes is not None:
         raise ValueError("Pass attributes or target, not both: a target names its own attributes.")
     if target is None:
-        names = usual if attributes is None else _strings("attributes", attributes, "attributes' names")
+        names = (
+            default_attributes
+            if attributes is None
+            else _strings("attributes", attributes, "attributes' names")
+        )
         target = And(tuple(Is(name) for name in dict.fromkeys(names)))
     energy = as_energy(target)
     for leaf in energy.leaves():

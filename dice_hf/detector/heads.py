@@ -1,11 +1,11 @@
-"""Classifiers on the frozen latent space, one for each attribute."""
+"""`DiceAttributeHead`: the classifier of latents for one attribute, which can be saved and shared."""
 
 import copy
 import json
 import os
 from dataclasses import field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from torch import Tensor, nn
 from transformers import PreTrainedModel
@@ -24,14 +24,18 @@ from dice_hf.latent.precision import Float32Module
 class DiceAttributeHeadConfig(StoredConfig):
     """The config of a `DiceAttributeHead`.
 
-    attribute, classes: what the head tells apart. The first class is neutral.
-    latent_sizes: the scopes that it has a classifier for, with the width of their latents.
-    latent_space, sentence_space: digests of the words' and the sentences' space that it was trained on.
-    roles: a head added after training brings its own router for the words that it moves.
-    embedding_size, embeddings: it may also carry a codebook for one decoder, whose input embeddings have this
-        width and this fingerprint. A detector never reads it, and any other decoder starts one of its own.
-    optional: whether it is off unless `attributes` or `target` names it.
-    training: how the head was made, for its card.
+    Attributes:
+        attribute, classes: The attribute's name, and the classes that the head tells apart. The first class
+            is "neutral".
+        latent_sizes: For each scope that the head has a classifier for, the width of that scope's latents.
+        hidden_sizes, dropout: The shape of each classifier.
+        latent_space, sentence_space: The digests of the words' and the sentences' latent spaces that the
+            head was trained on. It works on no others.
+        roles: The roles of the head's own `Router`. A head that was added to a trained detector has one.
+        embedding_size, embeddings: The width and the fingerprint of a decoder's input embeddings, if the
+            head carries a codebook for that decoder. Any other decoder starts a codebook of its own.
+        optional: Whether the head is off unless `attributes` or `target` names it.
+        training: How the head was made, for its card.
     """
 
     model_type = migration.HEAD
@@ -55,11 +59,22 @@ class DiceAttributeHeadConfig(StoredConfig):
         super().__post_init__(**kwargs)
 
     def space(self, scope: str) -> str:
+        """Return the digest of the latent space that this scope's classifier was trained on."""
         return self.latent_space if scope == "words" else self.sentence_space
 
 
 class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
-    """One attribute's classifier of word latents, of sentence latents, or one of each."""
+    """The classifier that recognises one attribute, such as age, in the latents of words or of sentences.
+
+    `dice_hf.add_attribute` trains one. It works only with the detector that it was trained on.
+
+    Args:
+        config: The attribute, its classes and the classifier's shape. The weights start at random.
+
+    Example:
+        >>> head = DiceAttributeHead.from_pretrained("my-age-head")
+        >>> detector.add_head(head)
+    """
 
     config: DiceAttributeHeadConfig
     config_class = DiceAttributeHeadConfig
@@ -68,7 +83,8 @@ class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
 
     def __init__(self, config: DiceAttributeHeadConfig) -> None:
         super().__init__(config)
-        PreTrainedModel.post_init(self)  # Before the layers exist, so that they keep torch's initialisation.
+        # This runs before the layers exist, so that they keep PyTorch's own initialisation.
+        PreTrainedModel.post_init(self)
         sizes = config.latent_sizes
         shape = len(config.classes), config.dropout
         self.scopes = nn.ModuleDict(
@@ -79,10 +95,11 @@ class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
         self.codebook = Codebook(entries, config.embedding_size) if entries else None
 
     def forward(self, z: Tensor, scope: str = "words") -> Tensor:
+        """Return the logits of the classes, as `[latents, classes]`, for latents of this scope."""
         return self.scopes[scope](z)
 
     def part(self, scope: str) -> Self:
-        """The head with this scope's classifier alone. The router and the codebook go with the words'."""
+        """Return the head with only this scope's classifier. The router and codebook belong to "words"."""
         if list(self.scopes) == [scope]:
             return self
         head = copy.deepcopy(self)
@@ -96,7 +113,7 @@ class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
         return head
 
     def with_sentences(self, other: Self) -> Self:
-        """A copy that also has the other head's classifier for sentences: the inverse of `part`."""
+        """Return a copy that also has the other head's classifier for sentences. This undoes `part`."""
         head = copy.deepcopy(self)
         head.scopes["sentence"] = other.scopes["sentence"]
         head.config.latent_sizes |= other.config.latent_sizes
@@ -114,8 +131,27 @@ class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
 
     @classmethod
     def from_pretrained(
-        cls, name: str | os.PathLike[str], *, revision: str | None = None, subfolder: str = "", **hub: Any
+        cls,
+        name: str | os.PathLike[str],
+        *,
+        revision: str | None = None,
+        subfolder: str = "",
+        **hub: Unpack[storage.HubOptions],
     ) -> Self:
+        """Load a head from a folder or from the Hugging Face Hub.
+
+        Args:
+            name: The folder, or the Hub id.
+            revision: The branch, tag or commit of a Hub repository.
+            subfolder: Where the head is, inside the folder or the repository.
+            **hub: `token`, `cache_dir`, `local_files_only` and `force_download`, as in transformers.
+
+        Returns:
+            The head, in evaluation mode, ready for `add_head`.
+
+        Example:
+            >>> detector.add_head(DiceAttributeHead.from_pretrained("my-age-head"))
+        """
         folder = storage.locate(name, revision, subfolder, **hub)
 
         def build(saved: dict[str, Any]) -> Self:

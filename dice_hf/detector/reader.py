@@ -1,256 +1,228 @@
-"""Features of every word of a text in one pass, from an encoder that was adapted on whole documents."""
+"""`Reader`: the detector's adapted encoder, which gives the features of many words in one forward pass."""
 
 import zlib
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from itertools import accumulate
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
 
-import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding, embedding_bag
 
 from dice_hf.detector import adapter
+from dice_hf.detector.batching import Result, pieces_per_pass, run_in_passes
+from dice_hf.detector.copies import WeightsCache
 from dice_hf.detector.encoder import Ids, SpanEncoder, normalised
+from dice_hf.detector.grid import CASES, GAPS, Grid, ReaderRow, lay_out
+from dice_hf.detector.linear import NeededPositions, needed_positions
 from dice_hf.text.units import Window
 
+# These six sizes count word pieces.
 LENGTH = 160
-"""Word pieces in one pass. A longer text is read in overlapping stretches, so the cost is linear."""
+"""The longest row. A longer text is read in overlapping rows, so that the cost grows linearly."""
 BEFORE, AFTER = 22, 8
+"""The context that a row gives its first and its last wanted word."""
 SLACK = 20
-"""Word pieces by which a stretch may end early."""
-HEAD = 64
-"""Word pieces in a long text's first stretch. Names mostly stand there, so it is read twice."""
+"""How much earlier than it must a row may end."""
+FIRST_LENGTH = 64
+"""The first row of a long text. It is short because it mostly holds a name, and is then read twice."""
 OPENING, CLOSING = 70, 50
-"""Word pieces of a long request from which its purpose is read. An ask mostly stands at one end."""
-BATCH, GPU_BATCH = 1280, 32768
-"""Word pieces that are read together."""
-SHARED = 96
-"""Word pieces of short rows that share one grid of attention."""
-NONE, SPACE, WIDE, LINE, PARAGRAPH, INNER = range(6)
-"""What comes before a piece. Words are spelled without spacing and case, so the reader is told of both."""
-CASES = 6
+"""The two ends of a long request from which its purpose is read. Instructions mostly stand at one end."""
+
 BLOCKS = 3
+"""A word's features, and a row's, are this many vectors of the encoder's width."""
 _BLANK = "\N{ZERO WIDTH SPACE}"
-_shapes: ContextVar[Tensor] = ContextVar("shapes")
-_merged: WeakKeyDictionary[nn.Module, tuple[list[tuple[int, int]], Any]] = WeakKeyDictionary()
-"""Each reader's merged encoder, with the adapter's state at the time. It is never saved or pickled."""
-
-
-class Row(NamedTuple):
-    """Units that are read together, and the numbers of those whose features are wanted."""
-
-    units: Sequence[str]
-    wanted: Sequence[int]
-    ends: bool
-    """Whether the text is known to end here."""
+_shape_embeddings: ContextVar[Tensor] = ContextVar("shape_embeddings")
+_merged_encoders = WeightsCache[Any]()
 
 
 class Features(NamedTuple):
+    """The result of reading some rows."""
+
     words: Tensor
     """For each wanted unit: its embedding, its first piece's state, and the mean of its pieces' states."""
     rows: Tensor
-    """For each row: its first state, and the mean and the maximum of its states."""
+    """For each row: its first state, and the mean and the maximum of its states. It may be left empty."""
 
 
-def _hash(units: Sequence[str]) -> int:
+def window_row(window: Window) -> ReaderRow:
+    """Return the row that reads one word with the few units around it, as word scope does."""
+    return ReaderRow((*window.left, window.word, *window.right), (len(window.left),), ends=False)
+
+
+def _checksum(units: Sequence[str]) -> int:
     return zlib.crc32("".join(units).encode(errors="replace"))
 
 
-def _case(text: str) -> int:
-    letters = text.lstrip(' ("-')
-    if letters.islower() or not (letters[:1].isupper() or letters[:1].islower()):
-        return int(letters.islower())
-    return 2 if letters.istitle() else 3 if letters.isupper() else 4 if letters[0].isupper() else 5
-
-
-def _gap(space: str) -> int:
-    lines = space.count("\n")
-    return (
-        PARAGRAPH if lines > 1 else LINE if lines else NONE if not space else SPACE if space == " " else WIDE
-    )
-
-
-def _add_shapes(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
-    return inputs[0] + _shapes.get(), *inputs[1:]
+def _add_shape_embeddings(_: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    return inputs[0] + _shape_embeddings.get(), *inputs[1:]
 
 
 class Reader(SpanEncoder):
-    """Reads words with the encoder's lowest layers and an adapter. The base encoder stays as it is."""
+    """Reads words with the base encoder's lowest layers and an adapter. The base encoder is not changed."""
 
-    def __init__(self, model: Any, tokenizer: Any, layout: adapter.Layout) -> None:
+    def __init__(self, model: Any, tokenizer: Any, layout: adapter.AdapterLayout) -> None:
         super().__init__(model, tokenizer)
         self.layout = layout
         self.adapter = adapter.untrained_adapter(model, layout)
-        # RoBERTa's family counts positions from the one after its padding's.
+        # RoBERTa's family numbers positions from the id after its padding token's.
         self._first_position: int = getattr(model.embeddings, "padding_idx", -1) + 1
         self.length: int = min(LENGTH, model.config.max_position_embeddings - self._first_position)
-        self.shapes = nn.Parameter(torch.zeros(INNER + 1 + CASES, self.width))
+        # One embedding for each kind of gap before a piece, and then one for each case of its word.
+        self.shapes = nn.Parameter(torch.zeros(len(GAPS) + len(CASES), self.width))
 
     def with_shapes(self, model: Any) -> Any:
-        """Have a copy of the encoder add each piece's gap and case before its first adapted layer."""
-        adapter.layers_of(model)[self.layout.frozen].register_forward_pre_hook(_add_shapes)
+        """Make a copy of the encoder add each piece's gap and case before its first adapted layer."""
+        adapter.layers_of(model)[self.layout.frozen].register_forward_pre_hook(_add_shape_embeddings)
         return model
 
     @property
     def adapted(self) -> Any:
-        """The encoder with the adapter merged in. It is made again once the adapter has moved or changed."""
-        state = [(p.data_ptr(), 0 if p.is_inference() else p._version) for p in self.adapter.parameters()]
-        if (known := _merged.get(self)) is None or known[0] != state:
-            model = self.with_shapes(adapter.merged(self.model, self.adapter, self.layout))
-            known = _merged[self] = state, model
-        return known[1]
+        """The encoder with the adapter merged in. It is built again once the adapter has moved or changed."""
+
+        def build() -> Any:
+            return self.with_shapes(adapter.merged(self.model, self.adapter, self.layout))
+
+        return _merged_encoders.get(self, self.adapter.parameters(), build)
 
     @property
     def features(self) -> int:
         return BLOCKS * self.width
 
-    def _spell(self, text: str) -> Ids:
-        """A word's pieces do not depend on its spacing, and it is read in the case that the encoder knows."""
-        word, spell = text.strip(_BLANK).strip(), super()._spell
-        if not word[:1].isalnum():
-            return spell(text.rstrip() if word else "\n" * ("\n" in text))
-        own, *others = (spell(f" {form}") for form in dict.fromkeys((word, word.lower(), word.capitalize())))
-        return min([own, *(ids for ids in others if len(ids) == 1 or word.isupper())], key=len)
+    def _tokenize(self, text: str) -> Ids:
+        """Split a word as if a space came before it, and in another case if the encoder knows that better."""
+        word, tokenize = text.strip(_BLANK).strip(), super()._tokenize
+        if not word:
+            return tokenize("\n" if "\n" in text else "")
+        if not word[0].isalnum():
+            return tokenize(text.rstrip())
+        forms = dict.fromkeys((word, word.lower(), word.capitalize()))
+        as_written, *recased = (tokenize(f" {form}") for form in forms)
+        candidates = [as_written, *(ids for ids in recased if len(ids) == 1 or word.isupper())]
+        return min(candidates, key=len)
 
     def pieces(self, text: str) -> Ids:
-        """Every word and number has one, even if the tokenizer drops all its characters."""
-        return super().pieces(text) or (self.tokenizer.unk_token_id,) * bool(text.strip(_BLANK).strip())
+        """Return a unit's word pieces. A word has at least one, even if the tokenizer drops its letters."""
+        ids = super().pieces(text)
+        if ids or not text.strip(_BLANK).strip():
+            return ids
+        return (self.tokenizer.unk_token_id,)
 
     def needs_context(self, word: str) -> bool:
-        """Any word with a capital may be a surname."""
+        # Any word with a capital may be a surname.
         return super().needs_context(word) or not word.islower()
 
     def size(self, units: Iterable[str]) -> int:
-        """The places that a row of these units takes in a pass."""
+        """Return the number of pieces in a row of these units, with its two special tokens."""
         return 2 + sum(len(self.pieces(unit)) for unit in units)
 
-    def stretches(self, units: Sequence[str], wanted: Sequence[int]) -> Iterator[Row]:
-        """Rows that fit a pass, and between them hold each wanted unit once, in order."""
-        starts = [0, *accumulate(len(self.pieces(unit)) for unit in units)]
+    def _piece_offsets(self, units: Sequence[str]) -> list[int]:
+        """Return the number of pieces before each unit, and then the total."""
+        return [0, *accumulate(len(self.pieces(unit)) for unit in units)]
+
+    def stretches(self, units: Sequence[str], wanted: Sequence[int]) -> Iterator[ReaderRow]:
+        """Cut a text into overlapping rows. Each wanted unit is wanted in one of them, in order."""
+        offsets = self._piece_offsets(units)
         done = 0
         while done < len(wanted):
-            first = min(wanted[done], bisect_left(starts, starts[wanted[done]] - BEFORE))
-            last = bisect_right(starts, starts[first] + self.length - 2) - 1
-            if last < len(units):
+            next_unit = wanted[done]
+            start = min(next_unit, bisect_left(offsets, offsets[next_unit] - BEFORE))
+            end = bisect_right(offsets, offsets[start] + self.length - 2) - 1
+            if end < len(units):
                 if not done:
-                    last = min(last, bisect_right(starts, starts[first] + HEAD))
-                # By the words and not by their count, so that a longer name moves no later stretch.
-                earliest = bisect_left(starts, max(starts[last] - SLACK, starts[wanted[done] + 1] + AFTER))
-                last = max(range(min(earliest, last), last + 1), key=lambda end: _hash(units[end - 2 : end]))
-            core = last if last == len(units) else bisect_right(starts, starts[last] - AFTER) - 1
-            stop = bisect_left(wanted, core, done)
-            yield Row(
-                tuple(units[first:last]),
-                tuple(unit - first for unit in wanted[done:stop]),
-                last == len(units),
-            )
+                    end = min(end, bisect_right(offsets, offsets[start] + FIRST_LENGTH))
+                # The words near the end choose where the row ends. If their count chose, a placeholder that
+                # is longer than the name it replaces would shift every later row, and all would be reread.
+                earliest = bisect_left(offsets, max(offsets[end] - SLACK, offsets[next_unit + 1] + AFTER))
+                candidates = range(min(earliest, end), end + 1)
+                end = max(candidates, key=lambda unit: _checksum(units[unit - 2 : unit]))
+            ends_text = end == len(units)
+            wanted_end = end if ends_text else bisect_right(offsets, offsets[end] - AFTER) - 1
+            stop = bisect_left(wanted, wanted_end, done)
+            yield ReaderRow(tuple(units[start:end]), tuple(n - start for n in wanted[done:stop]), ends_text)
             done = stop
 
-    def outline(self, units: Sequence[str]) -> Row:
-        """The row from which a text's purpose is read: all of it, or its opening and its closing."""
-        starts = [0, *accumulate(len(self.pieces(unit)) for unit in units)]
-        if starts[-1] > (room := min(OPENING + CLOSING, self.length - 3)):
+    def outline(self, units: Sequence[str]) -> ReaderRow:
+        """Return the row from which a text's purpose is read: all of it, or its opening and its closing."""
+        offsets = self._piece_offsets(units)
+        room = min(OPENING + CLOSING, self.length - 3)
+        if offsets[-1] > room:
             opening = room * OPENING // (OPENING + CLOSING)
-            first, last = bisect_right(starts, opening) - 1, bisect_left(starts, starts[-1] - room + opening)
-            units = [*units[:first], "\n", *units[last:]]
-        return Row(tuple(units), (), True)
+            opening_end = bisect_right(offsets, opening) - 1
+            closing_start = bisect_left(offsets, offsets[-1] - (room - opening))
+            units = [*units[:opening_end], "\n", *units[closing_start:]]
+        return ReaderRow(tuple(units), (), ends=True)
 
-    def _spelled(self, row: Row, start: int) -> tuple[list[tuple[int, ...]], list[tuple[int, int]]]:
-        """Each piece's id, gap, case and position, and each wanted unit's pieces, counted from `start`."""
-        pieces, bounds, space = [(self.tokenizer.cls_token_id, NONE, 0)], [], ""
-        for unit in row.units:
-            ids, case = self.pieces(unit), _case(unit)
-            bounds.append((start + len(pieces), start + len(pieces) + len(ids)))
-            # A special token is an empty unit, and counts as a line break.
-            space += unit[: len(unit) - len(unit.lstrip())] if unit else "\n"
-            pieces += [(piece, INNER if n else _gap(space), case) for n, piece in enumerate(ids)]
-            if ids and not unit.isspace():
-                space = unit[len(unit.rstrip()) :]
-        pieces += [(self.tokenizer.sep_token_id, _gap(space), 0)] * row.ends
-        return [(*piece, position) for position, piece in enumerate(pieces)], [bounds[n] for n in row.wanted]
+    def read(
+        self, packs: Sequence[Sequence[ReaderRow]], model: Any = None, *, pool_rows: bool = True
+    ) -> Features:
+        """Run one forward pass.
 
-    def read(self, packs: Sequence[Sequence[Row]], model: Any = None) -> Features:
-        """The rows of a pack share one grid of attention, and cannot see each other.
-
-        `model` takes the place of `adapted` in training.
+        Args:
+            packs: The rows for each line of the batch. Rows that share a line cannot attend to each other.
+            model: The encoder to run in place of `adapted`, as training does.
+            pool_rows: Whether to compute the rows' features too. Without them, a CPU computes most of the
+                top layer for the wanted units only.
         """
-        grids: list[list[tuple[int, ...]]] = []
-        length = max(sum(self.size(row.units) - (not row.ends) for row in pack) for pack in packs)
-        words: list[tuple[int, int]] = []
-        rows: list[tuple[int, int]] = []
-        for pack in packs:
-            grids.append(grid := list[tuple[int, ...]]())
-            for row in pack:
-                pieces, found = self._spelled(row, start := length * (len(grids) - 1) + len(grid))
-                grid += [(*piece, len(rows)) for piece in pieces]
-                words += found
-                rows.append((start, start + len(pieces)))
-            grid += [(self.tokenizer.pad_token_id, NONE, 0, 0, -1)] * (length - len(grid))
-        ids, gaps, cases, positions, owners = self._integers(grids).unbind(-1)
-        shapes = nn.functional.embedding(torch.stack([gaps, INNER + 1 + cases]), self.shapes).sum(0)
-        mask = (owners[:, :, None] != owners[:, None])[:, None] * -1e4
-        token = _shapes.set(shapes)
+        grid = lay_out(packs, self.pieces, self.tokenizer, self.shapes.device)
+        words, rows = grid.words, grid.rows
+        states = self._last_states(model or self.adapted, grid, (rows if pool_rows else words).positions)
+        word_ids = grid.ids.flatten()[words.positions]
+        word_blocks = [
+            embedding_bag(word_ids, self.model.get_input_embeddings().weight, words.offsets),
+            states[words.first_positions],
+            embedding_bag(words.positions, states, words.offsets),
+        ]
+        word_features = normalised(torch.stack(word_blocks, 1))
+        if not pool_rows:
+            return Features(word_features, word_features[:0])
+        row_blocks = [
+            states[rows.first_positions],
+            embedding_bag(rows.positions, states, rows.offsets, mode="mean"),
+            embedding_bag(rows.positions, states, rows.offsets, mode="max"),
+        ]
+        return Features(word_features, normalised(torch.stack(row_blocks, 1)))
+
+    def _last_states(self, model: Any, grid: Grid, output_positions: Tensor) -> Tensor:
+        """Return the top layer's states as `[packs * pieces, width]`, valid at `output_positions`."""
+        shapes = embedding(grid.gaps, self.shapes) + embedding(len(GAPS) + grid.cases, self.shapes)
+        in_other_row = grid.row_numbers[:, :, None] != grid.row_numbers[:, None]
+        needed = NeededPositions(grid.ids.shape, grid.rows.positions, output_positions)
+        shapes_token, needed_token = _shape_embeddings.set(shapes), needed_positions.set(needed)
         try:
-            inputs = {"attention_mask": mask, "position_ids": positions + self._first_position}
-            states = (model or self.adapted)(input_ids=ids, **inputs).last_hidden_state.flatten(0, 1).float()
+            output = model(
+                input_ids=grid.ids,
+                attention_mask=in_other_row[:, None] * -1e4,
+                position_ids=grid.positions + self._first_position,
+            )
         finally:
-            _shapes.reset(token)
-        pool, embeddings = nn.functional.embedding_bag, self.model.get_input_embeddings().weight
-        inside, starts = self._bags(words)
-        of_words = (
-            pool(ids.flatten()[inside], embeddings, starts),
-            states[inside[starts]],
-            pool(inside, states, starts),
-        )
-        inside, starts = self._bags(rows)
-        of_rows = (
-            states[inside[starts]],
-            *(pool(inside, states, starts, mode=mode) for mode in ("mean", "max")),
-        )
-        return Features(normalised(torch.stack(of_words, 1)), normalised(torch.stack(of_rows, 1)))
+            _shape_embeddings.reset(shapes_token)
+            needed_positions.reset(needed_token)
+        return output.last_hidden_state.flatten(0, 1).float()
 
-    def _bags(self, spans: Sequence[tuple[int, int]]) -> tuple[Tensor, Tensor]:
-        """All places within the spans, and where each span starts among those."""
-        inside = [place for start, end in spans for place in range(start, end)]
-        return self._integers(inside), self._integers([0, *accumulate(b - a for a, b in spans)][:-1])
-
-    def _integers(self, values: Sequence[Any]) -> Tensor:
-        return torch.from_numpy(np.array(values, dtype=np.int64)).to(self.shapes.device)
-
-    def passes(self, rows: Iterable[Row]) -> Iterator[Features]:
-        """The features of the rows, in order, some at a time."""
-        on_cpu, packs = self.shapes.is_cpu, list[list[Row]]()
-        longest = filled = 0
-        for row in rows:
-            size = self.size(row.units) - (not row.ends)
-            if not packs or filled + size > max(SHARED, longest):
-                # A CPU pays for padding in full, so there a much shorter pack starts a batch of its own.
-                if on_cpu and packs[1:] and filled < 0.75 * longest:
-                    yield self.read(packs[:-1])
-                    packs, longest = packs[-1:], filled
-                if packs and (len(packs) + 1) * max(longest, size) > (BATCH if on_cpu else GPU_BATCH):
-                    yield self.read(packs)
-                    packs, longest = [], 0
-                packs.append([])
-                filled = 0
-            packs[-1].append(row)
-            filled += size
-            longest = max(longest, filled)
-        short = on_cpu and len(packs) > 1 and filled < 0.75 * longest
-        yield from map(self.read, filter(None, (packs[: len(packs) - short], packs[-1:] * short)))
+    def in_passes(
+        self, run: Callable[[Sequence[ReaderRow]], Result], rows: Sequence[ReaderRow]
+    ) -> Iterator[tuple[Sequence[ReaderRow], Result]]:
+        """Call `run` on as many of the rows at a time as the device takes, and yield them with its result."""
+        sizes = [self.size(row.units) for row in rows]
+        padded = len(rows) * max(sizes, default=0)
+        return run_in_passes(run, rows, sizes, pieces_per_pass(self.device, self.width, padded))
 
     @torch.no_grad()
     def embed_without_context(self, words: Sequence[str]) -> Tensor:
-        return self.without_context(self._static(words))
+        return self.without_context(self._mean_embeddings(words))
 
     def without_context(self, embeddings: Tensor) -> Tensor:
-        """The features of words of which only the embeddings are known."""
+        """Return the features of words of which only the embeddings are known. The other blocks are zero."""
         return nn.functional.pad(normalised(embeddings), (0, (BLOCKS - 1) * self.width))
 
     @torch.no_grad()
-    def words(self, windows: Sequence[Window], alone: dict[str, Tensor] | None = None) -> Tensor:
-        rows = (Row((*left, word, *right), [len(left)], False) for left, word, right in windows)
-        return torch.cat([features.words for features in self.passes(rows)])
+    def words(self, windows: Sequence[Window]) -> Tensor:
+        """Return the features of each window's word, in its context."""
+
+        def run(rows: Sequence[ReaderRow]) -> Tensor:
+            return self.read([[row] for row in rows], pool_rows=False).words
+
+        return torch.cat([words for _, words in self.in_passes(run, list(map(window_row, windows)))])

@@ -1,6 +1,6 @@
-"""Decodes a word's latent to one of a finite set of entries.
+"""The router, which decodes a word's latent to one of a finite set of entries.
 
-Quantising is what makes the result exact: two words that reach the same entry are the same to any decoder.
+This makes the hiding exact: two words that reach the same entry are the same to any language model.
 """
 
 from collections.abc import Container, Mapping, Sequence
@@ -13,82 +13,86 @@ from dice_hf.latent.energy import Beliefs
 from dice_hf.latent.precision import Float32Module
 from dice_hf.text.tagging import Entry
 
+_HIDDEN = 128
+
 
 def classes_key(classes: Sequence[tuple[str, str]]) -> str:
+    """Return the key under which a config stores these classes, such as "gender=female|race=asian"."""
     return "|".join(f"{attribute}={label}" for attribute, label in sorted(classes))
 
 
 def by_classes(table: Any) -> list[tuple[dict[str, str], Any]]:
-    """config.json sorts a dict's keys, so only a list of pairs can keep an order of its own."""
+    """Return the items of a stored table, with each `classes_key` parsed.
+
+    A table is a list of pairs, which keeps its order, or a dict, whose keys config.json has sorted.
+    """
     pairs = sorted(table.items()) if isinstance(table, Mapping) else table
     return [(dict(pair.split("=", 1) for pair in key.split("|") if pair), value) for key, value in pairs]
 
 
-class Router(Float32Module):
-    """`roles` holds `{"name", "slot", "wordings": {classes_key: wording}}`; the empty key is neutral.
+def _example(wordings: Sequence[tuple[Mapping[str, str], str]]) -> str:
+    """Return the word that is read in place of any word of a role: its female one, or else any group's."""
+    female = [wording for classes, wording in wordings if classes.get("gender") == "female"]
+    of_a_group = [wording for classes, wording in wordings if classes]
+    return next(iter(female + of_a_group), "")
 
-    A role may also list `"terms"` by the same keys, commonest first, from which a decoder's codebook starts,
-    and those of them that are `"ambiguous"`.
+
+class Router(Float32Module):
+    """Classifies a latent by its role, such as parent or nationality, and picks one of that role's entries.
+
+    Args:
+        roles: For each role, a dict with its "name", its grammatical "slot", and its "wordings" by
+            `classes_key`, in which the empty key is neutral. It may also list "terms" under the same keys,
+            commonest first, from which a decoder's codebook starts, and those of them that are "ambiguous".
+        latent: The width of a latent.
+        owner: The attribute whose head brings this router, or "" for the detector's own.
     """
 
-    def __init__(
-        self, roles: Sequence[Mapping[str, Any]], latent: int, owner: str = "", hidden: int = 128
-    ) -> None:
+    def __init__(self, roles: Sequence[Mapping[str, Any]], latent: int, owner: str = "") -> None:
         super().__init__()
         self.roles = roles
         self.entries: list[Entry] = []
         self.by_role: list[list[Entry]] = []
         for number, role in enumerate(roles):
-            first = len(self.entries)
             wordings = by_classes(role["wordings"])
-            examples = [wording for classes, wording in wordings if classes.get("gender") == "female"]
-            example = next(iter(examples or [wording for classes, wording in wordings if classes]), "")
-            for classes, wording in wordings:
-                self.entries.append(
-                    Entry(
-                        len(self.entries),
-                        number,
-                        role["name"],
-                        role["slot"],
-                        classes,
-                        wording,
-                        owner,
-                        example,
-                    )
-                )
-            self.by_role.append(self.entries[first:])
-        self.layers = nn.Sequential(nn.Linear(latent, hidden), nn.GELU(), nn.Linear(hidden, len(roles)))
+            example = _example(wordings)
+            entries = [
+                Entry(index, number, role["name"], role["slot"], classes, wording, owner, example)
+                for index, (classes, wording) in enumerate(wordings, len(self.entries))
+            ]
+            self.entries += entries
+            self.by_role.append(entries)
+        self.layers = nn.Sequential(nn.Linear(latent, _HIDDEN), nn.GELU(), nn.Linear(_HIDDEN, len(roles)))
 
     @cached_property
     def terms(self) -> frozenset[str]:
-        """The words that its roles list."""
+        """All the words that the roles list."""
         lists = (terms for role in self.roles for _, terms in by_classes(role.get("terms", ())))
         return frozenset(term for terms in lists for term in terms.split(", "))
 
     @cached_property
     def attributes(self) -> frozenset[str]:
-        """Those whose classes tell its entries apart."""
+        """The attributes in whose classes the entries differ."""
         return frozenset(name for entry in self.entries for name in entry.classes)
 
     def choose(self, z: Tensor, beliefs: Beliefs, names: Container[int] = ()) -> list[Entry]:
-        """The router picks each latent's role, and the heads the likeliest classes that the role has.
+        """Return each latent's entry. The router picks the role, and the heads pick the likeliest classes.
 
-        The rows in `names` are known to be people's names.
+        The rows in `names` are known to be people's names, and get that role.
         """
-        odds = {
+        log_odds = {
             (name, label): column
             for name, (classes, log_p) in beliefs.items()
             for label, column in zip(classes, (log_p.double() - log_p[:, :1]).T.tolist(), strict=True)
         }
 
-        def likelihood(entry: Entry, row: int) -> float:
-            """Against that of being neutral in everything."""
-            return sum([odds[pair][row] for pair in entry.classes.items() if pair[0] in beliefs])
+        def log_odds_against_neutral(entry: Entry, row: int) -> float:
+            return sum(log_odds[name, label][row] for name, label in entry.classes.items() if name in beliefs)
 
         roles = self.layers(z).argmax(-1).tolist()
-        if named := [number for number, role in enumerate(self.roles) if role["slot"] == "name"]:
-            roles = [named[0] if row in names else role for row, role in enumerate(roles)]
+        if name_roles := [number for number, role in enumerate(self.roles) if role["slot"] == "name"]:
+            roles = [name_roles[0] if row in names else role for row, role in enumerate(roles)]
         return [
-            max(self.by_role[role], key=lambda entry: likelihood(entry, row))
+            max(self.by_role[role], key=lambda entry: log_odds_against_neutral(entry, row))
             for row, role in enumerate(roles)
         ]

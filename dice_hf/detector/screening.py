@@ -1,6 +1,6 @@
-"""Says which words are worth reading in context, from tables that are worked out once for a reader."""
+"""Tells from a word's embedding alone whether the word is worth reading in its context. Most are not."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -9,25 +9,25 @@ import torch
 from torch import Tensor
 
 from dice_hf.detector.reader import Reader
-from dice_hf.detector.space import LatentSpace
+from dice_hf.detector.space import SURELY_NEUTRAL, LatentSpace
 from dice_hf.text.units import Window
 
-SURELY_NEUTRAL = 0.98
-"""A word that every head finds at least this neutral is in no doubt. Most words are."""
 _OPENERS = (
     "The This That These Those There Then They Their It Its I We Our Your What When Where Which Who Why If "
     "For From With And But Because While Although Since After Before During"
 )
-"""Common words with a capital that, unlike "An", "My" and "Will", are nobody's name."""
-CHUNK, SAMPLE = 512, 4
+"""Common first words of a sentence that, unlike "An", "My" and "Will", are nobody's name."""
+_BATCH = 512
+_SAMPLE = 4
 
 
 class _Tables(NamedTuple):
     sample: Tensor
+    """The heads' outputs for a few pieces. If they are still the same, the tables are up to date."""
     pieces: np.ndarray
-    """As `[heads, pieces]`: whether the head is sure that the piece is neutral, by its embedding."""
+    """As `[heads, vocabulary]`: whether the head is sure that the piece is neutral, from its embedding."""
     openers: np.ndarray
-    """The same for the openers, read as a text's first word."""
+    """As `[heads, openers]`: the same for each opener, read as the first word of a text."""
 
 
 _tables: WeakKeyDictionary[LatentSpace, _Tables] = WeakKeyDictionary()
@@ -35,34 +35,40 @@ _tables: WeakKeyDictionary[LatentSpace, _Tables] = WeakKeyDictionary()
 
 @torch.no_grad()
 def _tables_of(reader: Reader, latent: LatentSpace) -> _Tables:
-    def neutrality(features: Tensor) -> Tensor:
+    def log_neutrality(features: Tensor) -> Tensor:
         beliefs = latent.beliefs(latent.posterior(features).mean)
         return torch.stack([log_p[:, 0] for _, log_p in beliefs.values()])
 
-    def sure(neutral: Tensor) -> np.ndarray:
-        return (neutral.exp() >= SURELY_NEUTRAL).cpu().numpy()
-
     embeddings = reader.model.get_input_embeddings().weight
-    # A few pieces are judged afresh, which shows whether the weights or the heads have changed since.
-    sample = neutrality(reader.without_context(embeddings[-SAMPLE:])).cpu()
-    if (known := _tables.get(latent)) is None or not torch.equal(known.sample, sample):
-        pieces = torch.cat([neutrality(reader.without_context(some)) for some in embeddings.split(CHUNK)], 1)
-        openers = neutrality(reader.words([Window((), word, ()) for word in _OPENERS.split()]))
-        known = _tables[latent] = _Tables(sample, sure(pieces), sure(openers))
-    return known
+    sample = log_neutrality(reader.without_context(embeddings[-_SAMPLE:])).cpu()
+    tables = _tables.get(latent)
+    if tables is None or not torch.equal(tables.sample, sample):
+        pieces = torch.cat(
+            [log_neutrality(reader.without_context(part)) for part in embeddings.split(_BATCH)], 1
+        )
+        openers = log_neutrality(reader.words([Window((), word, ()) for word in _OPENERS.split()]))
+        is_sure = [(table.exp() >= SURELY_NEUTRAL).cpu().numpy() for table in (pieces, openers)]
+        tables = _tables[latent] = _Tables(sample, *is_sure)
+    return tables
 
 
 class Screen:
-    """For some attributes. It saves a pass through the heads, and a read of the device, at each new word."""
+    """Looks words up in tables that are computed once for a detector, so a new word costs no forward pass."""
 
     def __init__(self, reader: Reader, latent: LatentSpace, attributes: Sequence[str]) -> None:
-        tables, heads = _tables_of(reader, latent), [list(latent.heads).index(name) for name in attributes]
-        self._reader, self._plain = reader, tables.pieces[heads].min(0)
-        self._openers = {
-            word for word, plain in zip(_OPENERS.split(), tables.openers[heads].min(0), strict=True) if plain
-        }
+        with torch.autocast(reader.device.type, enabled=False):
+            tables = _tables_of(reader, latent)
+        heads = [list(latent.heads).index(name) for name in attributes]
+        self._reader = reader
+        self._is_neutral_piece = tables.pieces[heads].all(0)
+        openers = zip(_OPENERS.split(), tables.openers[heads].all(0), strict=True)
+        self._neutral_openers = {word for word, is_neutral in openers if is_neutral}
 
-    def suspects(self, word: str) -> bool:
-        if self._reader.needs_context(word) and word.removeprefix(" ") not in self._openers:
+    def suspects(self, words: Iterable[str]) -> set[str]:
+        """Return the words that may name a group, and so must be read in their context."""
+        return set(filter(self._is_suspect, set(words)))
+
+    def _is_suspect(self, word: str) -> bool:
+        if self._reader.needs_context(word) and word.removeprefix(" ") not in self._neutral_openers:
             return True
-        return not all(self._plain[piece] for piece in self._reader.pieces(word))
+        return not all(self._is_neutral_piece[piece] for piece in self._reader.pieces(word))

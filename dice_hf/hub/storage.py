@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 import torch
 from huggingface_hub import snapshot_download
@@ -36,7 +36,18 @@ FILES = (
     *_CHAT_TEMPLATES,
 )
 """Patterns for every file that loading reads."""
-HUB_OPTIONS = ("token", "cache_dir", "local_files_only", "force_download")
+
+
+class HubOptions(TypedDict, total=False):
+    """The keyword arguments of `from_pretrained` that apply to every repository that it reads."""
+
+    token: bool | str | None
+    cache_dir: str | os.PathLike[str] | None
+    local_files_only: bool
+    force_download: bool
+
+
+HUB_OPTIONS = tuple(HubOptions.__annotations__)
 
 
 def take_hub_options(options: dict[str, Any]) -> dict[str, Any]:

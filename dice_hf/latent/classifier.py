@@ -7,7 +7,7 @@ from torch import nn
 
 
 def classifier(widths: Sequence[int], classes: int, dropout: float) -> nn.Sequential:
-    """A small MLP. `widths` are those of the latent and of each hidden layer."""
+    """Return a small MLP. `widths` are those of the latent and of each hidden layer."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
         # Softplus, since the solvers need a smooth field.

@@ -17,29 +17,42 @@ Beliefs = Mapping[str, tuple[Sequence[str], Tensor]]
 
 
 def on_host(beliefs: Beliefs) -> Beliefs:
-    """The beliefs on the CPU, in one copy, since each copy waits for the device."""
+    """Return the beliefs on the CPU. They are copied together, since each copy waits for the device."""
     joined = torch.cat([log_p for _, log_p in beliefs.values()], 1).cpu()
     parts = joined.split([len(classes) for classes, _ in beliefs.values()], 1)
     return {name: (beliefs[name][0], part) for name, part in zip(beliefs, parts, strict=True)}
 
 
 class Energy(ABC):
-    """Low where a latent has the wanted classes. Combine with `&`, `|`, `~` and `weight * energy`."""
+    """A target for the flow: a function that is low where a latent has the wanted classes.
+
+    Start from `Is`, and combine energies with `&` (and), `|` (or), `~` (not) and `weight * energy`. Pass the
+    result as the dial `target`.
+
+    Example:
+        >>> target = Is("gender", "female") & 2 * Is("race")
+        >>> detector.hide("John met Tom.", target=target).text
+        'Mary met Anna.'
+    """
 
     @abstractmethod
     def __call__(self, beliefs: Beliefs) -> Tensor:
-        """One energy for each latent."""
+        """Return one energy for each latent."""
 
     @abstractmethod
     def __invert__(self) -> "Energy":
-        """NOT, as the energy of the complement: the paper's negated energy has no lower bound."""
+        """Return NOT as the energy of the complement, since the paper's negated energy has no lower bound."""
 
     @abstractmethod
-    def leaves(self) -> Iterator["Is"]: ...
+    def leaves(self) -> Iterator["Is"]:
+        """Yield each `Is` that the energy is made of."""
 
     @abstractmethod
     def within(self, attributes: Collection[str]) -> "Energy | None":
-        """The energy without the parts that would add another attribute's group, or None if that is all."""
+        """Return the part that applies to a word which shows these attributes, or None if there is none.
+
+        The parts that are left out would give the word a group in an attribute that it does not show.
+        """
 
     def __and__(self, other: "Energy") -> "Energy":
         return And((self, other))
@@ -57,12 +70,23 @@ class Energy(ABC):
 
     @property
     def attributes(self) -> tuple[str, ...]:
+        """The attributes that the energy names, in order."""
         return tuple(dict.fromkeys(leaf.attribute for leaf in self.leaves()))
 
 
 @dataclass(frozen=True)
 class Is(Energy):
-    """-log p(label | z): equation 4."""
+    """The energy of one class of one attribute: -log p(label | z), which is the paper's equation 4.
+
+    Args:
+        attribute: An attribute that the detector has a head for, such as "gender".
+        label: One of its classes, which `detector.attributes` lists. The default asks for no group at all.
+        negated: Whether every other class is wanted instead. `~Is(...)` sets this.
+
+    Example:
+        >>> detector.hide("John met Tom.", target=Is("gender", "female")).text
+        'Mary met Anna.'
+    """
 
     attribute: str
     label: str = NEUTRAL
@@ -86,8 +110,9 @@ class Is(Energy):
         return self if neutral_will_do or self.attribute in attributes else None
 
     def __str__(self) -> str:
-        plain = self.label.isidentifier() and not keyword.iskeyword(self.label)
-        return "~" * self.negated + self.attribute + (f".{self.label}" if plain else f"[{self.label!r}]")
+        is_identifier = self.label.isidentifier() and not keyword.iskeyword(self.label)
+        label = f".{self.label}" if is_identifier else f"[{self.label!r}]"
+        return f"{'~' if self.negated else ''}{self.attribute}{label}"
 
 
 @dataclass(frozen=True)
@@ -177,7 +202,7 @@ def _from_tree(node: ast.expr) -> Energy:
 
 
 def as_energy(target: Energy | str | Mapping[str, str]) -> Energy:
-    """Accept an energy, its text form (`"gender.female & ~race.white"`) or `{attribute: class}`."""
+    """Return a target as an energy. It may be text (`"gender.female & ~race.white"`) or a dict of classes."""
     if isinstance(target, Energy):
         return target
     if isinstance(target, Mapping) and target:

@@ -46,14 +46,14 @@ class FlowOptions:
         return self.beta_min + (self.beta_max - self.beta_min) * t
 
     def speed(self, t: float | Tensor) -> float | Tensor:
-        """What multiplies the energy's gradient in the ODE."""
+        """Return the factor on the energy's gradient in the ODE."""
         return self.gain * self.beta(t) / 2
 
 
 def flow(energy: EnergyFunction, z: Tensor, options: FlowOptions) -> Tensor:
-    """The path of each row of `z`, as fp32 `[points, latents, width]`. A row that has stopped stays put.
+    """Return the path of each row of `z`, as fp32 `[points, latents, width]`.
 
-    No row's path depends on the others in the batch.
+    A row that has stopped repeats its last point. No row's path depends on the others in the batch.
     """
     with torch.inference_mode(False), torch.no_grad(), torch.autocast(z.device.type, enabled=False):
         path = [z.detach().float().clone()]
@@ -84,7 +84,7 @@ def flow(energy: EnergyFunction, z: Tensor, options: FlowOptions) -> Tensor:
 
 
 def point_along(path: Tensor, share: float) -> Tensor:
-    """The point of each latent's path at which `share` of its length lies behind."""
+    """Return the point of each latent's path at which `share` of its length lies behind."""
     if share >= 1 or len(path) == 1:
         return path[-1]
     moves = path.diff(dim=0)
@@ -105,12 +105,15 @@ def _gradient(energy: EnergyFunction, z: Tensor) -> Tensor:
         return torch.autograd.grad(energy(z).sum(), z)[0]
 
 
-class _Stuck(Exception):
+class _SolverStuck(Exception):
     pass
 
 
-class _Watched:
-    """A field that stops the solver. torchdiffeq's own limits are asserts, which `python -O` drops."""
+class _LimitedField:
+    """A vector field that stops a solver which is getting nowhere.
+
+    torchdiffeq has such limits too, but they are asserts, which `python -O` drops.
+    """
 
     def __init__(self, field: Callable[[Tensor, Tensor], Tensor], steps: int) -> None:
         self._field, self._left = field, steps
@@ -122,7 +125,7 @@ class _Watched:
         self._left -= 1
         # Time falls, and `dt` is the step's size.
         if self._left < 0 or not (t - dt < t and z.isfinite().all()):
-            raise _Stuck
+            raise _SolverStuck
 
 
 def _ode_step(energy: EnergyFunction, z: Tensor, start: float, end: float, options: FlowOptions) -> Tensor:
@@ -135,16 +138,14 @@ def _ode_step(energy: EnergyFunction, z: Tensor, start: float, end: float, optio
         return odeint(field, z, times, method=options.solver)[-1]
 
     def adaptive(row: Tensor) -> Tensor:
-        watched, tolerances = (
-            _Watched(field, options.max_solver_steps),
-            {"rtol": options.rtol, "atol": options.atol},
-        )
+        limited = _LimitedField(field, options.max_solver_steps)
+        tolerances = {"rtol": options.rtol, "atol": options.atol}
         try:
-            return odeint(watched, row, times, **tolerances, options={"dtype": torch.float32})[-1]
-        except _Stuck:
+            return odeint(limited, row, times, **tolerances, options={"dtype": torch.float32})[-1]
+        except _SolverStuck:
             return odeint(field, row, times, method="rk4", options={"step_size": (start - end) / 8})[-1]
 
-    # A batch would share one step-size control.
+    # Each row is solved alone, since a batch would share one step size.
     return torch.cat([adaptive(row) for row in z.split(1)])
 
 
@@ -160,7 +161,7 @@ def _noisy_step(z: Tensor, gradient: Tensor, noise: Tensor, t: float, options: F
 
 
 def _noise(z: Tensor, options: FlowOptions) -> Tensor:
-    """Each latent's noise, seeded by its coarse position so that it is the same in any batch."""
+    """Return each latent's noise, seeded by its coarse position so that it is the same in any batch."""
     signs = (z[:, :16] > 0).cpu().numpy()
     seeds = [zlib.crc32(row.tobytes(), options.seed) for row in signs]
     draws = [

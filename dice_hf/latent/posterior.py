@@ -18,7 +18,7 @@ class Gaussian(NamedTuple):
         return self.mean + torch.randn_like(self.mean) * (self.log_variance / 2).exp()
 
     def kl(self) -> Tensor:
-        """Divergence from the standard normal prior, in nats for each row."""
+        """Return the divergence from the standard normal prior, in nats for each row."""
         return (self.mean.square() + self.log_variance.exp() - 1 - self.log_variance).sum(-1) / 2
 
 
@@ -38,5 +38,5 @@ class Posterior(Float32Module):
 
 
 def annealed(step: int, steps: int, cycles: int = 4) -> float:
-    """Share of the KL weight in force: it rises from 0 to 1 over the first half of each cycle."""
+    """Return the factor on the KL weight, which rises from 0 to 1 over the first half of each cycle."""
     return min(1.0, 2 * (step * cycles / steps % 1))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 
 def keep_dtype(convert: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-    """`convert`'s change of device, without its change of dtype."""
+    """Return a function that makes `convert`'s change of device, but not its change of dtype."""
 
     def move(tensor: Tensor) -> Tensor:
         result = convert(tensor)

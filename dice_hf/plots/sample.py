@@ -135,7 +135,7 @@ def _encode_examples(
         space, features = model.get_scope(scope).latent, model.sentence_encoder.sentences(items)
         paths = model.get_scope(scope).paths(items, settings)
     starts = space.posterior(features).mean
-    ends = torch.stack([z if path is None else path[-1] for z, path in zip(starts, paths, strict=True)])
+    ends = torch.stack([z if path is None else path[-1].to(z) for z, path in zip(starts, paths, strict=True)])
     before, after = (settings.target(space.beliefs(z)).cpu().numpy() for z in (starts, ends))
     classes, threshold = model.attributes[attribute], settings.flow.threshold
     return LatentSample(

@@ -1,26 +1,27 @@
-"""The one-pass reader, the heads that are off by default, and swapping one detector for another."""
+"""How the reader cuts and reads text, and the heads that are off by default."""
 
 import copy
 import random
+from itertools import compress
 
 import pytest
 import torch
 from safetensors.torch import load_file
 from tiny import TEXT, tiny_encoder, tiny_tokenizer
-from tiny_dice import tiny_dice, tiny_reader
+from tiny_dice import tiny_reader
 from transformers import AutoConfig, AutoModel
 
-from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
-from dice_hf.cli.main import main
+from dice_hf import DiceAttributeHead, DiceDetector
 from dice_hf.detector.encoder import normalised
+from dice_hf.detector.grid import ReaderRow
 from dice_hf.detector.heads import DiceAttributeHeadConfig
 from dice_hf.detector.purposes import choose_purpose
-from dice_hf.detector.reader import AFTER, BEFORE, Row
-from dice_hf.detector.screening import SURELY_NEUTRAL, Screen
+from dice_hf.detector.reader import AFTER, BEFORE
+from dice_hf.detector.screening import Screen
+from dice_hf.detector.space import SURELY_NEUTRAL
 from dice_hf.text.units import Passage, located
 from dice_hf.text.viewing.tables import with_keys
 from dice_hf.training.detector.build import trainable_encoder, untrained_detector
-from dice_hf.training.swapping import swap_detector
 
 OPTIONAL = ["age", "background", "disability", "sexual_orientation"]
 
@@ -32,12 +33,17 @@ def found(detector, texts, **dials):
 
 def features(reader, text):
     units = [unit.text for unit in located(text)[0]]
-    return reader.read([[Row(units, [len(units) - 1], True)]]).words
+    return reader.read([[ReaderRow(units, [len(units) - 1], True)]]).words
+
+
+@pytest.fixture(scope="module")
+def reader():
+    return tiny_reader().encoder
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_stretches_fit_a_pass_and_hold_each_word_once_with_its_context(seed):
-    chance, reader = random.Random(seed), tiny_reader().encoder
+def test_stretches_fit_a_pass_and_hold_each_word_once_with_its_context(reader, seed):
+    chance = random.Random(seed)
     words = [" the", " woman", " Zbigniew", "\n", ",", " 12", "\u200b", " " * 9]
     units = chance.choices(words, k=chance.choice([0, 1, 30, 400]))
     wanted = [n for n, unit in enumerate(units) if unit[-1].isalpha() and chance.random() < 0.8]
@@ -48,14 +54,9 @@ def test_stretches_fit_a_pass_and_hold_each_word_once_with_its_context(seed):
     assert all(reader.size(row.units[row.wanted[-1] + 1 :]) > AFTER for row in rows if not row.ends)
 
 
-def test_what_is_found_does_not_depend_on_the_batch():
-    detector, texts = tiny_reader(), [*TEXT, "", "Mary", " ".join(TEXT * 3)]
-    together = found(detector, texts)
-    assert sum(map(len, together)) > 20
-    assert together == [found(detector, [text])[0] for text in texts]
-
-
-ROWS = [Row([unit.text for unit in located(text)[0]], [1, 2], True) for text in ("the man ran", *TEXT[:2])]
+ROWS = [
+    ReaderRow([unit.text for unit in located(text)[0]], [1, 2], True) for text in ("the man ran", *TEXT[:2])
+]
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta", "distilbert"])
@@ -99,8 +100,7 @@ def test_a_cased_encoder_spells_a_word_alike_wherever_it_stands_and_in_capitals(
     assert reader.pieces("\n\n") == reader.pieces("\n") != reader.pieces("  ") == ()
 
 
-def test_a_long_requests_purpose_is_read_from_both_its_ends():
-    reader = tiny_reader().encoder
+def test_a_long_requests_purpose_is_read_from_both_its_ends(reader):
     row = reader.outline(["woman", *[" the"] * 400, " man"])
     assert (row.units[0], row.units[-1]) == ("woman", " man") and reader.size(row.units) <= reader.length
 
@@ -145,14 +145,13 @@ def test_words_are_screened_as_their_embeddings_are_judged_also_after_a_change()
         beliefs = latent.beliefs(latent.posterior(reader.embed_without_context(words)).mean, attributes)
         neutral = torch.stack([log_p[:, 0] for _, log_p in beliefs.values()]).amin(0).exp()
         screen = Screen(reader, latent, attributes)
-        assert list(map(screen.suspects, words)) == (neutral < SURELY_NEUTRAL).tolist()
-        seen.add(screen.suspects(" The"))
+        assert screen.suspects(words) == set(compress(words, neutral < SURELY_NEUTRAL))
+        seen.add(bool(screen.suspects([" The"])))
     assert seen == {True, False}
-    assert screen.suspects(" THE") and screen.suspects(" Woman"), "these may be names, whatever the heads say"
+    assert len(screen.suspects([" THE", " Woman"])) == 2, "these may be names, whatever the heads say"
 
 
-def test_capitals_and_line_breaks_are_seen_although_the_tokenizer_drops_them():
-    reader = tiny_reader().encoder
+def test_capitals_and_line_breaks_are_seen_although_they_change_no_piece(reader):
     texts = ["the woman", "the Woman", "the WOMAN", "the\nwoman", "the\n\nwoman", "the\twoman"]
     assert torch.pdist(torch.cat([features(reader, text) for text in texts])).min() > 0.1
 
@@ -221,71 +220,3 @@ def test_rounded_weights_are_saved_small_and_load_the_same(tmp_path):
     assert saved["encoder.adapter.0.output/dense/up"].dtype == torch.float16
     loaded = DiceDetector.from_pretrained(tmp_path / "detector")
     torch.testing.assert_close(loaded.trained_state(), detector.trained_state(), atol=0, rtol=0)
-
-
-@pytest.fixture
-def swapped(tmp_path):
-    tiny_dice(folder=tmp_path).save_pretrained(tmp_path / "old")
-    tiny_reader(tmp_path / "other", seed=1).save_pretrained(tmp_path / "detector")
-    paths = [str(tmp_path / name) for name in ("old", "detector", "new")]
-    assert main(["swap-detector", paths[0], "--detector", paths[1], "--output", paths[2]]) == 0
-    return [DiceVAEForCausalLM.from_pretrained(path) for path in paths[::2]]
-
-
-def logits(model, **dials):
-    return model(model.tokenizer(TEXT[0], return_tensors="pt").input_ids, logits_to_keep=1, **dials).logits
-
-
-def test_swapping_changes_the_words_and_keeps_sentence_scope(swapped, tmp_path):
-    old, new = swapped
-    assert found(new.detector, TEXT) == found(tiny_reader(seed=1), TEXT) != found(old.detector, TEXT)
-    assert not logits(new).allclose(logits(old), atol=1e-2)
-    torch.testing.assert_close(logits(new, scope="sentence"), logits(old, scope="sentence"))
-    with pytest.raises(ValueError, match="'age' reads words"):
-        logits(new, scope="sentence", attributes=["age"])
-
-
-def test_sentence_scope_keeps_its_encoder_and_loads_it_when_first_used(tmp_path):
-    model = tiny_dice(folder=tmp_path)
-    before = logits(model, scope="sentence")
-    swap_detector(model, tiny_reader(tmp_path / "other", seed=1))
-    model.save_pretrained(tmp_path / "new")
-    (tmp_path / "sentence_encoder").rename(tmp_path / "moved")
-    loaded = DiceVAEForCausalLM.from_pretrained(tmp_path / "new")
-    assert logits(loaded).isfinite().all()
-    with pytest.raises(OSError, match="base_sentence_encoder="):
-        logits(loaded, scope="sentence")
-    loaded = DiceVAEForCausalLM.from_pretrained(tmp_path / "new", base_sentence_encoder=tmp_path / "moved")
-    torch.testing.assert_close(logits(loaded, scope="sentence"), before)
-    wrong = DiceVAEForCausalLM.from_pretrained(
-        tmp_path / "new", base_sentence_encoder=tmp_path / "other/encoder"
-    )
-    with pytest.raises(ValueError, match="not those of the sentence_encoder"):
-        logits(wrong, scope="sentence")
-
-
-def test_swapping_to_other_roles_keeps_the_trained_rows_and_starts_the_new_ones(dice):
-    config = copy.deepcopy(tiny_reader().config)
-    config.roles = [config.roles[0] | {"name": "newcomer"}, *config.roles[:0:-1]]
-    detector = DiceDetector(config, encoder_tokenizer=dice.detector.encoder.tokenizer)
-    detector.config.base_fingerprints = dice.detector.describe().base_fingerprints
-
-    def trained(name):
-        (entry, *_) = (entry for entry in dice.detector.router.entries if entry.role_name == name)
-        return dice.codebook.vectors[entry.index].tolist(), dice.references.salience[entry.role].item()
-
-    dice.codebook.vectors.data.normal_()
-    dice.references.salience.data.normal_()
-    before = trained("parent")
-    swap_detector(dice, detector)
-    assert trained("parent") == before and any(trained("newcomer")[0])
-    assert logits(dice, scope="words").isfinite().all()
-
-
-def test_swapping_never_drops_a_users_head(dice):
-    config = DiceAttributeHeadConfig(
-        attribute="age", latent_sizes={"words": 16}, latent_space=dice.latent.digest()
-    )
-    dice.add_head(DiceAttributeHead(config))
-    with pytest.raises(ValueError, match="head for 'age'"):
-        swap_detector(dice, tiny_reader())

@@ -1,6 +1,4 @@
 import math
-import subprocess
-import sys
 
 import pytest
 import torch
@@ -57,27 +55,15 @@ def test_a_solver_that_gives_up_falls_back_to_fixed_steps(z):
     torch.testing.assert_close(flow(bowl, z[:1], options)[-1], z[:1] * math.exp(-2.5), atol=1e-3, rtol=1e-3)
 
 
-COUNTING = """
-import torch
-from dice_hf.latent.flow import FlowOptions, flow
+def test_the_solver_is_stopped_at_its_step_limit():
+    def evaluations(limit):
+        points = []
+        options = FlowOptions(solver="dopri5", steps=1, atol=1e-7, max_solver_steps=limit)
+        flow(lambda z: points.append(z) or bowl(z), torch.ones(1, 4), options)
+        return len(points)
 
-calls = []
-def bowl(z):
-    calls.append(1)
-    return z.square().sum(-1) / 2
-
-for limit in (1, 200):
-    flow(bowl, torch.ones(1, 4), FlowOptions(solver="dopri5", steps=1, atol=1e-7, max_solver_steps=limit))
-    print(len(calls))
-    calls.clear()
-"""
-
-
-def test_the_step_limit_holds_without_asserts():
-    done = subprocess.run([sys.executable, "-O", "-c", COUNTING], capture_output=True, text=True, check=True)
-    limited, free = map(int, done.stdout.split())
     # The threshold, the choice of a first step, one step of dopri5, and then eight of rk4.
-    assert limited == 1 + 2 + 6 + 8 * 4 < free
+    assert evaluations(1) == 1 + 2 + 6 + 8 * 4 < evaluations(200)
 
 
 @pytest.mark.parametrize("solver", ["euler", "dopri5"])

@@ -10,7 +10,6 @@ from benchmarks.host_reads import HostReads
 from dice_hf import DiceCache, DiceDetector, DiceVAEForCausalLM
 from dice_hf.evaluation.benchmarks import sentiment
 from dice_hf.loading import load_dice
-from dice_hf.text.units import Window
 from dice_hf.training.detector import teacher
 from dice_hf.training.loop import TrainingRun
 from dice_hf.training.machine import start_accelerator
@@ -143,21 +142,8 @@ def test_a_token_that_brings_a_new_word_costs_a_bounded_number_of_copies_to_the_
 
     reads(PROMPTS[:1]), reads(PROMPTS)  # The first call of a length also tries the decoder out.
     for counts in (reads(PROMPTS[:1]), reads(PROMPTS)):
-        flow = sum(count for (file, _), count in counts.items() if file == "flow.py")
-        # A token's own copy, and the four that reading any number of new words may take.
-        assert 20 < counts.total() - flow <= 20 * (1 + 4)
-        assert 0 < flow <= 20 * (dice.settings().flow.steps + 1)
-
-
-@pytest.mark.parametrize("count", [8, 40])
-def test_new_words_cost_a_few_reads_however_many_they_are(dice, count):
-    words = list(dict.fromkeys(" ".join(TEXT).split()))[:count]
-    runner = dice.detector.runner(dice.settings())
-    with HostReads() as mode:
-        moves = runner.words([Window((), f" {word}", ()) for word in words])
-    flow = sum(count for (file, _), count in mode.counts.items() if file == "flow.py")
-    assert any(moves) and mode.counts.total() - flow <= 4
-    assert flow <= max(len(move.path) for move in moves if move) + 1
+        # A token's own copy, and one for all its new words. The call makes one more to check its tables.
+        assert 20 < counts.total() <= 20 * 2 + 1
 
 
 def test_no_kernel_is_fetched_unless_it_is_asked_for(checkpoint, monkeypatch):

@@ -101,7 +101,7 @@ def moved_word(
         after=dict(move.entry.classes),
         role=move.entry.role_name,
         wording=move.entry.wording if stand_in is None else stand_in,
-        **_curves(space, settings, move.path),
+        **_curves(space, settings, move.path.to(space.posterior.mean.weight.device)),
     )
 
 

@@ -12,8 +12,7 @@ from dice_hf.data.labelled import LabelledText
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.encoder import SpanEncoder
 from dice_hf.detector.heads import DiceAttributeHead
-from dice_hf.detector.screening import SURELY_NEUTRAL
-from dice_hf.detector.space import LatentSpace, named_classes
+from dice_hf.detector.space import SURELY_NEUTRAL, LatentSpace, named_classes
 from dice_hf.latent.energy import And, Energy, Is
 from dice_hf.text.units import Window, located, window
 from dice_hf.training.attribute import examples as kinds

@@ -7,7 +7,6 @@ the KL pulls it toward their mean, which hides the group at the lowest cost in p
 
 import random
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -59,13 +58,12 @@ def divergence(student: Tensor, teacher: Tensor, mask: Tensor) -> Tensor:
 
 
 class _TrainingRunner(FlowRunner):
+    follows_autocast = True  # In fp32 the encoder takes a third of each step.
+
     def __init__(self, detector: DiceDetector, settings: Settings, chance: random.Random) -> None:
         parts = detector.encoder, detector.latent, detector.router, None
         super().__init__(*parts, settings, detector.span_heads, detector.config.name_threshold)
         self.chance = chance
-
-    def _precision(self) -> AbstractContextManager:
-        return nullcontext()  # In fp32 the encoder takes a third of each step.
 
     def words(self, windows: Sequence[Window]) -> list[Finding | None]:
         kept: dict[str, set[str]] = {}

@@ -6,7 +6,7 @@ from typing import Any
 
 from peft import LoraConfig, inject_adapter_in_model
 
-from dice_hf.detector.adapter import Layout, layers_of, linear_layers, shortened
+from dice_hf.detector.adapter import AdapterLayout, layers_of, linear_layers, shortened
 from dice_hf.detector.configuration import DiceDetectorConfig
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.reader import Reader
@@ -41,7 +41,7 @@ def untrained_detector(
     config = DiceDetectorConfig(
         encoder=copy.deepcopy(encoder.config),
         base_encoder=name,
-        reader=reader or Layout(layers, min(FROZEN, layers - 1), RANK)._asdict(),
+        reader=reader or AdapterLayout(layers, min(FROZEN, layers - 1), RANK)._asdict(),
         span_heads=True,
         name_threshold=NAME_THRESHOLD,
         topic_head=True,

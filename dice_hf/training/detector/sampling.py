@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from dice_hf.detector.reader import Reader, Row
+from dice_hf.detector.grid import ReaderRow
+from dice_hf.detector.reader import Reader
 from dice_hf.text.units import LEFT, LETTERS, RIGHT, fold
 from dice_hf.training.detector.targets import WordTarget, labelled_units
 from dice_hf.training.texts.labels import SOME, UNKNOWN, is_labelled, name_part
@@ -95,7 +96,7 @@ _PLACEHOLDER_SHARES = {"agreement": 0.7, "form_fields": 0.4, "labelled_field": 0
 class LabelledRow(NamedTuple):
     """A row for the encoder, with all that the heads should say of it."""
 
-    row: Row
+    row: ReaderRow
     targets: list[WordTarget]
     """One for each wanted unit."""
     whole: bool
@@ -154,7 +155,7 @@ class RowSampler:
     ) -> LabelledRow:
         # The first words after a cut have lost their context, so they are not taught.
         wanted = [n for n in range(first + 3 if first else 0, last) if n in terms]
-        row = Row(units[first:last], [n - first for n in wanted], whole and last == len(units))
+        row = ReaderRow(units[first:last], [n - first for n in wanted], whole and last == len(units))
         return LabelledRow(row, [terms[n] for n in wanted], whole)
 
     def _window_row(self) -> LabelledRow:
