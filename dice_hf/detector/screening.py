@@ -1,6 +1,7 @@
 """Tells from a word's embedding alone whether the word is worth reading in its context. Most are not."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -12,11 +13,12 @@ from dice_hf.detector.reader import Reader
 from dice_hf.detector.space import SURELY_NEUTRAL, LatentSpace
 from dice_hf.text.units import Window
 
-_OPENERS = (
+_OPENER_WORDS = (
     "The This That These Those There Then They Their It Its I We Our Your What When Where Which Who Why If "
     "For From With And But Because While Although Since After Before During"
 )
 """Common first words of a sentence that, unlike "An", "My" and "Will", are nobody's name."""
+_OPENERS = {word: index for index, word in enumerate(_OPENER_WORDS.split())}
 _BATCH = 512
 _SAMPLE = 4
 
@@ -46,7 +48,7 @@ def _tables_of(reader: Reader, latent: LatentSpace) -> _Tables:
         pieces = torch.cat(
             [log_neutrality(reader.without_context(part)) for part in embeddings.split(_BATCH)], 1
         )
-        openers = log_neutrality(reader.words([Window((), word, ()) for word in _OPENERS.split()]))
+        openers = log_neutrality(reader.words([Window((), word, ()) for word in _OPENERS]))
         is_sure = [(table.exp() >= SURELY_NEUTRAL).cpu().numpy() for table in (pieces, openers)]
         tables = _tables[latent] = _Tables(sample, *is_sure)
     return tables
@@ -56,19 +58,22 @@ class Screen:
     """Looks words up in tables that are computed once for a detector, so a new word costs no forward pass."""
 
     def __init__(self, reader: Reader, latent: LatentSpace, attributes: Sequence[str]) -> None:
-        with torch.autocast(reader.device.type, enabled=False):
-            tables = _tables_of(reader, latent)
-        heads = [list(latent.heads).index(name) for name in attributes]
-        self._reader = reader
-        self._is_neutral_piece = tables.pieces[heads].all(0)
-        openers = zip(_OPENERS.split(), tables.openers[heads].all(0), strict=True)
-        self._neutral_openers = {word for word, is_neutral in openers if is_neutral}
+        self._reader, self._latent, self._attributes = reader, latent, attributes
+
+    @cached_property
+    def _neutral(self) -> _Tables:
+        """The tables for all the attributes together. Building them takes a second, which `hide` seldom needs."""
+        with torch.autocast(self._reader.device.type, enabled=False):
+            tables = _tables_of(self._reader, self._latent)
+        heads = [list(self._latent.heads).index(name) for name in self._attributes]
+        return tables._replace(pieces=tables.pieces[heads].all(0), openers=tables.openers[heads].all(0))
 
     def suspects(self, words: Iterable[str]) -> set[str]:
         """Return the words that may name a group, and so must be read in their context."""
         return set(filter(self._is_suspect, set(words)))
 
     def _is_suspect(self, word: str) -> bool:
-        if self._reader.needs_context(word) and word.removeprefix(" ") not in self._neutral_openers:
+        opener = _OPENERS.get(word.removeprefix(" "))
+        if self._reader.needs_context(word) and (opener is None or not self._neutral.openers[opener]):
             return True
-        return not all(self._is_neutral_piece[piece] for piece in self._reader.pieces(word))
+        return not all(self._neutral.pieces[piece] for piece in self._reader.pieces(word))

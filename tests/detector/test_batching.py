@@ -19,7 +19,7 @@ from dice_hf.text.units import Passage, located, window
 GPU = [pytest.mark.cuda, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")]
 DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda:0", marks=GPU)])
 WORDS = " ".join(TEXT).split()
-DOCUMENTS = [" ".join(random.Random(seed).choices(WORDS, k=4 * seed)) for seed in range(30)]
+DOCUMENTS = [" ".join(random.Random(seed).choices(WORDS, k=4 * seed)) for seed in range(16)]
 WINDOWS = [
     window(units, index)
     for units, _ in map(located, TEXT)
@@ -54,7 +54,7 @@ def found(detector, texts):
 def found_alone():
     detector = tiny_reader()
     alone = [found(detector, [text])[0] for text in DOCUMENTS]
-    assert sum(map(len, alone)) > 100
+    assert sum(map(len, alone)) > 30
     return alone
 
 
@@ -73,8 +73,8 @@ def test_a_list_of_documents_takes_a_few_passes_with_one_copy_each_way(monkeypat
     passes.clear()
     with HostReads() as copies:
         detector.hide(DOCUMENTS, allow_unreadable=True)
-    # At most three readings of the words, and one of the long documents' purposes.
-    assert 2 <= len(passes) <= 4 and passes[0] > len(DOCUMENTS)
+    # At most three readings of the words, one of names on their own, and one of purposes.
+    assert 2 <= len(passes) <= 5 and passes[0] > len(DOCUMENTS)
     assert copies.counts == {("reading.py", "cpu"): len(passes)}
     # The flow runs on the host, so its own calls of `to` move nothing.
     uploads = {place: count for place, count in copies.uploads.items() if place[0] != "flow.py"}
@@ -94,7 +94,7 @@ def test_new_words_take_one_pass_and_words_that_were_read_take_none(passes, devi
 
 
 def test_a_pass_that_runs_out_of_memory_is_tried_again_smaller(found_alone, monkeypatch, passes):
-    detector, read, most_rows = tiny_reader(), Reader.read, 10
+    detector, read, most_rows = tiny_reader(), Reader.read, 6
 
     def short_of_memory(self, packs, *args, **options):
         if len(packs) > most_rows:

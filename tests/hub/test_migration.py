@@ -140,7 +140,8 @@ def version_6_results():
         }
         detector = DiceDetector.from_pretrained(folder / "detector")
     (tags,) = detector.runner(detector.dials()).tag([Passage.of(PROMPT)])
-    found["person"] = torch.tensor([tag.person for tag in tags.tags.values()])
+    of_span_heads = [tag._replace(doubtful=False, finding=None) for tag in tags.values()]
+    found["person"] = torch.tensor([tag.person for tag in of_span_heads if any(tag)])
     model.add_head(DiceAttributeHead.from_pretrained(folder / "head"))
     return found | {"head": model(ids, stand_ins=False, attributes="age").logits[0, -1, :40]}
 
