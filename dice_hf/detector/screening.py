@@ -62,7 +62,7 @@ class Screen:
 
     @cached_property
     def _neutral(self) -> _Tables:
-        """The tables for all the attributes together. Building them takes a second, which `hide` seldom needs."""
+        """The tables for all the attributes together. They are built late, since `hide` seldom needs them."""
         with torch.autocast(self._reader.device.type, enabled=False):
             tables = _tables_of(self._reader, self._latent)
         heads = [list(self._latent.heads).index(name) for name in self._attributes]
