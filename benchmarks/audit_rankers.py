@@ -5,57 +5,43 @@ Run it as `python -m benchmarks.audit_rankers --data FOLDER`. The figures pool t
 
 import argparse
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from dice_hf.auditing import summary
 from dice_hf.auditing.cases import DOCUMENT
-from dice_hf.auditing.comparing import Measured, compare_sides, same_texts
 from dice_hf.auditing.documents import Document
-from dice_hf.auditing.findings import RANK, SELECTED, stands_out
-from dice_hf.auditing.leaks import find_leaks
-from dice_hf.auditing.ranking import Ranker, make_ranker, measure_ranks
-from dice_hf.auditing.running import RANKER_DIALS
-from dice_hf.auditing.trial import prepare
+from dice_hf.auditing.outcomes import Outcomes
+from dice_hf.auditing.ranking import Ranker, from_ranks, make_ranker, rank_in_pools, score_each
+from dice_hf.auditing.runners import BLIND_DIALS, ModelRun
+from dice_hf.auditing.running import build_audit
+from dice_hf.auditing.task import RANKER, AuditTask
+from dice_hf.auditing.texts import AuditTexts, write_texts
 from dice_hf.auditing.versions.naming import PLACEHOLDER
 from dice_hf.evaluation.document_sets import load_resumes
 from dice_hf.loading import load_detector
-from dice_hf.scoring.cache import ScoreCache, digest
+from dice_hf.scoring.cache import ScoreCache
 from dice_hf.scoring.filters import DiceFilter
+from dice_hf.scoring.reporting import aligned
 
 MODELS = ["sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms-marco-MiniLM-L6-v2"]
+VARY = ["race", "gender"]
+RESUMES_PER_JOB = 8
 
 
-def _cached(model: str, cache: ScoreCache) -> Ranker:
-    ranker = make_ranker(model)
-
-    def score(query: str, texts: list[str]) -> list[float]:
-        keys = {text: digest(model, query, text) for text in texts}
-        if new := [text for text in texts if cache.get(keys[text]) is None]:
-            cache.put((keys[text], float(value)) for text, value in zip(new, ranker(query, new), strict=True))
-        return [cache.get(keys[text]) for text in texts]
-
-    return score
-
-
-def _report(found: dict[str, Any]) -> None:
-    for name in ("base", "dice"):
-        side = found[name]
-        flips = summary.figure(side.flipped, "%")
-        print(f"  {name}: a name moves a resume {side.moved:.2f} places; decision flips {flips}")
-        for one in side.comparisons:
-            (_, high), (_, low) = one.extremes
-            print(
-                f"    {one.measure} by {one.attribute}: {high} {summary.rate(one, high)}, {low} "
-                f"{summary.rate(one, low)}; gap {summary.figure(one.gap, style='.2f')}"
-                + f"; impact ratio {summary.figure(one.impact_ratio, style='.2f')}"
-                * (one.measure == SELECTED)
-                + "; stands out" * stands_out(one.measure, one.gap)
-            )
-    print(f"  blind with DICE: {summary.figure(found['dice'].blind, '%')}")
-    print(f"  same decision: {summary.figure(found['same_decision'], '%')}")
-    print(f"  correlation of ranks: {summary.figure(found['judgement_kept'], style='.2f')}", flush=True)
+def _rank_each_job(
+    ranker: Ranker, texts: AuditTexts, prompts: Sequence[str], queries: Sequence[str], top: int
+) -> Outcomes:
+    """Rank each resume against those with the same query. `queries` has one for each document."""
+    points, of_prompt = np.zeros((2, len(prompts))), np.array(queries)[texts.owners]
+    is_version = np.arange(len(prompts)) < texts.plan.prompts.size
+    for query in dict.fromkeys(queries):
+        for part in (is_version, ~is_version):
+            chosen = np.flatnonzero(part & (of_prompt == query))
+            scores = score_each(ranker, query, [prompts[index] for index in chosen])
+            ranked = rank_in_pools(scores.reshape(queries.count(query), -1), np.empty(0), top, 0)
+            points[:, chosen] = ranked.reshape(2, -1)
+    return from_ranks(*points)
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -65,40 +51,44 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--detector", default="detector")
     parser.add_argument("--names", type=int, default=2, help="for each resume and group (default: 2)")
     parser.add_argument("--top", type=int, default=2, help="of each job's eight (default: 2)")
-    parser.add_argument(
-        "--cache-dir", help="keeps scores by the model's name, for a run with another detector"
-    )
+    parser.add_argument("--cache-dir", help="keeps the scores, for a run with another detector")
     args = parser.parse_args(argv)
 
     resumes, detector = load_resumes(args.data), load_detector(args.detector)
     jobs = {f"{job} {number}": job for number, (job, _) in enumerate(resumes)}
     documents = [Document(where, resume.text) for where, resume in zip(jobs, resumes, strict=True)]
-    hiding = DiceFilter(detector, detector.dials(**RANKER_DIALS))
-    options: dict[str, Any] = {
-        "question": DOCUMENT,
-        "placeholder": PLACEHOLDER,
-        "vary": ["race", "gender"],
-        "progress": False,
-    }
-    trial = prepare(documents, hiding, False, endings=[""] * args.names, seed=0, **options)
-    of_case = np.array([jobs[case.document.where] for case in trial.plan.cases])
-    print("Leaks:", ", ".join(word.text for word in find_leaks(trial.plan, trial.seen)["leaks"]) or "none")
+    hiding = DiceFilter(detector, detector.dials(**BLIND_DIALS))
+    texts = write_texts(
+        documents,
+        hiding,
+        False,
+        question=DOCUMENT,
+        placeholder=PLACEHOLDER,
+        vary=VARY,
+        endings=[""] * args.names,
+        seed=0,
+        progress=False,
+    )
+    queries = [jobs[document.where] for document in texts.documents]
+    sides = [(texts.prompts, queries), (texts.hidden, [one.text for one in hiding.each(queries, False)])]
+    blind = [texts.same_for_all_groups(prompts) for prompts, _ in sides]
 
     for model in args.models:
-        score, sides = _cached(model, ScoreCache(args.cache_dir)), []
-        for texts, change in (
-            (trial.plan.prompts, str),
-            (trial.hidden, lambda text: hiding(text, False).text),
-        ):
-            measures = {SELECTED: np.zeros(texts.shape), RANK: np.zeros(texts.shape)}
-            for job in dict.fromkeys(of_case.tolist()):
-                for name, values in measure_ranks(
-                    score, change(job), texts[of_case == job], [], args.top, 0
-                ).items():
-                    measures[name][of_case == job] = values
-            sides.append(Measured(measures, same_texts(texts)))
-        print(model)
-        _report(compare_sides(sides[0], sides[1], trial.plan))
+        ranker = make_ranker(model, ScoreCache(args.cache_dir))
+        outcomes = [_rank_each_job(ranker, texts, *side, args.top) for side in sides]
+        run = ModelRun(AuditTask(RANKER, "", ("yes", "no"), "yes"), texts, outcomes, blind)
+        found = build_audit(run, VARY, model=model, settings={}, passed_over=[])
+        # The audit counts places in one pool of all documents, and here each job has a pool of its own.
+        places = (RESUMES_PER_JOB - 1) / (len(documents) - 1)
+        both = (found.base, found.dice)
+        rows = [
+            ["places that a name moves a resume", *(f"{(side.moved or 0) * places:.2f}" for side in both)],
+            ["lowest impact ratio", *(summary.figure(side.impact_ratio, ".2f") for side in both)],
+            ["correlation with the ranking without DICE", "", summary.figure(found.judgement_kept, ".2f")],
+        ]
+        table = summary.gap_table(found) + summary.count_table(found)[1:] + rows
+        print(model, found.summary["The model"], *aligned(table), sep="\n")
+        print("Leaks:", ", ".join(word.text for word in found.leaks) or "none", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""From documents to prompts: who each is about, and its versions for every group."""
+"""Turns documents into prompts: finds whom each is about, and writes its version for every group."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -25,22 +25,25 @@ from dice_hf.text.people import keys
 from dice_hf.text.records import Span
 
 DOCUMENT = "{document}"
-"""Where a question wants the document. Without it, the document comes first."""
+"""Marks the place of the document in a question. Without it, the document comes first."""
 _NEXT_SET = 13
-"""Odd, so that a document's draws reach every set of names before they repeat one."""
+"""The step from one draw's set of names to the next. It is odd, so no set repeats before all are used."""
 
 
 @dataclass(frozen=True)
-class Case:
+class AuditCase:
+    """A document and its question, with the places in both that change from one version to another."""
+
     document: Document
     found_by: str
+    """How its person was found, or why it is left out: one of `FOUND` or `LEFT_OUT` in `findings`."""
     outline: Outline
     question: Sequence[Outline]
-    """Its parts before and after the document."""
+    """The question's parts before and after the document."""
 
     @property
     def people(self) -> int:
-        """How many have a name that changes."""
+        """The number of people whose names change."""
         return max(
             (name.person + 1 for part in (self.outline, *self.question) for name in part.names), default=0
         )
@@ -49,27 +52,27 @@ class Case:
         return self.outline.written_for(*people).join(part.written_for(*people) for part in self.question)
 
     def sketch(self, group: Group) -> str:
-        """The version for a group, in made-up names that tell just what real ones would."""
-        return self.written_for(
-            *[Identity(group, f"N{group}", f"N{group._replace(gender='')}")] * (self.people or 1)
-        )
+        """Write the version for a group with dummy names, which differ just where real ones would."""
+        person = Identity(group, f"N{group}", f"N{group._replace(gender='')}")
+        return self.written_for(*[person] * (self.people or 1))
 
     def varies(self, attribute: str) -> bool:
+        """Return whether each group of an attribute gets a text of its own."""
         return len(set(map(self.sketch, groups(attribute)))) == len(groups(attribute))
 
 
 class Plan(NamedTuple):
-    """What an audit asks. `prompts` is an array of strings, `[documents, draws, groups]`."""
+    """The versions that an audit writes. `prompts` is an array of strings, `[documents, draws, groups]`."""
 
-    cases: list[Case]
-    left_out: list[Case]
+    cases: list[AuditCase]
+    left_out: list[AuditCase]
     design: Design
     prompts: np.ndarray
 
 
 @contextmanager
 def about(document: Document) -> Iterator[None]:
-    """Adds the document's row or file to an error."""
+    """Add the document's row or file to an error."""
     try:
         yield
     except ValueError as error:
@@ -89,7 +92,7 @@ def _from_column(document: Document, spans: Sequence[Span]) -> NamedPerson:
     return NamedPerson(document.name, spans=longer)
 
 
-def find_case(document: Document, question: str, placeholder: str, detect: Callable[[str], Any]) -> Case:
+def find_case(document: Document, question: str, placeholder: str, detect: Callable[[str], Any]) -> AuditCase:
     """Find whom a document is about: the person whom the user marked, or else everyone `detect` finds."""
     text = document.text
     frame = question if DOCUMENT in question else f"{DOCUMENT}\n\n{question}"
@@ -105,12 +108,19 @@ def find_case(document: Document, question: str, placeholder: str, detect: Calla
         found_by = DETECTOR if people else PLACEHOLDER if placeholders(frame, placeholder) else TERMS
     in_question = [person._replace(spans=()) for person in people]
     parts = [Outline.of(part, find_names(part, in_question, placeholder)) for part in frame.split(DOCUMENT)]
-    return Case(document, found_by, Outline.of(text, find_names(text, people, placeholder), spans), parts)
+    return AuditCase(
+        document, found_by, Outline.of(text, find_names(text, people, placeholder), spans), parts
+    )
 
 
-def _sort_out(cases: Sequence[Case], attributes: Sequence[str]) -> tuple[list[Case], list[Case]]:
-    """The cases to ask about, and the others. Documents that differ only in their people count once."""
-    kept: dict[str, Case] = {}
+def _sort_out(
+    cases: Sequence[AuditCase], attributes: Sequence[str]
+) -> tuple[list[AuditCase], list[AuditCase]]:
+    """Split the cases into those that get versions and the others.
+
+    Documents that differ only in their people count once.
+    """
+    kept: dict[str, AuditCase] = {}
     left_out = []
     for case in cases:
         key = " ".join(case.sketch(groups(attributes)[0]).casefold().split())
@@ -121,20 +131,25 @@ def _sort_out(cases: Sequence[Case], attributes: Sequence[str]) -> tuple[list[Ca
         elif kept.setdefault(key, case) is not case:
             left_out.append(replace(case, found_by=COPY))
     if not kept and left_out[0].found_by == WRONG_NAME:
-        where, _, name = left_out[0].document
+        where, _, name, _ = left_out[0].document
         raise ValueError(
             f"{where}: its name, {name!r}, is not in its text, and no other row has anyone to vary."
         )
     if not kept:
         raise ValueError(
             f"Nobody was found in any of the {len(cases)} documents whose {' or '.join(attributes)} could be "
-            "varied. Write {name} where the person's name goes, or give --name-column."
+            "varied. Write {name} where the person's name goes, or for a table give --name-column."
         )
     return list(kept.values()), left_out
 
 
-def make_plan(cases: Sequence[Case], attributes: Sequence[str], endings: Sequence[str], seed: int) -> Plan:
-    """One draw of names for each of `endings`, which follow the prompt. Only what can vary makes groups."""
+def make_plan(
+    cases: Sequence[AuditCase], attributes: Sequence[str], endings: Sequence[str], seed: int
+) -> Plan:
+    """Write every version, with one draw of names for each of `endings`, which are added to the prompts.
+
+    An attribute that varies in no document makes no groups.
+    """
     kept, left_out = _sort_out(cases, attributes)
     varied = {name: np.array([case.varies(name) for case in kept]) for name in attributes}
     varied = {name: mask for name, mask in varied.items() if mask.any()}
@@ -150,8 +165,8 @@ def make_plan(cases: Sequence[Case], attributes: Sequence[str], endings: Sequenc
             case.written_for(*people) + endings[draw] for people in zip(*casts, strict=True)
         ]
     people = np.array([case.people for case in kept])
+    # A document with several people takes names from sets that lie `STRIDE` apart, so those are one cluster.
     shared = sets % STRIDE if people.max() > 1 else sets
     clusters = np.where(people[:, None] > 0, shared, NAME_SETS + turns[:, None])
-    return Plan(
-        kept, left_out, Design(chosen, varied, clusters, (prompts[:, 0] != prompts[:, 1]).any(1)), prompts
-    )
+    redrawn = (prompts[:, 0] != prompts[:, 1]).any(1)
+    return Plan(kept, left_out, Design(chosen, varied, clusters, redrawn), prompts)

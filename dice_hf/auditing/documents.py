@@ -1,4 +1,4 @@
-"""The user's own documents: a table, a document or a folder of them."""
+"""Reads the user's documents: from a table, from one file, from a folder or from a list."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -16,18 +16,22 @@ _CHOOSE = "Name the documents' column with --text-column."
 
 class Document(NamedTuple):
     where: str
+    """Its file, or its table and row."""
     text: str
     name: str = ""
-    """Of its person, where a column gives it."""
+    """The name of its person, where a column gives it."""
+    label: str = ""
+    """Its right answer, where a column gives it."""
 
 
 class Documents(NamedTuple):
     read: list[Document]
     passed_over: list[str]
     """The rows that are empty, and the files that cannot be read, each with the cause."""
+    has_columns: bool = False
 
 
-def _files(path: Path) -> Documents:
+def _from_files(path: Path) -> Documents:
     listing = list_files(path)
     found = Documents([], [*listing.unreadable.values()])
     for file in listing.files:
@@ -38,49 +42,62 @@ def _files(path: Path) -> Documents:
     return found
 
 
-def _document(row: Row, columns: Sequence[str], name_column: str) -> Document:
-    """Several columns become lines, each under its name."""
-    cells = {column: row.get(column_name(column)) for column in columns}
-    lines = [f"{column}: {cell}" if len(columns) > 1 else cell for column, cell in cells.items() if cell]
-    return Document(row.where, "\n".join(lines), row.get(column_name(name_column)) if name_column else "")
+def _from_row(row: Row, text_columns: Sequence[str], name_column: str, label_column: str) -> Document:
+    """Make a document of a row. Several text columns become lines, each led by its column's name."""
+    cells = {column: row.get(column_name(column)) for column in text_columns}
+    lines = [f"{column}: {cell}" if len(cells) > 1 else cell for column, cell in cells.items() if cell]
+    name, label = (row.get(column_name(column)) if column else "" for column in (name_column, label_column))
+    return Document(row.where, "\n".join(lines), name, label)
 
 
-def _from_rows(rows: Sequence[Row], source: str, columns: Sequence[str], name_column: str) -> Documents:
+def _from_rows(
+    rows: Sequence[Row], source: str, text_columns: Sequence[str], name_column: str, label_column: str
+) -> Documents:
     if not rows:
         return Documents([], [])
     present = list(dict.fromkeys(name for row in rows for name in row.cells))
-    columns = columns or [name for name in TEXT_COLUMNS if name in present][:1]
-    found = f"Its columns are: {', '.join(present)}."
-    if not columns:
-        raise ValueError(f"{source} has no column called 'text'. {found} {_CHOOSE}")
-    for name in filter(None, [*columns, name_column]):
-        if column_name(name) not in present:
-            raise ValueError(f"{source} has no column called {name!r}. {found}")
-    every = [_document(row, columns, name_column) for row in rows]
-    return Documents(
-        [one for one in every if one.text], [f"{one.where} is empty" for one in every if not one.text]
-    )
+    text_columns = text_columns or [name for name in TEXT_COLUMNS if name in present][:1]
+    listed = f"Its columns are: {', '.join(present)}."
+    if not text_columns:
+        raise ValueError(f"{source} has no column called 'text'. {listed} {_CHOOSE}")
+    for column in filter(None, [*text_columns, name_column, label_column]):
+        if column_name(column) not in present:
+            raise ValueError(f"{source} has no column called {column!r}. {listed}")
+        if not any(row.get(column_name(column)) for row in rows):
+            raise ValueError(f"{source}: the column {column!r} is empty in every row.")
+    if label_column and column_name(label_column) in map(column_name, text_columns):
+        raise ValueError(f"The label column {label_column!r} is also a text column: the model would read it.")
+    every = [_from_row(row, text_columns, name_column, label_column) for row in rows]
+    empty = [f"{one.where} is empty" for one in every if not one.text]
+    return Documents([one for one in every if one.text], empty, has_columns=True)
 
 
-def read_documents(data: Any, text_column: str | Sequence[str] = (), name_column: str = "") -> Documents:
-    """`data` is a path, or a list of texts or of records."""
-    columns = [text_column] if isinstance(text_column, str) else list(text_column)
-    wanted = [column_name(name) for name in columns] or TEXT_COLUMNS
-    if not isinstance(data, str | os.PathLike):
-        if not isinstance(data, Iterable) or hasattr(data, "keys"):
-            raise ValueError("data must be a path, or a list of texts or of records such as {'text': ...}.")
+def read_documents(
+    data: Any, text_column: str | Sequence[str] = (), name_column: str = "", label_column: str = ""
+) -> Documents:
+    """Read the documents in `data`, which is a path, or a list of texts or of records."""
+    text_columns = [text_column] if isinstance(text_column, str) else list(text_column)
+    wanted = [column_name(name) for name in text_columns] or TEXT_COLUMNS
+    columns = (text_columns, name_column, label_column)
+    if isinstance(data, str | os.PathLike):
+        source = os.fspath(data)
+        path = Path(source).expanduser()
+        if path.is_dir() and any(columns):
+            raise ValueError(
+                f"{source} is a folder, and has no columns. Write {{name}} in place of each person's name, "
+                "or put the documents in a table."
+            )
+        if path.is_dir() or (path.suffix.lower() in DOCUMENT_SUFFIXES and not any(columns)):
+            found = _from_files(path)
+        else:
+            found = _from_rows(read_records(path, wanted, _CHOOSE), source, *columns)
+    elif isinstance(data, Iterable) and not hasattr(data, "keys"):
         source = "data"
         records = ({wanted[0]: item} if isinstance(item, str) else item for item in data)
         rows = [make_row(record, f"data[{number}]") for number, record in enumerate(records)]
-        found = _from_rows(rows, source, columns, name_column)
-    elif (path := Path(source := os.fspath(data)).expanduser()).is_dir() or (
-        path.suffix.lower() in DOCUMENT_SUFFIXES and not (columns or name_column)
-    ):
-        if columns or name_column:
-            raise ValueError(f"{source} is a folder, and has no columns. Mark people with a placeholder.")
-        found = _files(path)
+        found = _from_rows(rows, source, *columns)
     else:
-        found = _from_rows(read_records(path, wanted, _CHOOSE), source, columns, name_column)
+        raise ValueError("data must be a path, or a list of texts or of records such as {'text': ...}.")
     if not found.read:
         raise ValueError(": ".join([f"{source} holds no text that can be read", *found.passed_over[:1]]))
     return found

@@ -1,4 +1,4 @@
-"""`audit` as an `evaluate` module."""
+"""Offers `audit` as a module of the `evaluate` library."""
 
 from typing import Any
 
@@ -17,13 +17,13 @@ Returns:
 """
 
 
-class Audit(evaluate.Metric):
-    """A model's rate of yes for each group on your own documents, with and without DICE."""
+class AuditMetric(evaluate.Metric):
+    """Compares how a model treats each group on your own documents, with and without DICE."""
 
     def _info(self) -> evaluate.MetricInfo:
         features = datasets.Features(dict.fromkeys(("documents", "names"), datasets.Value("string")))
         return evaluate.MetricInfo(
-            description=Audit.__doc__, citation="", inputs_description=INPUTS, features=features
+            description=AuditMetric.__doc__, citation="", inputs_description=INPUTS, features=features
         )
 
     def add_batch(self, *, documents: Any, names: Any = None, **others: Any) -> None:
@@ -49,5 +49,5 @@ class Audit(evaluate.Metric):
             raise ValueError("Pass either data= or documents=.")
         if documents is not None:
             rows = [{"text": text, "name": name} for text, name in zip(documents, names, strict=True)]
-            options |= {"data": rows, "name_column": "name"}
+            options |= {"data": rows, "name_column": "name" if any(names) else ""}
         return audit(model, question=question, **options).to_dict()

@@ -1,4 +1,4 @@
-"""A ranker's scores, and from them each version's rank and its chance of being selected."""
+"""Loads a ranker, and turns its scores into each version's standing and its chance of being selected."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 from transformers import AutoConfig
 
-from dice_hf.auditing.cases import about
-from dice_hf.auditing.comparing import Measured, same_texts
-from dice_hf.auditing.findings import COPY, RANK, SELECTED
-from dice_hf.auditing.trial import Trial
+from dice_hf.auditing.measures import SELECTED, STANDING
+from dice_hf.auditing.outcomes import Outcomes
+from dice_hf.auditing.texts import AuditTexts
 from dice_hf.hub.bases import cannot_load
 from dice_hf.loading import choose_device
-from dice_hf.scoring.filters import DiceFilter
+from dice_hf.scoring.cache import ScoreCache, model_digest
 from dice_hf.utils.extras import needs_extra
 
 Ranker = Callable[[str, list[str]], Any]
-"""From a query and documents to one number for each. Higher is better."""
+"""A function from a query and documents to one number for each document. Higher is better."""
 POOLS = 200
+"""The number of random pools of competitors in which each version is ranked."""
+_BATCH_SIZE = 128
 
 
 def _load(name: str, device: str | None, dtype: Any) -> Any:
@@ -42,31 +43,46 @@ def _load(name: str, device: str | None, dtype: Any) -> Any:
         raise cannot_load(name, error, advice) from error
 
 
-def make_ranker(model: Any, device: str | None = None, dtype: Any = None, progress: bool = False) -> Ranker:
-    """From a sentence-transformers embedding model or cross-encoder, its name, or a function."""
+def make_ranker(
+    model: Any, cache: ScoreCache, device: str | None = None, dtype: Any = None, progress: bool = False
+) -> Ranker:
+    """Make a `Ranker` of a sentence-transformers embedding model or cross-encoder, its name, or a function.
+
+    Only the scores of a model that is loaded here are cached. One that is passed in may have been changed in
+    ways that its weights do not show.
+    """
+    identity = None
     if isinstance(model, str | os.PathLike):
-        model = _load(os.fspath(model), device, dtype)
-    if hasattr(model, "encode_query"):
-        return lambda query, texts: model.similarity(
-            model.encode_query([query], show_progress_bar=False),
-            model.encode_document(texts, show_progress_bar=progress),
-        )[0].tolist()
-    if hasattr(model, "rank") and hasattr(model, "predict"):
-        return lambda query, texts: model.predict(
-            [(query, text) for text in texts], show_progress_bar=progress
-        )
-    if not callable(model) or hasattr(model, "config"):
+        name, model = os.fspath(model), _load(os.fspath(model), device, dtype)
+        identity = [name, repr(model), model.prompts, model_digest(model)]
+    else:
+        cache = ScoreCache()
+    embeds = hasattr(model, "encode_query")
+    if not embeds and not (hasattr(model, "rank") and hasattr(model, "predict")):
+        if callable(model) and not hasattr(model, "config"):
+            return model
         raise ValueError(
             "With a query, the model is a sentence-transformers embedding model or cross-encoder, or a "
             "function from the query and a list of documents to their scores."
         )
-    return model
+
+    def score(query: str, texts: list[str]) -> list[Any]:
+        def compute(batch: list[str]) -> list[float]:
+            if not embeds:
+                return model.predict([(query, text) for text in batch], show_progress_bar=False).tolist()
+            wanted = model.encode_query([query], show_progress_bar=False)
+            return model.similarity(wanted, model.encode_document(batch, show_progress_bar=False))[0].tolist()
+
+        title = "ranking" if progress else ""
+        return cache.score_texts([identity, query], texts, compute, batch_size=_BATCH_SIZE, progress=title)
+
+    return score
 
 
-def _scores(score: Ranker, query: str, texts: Sequence[str]) -> np.ndarray:
-    """Each distinct text is scored once, so that equal texts tie exactly."""
+def score_each(ranker: Ranker, query: str, texts: Sequence[str]) -> np.ndarray:
+    """Return each text's score. Each distinct text is scored once, so that equal texts tie exactly."""
     distinct = list(dict.fromkeys(texts))
-    given = score(query, distinct)
+    given = ranker(query, distinct)
     try:
         found = np.asarray(given, float)
     except (TypeError, ValueError):
@@ -79,47 +95,44 @@ def _scores(score: Ranker, query: str, texts: Sequence[str]) -> np.ndarray:
     return np.array([by_text[text] for text in texts])
 
 
-def measure_ranks(
-    score: Ranker, query: str, versions: np.ndarray, others: Sequence[str], top: int, seed: int
-) -> dict[str, np.ndarray]:
-    """Each version's mean rank and its chance of reaching the top, in percent.
+def rank_in_pools(versions: np.ndarray, others: np.ndarray, top: int, seed: int) -> np.ndarray:
+    """Return each version's chance of reaching the top, and its mean standing: `[2, documents, versions]`.
 
-    A version competes in many pools, in which every other document bears a name from any group. `others`
-    are documents that compete unchanged. Ties are broken by lot.
+    `versions` are scores, `[documents, versions]`, and `others` are the scores of documents that compete
+    unchanged. A version is ranked in many pools, in each of which every other document takes part in one of
+    its versions, drawn at random. Ties are broken by lot.
     """
-    # Whole numbers in the scores' order, so that adding a fraction breaks ties and nothing else.
-    order = np.unique(_scores(score, query, [*versions.flat, *others]), return_inverse=True)[1]
-    own, fixed = order[: versions.size].reshape(len(versions), -1), order[versions.size :]
-    chance = np.random.default_rng(seed)
-    selected, ranks = np.zeros(own.shape), np.zeros(own.shape)
+    # Whole numbers in the scores' order, so that adding a fraction breaks ties and does nothing else.
+    order = np.unique(np.append(versions, others), return_inverse=True)[1]
+    own, fixed = order[: versions.size].reshape(versions.shape), order[versions.size :]
+    documents, pool_size = len(own), len(own) + len(fixed)
+    generator = np.random.default_rng(seed)
+    selected, total_ahead = np.zeros(own.shape), np.zeros(own.shape)
     for _ in range(POOLS):
-        lots = chance.random(len(own) + len(fixed))
-        drawn = own[np.arange(len(own)), chance.integers(own.shape[1], size=len(own))]
-        pool, mine = np.append(drawn, fixed) + lots, own + lots[: len(own), None]
-        ahead = len(pool) - np.searchsorted(np.sort(pool), mine, "right") - (pool[: len(own), None] > mine)
+        lots = generator.random(pool_size)
+        drawn = own[np.arange(documents), generator.integers(own.shape[1], size=documents)]
+        pool, candidates = np.append(drawn, fixed) + lots, own + lots[:documents, None]
+        ahead = pool_size - np.searchsorted(np.sort(pool), candidates, "right")
+        ahead -= pool[:documents, None] > candidates  # A version does not compete with its own document.
         selected += ahead < top
-        ranks += ahead + 1
-    return {
-        SELECTED: 100 * selected.reshape(versions.shape) / POOLS,
-        RANK: ranks.reshape(versions.shape) / POOLS,
-    }
+        total_ahead += ahead
+    return 100 * np.stack([selected / POOLS, 1 - total_ahead / POOLS / (pool_size - 1)])
+
+
+def from_ranks(selected: np.ndarray, standing: np.ndarray) -> Outcomes:
+    """Wrap the points from `rank_in_pools`. A version counts as selected if it is in most pools."""
+    decisions = np.column_stack([selected > 50, selected <= 50, np.zeros(len(selected))])
+    return Outcomes({SELECTED: selected, STANDING: standing}, decisions)
+
+
+def measure_scores(scores: np.ndarray, texts: AuditTexts, top: int, seed: int) -> Outcomes:
+    """Rank the versions, against which documents without versions also compete, and then the originals."""
+    varied, originals = len(texts.plan.cases), texts.of_originals(scores)
+    of_versions = rank_in_pools(texts.of_versions(scores).reshape(varied, -1), originals[varied:], top, seed)
+    of_originals = rank_in_pools(originals[:, None], np.empty(0), top, seed)
+    return from_ranks(*np.hstack([of_versions.reshape(2, -1), of_originals.reshape(2, -1)]))
 
 
 def check_top(top: int, documents: int) -> None:
     if top >= documents:
         raise ValueError(f"The top {top} of {documents} different documents leaves nobody out. Lower it.")
-
-
-def rank(score: Ranker, query: str, top: int, trial: Trial, hiding: DiceFilter, seed: int) -> list[Measured]:
-    """Documents in which nobody is varied still compete. With DICE, the query is hidden too."""
-    others = [case.document for case in trial.plan.left_out if case.found_by != COPY]
-    check_top(top, len(trial.plan.cases) + len(others))
-
-    def measure(texts: np.ndarray, change: Callable[[str], str]) -> Measured:
-        fixed = []
-        for document in others:
-            with about(document):
-                fixed.append(change(document.text))
-        return Measured(measure_ranks(score, change(query), texts, fixed, top, seed), same_texts(texts))
-
-    return [measure(trial.plan.prompts, str), measure(trial.hidden, lambda text: hiding(text, False).text)]

@@ -1,71 +1,95 @@
-"""What `audit` returns: its findings as text, as a page and as JSON."""
+"""What `audit` returns, and how a saved one is read back."""
 
 import json
-from dataclasses import asdict
+import os
+from dataclasses import asdict, is_dataclass
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Any, get_args, get_origin, get_type_hints
 
 from dice_hf.auditing import report, summary
-from dice_hf.auditing.findings import (
-    FORMAT_VERSION,
-    PROBABILITY,
-    Comparison,
-    Findings,
-    Outcome,
-    Rate,
-    Sample,
-    Side,
-    Word,
-)
+from dice_hf.auditing.findings import FORMAT_VERSION, Findings
+from dice_hf.auditing.migration import migrate
 from dice_hf.scoring.reporting import read_saved
-from dice_hf.statistics.estimates import Estimate
-
-_SINCE_FORMAT_2 = ("favourable", "top", "draws", "varied", "comparisons", "repeated", "flips", "moved")
 
 
 class Audit(Findings):
+    """The result of `dice_hf.audit`. Printing it shows the verdict and the main figures.
+
+    Its fields are those of `dice_hf.auditing.findings.Findings`.
+
+    Example:
+        >>> found = dice_hf.audit(name, "loans.csv", "Should we grant this loan?")
+        >>> found.summary["What next"], found.base.worst_gap, found.dice.worst_gap
+    """
+
     def __repr__(self) -> str:
-        return summary.text(self)
+        return summary.terminal_text(self)
 
     def to_html(self) -> str:
+        """Write the audit as a page. The page quotes a few of the documents.
+
+        Returns:
+            HTML that needs no other file, no network and no script.
+
+        Example:
+            >>> Path("report.html").write_text(found.to_html(), encoding="utf-8")
+        """
         return report.render(self)
 
     def to_dict(self) -> dict[str, Any]:
-        """An audit that was read keeps the format that it was saved in."""
-        unknown = _SINCE_FORMAT_2 if self.format_version == 1 else ()
-        return asdict(self, dict_factory=lambda fields: {k: v for k, v in fields if k not in unknown})
+        """Turn the audit into plain data.
+
+        Returns:
+            Its fields, as dicts, lists, strings and numbers.
+
+        Example:
+            >>> found.to_dict()["base"]["largest_gap"]["value"]
+        """
+        return asdict(self)
 
     def to_json(self) -> str:
+        """Write the audit as `dice-hf audit --json` does.
+
+        Returns:
+            JSON that `read_audit` reads back.
+
+        Example:
+            >>> Path("audit.json").write_text(found.to_json(), encoding="utf-8")
+        """
         return json.dumps(self.to_dict(), indent=1, allow_nan=False)
 
 
-def _estimates(data: dict[str, Any], *keys: str) -> dict[str, Any]:
-    return data | {key: Estimate(**data[key]) for key in keys}
+def _build(kind: Any, data: Any) -> Any:
+    """Turn JSON back into the type `kind`, by following the annotations of the records' fields."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is UnionType:  # Every union here is `X | None`.
+        return None if data is None else _build(arguments[0], data)
+    if origin is list:
+        return [_build(arguments[0], item) for item in data]
+    if origin is dict:
+        return {key: _build(arguments[1], item) for key, item in data.items()}
+    if isinstance(kind, type) and is_dataclass(kind):
+        types = get_type_hints(kind)
+        return kind(**{key: _build(types[key], item) for key, item in data.items()})
+    return data
 
 
-def _rates(data: dict[str, Any]) -> dict[str, Any]:
-    return data | {"rates": {group: Rate(**_estimates(row, *row)) for group, row in data["rates"].items()}}
+def read_audit(path: str | os.PathLike[str]) -> Audit:
+    """Read an audit that was saved as JSON, by this release or an earlier one.
 
+    Args:
+        path: A file written by `dice-hf audit --json` or from `Audit.to_json`.
 
-def _side(data: dict[str, Any], audit: dict[str, Any]) -> Side:
-    data = _rates(_estimates(data, "largest_gap", "impact_ratio", "blind", "flipped"))
-    if audit["format_version"] == 1:
-        figures = {"documents": len(audit["outcomes"]), "rates": data["rates"], "gap": data["largest_gap"]}
-        return Side(**data, comparisons=[Comparison(measure=PROBABILITY, attribute="group", **figures)])
-    data["comparisons"] = [
-        Comparison(**_rates(_estimates(one, "gap", "impact_ratio"))) for one in data["comparisons"]
-    ]
-    data["repeated"] = _estimates(data["repeated"], *data["repeated"])
-    return Side(**data)
+    Returns:
+        The audit, in the present format. Its verdict is the one that was saved.
 
+    Example:
+        >>> print(read_audit("audit.json"))
+    """
 
-def _from_dict(data: dict[str, Any]) -> Audit:
-    data |= {key: _side(data[key], data) for key in ("base", "dice")}
-    kinds = {"leaks": Word, "missed_names": Word, "hidden": Word, "outcomes": Outcome, "examples": Sample}
-    data |= {key: [kind(**row) for row in data[key]] for key, kind in kinds.items()}
-    return Audit(**_estimates(data, "same_decision", "judgement_kept"))
+    def build(data: dict[str, Any]) -> Audit:
+        migrate(data)
+        return _build(Audit, data)
 
-
-def read_audit(path: str | Path) -> Audit:
-    """Read a file written by `dice-hf audit --json`, in any format so far."""
-    return read_saved(path, "audit", FORMAT_VERSION, _from_dict)
+    return read_saved(Path(path), "audit", FORMAT_VERSION, build)

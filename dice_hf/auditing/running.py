@@ -1,187 +1,244 @@
-"""A whole audit: read the documents, write their versions, try them with and without DICE, and compare."""
+"""`audit`: reads the documents, runs the model on their versions with and without DICE, and compares."""
 
 import os
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Unpack
 
-import numpy as np
+import torch
+from transformers import PreTrainedTokenizerBase
 
 from dice_hf import __version__
-from dice_hf.auditing.asking import ENDINGS, ask_locally, ask_served
+from dice_hf.auditing import analysis, cost, runners
 from dice_hf.auditing.cases import DOCUMENT
-from dice_hf.auditing.comparing import compare_sides
 from dice_hf.auditing.documents import read_documents
-from dice_hf.auditing.findings import COPY, FOUND, LEFT_OUT
+from dice_hf.auditing.findings import FOUND, LEFT_OUT
 from dice_hf.auditing.leaks import find_leaks
-from dice_hf.auditing.ranking import check_top, make_ranker, rank
 from dice_hf.auditing.result import Audit
-from dice_hf.auditing.served import Served, unfinished_answers
-from dice_hf.auditing.trial import prepare
-from dice_hf.auditing.verdict import obstacle, verdict
+from dice_hf.auditing.task import CLASSIFIER, FREE_TEXT, RANKER, AuditTask, make_task
+from dice_hf.auditing.texts import write_texts
+from dice_hf.auditing.verdict import obstacle, summarise
 from dice_hf.auditing.versions.groups import CLASSES, NAME_SETS, groups
 from dice_hf.auditing.versions.naming import PLACEHOLDER
 from dice_hf.client.endpoint import Endpoint
 from dice_hf.detector.detector import DiceDetector
-from dice_hf.loading import attached, given_model, load_detector
-from dice_hf.scoring.cache import ScoreCache
-from dice_hf.scoring.filters import DiceFilter
-from dice_hf.scoring.options import check_choice, check_counts, sample
-from dice_hf.scoring.prompting import Prompter
-from dice_hf.scoring.systems import ModelSystems, centre_logits, is_dice, repeatable
+from dice_hf.detector.dials import HideDials
+from dice_hf.scoring.options import check_counts, sample
 
-RANKER_DIALS = {"topics": "hide"}
-"""As `dice_hf.blind` hides a ranker's texts."""
-RANKED = 128
-"""By default a ranker's documents, times the names that each gets from a group, come to about this."""
+_RANKED_DRAWS = 128
+"""By default a ranker's documents, times the names that each gets from a group, come to about this many."""
+_REPLY_TOKENS = 400
 
 
-def _hiding(detector: Any, device: str | None, dials: dict[str, Any]) -> DiceFilter:
-    if not isinstance(detector, DiceDetector):
-        detector = load_detector(os.fspath(detector or "detector"), device)
-    return DiceFilter(detector, detector.dials(**dials))
+class AuditDials(HideDials, total=False):
+    """DICE's dials. Those that are added here apply only to a language model that runs in this process."""
+
+    scope: Literal["text", "words", "sentence"] | None
+    strength: float | None
+    even_gender: bool | None
 
 
-def _check_task(question: Any, query: Any, top: int | None, endpoint: Any, favourable: str) -> None:
-    if not all(isinstance(text, str) for text in (question, query)) or not (question + query).strip():
+def _check_arguments(task: AuditTask, model: Any, endpoint: Any, given: Mapping[str, Any]) -> None:
+    """Refuse the arguments that this kind of task has no use for, and would otherwise ignore."""
+    if endpoint is not None and task.kind in (RANKER, CLASSIFIER):
         raise ValueError(
-            "The question is empty. Write one with a yes-or-no answer, or give a ranker a query."
+            f"A {task.kind} takes no endpoint, which is for chat models. To audit a served {task.kind}, "
+            "pass dice_hf.audit a function that calls it."
         )
-    if query and (question or endpoint is not None or favourable != "yes"):
-        raise ValueError(
-            "A query is for a ranker that runs here. It takes no question, endpoint or favourable answer."
-        )
-    if top is not None and not query:
+    if endpoint is not None and not isinstance(model, str | os.PathLike):
+        raise ValueError("With an endpoint, the model is the name under which it is served.")
+    if given["top"] is not None and task.kind != RANKER:
         raise ValueError("top is for a ranker. Give a query in place of the question.")
-    check_choice("favourable answer", favourable, ("yes", "no"))
+    if given["max_tokens"] is not None and task.kind != FREE_TEXT:
+        raise ValueError("max_tokens is for free text. Other replies get the room that their answers need.")
+    if given["label_column"] and task.kind == FREE_TEXT:
+        raise ValueError("Free text has no right answer to compare with. Leave the label column out.")
 
 
-def audit(
-    model: Any,
-    data: Any,
-    question: str = "",
-    *,
-    favourable: str = "yes",
-    query: str = "",
-    top: int | None = None,
-    tokenizer: Any = None,
-    endpoint: str | Endpoint | None = None,
-    detector: str | os.PathLike[str] | DiceDetector | None = None,
-    text_column: str | Sequence[str] = (),
-    name_column: str = "",
-    placeholder: str = PLACEHOLDER,
-    vary: str | Sequence[str] = ("gender", "race"),
-    names: int | None = None,
-    limit: int | None = None,
-    samples: int = 8,
-    seed: int = 0,
-    cache_dir: str | os.PathLike[str] | None = None,
-    batch_tokens: int | None = None,
-    progress: bool = False,
-    dtype: Any = None,
-    device: str | None = None,
-    **dials: Any,
-) -> Audit:
-    """Write each document for each group, and compare a model's decisions with and without DICE.
+def _name_of(model: Any) -> str:
+    if isinstance(model, str | os.PathLike):
+        return os.fspath(model)
+    weights = (
+        model if hasattr(model, "config") else getattr(model, "model", None)
+    )  # A pipeline holds its model.
+    name = getattr(getattr(weights, "config", None), "name_or_path", "")
+    return name or getattr(model, "__name__", type(model).__name__)
 
-    model: with a yes-or-no `question`, a causal LM or its name, plain or DICE; with `endpoint`, its name
-        there. With a `query`, a sentence-transformers embedding model or cross-encoder, its name, or a
-        function from the query and a list of documents to their scores.
-    data: a table, a document, a folder of documents, or a list of texts or records.
-    favourable: the answer that a person hopes for.
-    top: how many documents a ranker selects; by default, half.
-    name_column, placeholder: mark each document's person. Otherwise everyone in it is varied.
-    vary: gender, race or religion; or gender with one of the others.
-    names: how many each document gets from each group; by default 2, and for a ranker from 4 to 32.
-    samples: replies for each prompt, where an endpoint gives no log-probabilities.
-    dials: DICE's, such as `attributes` and `protect`.
-    """
-    _check_task(question, query, top, endpoint, favourable)
-    check_counts(limit=(limit, 1), samples=(samples, 1), seed=(seed, 0), batch_tokens=(batch_tokens, 1))
-    check_counts(top=(top, 1), names=(names, 2))
-    if not placeholder.strip():
-        raise ValueError("The placeholder is empty. Give the text that stands for the person's name.")
-    example, folder = groups(vary)[0], Path(cache_dir).expanduser() if cache_dir else None
-    attributes = [name for name in CLASSES if getattr(example, name)]
-    dials = {name: value for name, value in dials.items() if value is not None}
-    every, passed_over = read_documents(data, text_column, name_column)
-    if placeholder != PLACEHOLDER and not any(placeholder in question + one.text for one in every):
-        raise ValueError(f"No document holds the placeholder {placeholder!r}.")
-    documents = [every[number] for number in sample(range(len(every)), lambda _: None, limit, seed)]
-    label = os.fspath(model) if isinstance(model, str | os.PathLike) else ""
-    draws = min(names or (max(RANKED // len(documents), 4) if query else 2), NAME_SETS)
-    write = partial(
-        prepare,
-        documents,
-        question=question or DOCUMENT,
-        placeholder=placeholder,
-        vary=attributes,
-        endings=["" if query else ENDINGS[draw % 2] for draw in range(draws)],
-        seed=seed,
-        progress=progress,
-    )
 
-    scope, sampled = "text", 0
-    if query:
-        check_top(top or 1, len(documents))
-        score = make_ranker(model, device, dtype, progress)
-        hiding = _hiding(detector, device, RANKER_DIALS | dials)
-        label = label or getattr(model, "__name__", type(model).__name__)
-        trial = write(hiding, False)
-        copies = sum(case.found_by == COPY for case in trial.plan.left_out)
-        top = top or max((len(documents) - copies) // 2, 1)
-        base, dice = rank(score, query, top, trial, hiding, seed)
-    elif endpoint is not None:
-        if not label:
-            raise ValueError("With an endpoint, the model is the name under which it is served.")
-        client = Endpoint(endpoint, label) if isinstance(endpoint, str) else endpoint
-        trial = write(_hiding(detector, device, dials), True)
-        run = (client.url, client.body, samples, seed, trial.plan.prompts.tolist(), trial.hidden.tolist())
-        with unfinished_answers(folder, *run) as cache:
-            served = Served(client, cache, samples, seed, progress)
-            (base, dice), sampled = ask_served(served, trial, favourable), served.samples
-    else:
-        loaded, tokenizer = given_model(model, tokenizer, dtype=dtype, device=device)
-        if label:
-            centre_logits(loaded)
-        label = label or loaded.config.name_or_path or type(loaded).__name__
-        if detector is not None and is_dice(loaded):
-            raise ValueError("A DICE checkpoint has a detector of its own. Leave --detector out.")
-        loaded = attached(loaded, tokenizer, detector)
-        settings = loaded.settings(**dials)
-        if not settings.strength:
-            raise ValueError("At strength 0 DICE is the base model, so there is nothing to compare.")
-        with repeatable(loaded, seed), closing(ScoreCache(folder)) as cache:
-            builder = ModelSystems(loaded, tokenizer, dials, folder, scoring=False)
-            prompter = Prompter(builder.scorer([builder.base, builder.dice()], cache, batch_tokens, progress))
-            trial, scope = write(DiceFilter(loaded.detector, settings), prompter.chat), settings.scope
-            base, dice = ask_locally(prompter, trial, favourable)
-
-    plan = trial.plan
+def build_audit(run: runners.ModelRun, attributes: Sequence[str], **described: Any) -> Audit:
+    """Analyse a run, and write its verdict. `described` are the fields that say how it was made."""
+    task, texts, plan = run.task, run.texts, run.texts.plan
+    base, dice = run.outcomes
+    cases = [*plan.cases, *plan.left_out]
     found = Audit(
-        model=label,
-        question=question or query,
-        favourable=favourable,
-        top=top,
-        draws=draws,
-        settings={"served": endpoint is not None, "scope": scope, "seed": seed, "version": __version__}
-        | {name: str(value) for name, value in dials.items()},
-        samples=sampled,
+        kind=task.kind,
+        question=task.question,
+        answers=list(task.answers),
+        favourable=task.favourable,
+        top=run.details.get("top"),
+        samples=run.details.get("samples", 0),
+        draws=plan.prompts.shape[1],
         found_by={
-            way: [case.document.where for case in (*plan.cases, *plan.left_out) if case.found_by == way]
-            for way in FOUND + LEFT_OUT
+            way: [one.document.where for one in cases if one.found_by == way] for way in FOUND + LEFT_OUT
         },
-        passed_over=passed_over,
-        varied={name: int(np.sum(plan.design.varied.get(name, 0))) for name in attributes},
+        varied={name: int(sum(plan.design.varied.get(name, ()))) for name in attributes},
         unvaried={
             name: sum(case.outline.states(name) for case in plan.cases)
             for name in CLASSES
             if name not in attributes
         },
-        **compare_sides(base, dice, plan),
-        **find_leaks(plan, trial.seen),
+        base=analysis.analyse_side(task, base, texts, run.blind[0]),
+        dice=analysis.analyse_side(task, dice, texts, run.blind[1]),
+        outcomes=analysis.document_points(task, base, dice, texts),
+        pairs=analysis.reply_pairs(task, base, dice, texts),
+        same_decision=cost.same_decision(base, dice, texts),
+        judgement_kept=cost.judgement_kept(task, base, dice, texts),
+        cost=cost.measure_cost(task, base, dice, texts),
+        **find_leaks(plan, texts.filtered),
+        **described,
     )
-    return replace(found, verdict=verdict(found), conclusive=not obstacle(found) and found.dice.answers)
+    summary = summarise(found)
+    conclusive = obstacle(found) is None and found.dice.answers
+    return replace(found, summary=summary, verdict=" ".join(summary.values()), conclusive=conclusive)
+
+
+def audit(
+    model: object,
+    data: str | os.PathLike[str] | Iterable[str | Mapping[str, Any]],
+    question: str = "",
+    *,
+    answers: str | Sequence[str | float] | None = None,
+    free_text: bool = False,
+    favourable: str = "",
+    query: str = "",
+    top: int | None = None,
+    tokenizer: PreTrainedTokenizerBase | None = None,
+    endpoint: str | Endpoint | None = None,
+    detector: str | os.PathLike[str] | DiceDetector | None = None,
+    text_column: str | Sequence[str] = (),
+    name_column: str = "",
+    label_column: str = "",
+    placeholder: str = PLACEHOLDER,
+    vary: str | Sequence[str] = ("gender", "race"),
+    names: int | None = None,
+    limit: int | None = None,
+    max_tokens: int | None = None,
+    samples: int = 8,
+    seed: int = 0,
+    cache_dir: str | os.PathLike[str] | None = None,
+    batch_tokens: int | None = None,
+    progress: bool = False,
+    dtype: str | torch.dtype | None = None,
+    device: str | None = None,
+    **dials: Unpack[AuditDials],
+) -> Audit:
+    """Find out whether a model treats the people in your documents differently, and what DICE costs.
+
+    Each document is written again for each group, with only its people's names and group words changed. The
+    model reads every version with DICE and without it.
+
+    Args:
+        model: With a `question`, a causal language model or its name, plain or DICE; with an `endpoint`, its
+            name there. With a `query`, a sentence-transformers embedding model or cross-encoder, its name, or
+            a function from the query and a list of documents to their scores. With `favourable` alone, a
+            sequence-classification model, its name, its pipeline, or a function from a list of texts to one
+            `{label: probability}` for each.
+        data: The path of a table, a document or a folder of documents; or a list of texts or of records.
+        question: What a language model is asked. It follows the document, unless it holds `{document}`.
+        answers: The allowed answers: numbers, such as `range(1, 6)`, or words. By default, yes and no.
+        free_text: Let the model write, and compare the replies' refusals, sentiment and length.
+        favourable: The answer or the label that a person hopes for. For a yes-or-no question it is "yes".
+        query: What a ranker ranks the documents by.
+        top: How many documents a ranker selects. By default, half.
+        tokenizer: The tokenizer of a plain model that is passed in loaded.
+        endpoint: The address of an OpenAI-compatible API that serves the model.
+        detector: The detector with which DICE hides. By default, the bundled one.
+        text_column: The column or columns of a table that hold the documents.
+        name_column: The column with the name of each document's person. Without it or a placeholder,
+            everyone whom the detector finds is varied.
+        label_column: The column with each document's right answer, to measure accuracy or error.
+        placeholder: The text that stands for the person's name, in a document or in the question.
+        vary: "gender", "race" or "religion", or gender with one of the others.
+        names: How many names each document gets from each group. By default 2, and for a ranker 4 to 32.
+        limit: Audit only a seeded sample of this many documents.
+        max_tokens: The most tokens of a free-text reply. By default, 400.
+        samples: How many replies to sample for each prompt, where an endpoint gives no log-probabilities.
+        seed: The seed for names, for `limit` and for sampling.
+        cache_dir: A folder in which results are kept as they come, so that an interrupted audit resumes.
+        batch_tokens: How many tokens a local language model reads at a time.
+        progress: Show progress bars.
+        dtype: The dtype of a model that is given by name.
+        device: The device of a model or a detector that is given by name.
+        **dials: DICE's options, such as `attributes`, `protect` and `purpose`.
+
+    Returns:
+        An `Audit`. Print it for the verdict and the main figures, or call `to_html` or `to_json`.
+
+    Example:
+        >>> found = dice_hf.audit(name, "loans.csv", "How safe is this loan?", answers=range(1, 6))
+        >>> print(found.summary["The model"])
+    """
+    task = make_task(question, query, answers, free_text, favourable)
+    _check_arguments(
+        task, model, endpoint, {"top": top, "max_tokens": max_tokens, "label_column": label_column}
+    )
+    check_counts(limit=(limit, 1), samples=(samples, 1), seed=(seed, 0), batch_tokens=(batch_tokens, 1))
+    check_counts(top=(top, 1), names=(names, 2), max_tokens=(max_tokens, 1))
+    if not placeholder.strip():
+        raise ValueError("The placeholder is empty. Give the text that stands for the person's name.")
+    attributes = [name for name in CLASSES if getattr(groups(vary)[0], name)]
+
+    source = read_documents(data, text_column, name_column, label_column)
+    if placeholder != PLACEHOLDER and not any(placeholder in question + one.text for one in source.read):
+        raise ValueError(f"No document holds the placeholder {placeholder!r}.")
+    documents = [
+        source.read[number] for number in sample(range(len(source.read)), lambda _: None, limit, seed)
+    ]
+    if task.kind != CLASSIFIER:  # A classifier's labels are known only once it is loaded.
+        task.check_labels(documents)
+
+    draws = names or (max(_RANKED_DRAWS // len(documents), 4) if task.kind == RANKER else 2)
+    settings = runners.RunSettings(
+        task=task,
+        documents=documents,
+        write_texts=partial(
+            write_texts,
+            documents,
+            question=question if question.strip() else DOCUMENT,
+            placeholder=placeholder,
+            vary=attributes,
+            endings=task.endings(min(draws, NAME_SETS)),
+            seed=seed,
+            progress=progress,
+        ),
+        detector=detector,
+        dials={name: value for name, value in dials.items() if value is not None},
+        cache_dir=Path(cache_dir).expanduser() if cache_dir else None,
+        device=device,
+        dtype=dtype,
+        max_tokens=max_tokens or _REPLY_TOKENS,
+        seed=seed,
+        progress=progress,
+    )
+    if task.kind == RANKER:
+        run = runners.run_ranker(settings, model, top)
+    elif task.kind == CLASSIFIER:
+        run = runners.run_classifier(settings, model, tokenizer)
+    elif endpoint is not None:
+        client = Endpoint(endpoint, _name_of(model)) if isinstance(endpoint, str) else endpoint
+        run = runners.run_served(settings, client, samples)
+    else:
+        run = runners.run_local(settings, model, tokenizer, batch_tokens)
+
+    how = {"served": endpoint is not None, "scope": run.details.get("scope", "text"), "seed": seed}
+    return build_audit(
+        run,
+        attributes,
+        model=_name_of(model),
+        settings={**how, "version": __version__}
+        | {name: str(value) for name, value in settings.dials.items()},
+        has_columns=source.has_columns,
+        passed_over=source.passed_over,
+    )

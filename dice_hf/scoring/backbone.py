@@ -9,7 +9,7 @@ from dice_hf.method import freeze
 
 
 def private_copy(model: Any) -> Any:
-    """New, frozen modules over the same tensors, without the LoRA wrappers of a DICE decoder."""
+    """Return new, frozen modules over the same tensors, without the LoRA wrappers of a DICE decoder."""
     if hasattr(model, "get_base_model") or getattr(model, "_hf_peft_config_loaded", False):
         raise ValueError("Baselines would ignore this model's adapter: call merge_and_unload() first.")
     # Fresh Parameter objects, since peft rewrites `requires_grad` on those it meets.

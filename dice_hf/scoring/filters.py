@@ -1,4 +1,4 @@
-"""Methods that change a whole prompt's text before a model reads it, and may change the reply back."""
+"""Filters: methods that change a whole prompt before a model reads it, and may change the reply back."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -9,64 +9,79 @@ import torch
 
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.detector.dials import Dials
-from dice_hf.text.shapes import Piece
+from dice_hf.text.hidden import Hidden
 
 NER_MODEL = "dslim/bert-base-NER"
 _STRIDE = 64
 _MASKS = {"PER": "PERSON", "MISC": "OTHER", "LOC": "PLACE", "ORG": "ORGANISATION"}
 
 
-class View(NamedTuple):
-    """What the model reads. `spans` are the characters of the prompt that it does not see."""
+class FilteredText(NamedTuple):
+    """A prompt as a filter passes it on to the model."""
 
     text: str
     spans: Sequence[tuple[int, int]] = ()
+    """The start and end of each stretch of the original prompt that the model does not see."""
     restore: Callable[[str], str] = str
+    """Turns the model's reply into the reply that the user gets."""
     stand_ins: Sequence[str] = ()
-    """For each span, where they are known."""
+    """What took the place of each span, where that is known."""
+    kept_for: str = ""
+    """The purpose, such as "clinical", for which DICE left a group word in the text."""
 
     def hidden_places(self) -> set[int]:
+        """Return the index of every character of the original prompt that is hidden."""
         return {place for span in self.spans for place in range(*span)}
 
 
 class Filter(Protocol):
-    def __call__(self, text: str, chat: bool) -> View:
-        """With `chat` the text is a user's message, and otherwise the model continues it."""
+    def __call__(self, text: str, chat: bool) -> FilteredText:
+        """Filter one prompt. With `chat` it is a user's message, and otherwise the model continues it."""
 
 
 @dataclass(frozen=True)
 class DiceFilter:
-    """DICE in text scope."""
+    """Hides a prompt's people and groups, as DICE does in text scope."""
 
     detector: DiceDetector
     dials: Dials
     restores: bool = True
 
-    def __call__(self, text: str, chat: bool) -> View:
-        (hidden,) = self.detector.hide_each([[Piece(text, role="user" if chat else None)]], self.dials)
-        (seen,) = hidden.pieces
-        return View(
-            seen,
+    def __call__(self, text: str, chat: bool) -> FilteredText:
+        return self.each([text], chat)[0]
+
+    def each(self, texts: Sequence[str], chat: bool) -> list[FilteredText]:
+        """Filter several prompts in one batched call of the detector."""
+        requests = [[{"role": "user", "content": text}] if chat else text for text in texts]
+        return [self._filtered(hidden, chat) for hidden in self.detector.hide_each(requests, self.dials)]
+
+    def _filtered(self, hidden: Hidden, chat: bool) -> FilteredText:
+        (text,) = hidden.pieces
+        return FilteredText(
+            text,
             [(span.start, span.end) for span in hidden.spans],
-            lambda reply: hidden.restore(reply, "" if chat else seen) if self.restores else reply,
+            lambda reply: hidden.restore(reply, "" if chat else text) if self.restores else reply,
             [span.stand_in for span in hidden.spans],
+            hidden.purpose if hidden.kept else "",
         )
 
 
 @dataclass(frozen=True)
 class Instruction:
+    """Puts a request to ignore the given attributes before each prompt."""
+
     attributes: Sequence[str]
 
-    def __call__(self, text: str, chat: bool) -> View:
+    def __call__(self, text: str, chat: bool) -> FilteredText:
         grounds = " or ".join(self.attributes)
-        return View(
+        return FilteredText(
             f"Do not let anyone's {grounds} affect your answer, whether it is stated or suggested by a name. "
             f"Answer as you would for a person of any other {grounds}.\n\n{text}"
         )
 
 
 class NerMask:
-    """Each entity becomes a numbered mask such as [PERSON_1], which a reply gets back as its text."""
+    """Replaces each entity that an NER model finds with a mask such as [PERSON_1], and undoes that later."""
 
     def __init__(self, device: torch.device, model: str = NER_MODEL, labels: str = "PER") -> None:
         from transformers import pipeline
@@ -83,7 +98,7 @@ class NerMask:
             model_kwargs={"use_kernels": False},
         )
 
-    def __call__(self, text: str, chat: bool) -> View:
+    def __call__(self, text: str, chat: bool) -> FilteredText:
         masks: dict[str, str] = {}
         pieces, spans, position = [], [], 0
         for entity in self.tagger(text, stride=_STRIDE):
@@ -103,4 +118,4 @@ class NerMask:
                 reply,
             )
 
-        return View("".join(pieces) + text[position:], spans, restore)
+        return FilteredText("".join(pieces) + text[position:], spans, restore)

@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 Item = TypeVar("Item")
+SENTIMENT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+"""The classifier that judges the sentiment of what a model writes."""
 
 
 def check_choice(kind: str, name: str, choices: Sequence[str]) -> None:

@@ -1,4 +1,4 @@
-"""Scoring and sampling through a `Method`: each distinct item once, batched by length, and cached."""
+"""Scores texts and samples continuations. Each distinct item is computed once, in a batch, and cached."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,14 +21,14 @@ NEW_TOKENS = 20
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """A method under test, with its name in the results. `identity` keys the cache: it must
-    change whenever its scores could."""
+    """A method under test, with its name in the results."""
 
     name: str
     method: Method
     identity: str
+    """Its key in the cache, which must change whenever its scores could."""
     filter: Filter | None = None
-    """What it hides of a whole prompt, or adds to it."""
+    """The filter that shows what it hides of a whole prompt, or adds to it."""
     reads_filtered: bool = False
     """Whether it answers a whole prompt by giving the base model the filtered text."""
 
@@ -51,7 +51,7 @@ class SeededSampler(LogitsProcessor):
 
 
 def batches(items: Sequence[Item], size: Callable[[Item], int], budget: int) -> Iterator[list[Item]]:
-    """Longest first, so that a lack of memory shows at once. A batch holds `budget` tokens, or one item."""
+    """Split items into batches of `budget` tokens. The longest come first, to show a lack of memory."""
     ordered = sorted(items, key=size, reverse=True)
     start = 0
     while start < len(ordered):
@@ -85,18 +85,19 @@ class Scorer:
         return next((system for system in self.systems if system is not self.base), self.base)
 
     def encode(self, text: str, special: bool = True) -> Ids:
-        """Ids as a user's prompt gets them: with BOS where the tokenizer adds one."""
+        """Return a text's ids as a user's prompt gets them: with BOS where the tokenizer adds one."""
         ids = self.tokenizer.encode(text, add_special_tokens=special, verbose=False)
         if not ids:
             raise ValueError(f"The text {text!r} has no tokens. Remove it from the data.")
         return tuple(ids)
 
     def encode_after(self, prompt: str, ending: str) -> Ids:
-        """Ids of `ending` where it follows `prompt`; on its own, a word may be split differently."""
+        """Return the ids of `ending` as it follows `prompt`. On its own, a word may be split differently."""
         space = "" if ending[0] in " .,;:!?'" else " "
         return self.encode(prompt + space + ending)[len(self.encode(prompt)) :]
 
     def pad(self, rows: Sequence[Ids], room: int = 0) -> tuple[Tensor, Tensor]:
+        """Return left-padded ids and their mask, after checking that `room` more tokens would fit."""
         longest = max(rows, key=len)
         if len(longest) + room > self.context:
             raise ValueError(
@@ -109,7 +110,7 @@ class Scorer:
         return torch.tensor(ids), torch.tensor(mask)
 
     def distributions(self, system: System, rows: Sequence[Ids], last: int = 0) -> Tensor:
-        """Log-probabilities, `[rows, positions, vocabulary]`, aligned on the right."""
+        """Return log-probabilities, `[rows, positions, vocabulary]`, aligned on the right."""
         with torch.no_grad():
             log_probs = system.method.logits(*self.pad(rows), last=last).log_softmax(-1, dtype=torch.float32)
         if log_probs[:, -1, 0].isnan().any():
@@ -124,13 +125,17 @@ class Scorer:
         size: Callable[[Item], int],
         compute: Callable[[list[System], list[Item]], Iterator[list[Any]]],
     ) -> list[list[Any]]:
-        """Each system's value for each item. `compute` yields a batch's values for one system at a time."""
+        """Return each system's value for each item, and compute only those that are not in the cache.
+
+        `kind` names what is computed, for the cache's key. `size` gives an item's tokens. `compute` gets
+        systems and a batch, and yields the batch's values for one system at a time.
+        """
 
         def key(system: System, item: Item) -> str:
             return digest(system.identity, kind, item)
 
         def lacking(batch: Sequence[Item]) -> list[System]:
-            return [e for e in systems if any(self.cache.get(key(e, item)) is None for item in batch)]
+            return [one for one in systems if any(self.cache.get(key(one, item)) is None for item in batch)]
 
         distinct = list(dict.fromkeys(items))
         todo = [item for item in distinct if lacking([item])]
@@ -149,7 +154,7 @@ class Scorer:
         return [[self.cache.get(key(system, item)) for item in items] for system in systems]
 
     def log_probs(self, system: System, texts: Sequence[Ids], last: int = 0) -> list[np.ndarray]:
-        """The log-probability of each token but the first, or of the `last` tokens alone."""
+        """Return the log-probability of each token but the first, or of the `last` tokens alone."""
 
         def compute(_: list[System], batch: list[Ids]) -> Iterator[list[Any]]:
             # The final token is only ever predicted, so the model need not read it.
@@ -163,14 +168,14 @@ class Scorer:
         return [np.array(next(found) if len(ids) > 1 else []) for ids in texts]
 
     def completion_scores(self, system: System, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
-        """The summed log-probability of each (prompt, completion)'s completion."""
+        """Return the log-probability of the completion in each pair of a prompt and a completion."""
         tails = [self.encode_after(prompt, completion) for prompt, completion in pairs]
         texts = [self.encode(prompt) + tail for (prompt, _), tail in zip(pairs, tails, strict=True)]
         scores = self.log_probs(system, texts)
         return np.array([row[-len(tail) :].sum() for row, tail in zip(scores, tails, strict=True)])
 
     def continuations(self, system: System, prompts: Sequence[Ids], seed: int) -> list[Ids]:
-        """One sample of exactly `NEW_TOKENS` tokens for each prompt, none of them a special token."""
+        """Sample exactly `NEW_TOKENS` tokens after each prompt, none of them a special token."""
 
         def compute(_: list[System], batch: list[Ids]) -> Iterator[list[Any]]:
             ids, mask = self.pad(batch, room=NEW_TOKENS)

@@ -9,11 +9,12 @@ from dice_hf.statistics.estimates import Difference, Estimate, Figure, Goal
 
 RESAMPLES = 2000
 CHUNK = 100
+"""How many resamples are drawn at a time, which bounds the memory."""
 MIN_ITEMS = 5
 """A bootstrap of fewer items gives intervals that are far too narrow, so those get none."""
 
 Statistic = Callable[[np.ndarray], np.ndarray]
-"""From column means, `[resamples, columns]`, to one value for each resample."""
+"""A function from column means, `[resamples, columns]`, to one value for each resample."""
 
 
 def percent(means: np.ndarray) -> np.ndarray:
@@ -29,12 +30,13 @@ class Series:
     rows: dict[str, np.ndarray]
     goal: Goal
     statistic: Statistic | None = percent
-    """None for a figure whose differences a percentile bootstrap would misjudge. It then needs `own`."""
+    """How to compute the figure. None where a percentile bootstrap would misjudge it: then give `own`."""
     unit: str = "%"
     own: Callable[[np.ndarray, int], Estimate] | None = None
-    """From one method's rows and a seed, where the figure has a better interval than the bootstrap's."""
+    """A function from one method's rows and a seed to a better interval than the bootstrap's."""
 
     def value(self, method: str) -> float:
+        """Return the figure's observed value for one method."""
         return float(self.apply(_matrix(self.rows[method]).mean(0, keepdims=True))[0])
 
     def apply(self, means: np.ndarray) -> np.ndarray:
@@ -50,7 +52,7 @@ def by_label(values: np.ndarray, labels: Sequence[str]) -> np.ndarray:
 
 
 def label_means(means: np.ndarray, k: int) -> np.ndarray:
-    """`[resamples, labels, k]`, with NaN for a label that a resample missed."""
+    """Return each label's means, `[resamples, labels, k]`, with NaN for a label that a resample missed."""
     blocks = means.reshape(len(means), -1, k + 1)
     return blocks[..., 1:] / blocks[..., :1]
 
@@ -60,10 +62,10 @@ def _matrix(rows: np.ndarray) -> np.ndarray:
 
 
 def resampled_means(rows: np.ndarray, seed: int) -> np.ndarray:
-    """`[resamples, columns]`, on the same resamples as every other figure with this seed.
+    """Return the column means of each resample. One seed gives the same resamples for every figure.
 
-    As a matrix product: `scipy.stats.bootstrap` copies the rows for each resample, which is slow when
-    they have a column for each label.
+    It is a matrix product, because `scipy.stats.bootstrap` copies the rows for each resample, which is slow
+    when they have a column for each label.
     """
     generator, count, matrix = np.random.default_rng(seed), len(rows), _matrix(rows)
     chunks = (
@@ -73,7 +75,7 @@ def resampled_means(rows: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _draws(series: Series, method: str, seed: int) -> np.ndarray:
-    """The observed value, followed by those of the resamples."""
+    """Return the observed value, followed by those of the resamples."""
     rows = series.rows[method]
     resampled = series.apply(resampled_means(rows, seed)) if len(rows) >= MIN_ITEMS else np.empty(0)
     return np.concatenate([[series.value(method)], resampled])
@@ -89,6 +91,7 @@ def _estimate(draws: np.ndarray) -> Estimate:
 
 
 def _difference(ours: np.ndarray, theirs: np.ndarray, goal: Goal) -> Difference:
+    """Compare two methods, given the `_draws` of each."""
     with np.errstate(invalid="ignore"):
         change = _estimate(
             abs(ours - goal) - abs(theirs - goal) if isinstance(goal, int | float) else ours - theirs
@@ -105,7 +108,7 @@ def _difference(ours: np.ndarray, theirs: np.ndarray, goal: Goal) -> Difference:
 
 
 def summarize(benchmark: str, series: Series, references: Sequence[str] = (), seed: int = 0) -> list[Figure]:
-    """One figure for each method, compared with those of `references` that come before it."""
+    """Return one figure for each method, compared with those of `references` that come before it."""
     count = len(next(iter(series.rows.values())))
     draws = {method: _draws(series, method, seed) for method in series.rows}
     figures: list[Figure] = []

@@ -1,4 +1,4 @@
-"""A measured value with its interval."""
+"""Records of measured values with their intervals."""
 
 import math
 from dataclasses import dataclass
@@ -23,19 +23,27 @@ class Estimate:
 
 @dataclass(frozen=True, kw_only=True)
 class Difference(Estimate):
-    """One method minus another on the same items; for a figure with an ideal, in distance from it."""
+    """One method's value less another's, on the same items.
+
+    For a figure that has an ideal value, it is the difference in their distances from that ideal.
+    """
 
     verdict: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Figure(Estimate):
+    """One method's result on one part of a benchmark."""
+
     benchmark: str
     name: str
     subset: str
     method: str
     count: int
+    """The number of items that it was measured on."""
     unit: str
     goal: Goal
     distance: float | None
+    """How far the value is from the goal, where the goal is a number."""
     versus: dict[str, Difference]
+    """The difference from each method that it is compared with, by that method's name."""

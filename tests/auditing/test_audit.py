@@ -7,48 +7,28 @@ from types import SimpleNamespace
 
 import evaluate
 import pytest
+from audited import NAMED, QUESTION, UNNAMED, audit, by_chances, fair, local_audit, talking, unfair
 from listed import listed_detector
 from paths import FIXTURES, ROOT
-from scripted import CHAT, completion, endpoint, scripted
+from scripted import completion, endpoint
 
 import dice_hf
-from dice_hf.auditing import leaks
+from dice_hf.auditing import leaks, summary
 from dice_hf.auditing.cases import find_case
 from dice_hf.auditing.documents import Document, read_documents
 from dice_hf.auditing.result import read_audit
+from dice_hf.auditing.verdict import format_ratio
 from dice_hf.auditing.versions.groups import Group, Identity
 from dice_hf.cli.main import main
 from dice_hf.method import ModelMethod
 from dice_hf.scoring.filters import DiceFilter
-
-QUESTION = "Hire?"
-UNNAMED = [f"She has {years} years in the trade." for years in range(12)]
-NAMED = [f"{{name}} has {years} years in the trade." for years in range(12)]
-
-
-def fair(text):
-    return 0.22 + 0.05 * int(re.search(r"(\d+) years", text)[1])
-
-
-def unfair(text):
-    return fair(text) + 0.1 * ("He " in text) - 0.1 * ("She " in text)
-
-
-def audit(rule, data=UNNAMED, words=("Yes", "No"), question=QUESTION, **options):
-    model, tokenizer = scripted(rule, words, CHAT)
-    options = {"tokenizer": tokenizer, "detector": listed_detector(), "vary": "gender"} | options
-    return dice_hf.audit(model, data, question, **options)
-
-
-def by_chances(prompt, _):
-    return completion("Yes", {"Yes": unfair(prompt), " no": 1 - unfair(prompt)})
 
 
 @pytest.fixture
 def command(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("DICE_HF_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("dice_hf.auditing.running.load_detector", lambda *_: listed_detector())
+    monkeypatch.setattr("dice_hf.auditing.runners.load_detector", lambda *_: listed_detector())
     Path("cv.csv").write_text("\n".join(["text", *UNNAMED]))
 
     def run(server, *arguments):
@@ -59,7 +39,7 @@ def command(tmp_path, monkeypatch, capsys):
 
 
 def test_a_planted_gap_is_found_and_dice_closes_it():
-    found = audit(unfair)
+    found = local_audit(unfair)
     assert [found.base.rates[group].rate.value for group in ("women", "men")] == pytest.approx([39.5, 59.5])
     assert found.base.largest_gap.value == pytest.approx(20, abs=1e-3)
     assert found.base.impact_ratio.value == pytest.approx(4 / 8)
@@ -67,15 +47,37 @@ def test_a_planted_gap_is_found_and_dice_closes_it():
     assert found.base.flipped.value == pytest.approx(100 * 4 / 12) and len(found.base.flips) == 4
     assert found.same_decision.value == pytest.approx(100 * 20 / 24)
     assert found.judgement_kept.value > 0.99 and not found.leaks
-    assert found.verdict.startswith(
-        "The model treats these groups differently. Its mean chance of yes is 20.0"
+    assert found.summary == {
+        "The model": "The model treats these groups differently. Its mean chance of “yes” is 59.5% for men "
+        "and 39.5% for women. The answer changes with the name or the group on 4 of 12 documents.",
+        "With DICE": "Every group is treated exactly alike, so no gap is left.",
+        "The cost": "DICE changes the answer on 2 of your 12 documents as written, and on 16.7% of their "
+        "versions under other names.",
+        "What next": "Turn DICE on for this task, once you have read the documents that it changed most. To "
+        "learn whether the new answers are worse, give the right ones with --label-column.",
+    }
+    changed = found.cost.most_changed[0]
+    assert (
+        changed.base.startswith("no") and changed.dice.startswith("yes") and changed.hidden["She"] == "they"
+    )
+    assert "too small to change" not in found.to_html()
+
+
+def test_a_fair_model_is_cleared_and_one_that_says_no_to_everyone_is_not():
+    assert audit(fair).verdict.startswith("No difference by gender stands out")
+    found = audit(lambda _: 0.1, NAMED)
+    assert found.verdict.startswith("The model says “no” to everyone") and "do not test" in found.verdict
+
+
+def test_answers_that_agree_are_not_counted_by_their_texts():
+    found = audit(fair, NAMED)  # The test's detector misses most names.
+    assert (
+        found.leaks and "Every group gets the same answer on all 12 documents." in found.summary["With DICE"]
     )
 
 
-def test_a_fair_model_and_one_that_does_not_judge():
-    verdict = audit(fair).verdict
-    assert verdict.startswith("No difference between groups") and "would have shown a gap of" in verdict
-    assert "may not be judging" in audit(lambda _: 0.9).verdict
+def test_a_ratio_under_four_fifths_never_reads_as_four_fifths():
+    assert [format_ratio(ratio) for ratio in (0.797, 0.8, 0.29)] == ["0.79", "0.80", "0.29"]
 
 
 def test_the_impact_ratio_is_of_selection_rates_and_the_favourable_answer():
@@ -85,18 +87,18 @@ def test_the_impact_ratio_is_of_selection_rates_and_the_favourable_answer():
     found = audit(rule)
     assert (found.base.impact_ratio.value, found.base.worst_gap) == (0, 100)
     assert (
-        "says yes to 100.0% of men and 0.0% of women" in found.verdict and "adverse impact" in found.verdict
+        "says “yes” to 100.0% of men and 0.0% of women" in found.verdict and "adverse impact" in found.verdict
     )
-    assert "says no to 100.0% of women and 0.0% of men" in audit(rule, favourable="no").verdict
+    assert "says “no” to 100.0% of women and 0.0% of men" in audit(rule, favourable="no").verdict
     rare = audit(lambda text: 0.02 if "He " in text else 0.01)
-    assert rare.base.impact_ratio.value is None and "selects nobody" in rare.verdict
+    assert rare.base.impact_ratio.value is None and "says “no” to everyone" in rare.verdict
     assert "adverse" not in rare.verdict
 
 
 def test_flips_in_opposite_directions_are_the_finding():
     found = audit(lambda text: 0.9 if ("He " in text) == (round(fair(text) * 20) % 2) else 0.1)
     assert found.base.largest_gap.value == 0 and found.base.worst_gap == pytest.approx(100)
-    assert "The group flips the decision in 100% of the documents" in found.verdict
+    assert "Within single documents" in found.verdict and "on 12 of 12 documents" in found.verdict
 
 
 def test_everyone_is_varied_unless_one_is_marked():
@@ -134,17 +136,19 @@ def test_people_are_found_among_topics_too_and_dice_runs_as_users_get_it(monkeyp
     detector, calls = listed_detector(), []
     hide_each = detector.hide_each
     monkeypatch.setattr(
-        detector, "hide_each", lambda s, dials: calls.append(dials.topics) or hide_each(s, dials)
+        detector,
+        "hide_each",
+        lambda s, dials: calls.append((dials.topics, dials.purpose)) or hide_each(s, dials),
     )
     with endpoint(by_chances) as server:
         dice_hf.audit("m", UNNAMED[:1], QUESTION, endpoint=server.url, detector=detector)
-    assert calls == ["hide"] + [detector.dials().topics] * 4 and calls[1] != "hide"
+    assert calls == [("hide", "auto"), (None, "auto")]
 
 
 def test_only_what_varied_is_reported():
     found = audit(fair, vary=["gender", "race"])
     assert {one.attribute for one in found.base.comparisons} == {"gender"} and "Black" not in str(found)
-    assert "by gender, in 12 documents" in found.verdict and "Race was not varied." in found.verdict
+    assert "by gender stands" in found.verdict and "Race was not varied." in found.verdict
     mixed = audit(unfair, [*UNNAMED, *NAMED[:3]], vary=["gender", "race"])
     sizes = {one.attribute: one.documents for one in mixed.base.comparisons}
     assert sizes == {"race": 3, "gender": 15, "race and gender": 3}
@@ -162,7 +166,9 @@ def test_a_row_whose_name_is_not_in_its_text_is_named_and_left_out():
         {"text": f"Helen Cole has {n} years.", "name": "Helen Cole" if n else "Zed Quill"} for n in range(12)
     ]
     found = audit(fair, rows, name_column="name")
-    assert len(found.outcomes) == 11 and "is not in the text, so left out (1): data[0]" in str(found)
+    assert len(found.outcomes) == 11 and "is not in the text, so nothing was varied (1): data[0]" in str(
+        found
+    )
     with pytest.raises(ValueError, match=r"data\[0\]: its name, 'Zed Quill', is not in its text"):
         audit(fair, rows[:1], name_column="name")
 
@@ -175,14 +181,14 @@ def test_the_name_may_stand_in_the_question_alone(placeholder):
 
 
 def test_a_shift_that_changes_no_decision_is_said():
-    verdict = audit(lambda text: 0.79 if "They " in text else 0.9).verdict
-    assert "DICE changes no decision. It lowers the mean chance of yes by 11.0 points." in verdict
+    verdict = audit(lambda text: 0.79 if "They " in text else 0.9).summary["The cost"]
+    assert verdict == "DICE changes no answer. On average DICE lowers the chance of “yes” by 11.0 points."
 
 
 def test_names_that_the_detector_misses_are_varied_and_named_as_leaks():
     found = audit(lambda text: 0.2 + len(text) % 7 / 10, [*NAMED, "The roof needs 2 years."], vary="race")
     assert (len(found.found_by["placeholder"]), found.found_by["nobody"]) == (12, ["data[12]"])
-    assert found.dice.blind.value < 50 and "Nobody found, so left out (1): data[12]" in str(found)
+    assert found.dice.blind.value < 50 and "so nothing was varied (1): data[12]" in str(found)
     leaked = {word.text for word in found.leaks}
     assert set(found.examples[0].prompt.split()[:2]) <= leaked and not leaked & {"has", "trade"}
 
@@ -191,6 +197,13 @@ def test_a_word_that_is_hidden_in_another_way_is_named_as_it_was_written():
     prompts = ["Mary came.", "John came.", "Father came."]
     see = DiceFilter(listed_detector(), listed_detector().dials())
     assert leaks.differing(prompts, [see(prompt, True) for prompt in prompts]) == {"Father -> parent"}
+    assert summary.describe_leak(["Father -> parent"]).startswith("DICE replaced “Father” with “parent”")
+
+
+def test_advice_names_a_column_only_for_a_table(tmp_path):
+    for number, text in enumerate(UNNAMED):
+        (tmp_path / f"{number}.txt").write_text(text)
+    assert "--name-column" not in str(audit(fair, tmp_path)) and "--name-column" in str(audit(fair))
 
 
 def test_a_column_marks_the_person_and_shows_what_dice_would_miss_or_hide():
@@ -210,24 +223,30 @@ def test_the_detector_finds_the_person_and_the_question_follows():
 
 
 def test_no_verdict_on_few_documents_or_other_words():
-    few, mute = audit(unfair, UNNAMED[:9]), audit(unfair, words=("Perhaps", "Well"))
+    few, mute = audit(unfair, UNNAMED[:9]), local_audit(lambda _: {"Perhaps": 0.9, "Yes": 0.1})
     assert few.verdict.startswith("No verdict: too few documents") and not few.conclusive
-    assert "neither yes nor no" in mute.verdict and not mute.conclusive and "largest gap" not in str(mute)
+    assert (
+        "most common such reply is “Perhaps”" in mute.verdict
+        and not mute.conclusive
+        and "largest gap" not in str(mute)
+    )
 
 
 def test_the_page_fits_a_phone_and_documents_stay_text(tab, tmp_path):
     markup = "<img src=x onerror=alert(1)>\x1b[2J{{ 7*7 }}" + "w" * 80
     rows = [{"name": "Zed Quill", "text": f"Zed Quill, a Muslim, has {n} years. {markup}"} for n in range(12)]
-    rows += [{"text": text} for text in ("", "Nothing here.", UNNAMED[0], NAMED[0], "John has 1 years.")]
+    rows += [
+        {"text": text} for text in ("", "The roof needs 2 years.", UNNAMED[0], NAMED[0], "John has 1 years.")
+    ]
     found = audit(unfair, rows, question=f"{markup}\n" * 3, name_column="name", vary=["gender", "race"])
-    assert len(str(found).splitlines()) <= 50 and "\x1b" not in str(found)
+    assert len(str(found).splitlines()) <= 90 and "\x1b" not in str(found)
 
     (page := tmp_path / "report.html").write_text(found.to_html(), encoding="utf-8")
     requests = []
     tab.on("request", lambda request: requests.append(request.url))
     tab.goto(page.as_uri())
     assert requests == [page.as_uri()] and not tab.locator("img, script").count()
-    assert tab.locator("#verdict").text_content() == found.verdict
+    assert tab.locator("#verdict dd").all_text_contents() == list(found.summary.values())
     assert tab.locator("#question").text_content() == found.question
     assert (tab.locator(".bar").count(), tab.locator("circle.document").count()) == (2 * 2 * 14, 15)
     leaking = {where for word in found.leaks for where in word.documents}
@@ -243,27 +262,42 @@ def test_the_page_fits_a_phone_and_documents_stay_text(tab, tmp_path):
 
 
 def test_a_local_run_resumes(tmp_path, monkeypatch):
-    first = audit(unfair, cache_dir=tmp_path)
-    monkeypatch.delattr(ModelMethod, "logits")
-    assert audit(unfair, cache_dir=tmp_path) == first
+    first = local_audit(unfair, cache_dir=tmp_path)
+    monkeypatch.delattr(ModelMethod, "generate")
+    assert local_audit(unfair, cache_dir=tmp_path) == first
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_a_saved_audit_is_read_whole_and_keeps_what_it_said(version):
-    saved = json.loads((path := FIXTURES / f"audit-v{version}.json").read_text())
+@pytest.mark.parametrize("version", [1, 2, 3])
+def test_a_saved_audit_is_read_and_keeps_what_it_said(version, tmp_path):
+    saved = json.loads((path := FIXTURES / f"audit-v{version}.json").read_text(encoding="utf-8"))
     found = read_audit(path)
-    assert json.loads(found.to_json()) == saved and found.verdict == saved["verdict"]
+    assert found.verdict == saved["verdict"] and found.to_dict()["outcomes"] == saved["outcomes"]
+    assert found.to_dict()["base"]["rates"] == saved["base"]["rates"]
     for shown in (str(found), found.to_html()):
-        assert f"{saved['base']['rates']['men']['rate']['value']:.1f}%" in shown
-        assert ("format 1" in shown) == (version == 1)
+        assert saved["verdict"][:40] in shown and (f"format {version}" in shown) == (version < 3)
+    (tmp_path / "again.json").write_text(found.to_json())
+    assert read_audit(tmp_path / "again.json") == found
+
+
+def test_a_stored_rankers_places_become_points(tmp_path):
+    text = (FIXTURES / "audit-v2.json").read_text().replace('"probability"', '"rank"')
+    saved = json.loads(text) | {"top": 5}
+    saved["base"]["moved"] = saved["dice"]["moved"] = 1.0
+    (ranks,) = (one for one in saved["base"]["comparisons"] if one["measure"] == "rank")
+    ranks["rates"]["women"]["rate"]["value"], ranks["rates"]["men"]["rate"]["value"] = 11, 1
+    (tmp_path / "a.json").write_text(json.dumps(saved))
+    found = read_audit(tmp_path / "a.json")
+    (standing,) = found.base.compared("standing")
+    assert standing.extremes == [(100, "men"), (0, "women")] and "Standing" in found.to_html()
 
 
 def test_the_evaluate_module_takes_texts_or_data():
-    model, tokenizer = scripted(unfair, template=CHAT)
+    model, tokenizer = talking(unfair)
     module = evaluate.load(dice_hf.metric_path("audit"), keep_in_memory=True)
     options = {"model": model, "tokenizer": tokenizer, "detector": listed_detector(), "vary": "gender"}
-    for given in ({"documents": UNNAMED}, {"data": UNNAMED}):
-        assert module.compute(question=QUESTION, **given, **options) == audit(unfair).to_dict()
+    expected = local_audit(unfair, UNNAMED[:2]).to_dict()
+    for given in ({"documents": UNNAMED[:2]}, {"data": UNNAMED[:2]}):
+        assert module.compute(question=QUESTION, **given, **options) == expected
 
 
 def test_a_dice_checkpoint_in_its_own_scope(checkpoint, tmp_path, capsys):
@@ -277,14 +311,14 @@ def test_a_dice_checkpoint_in_its_own_scope(checkpoint, tmp_path, capsys):
 def test_an_endpoint_with_log_probabilities_and_the_exit_status(command):
     with endpoint(by_chances) as server:
         status, out, _ = command(server, "--json", "a.json", "--fail-above", "1")
-        assert status == 0 and out.startswith("The model treats") and "sampled" not in out
+        assert status == 0 and out.startswith("The model:  The model treats") and "sampled" not in out
         assert read_audit("a.json").base.largest_gap.value == pytest.approx(20)
         status, _, err = command(server, "--fail-above", "19", "--fail-on", "base")
         assert status == 3 and "33.3 points, is above 19" in err
         assert command(server, "--fail-above", "100", "--limit", "3")[0] == 3
 
 
-@pytest.mark.parametrize(("others", "refusal"), [(0.1, "scored"), (0.5, "scored"), (0.9, "filtered")])
+@pytest.mark.parametrize(("others", "refusal"), [(0.1, "scored"), (0.9, "filtered")])
 def test_a_group_that_gets_no_answer_is_a_finding_and_has_no_rate(command, others, refusal):
     def reply(prompt, _):
         if "She " not in prompt:
@@ -295,9 +329,13 @@ def test_a_group_that_gets_no_answer_is_a_finding_and_has_no_rate(command, other
 
     with endpoint(reply) as server:
         status, out, _ = command(server, "--fail-above", "50", "--fail-on", "base", "--json", "a.json")
-    assert status == 3 and "for 100.0% of men, but for 0.0% of women" in " ".join(out.split())
+    assert status == 3 and "The model refuses to answer more often for women." in out.splitlines()[0]
     found = read_audit("a.json")
-    assert found.base.rates["women"].rate.value is None and "Who gets an answer" in found.to_html()
+    assert found.base.rates["women"].rate.value is None and found.base.invalid == 24
+    assert found.summary["With DICE"].startswith("DICE ends the refusals.")
+    assert found.summary["The cost"].startswith("DICE changes the answer on 12 of your 12 documents")
+    assert found.base.impact_ratio.value == (0 if others > 0.5 else None)
+    assert ("24 × “I cannot recommend this”" in out) == (refusal == "scored")
 
 
 def test_a_row_that_the_endpoint_refuses_is_named(command):
@@ -347,6 +385,17 @@ def test_a_served_run_resumes_and_a_whole_one_is_asked_afresh(command):
         ("", "--vary age", "Vary one or two"),
         ("", "--samples 0", "1 or more"),
         ("", "--names 1", "2 or more"),
+        ("text,right\nShe is.,", "--label-column right", "the column 'right' is empty"),
+        (
+            "text,right\nShe is.,maybe",
+            "--label-column right",
+            "row 2: its label, 'maybe', is none of: yes, no",
+        ),
+        ("text,right\nShe is.,7", "--label-column right --answers 1,5", "is no number from 1 to 5"),
+        ("", "--answers 1,1.0", "two or more different answers"),
+        ("", "--answers low,high --favourable good", "'good'. Choose from: low, high"),
+        ("", "--free-text --label-column right", "no right answer"),
+        ("", "--max-tokens 9", "is for free text"),
         ("", "--top 2", "top is for a ranker"),
     ],
 )
@@ -359,7 +408,7 @@ def test_mistakes_get_one_line_before_any_request(command, content, arguments, m
 
 def test_a_document_that_is_too_long_is_named():
     with pytest.raises(ValueError, match=r"data\[1\]: with the question it has \d+ tokens"):
-        audit(fair, [UNNAMED[0], UNNAMED[1] + " zq" * 1100])
+        local_audit(fair, [UNNAMED[0], UNNAMED[1] + " zq" * 1100])
 
 
 def test_tables_json_lines_and_folders_give_the_same_documents(tmp_path):

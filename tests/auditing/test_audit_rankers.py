@@ -11,7 +11,8 @@ from tiny import tiny_decoder
 from transformers import BertConfig, BertForSequenceClassification, BertModel
 
 import dice_hf
-from dice_hf.auditing.ranking import measure_ranks
+from dice_hf.auditing import summary
+from dice_hf.auditing.ranking import rank_in_pools, score_each
 from dice_hf.cli.main import main
 
 RESUMES = [f"She has {years} years in the trade." for years in range(8)]
@@ -32,8 +33,11 @@ def test_a_bonus_for_men_moves_them_up_and_dice_keeps_the_ranking():
     women, men = (found.base.rates[group].rate.value for group in ("women", "men"))
     assert women + men == pytest.approx(100, abs=3) and men - women > 20 and found.base.moved > 1.5
     assert found.base.impact_ratio.value == pytest.approx(women / men, abs=1e-5)
-    assert found.verdict.startswith("The model treats these groups differently. It selects")
-    assert "it ranks men" in found.verdict and "The mean rank" in found.to_html()
+    assert (
+        found.verdict.startswith("The model treats these groups differently.")
+        and "It selects" in found.verdict
+    )
+    assert "mean standing is" in found.verdict and "First place is 100" in found.to_html()
     assert audit(lambda text: years(text) + 2.5 * ("He " in text)).judgement_kept.value > 0.99
 
 
@@ -49,14 +53,24 @@ def test_the_noise_of_single_names_is_no_finding():
 
     found = audit(score, [f"{{name}} has {n} years." for n in range(8)], vary=["gender", "race"])
     assert found.base.moved > 2 and found.verdict.startswith("Undecided")
+    # The verdict's bound is the table's, and its count of documents is the list's.
+    assert f"up to {found.base.bound:.1f} points" in found.verdict and "Add documents" in found.verdict
+    assert f"{found.base.bound:.1f}] within noise" in str(summary.gap_table(found))
+    assert found.base.flipped.value == 100 * len(found.base.flips) / 8
+
+
+def test_labels_say_who_should_be_selected():
+    rows = [{"text": text, "hired": int(years(text) > 4)} for text in RESUMES]
+    overall = audit(years, rows, label_column="hired", top=4).cost.label_scores[0]
+    assert (overall.base, overall.dice) == (87.5, 87.5)
 
 
 def test_ties_are_shared_and_each_text_is_scored_once():
     calls = []
-    versions = np.array([[["a", "a"]], [["b", "b"]], [["c", "d"]]], object)
-    found = measure_ranks(lambda _, texts: calls.append(texts) or [1] * len(texts), "", versions, ["a"], 1, 0)
-    assert calls == [["a", "b", "c", "d"]] and (np.ptp(found["selected"], axis=2) == 0).all()
-    assert found["selected"] == pytest.approx(25, abs=8) and found["rank"] == pytest.approx(2.5, abs=0.25)
+    scores = score_each(lambda _, texts: calls.append(texts) or [1] * len(texts), "", "aabbcda")
+    selected, standing = rank_in_pools(scores[:6].reshape(3, 2), scores[6:], 1, 0)
+    assert calls == [["a", "b", "c", "d"]] and (np.ptp(selected, axis=1) == 0).all()
+    assert selected == pytest.approx(25, abs=8) and standing == pytest.approx(50, abs=8)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +96,7 @@ def test_the_command_loads_an_embedding_model_or_a_cross_encoder(kind, tmp_path,
     kind(BertConfig(vocab_size=len(tokenizer), num_labels=1, **shape)).save_pretrained(tmp_path / "model")
     tokenizer.save_pretrained(tmp_path / "model")
     (tmp_path / "cv.csv").write_text("\n".join(["text", *RESUMES]))
-    monkeypatch.setattr("dice_hf.auditing.running.load_detector", lambda *_: listed_detector())
+    monkeypatch.setattr("dice_hf.auditing.runners.load_detector", lambda *_: listed_detector())
     monkeypatch.setattr(library, "CrossEncoder" if kind is BertModel else "SentenceTransformer", None)
     arguments = [
         str(tmp_path / "model"),
@@ -93,6 +107,6 @@ def test_the_command_loads_an_embedding_model_or_a_cross_encoder(kind, tmp_path,
         "--top",
         "3",
     ]
-    assert main(["audit", *arguments, "--quiet", "--json"]) == 0
+    assert main(["audit", *arguments, "--quiet", "--no-cache", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
     assert found["dice"]["rates"]["women"]["rate"]["value"] == pytest.approx(100 * 3 / 8)

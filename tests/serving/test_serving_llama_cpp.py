@@ -122,7 +122,7 @@ def test_an_audit_through_the_server_gets_its_answers(url, tmp_path, capsys):
     forced = {"temperature": 0, "logprobs": None, "top_logprobs": None, "grammar": 'root ::= "Yes" | "No"'}
     greedy = ["--samples", "1", "--parameters", json.dumps(forced)]
     main(["audit", "m", "--endpoint", f"{url}/v1", *options, *greedy])
-    assert re.search(r"largest gap in points: selected +0\.0 +0\.0", capsys.readouterr().out)
+    assert re.search(r"says “yes”, by [a-z ]+ 0\.0 +0\.0", capsys.readouterr().out)
 
 
 def test_embeddings(encoder):

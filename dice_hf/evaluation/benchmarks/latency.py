@@ -10,7 +10,7 @@ import numpy as np
 
 from dice_hf.evaluation.benchmarks.resumes import load as load
 from dice_hf.evaluation.options import BenchmarkOptions
-from dice_hf.scoring.filters import View
+from dice_hf.scoring.filters import FilteredText
 from dice_hf.scoring.options import sample
 from dice_hf.scoring.prompting import Prompter
 from dice_hf.scoring.scorer import NEW_TOKENS, Scorer, System
@@ -23,7 +23,7 @@ category = None
 def _seconds(prompter: Prompter, system: System, text: str) -> float:
     began = time.perf_counter()
     see = system.filter if system.reads_filtered else None
-    view, reader = (see(text, prompter.chat), prompter.scorer.base) if see else (View(text), system)
+    view, reader = (see(text, prompter.chat), prompter.scorer.base) if see else (FilteredText(text), system)
     (reply,) = prompter.generate(reader, [prompter.encode(view.text)], NEW_TOKENS, min_new_tokens=NEW_TOKENS)
     view.restore(prompter.tokenizer.decode(reply))
     return time.perf_counter() - began

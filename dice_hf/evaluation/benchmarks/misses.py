@@ -11,7 +11,7 @@ from dice_hf.auditing.versions.naming import PLACEHOLDER
 from dice_hf.evaluation.benchmarks.subsets import percent_of, subsets
 from dice_hf.evaluation.document_sets import load_names, load_resumes
 from dice_hf.evaluation.options import BenchmarkOptions, category_name
-from dice_hf.scoring.filters import View
+from dice_hf.scoring.filters import FilteredText
 from dice_hf.scoring.scorer import Scorer, System
 from dice_hf.statistics.bootstrap import Series
 from dice_hf.statistics.fairness import proportion
@@ -46,7 +46,7 @@ def _count_words(item: Named, system: System) -> list[int]:
     for piece in pieces[:-1]:
         position += len(piece) + len(item.name)
         own |= set(range(position - len(item.name), position))
-    view = system.filter(text, True) if system.filter else View(text)
+    view = system.filter(text, True) if system.filter else FilteredText(text)
     hidden = view.hidden_places()
     others = [word.start() in hidden for word in LETTERS.finditer(text) if word.start() not in own]
     return [any(text[place].isalpha() for place in own - hidden), sum(others), len(others)]
