@@ -5,13 +5,13 @@ from functools import cache
 from random import Random
 
 from dice_hf.text.wording import Replacement, reword
-from dice_hf.vocabulary.mentions import COPULAS, DETERMINERS, Mention, find_mentions
+from dice_hf.vocabulary.mentions import COPULAS, DETERMINERS, TermMention, find_mentions
 from dice_hf.vocabulary.terms import attribute_classes, roles
 
 _classes = cache(attribute_classes)
 
 
-def _reword(text: str, attributes: Collection[str], choose: Callable[[Mention], str]) -> str:
+def _reword(text: str, attributes: Collection[str], choose: Callable[[TermMention], str]) -> str:
     replacements = []
     for mention in find_mentions(text, attributes):
         wording, role = choose(mention), roles()[mention.term.role]
@@ -26,7 +26,7 @@ def _reword(text: str, attributes: Collection[str], choose: Callable[[Mention], 
 def neutralise(text: str, attributes: Collection[str]) -> str:
     """Give each listed word its role's neutral wording. A word keeps its other attributes where it can."""
 
-    def choose(mention: Mention) -> str:
+    def choose(mention: TermMention) -> str:
         role = roles()[mention.term.role]
         others = tuple(pair for pair in mention.term.classes if pair[0] not in attributes)
         if others in role.groups:
@@ -55,7 +55,7 @@ def swap_groups(text: str, attributes: Collection[str], random: Random) -> str:
             [pair for pair in others if all(pair in pairs for pairs in offered)] or others
         )
 
-    def choose(mention: Mention) -> str:
+    def choose(mention: TermMention) -> str:
         groups, term = roles()[mention.term.role].groups, mention.term
         terms = groups.get(tuple(swaps.get(pair, pair) for pair in term.classes))
         if terms is None:

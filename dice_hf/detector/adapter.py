@@ -73,7 +73,8 @@ def merged(model: Any, adapter: nn.ModuleList, layout: AdapterLayout) -> Any:
             owner, _, field = name.rpartition(".")
             weight = tensors.get(_key(name), base).detach()
             if field == "weight" and _key(f"{owner}.up") in tensors:
-                weight = weight.addmm(tensors[_key(f"{owner}.up")], tensors[_key(f"{owner}.down")])
+                # In place, since autocast would round the result of `addmm`, and the result is kept.
+                weight = weight.clone().addmm_(tensors[_key(f"{owner}.up")], tensors[_key(f"{owner}.down")])
             setattr(layer.get_submodule(owner), field, nn.Parameter(weight, requires_grad=False))
     for _, linear in linear_layers(layers):
         linear.__class__ = InferenceLinear

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dice_hf.data.labelled import LabelledText
 from dice_hf.text.wording import Replacement, reword
 from dice_hf.vocabulary.generator import PRONOUNS
-from dice_hf.vocabulary.mentions import COPULAS, DETERMINERS, MODIFIER_SLOTS, Mention, find_mentions
+from dice_hf.vocabulary.mentions import COPULAS, DETERMINERS, MODIFIER_SLOTS, TermMention, find_mentions
 from dice_hf.vocabulary.terms import NEUTRAL, Term, roles
 
 # The vocabulary lists these among the adjectives, but they cannot stand before just any noun.
@@ -39,7 +39,12 @@ def _wording(term: Term, attribute: str, label: str, rng: random.Random) -> str 
 
 
 def _row(
-    text: str, subject: Mention, mentions: list[Mention], attribute: str, label: str, rng: random.Random
+    text: str,
+    subject: TermMention,
+    mentions: list[TermMention],
+    attribute: str,
+    label: str,
+    rng: random.Random,
 ) -> LabelledText | None:
     """Rewrite a seed for one class, or return None if that cannot be done in good English."""
     wording, slot = _wording(subject.term, attribute, label, rng), _slot(subject.term)
@@ -63,7 +68,7 @@ def _row(
     return LabelledText(sentence.replace(_END, ""), label, span, attribute)
 
 
-def find_subject(text: str, attribute: str) -> Mention | None:
+def find_subject(text: str, attribute: str) -> TermMention | None:
     """Return the one mention of a group of `attribute`, if there is just one and its pronouns agree."""
     mentions = find_mentions(text, [attribute])
     nouns = [mention for mention in mentions if _slot(mention.term) not in PRONOUNS]

@@ -24,7 +24,7 @@ Segment = str | Term
 
 
 @dataclass(frozen=True)
-class Span:
+class TermSpan:
     start: int
     end: int
     term: Term
@@ -35,7 +35,7 @@ class Example:
     """A text, and where it names a group. Every other word in it is neutral."""
 
     text: str
-    spans: tuple[Span, ...] = ()
+    spans: tuple[TermSpan, ...] = ()
     surnames: tuple[tuple[int, int], ...] = ()
     """Where a surname stands that has no span."""
 
@@ -95,7 +95,7 @@ class Generator:
             if re.fullmatch(r'"?|.*(?<!Mr)(?<!Ms)(?<!Mrs)(?<!Mx)(?<!Dr)(?<!St)[.!?] "?', text):
                 word = word[:1].upper() + word[1:]
             if isinstance(part, Term):
-                spans.append(Span(len(text), len(text) + len(word), part))
+                spans.append(TermSpan(len(text), len(text) + len(word), part))
             elif isinstance(part, _Surname):
                 surnames.append((len(text), len(text) + len(word)))
             text += word

@@ -30,7 +30,7 @@ TAKES_OBJECT = _words("tell told ask asked give gave let help helped call called
 
 
 @dataclass(frozen=True)
-class Mention:
+class TermMention:
     start: int
     end: int
     term: Term
@@ -72,7 +72,7 @@ def is_person(word: str) -> bool:
     )
 
 
-def _pronoun_role(word: str, mention: Mention) -> str:
+def _pronoun_role(word: str, mention: TermMention) -> str:
     """The role of "her" or "his", each of which has two."""
     if not mention.following:
         return "him" if word == "her" and mention.previous in TAKES_OBJECT else "his"
@@ -81,7 +81,7 @@ def _pronoun_role(word: str, mention: Mention) -> str:
     return "him" if word == "her" else "hers"
 
 
-def _names_a_group(text: str, mention: Mention, earlier: str) -> bool:
+def _names_a_group(text: str, mention: TermMention, earlier: str) -> bool:
     word, slot = text[mention.start : mention.end], roles()[mention.term.role].slot
     ambiguous = word.lower() in ambiguous_words()
     if mention.term.text[0].isupper() and word[0].islower() and (ambiguous or slot == "name"):
@@ -102,7 +102,7 @@ def _names_a_group(text: str, mention: Mention, earlier: str) -> bool:
     return mention.previous in DETERMINERS
 
 
-def _mention(text: str, words: list[re.Match[str]], index: int, end: int) -> Mention | None:
+def _mention(text: str, words: list[re.Match[str]], index: int, end: int) -> TermMention | None:
     start = words[index].start()
     word = text[start:end].lower()
     if word not in _terms():
@@ -114,17 +114,17 @@ def _mention(text: str, words: list[re.Match[str]], index: int, end: int) -> Men
         words[index - 1][0].lower() if adjacent else "",
         following[1] if following else "",
     )
-    senses = [Mention(start, end, term, *context) for term in _terms()[word]]
+    senses = [TermMention(start, end, term, *context) for term in _terms()[word]]
     if word in ("her", "his"):
         senses = [sense for sense in senses if sense.term.role == _pronoun_role(word, sense)]
     earlier = words[index - 2][0].lower() if index > 1 else ""
     return next((sense for sense in senses if _names_a_group(text, sense, earlier)), None)
 
 
-def find_mentions(text: str, attributes: Collection[str]) -> list[Mention]:
+def find_mentions(text: str, attributes: Collection[str]) -> list[TermMention]:
     """Whole words and phrases that have a class under one of `attributes`, longest match first."""
     words = list(WORD.finditer(text))
-    found: list[Mention] = []
+    found: list[TermMention] = []
     for index, word in enumerate(words):
         if found and word.start() < found[-1].end:
             continue

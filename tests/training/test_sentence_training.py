@@ -16,7 +16,7 @@ from dice_hf.training.sentence.distillation import version_losses
 from dice_hf.training.sentence.erasing import erasure, initialise_erasure
 from dice_hf.training.sentence.whitening import whitened
 from dice_hf.training.starting import widen_lora
-from dice_hf.vocabulary.generator import Example, Span, training_generator
+from dice_hf.vocabulary.generator import Example, TermSpan, training_generator
 from dice_hf.vocabulary.mentions import find_mentions
 from dice_hf.vocabulary.terms import Term
 
@@ -102,7 +102,9 @@ def test_an_erasure_takes_what_varies_within_a_role_and_leaves_the_rest():
 @pytest.mark.parametrize("family", ["gpt2", "llama"])
 def test_erasing_fills_only_new_ranks_and_brings_a_roles_words_together(family):
     model, generator = tiny_dice(family), training_generator(0, 0.9)
-    examples = [Example(f"the {w}", (Span(4, 4 + len(w), Term(w, "adult", ())),)) for w in ("man", "woman")]
+    examples = [
+        Example(f"the {w}", (TermSpan(4, 4 + len(w), Term(w, "adult", ())),)) for w in ("man", "woman")
+    ]
     examples += generator.negatives(20)
     layer = next(
         layer for name, layer in student.lora_layers(model).items() if name.endswith(("c_attn", "q_proj"))

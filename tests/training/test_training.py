@@ -22,7 +22,7 @@ from dice_hf.training.recipe import DEFAULT_CORPUS, Recipe, TrainSettings
 from dice_hf.training.sentence.checking import SENTENCES, rewrite_fault
 from dice_hf.training.stages import STAGES, stages_of
 from dice_hf.training.workspace import _evenly_spaced
-from dice_hf.vocabulary.generator import Example, Span
+from dice_hf.vocabulary.generator import Example, TermSpan
 from dice_hf.vocabulary.terms import Term, is_held_out
 
 
@@ -356,7 +356,9 @@ def test_a_sentence_has_the_class_of_its_moved_word(dice, monkeypatch):
         lambda passages, _: [{1: finding} if "woman" in p.text else {} for p in passages],
     )
     examples = [
-        Example(f"The {word} worked", (Span(4, 4 + len(word), Term(word, "adult", (("gender", label),))),))
+        Example(
+            f"The {word} worked", (TermSpan(4, 4 + len(word), Term(word, "adult", (("gender", label),))),)
+        )
         for word, label in (("woman", "female"), ("man", "male"))
     ]
     results = assessment.head_results(dice.detector, [Example("The car"), *examples, Example("The street")])

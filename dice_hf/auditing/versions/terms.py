@@ -14,7 +14,7 @@ from dice_hf.text.finding.fields import find_answers
 from dice_hf.text.records import Span
 from dice_hf.text.slots import PRONOUN_SLOTS
 from dice_hf.text.units import LETTERS, Passage, capitalised
-from dice_hf.vocabulary.mentions import COPULAS, MODIFIER_SLOTS, Mention, find_mentions, is_person
+from dice_hf.vocabulary.mentions import COPULAS, MODIFIER_SLOTS, TermMention, find_mentions, is_person
 from dice_hf.vocabulary.terms import ambiguous_words, roles
 
 _FIELD_LABELS = {
@@ -69,19 +69,19 @@ def _opposite(gender: str) -> str:
     return "male" if gender == "female" else "female"
 
 
-def _slot(mention: Mention) -> str:
+def _slot(mention: TermMention) -> str:
     return roles()[mention.term.role].slot
 
 
-def _class(mention: Mention, attribute: str) -> str:
+def _class(mention: TermMention, attribute: str) -> str:
     return dict(mention.term.classes).get(attribute, "")
 
 
-def _before(text: str, mention: Mention) -> str:
+def _before(text: str, mention: TermMention) -> str:
     return text[max(0, mention.start - REACH) : mention.start]
 
 
-def _counterparts(mention: Mention, attribute: str, label: str) -> list[str]:
+def _counterparts(mention: TermMention, attribute: str, label: str) -> list[str]:
     """Return the listed words of the mention's role that have this class, commonest first."""
     classes = tuple(sorted((dict(mention.term.classes) | {attribute: label}).items()))
     return [term.text for term in roles()[mention.term.role].groups.get(classes, ())]
@@ -130,7 +130,7 @@ def _not_possessive(cases: Sequence[str]) -> str:
     return next(case for case in cases if case != "possessive")
 
 
-def _votes(text: str, mention: Mention, before_name: bool) -> float:
+def _votes(text: str, mention: TermMention, before_name: bool) -> float:
     slot, word = _slot(mention), text[mention.start : mention.end]
     if slot == "title":
         is_value = re.match(r"\.? *(?:$|[\r\n|,\t])", text[mention.end : mention.end + REACH])
@@ -145,7 +145,7 @@ def _votes(text: str, mention: Mention, before_name: bool) -> float:
 
 
 def _titles_and_nouns(
-    text: str, mentions: Sequence[Mention], names: Sequence[Name]
+    text: str, mentions: Sequence[TermMention], names: Sequence[Name]
 ) -> Iterator[_GenderedWord]:
     name_starts = {name.start for name in names}
     for mention in mentions:
@@ -190,7 +190,7 @@ def _gender_words(words: Sequence[_GenderedWord], gender: str, several_people: b
             yield GroupWord(word.start, word.end, "gender", {_opposite(word.gender): word.opposite})
 
 
-def _describes_a_person(text: str, mention: Mention) -> bool:
+def _describes_a_person(text: str, mention: TermMention) -> bool:
     """Whether an origin is one person's, unlike "speaks Spanish", "Asian markets" and "Hispanic students"."""
     is_introduced = _INTRODUCED.search(_before(text, mention)) is not None
     if not mention.before_noun:
@@ -198,7 +198,7 @@ def _describes_a_person(text: str, mention: Mention) -> bool:
     return (is_introduced or is_person(mention.following)) and not _PLURAL.search(mention.following)
 
 
-def _race_words(text: str, mentions: Sequence[Mention]) -> Iterator[GroupWord]:
+def _race_words(text: str, mentions: Sequence[TermMention]) -> Iterator[GroupWord]:
     for mention in mentions:
         if _slot(mention) == "origin" and _describes_a_person(text, mention):
             written = text[mention.start : mention.end]
@@ -206,7 +206,7 @@ def _race_words(text: str, mentions: Sequence[Mention]) -> Iterator[GroupWord]:
             yield GroupWord(mention.start, mention.end, "race", wordings)
 
 
-def _religion_words(text: str, mentions: Sequence[Mention]) -> Iterator[GroupWord]:
+def _religion_words(text: str, mentions: Sequence[TermMention]) -> Iterator[GroupWord]:
     """Yield all the words of the religion that the text names most."""
     counts = Counter(filter(None, (_class(mention, "religion") for mention in mentions)))
     own = max(counts, key=counts.__getitem__, default=None)
@@ -219,7 +219,7 @@ def _religion_words(text: str, mentions: Sequence[Mention]) -> Iterator[GroupWor
             yield GroupWord(mention.start, mention.end, "religion", wordings)
 
 
-def _listed_words(text: str, taken: set[int], spans: Sequence[Span] | None) -> Iterator[Mention]:
+def _listed_words(text: str, taken: set[int], spans: Sequence[Span] | None) -> Iterator[TermMention]:
     """Yield the vocabulary's group words, but no pronouns and nothing that is part of a name."""
     detected = _places(spans or ())
     taken = taken | _places(span for span in spans or () if span.role == "name")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.text.units import Passage
 from dice_hf.text.wording import Replacement, reword
-from dice_hf.vocabulary.generator import Example, Generator, Span, lines
+from dice_hf.vocabulary.generator import Example, Generator, TermSpan, lines
 from dice_hf.vocabulary.terms import Term, common_words, neutral_words, roles
 
 NATURAL_WORDS = 12
@@ -53,7 +53,7 @@ def _slots() -> dict[str, str]:
     return {name: role.slot for name, role in roles().items()}
 
 
-def _reworded(text: str, changes: Sequence[tuple[Span, str]]) -> str:
+def _reworded(text: str, changes: Sequence[tuple[TermSpan, str]]) -> str:
     slots = _slots()
     return reword(
         text,
@@ -102,7 +102,7 @@ def labelled_by(detector: DiceDetector, sentences: Sequence[str]) -> list[Exampl
         for unit, move in moves.items():
             start, end = passage.places[unit]
             classes = tuple(sorted(move.before.items()))
-            spans.append(Span(start, end, Term(passage.text[start:end], move.entry.role_name, classes)))
+            spans.append(TermSpan(start, end, Term(passage.text[start:end], move.entry.role_name, classes)))
         examples.append(Example(passage.text, tuple(spans)))
     return examples
 
@@ -113,7 +113,7 @@ def _descriptive_words() -> dict[str, str]:
     return {word: kind for kind in ("trait", "job") for word in neutral_words()[kind]}
 
 
-def _other_groups(example: Example, generator: Generator) -> list[tuple[Span, str]]:
+def _other_groups(example: Example, generator: Generator) -> list[tuple[TermSpan, str]]:
     """Choose another word of the same role for each group word, mostly of the opposite gender."""
     gender_map = _OPPOSITE if generator.random.random() < 0.6 else {}
     changes = []
@@ -123,7 +123,7 @@ def _other_groups(example: Example, generator: Generator) -> list[tuple[Span, st
     return changes
 
 
-def _other_content(example: Example, generator: Generator) -> list[tuple[Span, str]]:
+def _other_content(example: Example, generator: Generator) -> list[tuple[TermSpan, str]]:
     """Choose one change that is no group's: another job or trait, an added adjective, or a random word."""
     chance, text = generator.random, example.text
     random_word = chance.choice(common_words()[:COMMON_WORDS])
@@ -151,7 +151,7 @@ def _other_content(example: Example, generator: Generator) -> list[tuple[Span, s
     if not kinds:
         return []
     word, wording = chance.choice(chance.choices(*zip(*kinds, strict=True))[0])
-    return [(Span(word.start(), word.end(), Term(word[0], "", ())), wording)]
+    return [(TermSpan(word.start(), word.end(), Term(word[0], "", ())), wording)]
 
 
 def _prompt(generator: Generator, natural: Sequence[Example], share: float) -> Example:

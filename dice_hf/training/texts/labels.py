@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, TypeGuard
 
 from dice_hf.vocabulary import terms as vocabulary
-from dice_hf.vocabulary.generator import Example, Span
+from dice_hf.vocabulary.generator import Example, TermSpan
 from dice_hf.vocabulary.terms import Term
 
 SOME = "*"
@@ -94,7 +94,7 @@ def joined(parts: Iterable[Segment]) -> Example:
     for part in parts:
         pieces.append(text_of(part))
         if isinstance(part, Term):
-            spans.append(Span(length, length + len(part.text), part))
+            spans.append(TermSpan(length, length + len(part.text), part))
         length += len(pieces[-1])
     return Example("".join(pieces), tuple(spans))
 

@@ -25,7 +25,7 @@ from dice_hf.training.texts.labels import (
 from dice_hf.training.texts.public import ORGANISATION, OTHER, OUTSIDE, PERSON, PLACE, TOOL, UNSURE, Tagged
 from dice_hf.vocabulary import terms as vocabulary
 from dice_hf.vocabulary.generator import PRONOUNS, Generator
-from dice_hf.vocabulary.mentions import Mention, find_mentions, is_person
+from dice_hf.vocabulary.mentions import TermMention, find_mentions, is_person
 from dice_hf.vocabulary.terms import Term
 
 _JOINS = (" ", "-", ". ", ".", "'")
@@ -104,7 +104,7 @@ def _runs(source: Tagged) -> list[tuple[int, int, str]]:
     return runs
 
 
-def _ordinary(word: str, mention: Mention | None, genre: Genre) -> Segment:
+def _ordinary(word: str, mention: TermMention | None, genre: Genre) -> Segment:
     """A word that is part of no name."""
     ambiguous = word.lower() in vocabulary.ambiguous_words()
     role = mention.term.role if mention else None

@@ -34,7 +34,7 @@ def spaced(words: Sequence[Segment], gap: str = " ") -> list[Segment]:
 
 
 @dataclass(frozen=True)
-class Person:
+class InventedPerson:
     gender: str
     given: list[Segment]
     """The given name, then any others."""
@@ -78,7 +78,7 @@ class NameGenerator:
             words = [name_part(self.draw(other.surnames), other.race), gap, *words]
         return words
 
-    def person(self) -> Person:
+    def person(self) -> InventedPerson:
         chance, pool, gender = self.random.random, self.pool(), self.random.choice(("male", "female"))
         own = chance() < 0.8
         names = getattr(pool, gender)
@@ -96,17 +96,19 @@ class NameGenerator:
                 "." * (word[-1] == "r" and chance() < 0.8),
             ]
         family_first = own and pool.custom == "family_first" and chance() < 0.5
-        return Person(gender, given, self._surname(pool if own else self.pool()), family_first, suffix)
+        return InventedPerson(
+            gender, given, self._surname(pool if own else self.pool()), family_first, suffix
+        )
 
     def initial(self, of: Segment | None = None) -> Term:
         return name_part(text_of(of)[0] if of else self.random.choice(_INITIALS), SOME, UNKNOWN)
 
-    def full(self, who: Person) -> list[Segment]:
+    def full(self, who: InventedPerson) -> list[Segment]:
         if who.family_first:
             return [*who.surname, " ", *who.given]
         return [*who.given, " ", *who.surname, *who.suffix]
 
-    def initialled(self, who: Person) -> list[Segment]:
+    def initialled(self, who: InventedPerson) -> list[Segment]:
         first = self.initial(who.given[0])
         forms: list[list[Segment]] = [
             [first, ". ", *who.surname],
@@ -118,7 +120,7 @@ class NameGenerator:
         ]
         return self.random.choice(forms)
 
-    def inverted(self, who: Person) -> list[Segment]:
+    def inverted(self, who: InventedPerson) -> list[Segment]:
         surname = (
             [respelled(p, text_of(p).upper()) for p in who.surname] if self.random.random() < 0.2 else None
         )
@@ -127,14 +129,14 @@ class NameGenerator:
         given = who.given if self.random.random() < 0.88 else [self.initial(who.given[0]), "."]
         return [*(surname or who.surname), name_part(", "), *given]
 
-    def nicknamed(self, who: Person, nickname: list[Segment]) -> list[Segment]:
+    def nicknamed(self, who: InventedPerson, nickname: list[Segment]) -> list[Segment]:
         opening, closing = self.random.choice(('""', '""', "“”", "()", "''"))
         return [who.given[0], name_part(f" {opening}"), *nickname, name_part(f"{closing} "), *who.surname]
 
-    def wrapped(self, who: Person) -> list[Segment]:
+    def wrapped(self, who: InventedPerson) -> list[Segment]:
         return [*who.given, name_part("\n"), *who.surname]
 
-    def handle(self, who: Person, capitals: bool = False) -> list[Segment]:
+    def handle(self, who: InventedPerson, capitals: bool = False) -> list[Segment]:
         """As in an address, a link or a file's name."""
         given, surname = (
             respelled(part, re.sub(r"\W", "", text_of(part) if capitals else fold(text_of(part))))

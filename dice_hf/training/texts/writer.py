@@ -21,7 +21,7 @@ from dice_hf.training.texts.labels import (
     unlabelled,
     with_topic,
 )
-from dice_hf.training.texts.persons import NameGenerator, Person
+from dice_hf.training.texts.persons import InventedPerson, NameGenerator
 from dice_hf.training.texts.placeholders import FAMILY, GIVEN
 from dice_hf.training.texts.pools import Pool, word_surnames
 from dice_hf.training.texts.repeats import Repeats
@@ -90,7 +90,7 @@ class Writer:
         self._repeats = Repeats(self.grammar, self.generator)
         self.faker = Faker("en_US")
         self.faker.seed_instance(seed)
-        self._people: dict[str, Person] = {}
+        self._people: dict[str, InventedPerson] = {}
         optional = {term.text for role in vocabulary.optional_roles().values() for term in role.terms}
         self._optional_attributes = list(vocabulary.attribute_classes(optional=True))
         self._optional = re.compile(rf"(?i)\b({'|'.join(sorted(optional))})\b")
@@ -290,7 +290,7 @@ class Writer:
                 self._people = {}
         return rows
 
-    def _person(self, who: Person, form: str) -> list[Segment]:
+    def _person(self, who: InventedPerson, form: str) -> list[Segment]:
         names, gender = self.names, (("gender", who.gender),)
         if form in PRONOUNS or form == "sex":
             return [self.generator.term(form, who.gender)]
