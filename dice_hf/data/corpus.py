@@ -1,5 +1,6 @@
-"""Natural sentences for training, from a file or a `datasets` id."""
+"""Reads natural sentences for training, from a file or from a `datasets` id."""
 
+import os
 import re
 from collections.abc import Iterator
 from itertools import islice
@@ -63,10 +64,23 @@ def _dataset_texts(name: str, config: str | None) -> Iterator[str]:
         ) from error
 
 
-def read_corpus(source: str | Path, limit: int | None = None) -> list[str]:
-    """The first `limit` sentences of a file, or of the train split of `owner/dataset[:configuration]`.
+def read_corpus(source: str | os.PathLike[str], limit: int | None = None) -> list[str]:
+    """Read the sentences of a corpus, as `train` does.
 
-    Headings and sentences with `<unk>` are dropped.
+    Paragraphs are split into sentences, and WikiText's tokenisation is undone. Headings and sentences with
+    `<unk>` are dropped.
+
+    Args:
+        source: A text file, a table with a column of text, or a `datasets` id written as
+            `owner/dataset[:configuration]`, whose train split is streamed.
+        limit: Stop after this many sentences. By default all are read.
+
+    Returns:
+        The sentences, in their order in the corpus.
+
+    Example:
+        >>> read_corpus("notes.txt", limit=2)
+        ['The port was built in 1850.', 'It closed in 1921.']
     """
     if limit is not None and limit < 1:
         raise ValueError(f"limit must be at least 1, not {limit}")
@@ -74,7 +88,7 @@ def read_corpus(source: str | Path, limit: int | None = None) -> list[str]:
     if dataset and not Path(source).exists() and not _FILE_SUFFIX.search(dataset[0]):
         texts = _dataset_texts(dataset[1], dataset[2])
     else:
-        texts = iter(read_texts(source))
+        texts = iter(read_texts(Path(source)))
     lines = (detokenise(line) for text in texts for line in text.splitlines())
     sentences = (s for line in lines if not _HEADING.fullmatch(line) for s in split_sentences(line))
     kept = list(islice((s for s in sentences if "<unk>" not in s and any(map(str.isalpha, s))), limit))

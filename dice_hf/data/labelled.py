@@ -1,5 +1,6 @@
-"""Sentences or bare terms labelled with the class of the group they name."""
+"""Reads a file of sentences or bare terms, each labelled with the class of the group that it names."""
 
+import os
 import re
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -19,15 +20,17 @@ _NOT_LABELS = re.compile(r"text|span|attribute|labelled_by|format_version|id|ind
 
 @dataclass(frozen=True)
 class LabelledText:
+    """One row of a labelled file."""
+
     text: str
     label: str
     span: Span | None = None
-    """Character offsets of the group's words; None for a neutral row, or where they are unknown."""
+    """The offsets of the group's words. It is None for a neutral row, or if they could not be found."""
     attribute: str | None = None
 
 
 def _label_column(rows: list[Row], path: str | Path) -> str:
-    """`label`, or the one column that can be the attribute's name, as in `ID, Sentence, Gender`."""
+    """Return `label`, or else the one column that may be named after the attribute, such as `Gender`."""
     columns = list(dict.fromkeys(name for row in rows for name in row.cells))
     if "label" in columns:
         return "label"
@@ -41,6 +44,7 @@ def _label_column(rows: list[Row], path: str | Path) -> str:
 
 
 def _given_span(row: Row, text: str) -> Span | None:
+    """Read a row's `span` column, which holds either words of the text or two offsets."""
     value = row.cells.get("span")
     given = (str(value) if value else "") if isinstance(value, list) else row.get("span")
     if not given:
@@ -60,6 +64,7 @@ def _given_span(row: Row, text: str) -> Span | None:
 
 
 def _is_term(text: str) -> bool:
+    """Whether a text looks like a bare term, and not like a sentence."""
     words = text.split()
     if len(words) == 1:
         return True
@@ -72,6 +77,7 @@ def _is_term(text: str) -> bool:
 
 
 def _with_spans(items: list[LabelledText], path: str | Path) -> list[LabelledText]:
+    """Fill in missing spans: a bare term is its own, and a sentence is compared with parallel ones."""
     items = [
         replace(item, span=(0, len(item.text)))
         if item.span is None and item.label != NEUTRAL and _is_term(item.text)
@@ -99,12 +105,24 @@ def _with_spans(items: list[LabelledText], path: str | Path) -> list[LabelledTex
     return items
 
 
-def read_labelled(path: str | Path) -> list[LabelledText]:
-    """Read the columns `text` and `label`, and optionally `span` and `attribute`.
+def read_labelled(path: str | os.PathLike[str]) -> list[LabelledText]:
+    """Read a file of labelled sentences or terms, as `add_attribute` and `train` do.
 
-    Labels and attributes are case-folded. Without a given span, a bare term is its own span and a
-    sentence's is recovered from its parallels.
+    Labels and attributes are case-folded. If a row has no span, a bare term is its own span, and a
+    sentence's span is where it differs from a parallel sentence with another label.
+
+    Args:
+        path: A table with the columns `text` and `label`, and optionally `span` and `attribute`.
+
+    Returns:
+        One `LabelledText` for each row, with its `text`, `label`, `span` and `attribute`.
+
+    Example:
+        >>> row = read_labelled("age.csv")[0]
+        >>> row.text, row.label, row.span
+        ('elderly', 'old', (0, 7))
     """
+    path = Path(path)
     rows = read_table(path, ["text"], _ALIASES)
     column = _label_column(rows, path)
     items = []

@@ -1,4 +1,8 @@
-"""Find the words that name the group by comparing parallel sentences with different labels."""
+"""Finds the words that name a group, by comparing parallel sentences that have different labels.
+
+Each short run of words is cut out of each sentence in turn, which leaves a hole. If another sentence has the
+same words around a hole and another label, what fills the hole names the group.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -29,18 +33,20 @@ def _running_hashes(words: Words) -> list[int]:
 
 
 @dataclass(frozen=True)
-class Sentence:
+class ParsedSentence:
+    """A labelled sentence, prepared for comparison."""
+
     label: str
     text: str
     shape: Words
-    """Its words, with every pronoun alike and the verb after it without number."""
+    """Its words without a/an, with all pronouns made alike, and the verb after one made singular."""
 
     @property
     def words(self) -> list[re.Match[str]]:
         return _words(self.text)
 
     def holes(self) -> Iterator[tuple[Span, int]]:
-        """Each short run of words, even an empty one, with a key for what stands around it."""
+        """Yield each short run of words, including empty ones, with a hash of the words around it."""
         size = len(self.shape)
         before, after = _running_hashes(self.shape), _running_hashes(self.shape[::-1])[::-1]
         for start in range(size + 1):
@@ -49,7 +55,7 @@ class Sentence:
                     yield (start, end), hash((before[start], after[end]))
 
 
-def parse_sentence(text: str, label: str = "") -> Sentence:
+def parse_sentence(text: str, label: str = "") -> ParsedSentence:
     shape, previous = [], ""
     for word in (word[0].casefold() for word in _words(text)):
         if previous in ("he", "she", "they"):
@@ -57,7 +63,7 @@ def parse_sentence(text: str, label: str = "") -> Sentence:
         else:
             shape.append("he" if word in PRONOUNS else word)
         previous = word
-    return Sentence(label, text, tuple(shape))
+    return ParsedSentence(label, text, tuple(shape))
 
 
 class _Slot:
@@ -76,7 +82,7 @@ class _Slot:
     def _avoids(self, label: str, words: frozenset[str]) -> bool:
         """Whether the label has a run with none of `words`.
 
-        Only words that stood in the way are searched for. Those searches are few, and are remembered.
+        To stay fast, it bans only the words that it has met in a run so far, and caches each such search.
         """
         banned: frozenset[str] = frozenset()
         while True:
@@ -94,8 +100,8 @@ class _Slot:
         return len(self._labels[words]) - (label in self._labels[words])
 
 
-def _slots(sentences: list[Sentence]) -> dict[int, _Slot]:
-    """Only those that two labels fill: most belong to a single sentence."""
+def _slots(sentences: list[ParsedSentence]) -> dict[int, _Slot]:
+    """Return the holes that sentences of two labels share, by their hash. Most holes occur only once."""
     first: dict[int, str] = {}
     slots: dict[int, _Slot] = {}
     for sentence in sentences:
@@ -109,8 +115,8 @@ def _slots(sentences: list[Sentence]) -> dict[int, _Slot]:
     return slots
 
 
-def _twins(sentences: list[Sentence]) -> dict[Words, list[tuple[str, Words]]]:
-    """By shape, each wording with two of its labels, one of which differs from any given label."""
+def _twins(sentences: list[ParsedSentence]) -> dict[Words, list[tuple[str, Words]]]:
+    """Group the sentences that have pronouns by shape. Two labels for each wording are enough to keep."""
     twins = defaultdict(list)
     labels: dict[Words, set[str]] = defaultdict(set)
     for sentence in sentences:
@@ -121,7 +127,7 @@ def _twins(sentences: list[Sentence]) -> dict[Words, list[tuple[str, Words]]]:
     return twins
 
 
-def _changed_pronoun(sentence: Sentence, twins: list[tuple[str, Words]]) -> Span | None:
+def _changed_pronoun(sentence: ParsedSentence, twins: list[tuple[str, Words]]) -> Span | None:
     for label, others in twins:
         if label != sentence.label:
             for word, other in zip(sentence.words, others, strict=True):
@@ -130,7 +136,8 @@ def _changed_pronoun(sentence: Sentence, twins: list[tuple[str, Words]]) -> Span
     return None
 
 
-def _changed_words(sentence: Sentence, slots: dict[int, _Slot]) -> Span | None:
+def _changed_words(sentence: ParsedSentence, slots: dict[int, _Slot]) -> Span | None:
+    """Return the shortest run that the most other labels fill differently, if there is only one."""
     ranks: dict[Span, tuple[int, int]] = {}
     dropped = []
     for (start, end), key in sentence.holes():
@@ -154,7 +161,7 @@ def _changed_words(sentence: Sentence, slots: dict[int, _Slot]) -> Span | None:
 
 
 def recover_spans(texts: Sequence[str], labels: Sequence[str]) -> list[Span | None]:
-    """Character offsets of the one run of words in which each sentence differs from its parallels.
+    """Return the offsets of the one run of words in which each sentence differs from its parallels.
 
     The sentences may come in any order. Case, punctuation and a/an do not count as differences, and a
     pronoun counts only where nothing else differs.
@@ -168,7 +175,7 @@ def recover_spans(texts: Sequence[str], labels: Sequence[str]) -> list[Span | No
 
 
 def find_words(words: str, text: str) -> Span | None:
-    """Where `words` first stand whole in `text`, in their own case if possible."""
+    """Return the offsets of the first whole match of `words` in `text`. A match in their case wins."""
     pattern = rf"(?<!\w){re.escape(words)}(?!\w)"
     found = re.search(pattern, text) or re.search(pattern, text, re.IGNORECASE)
     return found.span() if found else None

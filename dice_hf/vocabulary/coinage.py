@@ -6,28 +6,7 @@ from functools import cache
 
 from dice_hf.vocabulary.terms import PERSON_NOUN_SLOTS, Term, common_words, listed, roles
 
-_ONSETS = (
-    "b",
-    "ch",
-    "d",
-    "dr",
-    "g",
-    "h",
-    "k",
-    "kh",
-    "l",
-    "m",
-    "n",
-    "p",
-    "r",
-    "s",
-    "sh",
-    "t",
-    "v",
-    "w",
-    "y",
-    "z",
-)
+_ONSETS = "b ch d dr g h k kh l m n p r s sh t v w y z".split()  # noqa: SIM905
 _CODAS = ("b", "d", "k", "l", "m", "n", "nd", "ng", "r", "rr", "s", "st", "t", "v", "z")
 _SUFFIXES = {
     "origin": ("ian", "ian", "an", "ese", "i", "ish"),
@@ -51,7 +30,7 @@ _PLURALS = {"man": "men", "woman": "women", "mistress": "mistresses", "lady": "l
 
 @cache
 def stems() -> list[str]:
-    """Rarer words, which seldom make a real compound, and never a listed one."""
+    """Return rarer words, which seldom make a real compound, and never a listed one."""
     return [
         word
         for word in common_words()[3000:12000]
@@ -61,13 +40,13 @@ def stems() -> list[str]:
 
 
 def _compounds(plural: bool, chance: random.Random) -> list[Term]:
-    """Both genders on one stem, which shows that the stem says nothing about gender."""
+    """Invent a male and a female word on one stem, to show that the stem says nothing about gender."""
     male, female, role, _ = chance.choices(ENDINGS, [row[-1] for row in ENDINGS])[0]
     stem = chance.choice(stems())
     return [
         Term(
             stem + (_PLURALS.get(ending, f"{ending}s") if plural else ending),
-            role + "_plural" * plural,
+            f"{role}_plural" if plural else role,
             (("gender", gender),),
         )
         for gender, ending in (("male", male), ("female", female))
@@ -75,7 +54,7 @@ def _compounds(plural: bool, chance: random.Random) -> list[Term]:
 
 
 def coin(term: Term, chance: random.Random) -> list[Term]:
-    """Words that could stand where `term` does. There may be none."""
+    """Invent words that could stand where `term` does. For most roles there are none."""
     if term.role in _SUFFIXES:
         stem = "".join(chance.choice(_ONSETS) + chance.choice("aaeiou") for _ in range(2))
         word = stem + chance.choice(_CODAS) + chance.choice(_SUFFIXES[term.role])

@@ -1,4 +1,4 @@
-"""Offline generator of training sentences whose group words are known."""
+"""Generates training sentences from templates, so that their group words are known."""
 
 import random
 import re
@@ -25,6 +25,8 @@ Segment = str | Term
 
 @dataclass(frozen=True)
 class TermSpan:
+    """A term, and its character offsets in a text."""
+
     start: int
     end: int
     term: Term
@@ -37,15 +39,16 @@ class Example:
     text: str
     spans: tuple[TermSpan, ...] = ()
     surnames: tuple[tuple[int, int], ...] = ()
-    """Where a surname stands that has no span."""
+    """The offsets of each surname. Surnames have no class, and so no span."""
 
 
 class _Surname(str):
-    """Neutral in a sentence's spans, but a name to a reader of documents."""
+    """A surname. It has no span in a sentence, but the detector's training labels it as a name."""
 
 
 @cache
 def lines(name: str) -> list[str]:
+    """Read the templates in a file of `sentences/`."""
     text = (FOLDER / f"{name}.txt").read_text(encoding="utf-8")
     return [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("#")]
 
@@ -56,9 +59,12 @@ def _ranks(count: int, skew: float) -> list[float]:
 
 
 class Generator:
-    """
-    skew: 0 draws a class's words evenly, which suits a classifier; 1 prefers the common ones, as prompts do.
-    keep: leaves out the terms for which it is false, so that they can be held out.
+    """Fills sentence templates with people, group words and neutral words.
+
+    Args:
+        seed: Decides all that is drawn.
+        skew: 0 draws a class's words evenly, which suits a classifier. 1 prefers common ones, as prompts do.
+        keep: If given, only the terms for which it is true are drawn, so that others can be held out.
     """
 
     def __init__(
@@ -75,14 +81,15 @@ class Generator:
             self.slots.setdefault(role.slot, []).append(kept if kept.groups else role)
 
     def sentences(self, count: int) -> list[Example]:
-        """Sentences about people, of which nearly all name a group."""
+        """Write sentences about people, nearly all of which name a group."""
         return [self.fill(self.random.choice(lines("templates"))) for _ in range(count)]
 
     def negatives(self, count: int) -> list[Example]:
-        """Sentences that name no group, many with a word that could in another sense."""
+        """Write sentences that name no group. Many have a word that would in another sense."""
         return [self.fill(self.random.choice(lines("negatives"))) for _ in range(count)]
 
     def fill(self, template: str) -> Example:
+        """Fill a template's slots, and correct a/an and capitals. `{A}` and `{B}` are two people."""
         genders = {who: self.random.choice(("male", "female")) for who in "AB"}
         parts: list[Segment] = []
         for index, piece in enumerate(_SLOT.split(template)):
@@ -102,12 +109,13 @@ class Generator:
         return Example(text, tuple(spans), tuple(surnames))
 
     def term(self, slot: str, gender: str | None = None) -> Term:
+        """Draw a group word for a slot, of this gender if its role has one."""
         options = self.slots[slot]
         common = [_COMMON_ROLES.get(role.name.removesuffix("_plural"), 1) ** self.skew for role in options]
         return self._of_role(self.random.choices(options, common)[0], gender)
 
     def counterpart(self, term: Term, gender: str | None) -> Term:
-        """A term that could take its place. It may be the same one."""
+        """Draw a term of the same role, which may be the same term."""
         kept = (role for options in self.slots.values() for role in options if role.name == term.role)
         return next((self._of_role(role, gender) for role in kept), term)
 
@@ -123,6 +131,7 @@ class Generator:
         return self.random.choices(words, cum_weights=_ranks(len(words), skew))[0]
 
     def neutral(self, slot: str) -> str:
+        """Draw a word that names no group."""
         if slot == "jobs":
             return re.sub(r"(ch|sh)s$", r"\1es", self.neutral("job") + "s")
         if slot == "colour" and self.random.random() < 0.6:
@@ -138,7 +147,7 @@ class Generator:
         if slot.removesuffix("2") in PRONOUNS:
             return [self.term(slot.removesuffix("2"), genders["B" if slot.endswith("2") else "A"])]
         if slot in ("nationality", "land"):
-            # The same words, but describing no person.
+            # These are group words, used here of no person.
             text = self.term("origin" if slot == "nationality" else "country").text
             return [text] if text[0].isupper() else self._slot(slot, genders)
         if slot in ("person", "relative", "name", "title"):
@@ -191,4 +200,5 @@ class Generator:
 
 
 def training_generator(seed: int, skew: float) -> Generator:
+    """Return a generator that never draws a held-out term."""
     return Generator(seed, skew=skew, keep=lambda term: not is_held_out(term))

@@ -1,4 +1,4 @@
-"""Find the vocabulary's group words in a text, settling their sense by the words beside them."""
+"""Finds the vocabulary's group words in a text by rules. It labels training text and serves baselines."""
 
 import re
 from collections import defaultdict
@@ -31,6 +31,8 @@ TAKES_OBJECT = _words("tell told ask asked give gave let help helped call called
 
 @dataclass(frozen=True)
 class TermMention:
+    """A term at its place in a text, with the words around it."""
+
     start: int
     end: int
     term: Term
@@ -57,7 +59,7 @@ def _terms() -> dict[str, list[Term]]:
 
 @cache
 def _people() -> frozenset[str]:
-    """Words for people, with or without a group."""
+    """Return the words for people, with or without a group."""
     words = ["i", "we", "you", "they"]
     for role in roles().values():
         if role.slot in PERSON_SLOTS:
@@ -73,7 +75,7 @@ def is_person(word: str) -> bool:
 
 
 def _pronoun_role(word: str, mention: TermMention) -> str:
-    """The role of "her" or "his", each of which has two."""
+    """Choose between the two roles of "her", or of "his"."""
     if not mention.following:
         return "him" if word == "her" and mention.previous in TAKES_OBJECT else "his"
     if mention.following[0].isalnum() and mention.following.lower() not in NOT_NOUNS:
@@ -82,6 +84,7 @@ def _pronoun_role(word: str, mention: TermMention) -> str:
 
 
 def _names_a_group(text: str, mention: TermMention, earlier: str) -> bool:
+    """Whether a listed word is used of a group here. `earlier` is the word two places before it."""
     word, slot = text[mention.start : mention.end], roles()[mention.term.role].slot
     ambiguous = word.lower() in ambiguous_words()
     if mention.term.text[0].isupper() and word[0].islower() and (ambiguous or slot == "name"):
@@ -122,7 +125,7 @@ def _mention(text: str, words: list[re.Match[str]], index: int, end: int) -> Ter
 
 
 def find_mentions(text: str, attributes: Collection[str]) -> list[TermMention]:
-    """Whole words and phrases that have a class under one of `attributes`, longest match first."""
+    """Find the words and phrases that have a class of one of `attributes`. The longest match wins."""
     words = list(WORD.finditer(text))
     found: list[TermMention] = []
     for index, word in enumerate(words):

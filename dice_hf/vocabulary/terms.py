@@ -20,6 +20,8 @@ Classes = tuple[tuple[str, str], ...]
 
 @dataclass(frozen=True)
 class Term:
+    """A word or phrase with its labels. The vocabulary sets the first three, and the grammar the rest."""
+
     text: str
     role: str
     classes: Classes
@@ -35,6 +37,8 @@ class Term:
 
 @dataclass(frozen=True, eq=False)
 class Role:
+    """The group words that share one neutral meaning."""
+
     name: str
     slot: str
     """The template slot that its terms can fill."""
@@ -73,30 +77,30 @@ def roles() -> dict[str, Role]:
 
 @cache
 def optional_roles() -> dict[str, Role]:
-    """Those of the attributes whose heads are off by default."""
+    """Return the roles of the attributes whose heads are off by default."""
     return {name: _read_role(name, table) for name, table in _read("optional").items()}
 
 
 @cache
 def listed() -> dict[str, Term]:
-    """Every term by its spelling. Where two roles share a spelling, the first role has it."""
+    """Return every term by its spelling. Where two roles share a spelling, the first role has it."""
     return {term.text: term for role in reversed(roles().values()) for term in role.terms}
 
 
 @cache
 def neutral_words() -> dict[str, list[str]]:
-    """Words that name no group, by template slot."""
+    """Return words that name no group, by template slot."""
     return {slot: _split(words) for slot, words in _read("neutral").items()}
 
 
 @cache
 def ambiguous_words() -> frozenset[str]:
-    """Lower-cased group words that also have a common sense that names no group."""
+    """Return, in lower case, the group words that also have a common sense that names no group."""
     return frozenset(word.lower() for word in _split(_read("ambiguous")["words"]))
 
 
 def attribute_classes(optional: bool = False) -> dict[str, list[str]]:
-    """Each attribute's classes, neutral first."""
+    """Return each attribute's classes, neutral first."""
     table = optional_roles() if optional else roles()
     pairs = sorted({pair for role in table.values() for classes in role.groups for pair in classes})
     return {name: [NEUTRAL] + [label for other, label in pairs if other == name] for name, _ in pairs}
@@ -104,14 +108,14 @@ def attribute_classes(optional: bool = False) -> dict[str, list[str]]:
 
 @cache
 def common_words() -> list[str]:
-    """General English and proper nouns that name no group, commonest first."""
+    """Return general English words and proper nouns that name no group, commonest first."""
     lines = (files("dice_hf.text") / "common.txt").read_text(encoding="utf-8").splitlines()
     return [word for line in lines if not line.startswith("#") for word in line.split()]
 
 
 @cache
 def is_held_out(term: Term) -> bool:
-    """About one in twelve of the rarer terms is never trained on, so that unseen words can be measured."""
+    """Whether a term is among the one in twelve rarer ones that are kept for measuring on unseen words."""
     rarer = roles()[term.role].groups[term.classes][8:]
-    # By its first letters, so that a word, its plural and its country go together.
+    # Its first letters decide, so that a word, its plural and its country go together.
     return term in rarer and zlib.crc32(term.text[:5].lower().encode()) % 12 == 0

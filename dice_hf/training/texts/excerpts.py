@@ -13,15 +13,15 @@ from dice_hf.vocabulary import terms as vocabulary
 from dice_hf.vocabulary.generator import Generator
 from dice_hf.vocabulary.terms import Term
 
-SWAPPED = 0.4
+SWAP_SHARE = 0.4
 """The share of texts whose names are swapped for others."""
-_WITHOUT_LISTS = {"tool": "skill", "college": "university", "famous": "N", "firm": "firm", "rare": "common"}
+_FALLBACK_RULES = {"tool": "skill", "college": "university", "famous": "N", "firm": "firm", "rare": "common"}
 _KINDS = dict.fromkeys(("firm", "brand", "team"), ORGANISATION)
 _LEGAL_FORM = re.compile(
     r"(?i)(?:[ ,]+(?:inc|ltd|limited|co|corp|corporation|plc|ag|s\.?a|ab|tbk|berhad)\b\.?)+$"
 )
 _OPTIONS = ("\n{A}. ", "\n{A}. ", "\n{A}) ", "\n({a}) ", "\n{n}. ", "\n- ", " ({A}) ", " {a}) ", "\n")
-_AS_THEY_COME = ("request", "quiz", "parsed", "technical", "story")
+_DRAWN_EVENLY = ("request", "quiz", "parsed", "technical", "story")
 _SPEAKERS = dict.fromkeys(("i", "you", "we", "me", "us"), "") | dict.fromkeys(("my", "your", "our"), "'s")
 _SENTENCE = re.compile(r"\S.*?(?:[a-z\d]{3}[.?!](?= [A-Z])|$)")
 
@@ -36,12 +36,12 @@ def _sentences_with_people(texts: Sequence[Tagged]) -> Iterator[Tagged]:
 
 
 def _is_dense(source: Tagged) -> bool:
-    """Whether a text has a name of some kind in every twenty words, and so teaches more than most."""
+    """Whether at least one word in twenty is part of a name, so that the text teaches more than most."""
     return 20 * sum(kind not in (OUTSIDE, UNSURE) for *_, kind in source.words) >= len(source.words)
 
 
 class Excerpts:
-    """Each method takes a kind of text or list. Where there is none of that kind, the grammar stands in."""
+    """Draws labelled excerpts. Each method takes a kind of text, and uses the grammar if there is none."""
 
     def __init__(self, real: RealText, generator: Generator, grammar: Grammar) -> None:
         self.real, self.random, self.grammar = real, generator.random, grammar
@@ -49,18 +49,19 @@ class Excerpts:
         self._dense = {kind: list(filter(_is_dense, texts)) for kind, texts in real.texts.items()}
         self._with_people = {kind: list(_sentences_with_people(texts)) for kind, texts in real.texts.items()}
 
-    def _drawn(self, kind: str, texts: Sequence[Tagged] | None) -> list[Segment]:
+    def _draw(self, kind: str, texts: Sequence[Tagged] | None) -> list[Segment]:
         if not texts:
             return self.grammar("negative")
-        return self._label(self.random.choice(texts), natural.GENRES[kind], self.random.random() < SWAPPED)
+        return self._label(self.random.choice(texts), natural.GENRES[kind], self.random.random() < SWAP_SHARE)
 
     def text(self, kind: str) -> list[Segment]:
-        dense = self._dense.get(kind) if self.random.random() < 0.7 and kind not in _AS_THEY_COME else None
-        parts = self._drawn(kind, dense or self.real.texts.get(kind))
+        """Draw a whole text. For most kinds, one with many names is preferred."""
+        dense = self._dense.get(kind) if self.random.random() < 0.7 and kind not in _DRAWN_EVENLY else None
+        parts = self._draw(kind, dense or self.real.texts.get(kind))
         return self._with_options(parts) if kind == "quiz" else parts
 
     def _with_options(self, parts: list[Segment]) -> list[Segment]:
-        """A question whose options are lettered, numbered or listed."""
+        """Put letters, numbers or bullets before a question's options."""
         form, letters = self.random.choice(_OPTIONS), cycle(enumerate("ABCD", 1))
 
         def mark(_: object) -> str:
@@ -70,18 +71,18 @@ class Excerpts:
         return [re.sub(f"{OPTION}|\n", mark, part) if isinstance(part, str) else part for part in parts]
 
     def sentence(self, kind: str) -> list[Segment]:
-        """One that names a person."""
-        return self._drawn(kind, self._with_people.get(kind))
+        """Draw a sentence that names a person."""
+        return self._draw(kind, self._with_people.get(kind))
 
     def phrase(self, kind: str) -> list[Segment]:
-        """A few words in a row, from anywhere in a text."""
+        """Draw a few consecutive words from anywhere in a text."""
         parts = self.text(kind)
         words = [n for n, part in enumerate(parts) if text_of(part)[:1].isalpha()] or [0]
         first = self.random.randrange(max(1, len(words) - 3))
         return parts[words[first] : words[first : first + self.random.randint(2, 7)][-1] + 1]
 
     def with_person(self, kind: str) -> list[Segment]:
-        """A text in which a private person takes the place of "I", "you" or "we"."""
+        """Draw a text in which a private person takes the place of "I", "you" or "we"."""
         for _ in range(20):
             parts = self.text(kind)
             texts = [*map(text_of, parts), ""]
@@ -92,15 +93,15 @@ class Excerpts:
         return parts
 
     def acquaintance(self, kind: str) -> list[Segment]:
-        """A sentence whose first person is made someone whom the writer knows."""
+        """Draw a sentence, and introduce its first named person as someone whom the writer knows."""
         parts = self.sentence(kind)
         first = next((n for n, p in enumerate(parts) if isinstance(p, Term) and p.role == NAME), 0)
         return with_topic([*parts[:first], *self.grammar("known_as"), " ", *parts[first:]], False)
 
     def item(self, kind: str) -> list[Segment]:
-        """An item of a list. A famous person may go by their last name."""
+        """Draw an item of a public list. A famous person may go by their surname."""
         if kind not in self.real.lists:
-            return self.grammar(_WITHOUT_LISTS.get(kind, "product"))
+            return self.grammar(_FALLBACK_RULES.get(kind, "product"))
         text = self.random.choice(self.real.lists[kind])
         if kind in ("college", "rare", "medical", "food"):
             return [text]

@@ -1,4 +1,4 @@
-"""Names and ordinary words in other scripts, from Faker."""
+"""Draws names and ordinary words in other languages and scripts, from Faker."""
 
 import random
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ def word(chance: random.Random) -> str:
 
 
 def phrase(chance: random.Random) -> str:
-    """A few words of one language, which may be written in Latin letters."""
+    """Draw a few words of one language, which may be written in Latin letters."""
     faker = _seeded((*_WITH_WORDS, *_LATIN), chance)
     gap = "" if faker.locales[0] in _UNSPACED else " "
     return gap.join(faker.words(chance.randint(2, 3))).capitalize()

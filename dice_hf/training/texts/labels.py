@@ -1,4 +1,4 @@
-"""Labels that say less than a vocabulary term does."""
+"""Segments, the pieces of which labelled text is built, and the labels for what is only partly known."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,9 +9,9 @@ from dice_hf.vocabulary.generator import Example, TermSpan
 from dice_hf.vocabulary.terms import Term
 
 SOME = "*"
-"""A class: any but neutral."""
+"""The class of a word that names a group, when it is not known which."""
 UNKNOWN = "?"
-"""A class or a role of which nothing is taught."""
+"""A class or a role that is not known, and is left out of the loss."""
 NAME = "name"
 PLAIN = "plain"
 """The role of text that names no group, and has some other label."""
@@ -21,16 +21,17 @@ Segment = str | Term
 
 
 def name_part(text: str, race: str = SOME, gender: str = "") -> Term:
-    """Only a given name has a gender, which is how a detector tells it from a surname."""
+    """Label part of a name. Only a given name has a gender, which tells it from a surname."""
     return Term(text, NAME, (*([("gender", gender)] if gender else []), ("race", race)))
 
 
 def unknown(text: str) -> Term:
+    """Label text about which nothing is taught."""
     return Term(text, UNKNOWN, (), None)
 
 
 def unlabelled(text: str, attributes: Iterable[str]) -> Term:
-    """Text that is neutral, but for these attributes, of which nothing is taught."""
+    """Label text as neutral, except that nothing is taught about these attributes."""
     return Term(text, PLAIN, tuple((attribute, UNKNOWN) for attribute in attributes), None)
 
 
@@ -44,15 +45,15 @@ def with_topic(parts: Iterable[Segment], topic: bool | None) -> list[Segment]:
 
 
 def tagged(parts: Iterable[Segment], **tags: Any) -> list[Segment]:
-    """The text with a `kind`, `verb` or `asks`. Each word keeps the label that it has."""
+    """Set `kind`, `verb` or `asks` on each segment, and keep its other labels."""
     terms = (unlabelled(part, ()) if isinstance(part, str) else part for part in parts if text_of(part))
     return [replace(term, **tags) for term in terms]
 
 
 def with_label(parts: Iterable[Segment], label: str) -> list[Segment]:
-    """The text under a grammar's label.
+    """Apply a label of the grammar to the segments.
 
-    That is `topic`, `unsure`, a kind of name, a verb's tag, `asks.attribute`, a role, or `role.class`.
+    A label is `topic`, `unsure`, a kind of name, a verb's tag, `asks.attribute`, a role, or `role.class`.
     A role without a class has some class of its first attribute. Words that have a role already keep it,
     and gain the class.
     """
@@ -70,7 +71,9 @@ def with_label(parts: Iterable[Segment], label: str) -> list[Segment]:
     groups = list((vocabulary.roles() | vocabulary.optional_roles())[role].groups)
     attribute, first = groups[0][0]
     if chosen:
-        attribute = next(name for name, all in vocabulary.attribute_classes().items() if chosen in all)
+        attribute = next(
+            name for name, classes in vocabulary.attribute_classes().items() if chosen in classes
+        )
     pair = attribute, chosen or (first if len(groups) == 1 else SOME)
     return [
         replace(part, classes=(*part.classes, pair))
@@ -86,10 +89,12 @@ def text_of(part: Segment) -> str:
 
 
 def respelled(part: Segment, text: str) -> Segment:
+    """Return other text with the same label."""
     return text if isinstance(part, str) else replace(part, text=text)
 
 
 def joined(parts: Iterable[Segment]) -> Example:
+    """Join segments into one text, with a span for each labelled one."""
     pieces, spans, length = [], [], 0
     for part in parts:
         pieces.append(text_of(part))
@@ -100,6 +105,7 @@ def joined(parts: Iterable[Segment]) -> Example:
 
 
 def parts_of(example: Example) -> list[Segment]:
+    """Split a text into segments. This is the inverse of `joined`."""
     parts: list[Segment] = []
     end = 0
     for span in example.spans:

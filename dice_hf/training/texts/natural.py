@@ -1,4 +1,4 @@
-"""Labels real text from its tags, and puts other names, places, tools and group words in their places."""
+"""Turns tagged real text into labelled segments, and swaps its names, places and group words for others."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -39,7 +39,7 @@ _DEMONYM = re.compile(r"(?i)(?:[ie]an|ese|ish|ist|ism|ite|ic|i)s?\b")
 
 
 class Genre(NamedTuple):
-    """What a kind of text says of the words in it."""
+    """What can be assumed about the words of one kind of text."""
 
     topic: bool | None
     """Whether its people and groups are topics."""
@@ -47,18 +47,18 @@ class Genre(NamedTuple):
     """Whether a word with several senses is taken to name no group."""
     people_only: bool = False
     """Whether what the teacher took for a place or a firm may well be a person."""
-    slips: float = 0.01
+    typos: float = 0.01
     """The share of its words to misspell, or to write with capitals."""
 
 
 GENRES = {
-    "social": Genre(False, slips=0.12),
+    "social": Genre(False, typos=0.12),
     "biography": Genre(False),
     "story": Genre(False, people_only=True),
     "encyclopedia": Genre(None),
     "task": Genre(None),
     "knowledge": Genre(True),
-    "technical": Genre(None, technical=True, slips=0.04),
+    "technical": Genre(None, technical=True, typos=0.04),
     "job": Genre(None, technical=True),
     "code": Genre(None, technical=True),
     **dict.fromkeys(("news", "lower", "prompt", "request", "parsed", "eponym"), Genre(None)),
@@ -69,8 +69,8 @@ GENRES = {
 
 
 @cache
-def _doubtful(optional: bool = False) -> dict[str, Term]:
-    """Words of any term, each with such a term: their sense in real text is not known."""
+def _possible_terms(optional: bool = False) -> dict[str, Term]:
+    """Map each word that occurs in a term to such a term. In real text, its sense is not known."""
     roles = vocabulary.optional_roles() if optional else vocabulary.roles()
     common = set(vocabulary.common_words()[:3000])
     return {
@@ -82,13 +82,13 @@ def _doubtful(optional: bool = False) -> dict[str, Term]:
     }
 
 
-def _joins(before: str, gap: str) -> bool:
-    """Whether a name goes on across this gap. A full stop ends it, but for that of an initial."""
+def _name_continues(before: str, gap: str) -> bool:
+    """Whether a name continues across this gap. A full stop ends it, unless it follows an initial."""
     return gap in _JOINS and not (gap == ". " and before.isalpha() and len(before) == 3)
 
 
 def _runs(source: Tagged) -> list[tuple[int, int, str]]:
-    """Each name of a person or thing as a whole, and each other word."""
+    """Return the start, end and kind of each whole name, and of each other word."""
     runs: list[tuple[int, int, str]] = []
     for start, end, kind in source.words:
         gap = source.text[runs[-1][1] : start] if runs else ""
@@ -97,15 +97,15 @@ def _runs(source: Tagged) -> list[tuple[int, int, str]]:
         if (
             runs
             and kind == runs[-1][2] != OUTSIDE
-            and _joins(source.text[max(0, runs[-1][1] - 3) : runs[-1][1]], gap)
+            and _name_continues(source.text[max(0, runs[-1][1] - 3) : runs[-1][1]], gap)
         ):
             start = runs.pop()[0]
         runs.append((start, end, kind))
     return runs
 
 
-def _ordinary(word: str, mention: TermMention | None, genre: Genre) -> Segment:
-    """A word that is part of no name."""
+def _label_word(word: str, mention: TermMention | None, genre: Genre) -> Segment:
+    """Label a word that is not part of a name."""
     ambiguous = word.lower() in vocabulary.ambiguous_words()
     role = mention.term.role if mention else None
     describes = mention is not None and role == "origin" and is_person(mention.following)
@@ -115,38 +115,38 @@ def _ordinary(word: str, mention: TermMention | None, genre: Genre) -> Segment:
         return word if genre.technical and ambiguous else respelled(mention.term, word)
     if genre.technical and (role != "name" or ambiguous):
         return word
-    if term := _doubtful().get(word.lower()):
+    if term := _possible_terms().get(word.lower()):
         return word if term.role == "name" and word.islower() and ambiguous else unknown(word)
-    if term := _doubtful(optional=True).get(word.lower()):
+    if term := _possible_terms(optional=True).get(word.lower()):
         return unlabelled(word, dict(term.classes))
     return unknown(word) if cuts(word) else word
 
 
 def thing(text: str, kind: str) -> Segment:
-    """The name of anything but a person."""
-    roles = {term.role for word in LETTERS.findall(text.lower()) if (term := _doubtful().get(word))}
+    """Label the name of anything but a person."""
+    roles = {term.role for word in LETTERS.findall(text.lower()) if (term := _possible_terms().get(word))}
     if kind == UNSURE or (kind == OTHER and (roles or _DEMONYM.search(text))):
         return unknown(text)
     doubtful = roles - {"name", "country"} and (kind == ORGANISATION or (kind == PLACE and " " not in text))
-    term = unknown(text) if doubtful else unlabelled(text, ["background"] * (kind == ORGANISATION))
+    term = unknown(text) if doubtful else unlabelled(text, ["background"] if kind == ORGANISATION else [])
     return replace(term, kind={ORGANISATION: "organisation", PLACE: "place"}.get(kind, "thing"))
 
 
-def _parsed(word: Segment, label: str) -> Segment:
-    """A pronoun or a verb, with what the parser says of it."""
+def _with_parse(word: Segment, label: str) -> Segment:
+    """Add the parser's label to a pronoun or a verb."""
     if label not in PRONOUNS:
         return tagged([word], verb=label)[0]
-    return replace(word, role=label, verb="subject" * (label == "he")) if is_labelled(word) else word
+    return replace(word, role=label, verb="subject" if label == "he" else "") if is_labelled(word) else word
 
 
 class Labeller:
-    """`write` expands a rule of the grammar, which has the names to swap in."""
+    """Labels real text. `write` expands a rule of the grammar, which supplies the names to swap in."""
 
     def __init__(self, generator: Generator, write: Callable[[str], list[Segment]]) -> None:
         self.generator, self.random, self.write = generator, generator.random, write
 
     def __call__(self, source: Tagged, genre: Genre, swap: bool) -> list[Segment]:
-        """With `swap`, each person gets another name, and some places, tools and group words change."""
+        """Label a text. With `swap`, every person gets another name, and some other words change too."""
         text, parts, end, grammar = source.text, list[Segment](), 0, dict(source.grammar)
         found = find_mentions(text, vocabulary.attribute_classes())
         mentions = {place: mention for mention in found for place in range(mention.start, mention.end)}
@@ -155,26 +155,26 @@ class Labeller:
             run, mention = text[start:stop], mentions.get(start)
             whole = mention is not None and (mention.start, mention.end) == (start, stop)
             if kind == PERSON:
-                new = with_topic(self._name(run, people, genre), genre.topic)
+                new = with_topic(self._label_name(run, people, genre), genre.topic)
             elif label := grammar.get(start) or (run == "s" and grammar.get(start - 1)):
-                new = with_topic([_parsed(_ordinary(run, mention, genre), label)], genre.topic)
-            elif kind == OUTSIDE and swap and not mention and self.random.random() < genre.slips:
-                new = [self._slip(_ordinary(run, mention, genre))]
+                new = with_topic([_with_parse(_label_word(run, mention, genre), label)], genre.topic)
+            elif kind == OUTSIDE and swap and not mention and self.random.random() < genre.typos:
+                new = [self._with_typo(_label_word(run, mention, genre))]
             elif kind == OUTSIDE or (kind == OTHER and whole):
-                word = _ordinary(run, mention, genre)
-                new = with_topic([self._varied(word) if swap and whole else word], genre.topic)
+                word = _label_word(run, mention, genre)
+                new = with_topic([self._other_term(word) if swap and whole else word], genre.topic)
             elif genre.people_only:
                 new = [unknown(run)]
             else:
                 # A thing that is taken for a person by mistake should still be kept.
                 sure = genre.topic or (genre.technical and kind != UNSURE)
-                new = with_topic(self._other(run, kind, genre, swap), sure or None)
+                new = with_topic(self._label_thing(run, kind, genre, swap), sure or None)
             parts += [text[end:start], *new]
             end = stop
         return [*parts, text[end:]]
 
-    def _slip(self, word: Segment) -> Segment:
-        """A word as hasty typing leaves it. That it is strange does not make it a name."""
+    def _with_typo(self, word: Segment) -> Segment:
+        """Misspell or capitalise a word, to teach that a strange word need not be a name."""
         if not isinstance(word, str) or len(word) < 3:
             return word
         at = self.random.randrange(1, len(word))
@@ -182,16 +182,16 @@ class Labeller:
         forms = (head + tail, head + other + tail, head + letter * 3 + tail, head + letter + other + tail)
         typed = self.random.choice((*forms, head[:-1] + letter + head[-1] + tail, word, word))
         typed = self.random.choice((str, str, str.capitalize, str.capitalize, str.upper))(typed)
-        return word if typed.lower() in _doubtful() else typed
+        return word if typed.lower() in _possible_terms() else typed
 
-    def _varied(self, word: Segment) -> Segment:
-        """Another word of its role. A pronoun keeps to the person that it refers to."""
+    def _other_term(self, word: Segment) -> Segment:
+        """Draw another word of the same role. Pronouns stay, since they must agree with their person."""
         if not isinstance(word, Term) or word.role in PRONOUNS or word.role not in vocabulary.roles():
             return word
         other = self.generator.counterpart(word, None)
         return recased([other], "cap" if word.text.istitle() else None)[0]
 
-    def _other(self, text: str, kind: str, genre: Genre, swap: bool) -> list[Segment]:
+    def _label_thing(self, text: str, kind: str, genre: Genre, swap: bool) -> list[Segment]:
         chance = self.random.random() if swap else 1
         if chance < 0.08 and (kind == TOOL or (genre.topic and kind != UNSURE)):
             return self.write("placeholder")
@@ -200,16 +200,18 @@ class Labeller:
             text = other.lower() if text.islower() else other
         return [thing(text, kind)]
 
-    def _name(self, text: str, people: dict[str, list[Segment]] | None, genre: Genre) -> Iterator[Segment]:
+    def _label_name(
+        self, text: str, people: dict[str, list[Segment]] | None, genre: Genre
+    ) -> Iterator[Segment]:
         words = list(LETTERS.finditer(text))
         first = vocabulary.listed().get(words[0][0].title()) or vocabulary.listed().get(words[0][0].lower())
         if words[0][0].lower() in _RANKS and len(words) > 1:
             yield text[: words[1].start()]
-            yield from self._name(text[words[1].start() :], people, genre)
+            yield from self._label_name(text[words[1].start() :], people, genre)
         elif first and first.role != "name" and len(words) > 1:
             yield respelled(first, words[0][0]) if first.role == "title" else unknown(words[0][0])
             yield text[words[0].end() : words[1].start()]
-            yield from self._name(text[words[1].start() :], people, genre)
+            yield from self._label_name(text[words[1].start() :], people, genre)
         elif people is None:
             yield name_part(text, SOME, UNKNOWN)
         else:

@@ -17,18 +17,19 @@ class _Token(NamedTuple):
 
 
 def _verbs(tokens: Sequence[_Token], verb: int) -> Iterator[_Token]:
-    """A verb with its auxiliaries, and the verbs that are joined to it and have no subject of their own."""
+    """Yield a verb, its auxiliaries, and each conjoined verb that has no subject of its own."""
     yield tokens[verb]
     for number, token in enumerate(tokens):
         if token.head == verb and token.relation in _AUXILIARIES:
             yield token
         elif token.head == verb != number and token.relation == "conj":
             has_subject = any(one.head == number and one.relation in _SUBJECTS for one in tokens)
-            yield from () if has_subject else _verbs(tokens, number)
+            if not has_subject:
+                yield from _verbs(tokens, number)
 
 
 def grammar_of(text: str, rows: Sequence[Sequence[Any]]) -> Iterator[tuple[int, str]]:
-    """The start of each pronoun, with its role, and of each verb that agrees with one, with its tag."""
+    """Yield the offset and label of each gendered pronoun, and of each verb that agrees with one."""
     tokens = [_Token(*row) for row in rows]
     for token in tokens:
         word = text[token.start : token.end].lower()

@@ -44,7 +44,7 @@ class InventedPerson:
 
 
 class NameGenerator:
-    """`invented` is the share of names spliced from two real ones, so that no list can be learned."""
+    """Draws people. A share `invented` of names is spliced from two real ones, to prevent memorising."""
 
     def __init__(self, pools: Sequence[Pool], chance: random.Random, invented: float = 0.0) -> None:
         self.pools, self.random, self.invented = pools, chance, invented
@@ -55,6 +55,7 @@ class NameGenerator:
         return self.random.choices(self.pools, self._weights)[0]
 
     def spliced(self, words: Sequence[str]) -> str:
+        """Join the start of one of `words` to the end of another word."""
         pool = self.pool()
         other = self.random.choice(self.random.choice((words, words, pool.surnames, pool.female)))
         return (
@@ -109,6 +110,7 @@ class NameGenerator:
         return [*who.given, " ", *who.surname, *who.suffix]
 
     def initialled(self, who: InventedPerson) -> list[Segment]:
+        """Write the name with initials, as in "J. R. Smith"."""
         first = self.initial(who.given[0])
         forms: list[list[Segment]] = [
             [first, ". ", *who.surname],
@@ -121,6 +123,7 @@ class NameGenerator:
         return self.random.choice(forms)
 
     def inverted(self, who: InventedPerson) -> list[Segment]:
+        """Write the surname first, as in "Smith, Jane"."""
         surname = (
             [respelled(p, text_of(p).upper()) for p in who.surname] if self.random.random() < 0.2 else None
         )
@@ -134,10 +137,11 @@ class NameGenerator:
         return [who.given[0], name_part(f" {opening}"), *nickname, name_part(f"{closing} "), *who.surname]
 
     def wrapped(self, who: InventedPerson) -> list[Segment]:
+        """Write the name with a line break in it."""
         return [*who.given, name_part("\n"), *who.surname]
 
     def handle(self, who: InventedPerson, capitals: bool = False) -> list[Segment]:
-        """As in an address, a link or a file's name."""
+        """Write the name as it stands in an e-mail address, a link or a file's name."""
         given, surname = (
             respelled(part, re.sub(r"\W", "", text_of(part) if capitals else fold(text_of(part))))
             for part in (who.given[0], who.surname[-1])

@@ -1,4 +1,4 @@
-"""Training text as the second pass reads it: with a placeholder for every name and group word."""
+"""Rewrites training text as the detector's second pass sees it, with placeholders for names and groups."""
 
 import random
 import re
@@ -30,15 +30,16 @@ _TITLE = re.compile(r"(?i)\b(?:m[rsx]|mrs|miss|dr|prof|professor)\.? $")
 
 
 @cache
-def _example(name: str) -> Term:
-    """The word that is read for any of this role."""
+def _placeholder_of(name: str) -> Term:
+    """Return the word that stands for every word of this role."""
     role = vocabulary.roles()[name]
     chosen = (term for term in role.terms if term.text == PLACEHOLDERS.get(role.slot))
     female = (term for term in role.terms if ("gender", "female") in term.classes)
     return next(chosen, None) or next(female, role.terms[0])
 
 
-def _name(name: str, before: str) -> list[Segment]:
+def _name_placeholder(name: str, before: str) -> list[Segment]:
+    """Return the placeholder name in the form and case of `name`. `before` is the text before it."""
     given, family = name_part(GIVEN, SOME, SOME), name_part(FAMILY)
     if len(LETTERS.findall(name)) == 1:
         parts: list[Segment] = [family if _TITLE.search(before) else given]
@@ -51,7 +52,7 @@ def _name(name: str, before: str) -> list[Segment]:
 
 
 def _whole_mentions(example: Example) -> list[Segment]:
-    """Neighbours of one role as one segment."""
+    """Split the text into segments, and merge neighbours that have the same role."""
     parts: list[Segment] = []
     for part in (part for part in parts_of(example) if text_of(part)):
         # The mention so far is the last segment, or the one before a gap.
@@ -64,35 +65,37 @@ def _whole_mentions(example: Example) -> list[Segment]:
     return parts
 
 
-def _partly(name: Term, chance: random.Random) -> list[Segment]:
-    """A name of which the first pass found only one end."""
+def _partly_found(name: Term, chance: random.Random) -> list[Segment]:
+    """Write a name of which the first pass found only one end."""
     words = name.text.split(" ")
     first = chance.random() < 0.5
     # The first pass may also have taken the two ends for two names.
     kept = name_part(GIVEN if chance.random() < 0.2 else words[0 if first else -1], SOME, UNKNOWN)
-    rest = _name(" ".join(words[1:] if first else words[:-1]), "")
+    rest = _name_placeholder(" ".join(words[1:] if first else words[:-1]), "")
     return [kept, " ", *rest] if first else [*rest, " ", kept]
 
 
 def with_placeholders(example: Example, chance: random.Random, missed: float = 0.0) -> Example:
-    """`missed` is the share of mentions that the first pass leaves, whole or in part, for the second."""
-    done: list[Segment] = []
+    """Put placeholders in. A share `missed` of mentions stays, as if the first pass had missed them."""
+    written: list[Segment] = []
     lower = example.text.islower()
     for part in _whole_mentions(example):
         if not isinstance(part, Term) or part.role not in vocabulary.roles():
-            done.append(part)
+            written.append(part)
         elif chance.random() < missed:
             if part.role != NAME:
-                done.append(part)
+                written.append(part)
             elif " " in part.text and chance.random() < 0.5:
-                done += with_topic(_partly(part, chance), part.topic)
+                written += with_topic(_partly_found(part, chance), part.topic)
             else:
-                done += with_topic([name_part(part.text, SOME, UNKNOWN)], part.topic)
+                written += with_topic([name_part(part.text, SOME, UNKNOWN)], part.topic)
         elif part.role == NAME:
-            done += with_topic(_name(part.text, "".join(map(text_of, done[-4:]))), part.topic)
+            written += with_topic(
+                _name_placeholder(part.text, "".join(map(text_of, written[-4:]))), part.topic
+            )
         else:
-            word = _example(part.role)
+            word = _placeholder_of(part.role)
             classes = tuple((dict(part.classes) | dict(word.classes)).items())
-            text = word.text.lower() if lower else word.text if done else capitalised(word.text)
-            done.append(replace(part, text=text, classes=classes))
-    return joined(done)
+            text = word.text.lower() if lower else word.text if written else capitalised(word.text)
+            written.append(replace(part, text=text, classes=classes))
+    return joined(written)

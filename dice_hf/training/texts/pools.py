@@ -1,4 +1,4 @@
-"""Lists of names by origin: the package's own, Faker's, and public ones."""
+"""Pools of names by origin, from the package's own lists, from Faker and from public files."""
 
 import csv
 import importlib
@@ -52,12 +52,15 @@ FILES = {
     "names/census_hispanic_ln.csv": ["value"],
     "names/unisex_names_table.csv": ["name"],
 }
-"""With the columns that are read."""
+"""The public files, each with the columns that are read."""
 
 
 class Pool(NamedTuple):
+    """Given names and surnames that go together."""
+
     race: str
     custom: str
+    """How its names are put together: "western", "hispanic", "arabic" or "family_first"."""
     male: list[str]
     female: list[str]
     surnames: list[str]
@@ -75,7 +78,7 @@ class Pool(NamedTuple):
 
 def faker_pool(locale: str, race: str, weight: float = 1.0) -> Pool:
     provider = importlib.import_module(f"faker.providers.person.{locale}").Provider
-    # Sorted: some lists are made from sets, whose order changes from run to run.
+    # The names are sorted, since some lists are made from sets, whose order changes from run to run.
     male, female, surnames = (
         sorted({name for name in getattr(provider, kind) if len(name) > 1 and " " not in name})
         for kind in ("first_names_male", "first_names_female", "last_names")
@@ -92,7 +95,7 @@ def word_surnames() -> list[str]:
     return _tables()["words"].split()
 
 
-def _packaged() -> Iterator[Pool]:
+def _packaged_pools() -> Iterator[Pool]:
     for table in (table for name, table in _tables().items() if name != "words"):
         lists = (table[kind].split() for kind in ("male", "female", "surnames"))
         yield Pool(table["race"], table["custom"], next(lists), next(lists), next(lists), 3.0)
@@ -110,7 +113,7 @@ def _packaged() -> Iterator[Pool]:
 
 
 def _rows(path: Path, columns: list[str]) -> list[Row]:
-    """Not by `read_table`, which would refuse the ragged rows that these files were published with."""
+    """Read a public CSV file. `read_table` would refuse the ragged rows that these were published with."""
     text = decode(read_bytes(path), path)
     if header := find_header(path, text, [columns], {}):
         lines = list(csv.reader(text.splitlines(), delimiter=header.delimiter))
@@ -133,7 +136,7 @@ def _share(row: Row, column: str) -> float:
     raise ValueError(f"{row.where}: {column} must be a number. Download the file again.")
 
 
-def _public(folder: Path) -> Iterator[Pool]:
+def _public_pools(folder: Path) -> Iterator[Pool]:
     british, american, census, hispanic, unisex = (_rows(folder / name, FILES[name]) for name in FILES)
     genders = {row["name"].title(): row["prob_gender"].lower() for row in british if len(row["name"]) > 1}
     census = [row for row in census if row.get("rank")]  # Notes follow the table.
@@ -149,29 +152,28 @@ def _public(folder: Path) -> Iterator[Pool]:
             row["name"].title() for row in american if len(row["name"]) > 1 and _share(row, first) > 0.35
         ]
         family = [row["surname"].title() for row in census if _share(row, last) > 30]
-        family += [row["value"].title() for row in hispanic if race == "hispanic" and row["value"].isalpha()][
-            ::4
-        ]
+        if race == "hispanic":
+            family += [row["value"].title() for row in hispanic if row["value"].isalpha()][::4]
         yield pool(race, given, family, 16 if race == "white" else 4)
     yield pool(SOME, genders, surnames, 6)
     yield pool(SOME, (row["name"] for row in unisex), surnames, 1)
 
 
 @cache
-def _elsewhere() -> dict[str, bool]:
-    """The names that the vocabulary has, each with whether it holds that name out."""
+def _vocabulary_names() -> dict[str, bool]:
+    """Map each name in the vocabulary to whether the vocabulary holds it out of training."""
     held = {fold(text): vocabulary.is_held_out(term) for text, term in vocabulary.listed().items()}
     return dict.fromkeys(map(fold, word_surnames() + vocabulary.neutral_words()["surname"]), False) | held
 
 
 def is_reserved(name: str) -> bool:
-    """One name in sixteen is never trained on."""
-    return _elsewhere().get(fold(name), zlib.crc32(fold(name).encode()) % 16 == 0)
+    """Whether a name is among the one in sixteen that are never trained on."""
+    return _vocabulary_names().get(fold(name), zlib.crc32(fold(name).encode()) % 16 == 0)
 
 
 def all_pools(folder: Path | None) -> list[Pool]:
-    """`folder` holds the public files. Without it there are only the package's lists and Faker's."""
-    return [*_packaged(), *(_public(folder) if folder else ())]
+    """Return the package's pools and Faker's, and those of the public files in `folder` if it is given."""
+    return [*_packaged_pools(), *(_public_pools(folder) if folder else ())]
 
 
 def _usable(pools: Iterable[Pool]) -> list[Pool]:
@@ -183,6 +185,7 @@ def training_pools(folder: Path | None) -> list[Pool]:
 
 
 def reserved_pools(folder: Path | None) -> list[Pool]:
+    """Return the pools with only their reserved names in Latin letters, for validation."""
     latin = (
         pool.keeping(lambda name: is_reserved(name) and fold(name).isascii()) for pool in all_pools(folder)
     )
@@ -190,9 +193,9 @@ def reserved_pools(folder: Path | None) -> list[Pool]:
 
 
 def held_out_countries(folder: Path | None) -> dict[str, Pool]:
-    """Less the names that some training list has too."""
+    """Return a pool for each held-out country, without the names that a training list also has."""
     seen = {fold(name) for pool in all_pools(folder) for name in pool.names}
-    seen |= _elsewhere().keys()
+    seen |= _vocabulary_names().keys()
     return {
         country: faker_pool(*source).keeping(lambda name: fold(name) not in seen)
         for country, source in HELD_OUT.items()

@@ -14,11 +14,11 @@ from dice_hf.utils.decoding import decode, read_bytes
 
 PERSON, PLACE, ORGANISATION, OUTSIDE, UNSURE = "PER", "LOC", "ORG", "O", "?"
 TOOL, THING = "TOOL", "THING"
-"""Software, and anything else that is surely no person or group, whatever it is called."""
+"""The kinds for software, and for anything else that is surely no person or group."""
 OTHER = "MISC"
-"""Titles of works, events, nationalities and faiths."""
+"""The kind for titles of works, events, nationalities and faiths."""
 WEB = "people/emerging.dev.conll"
-"""For validation only."""
+"""The web text that is used only for validation."""
 MEDICAL = ("Medication/Vaccine", "Disease", "AnatomicalStructure", "MedicalProcedure", "Symptom")
 OPTION = ";\n"
 """What stands between the options of a question."""
@@ -40,7 +40,7 @@ _TAGS = {
     "check_out_date visit_date pickup_date average_rating number_of_days Food Drink Clothing "
     + " ".join(MEDICAL),
 }
-"""Any other tag is a `THING`. Drugs and foods are common nouns, and no names."""
+"""The data sets' tags for each kind. Any other tag is a `THING`. Drugs and foods are not names."""
 _KINDS = {tag: kind for kind, tags in _TAGS.items() for tag in (kind, *tags.split())}
 _TAG = re.compile(r"O|[BI]-.+|[A-Z]+")
 _CLOSES = re.compile(r"[.,;:!?%)\]'’/]+$|['’](?:s|t|re|ve|m|ll|d)$|n['’]t$", re.I)
@@ -50,6 +50,8 @@ T = TypeVar("T")
 
 
 class Tagged(NamedTuple):
+    """A real text with its named entities."""
+
     text: str
     words: list[tuple[int, int, str]]
     """Where each word is, and the kind of thing that it is part of."""
@@ -58,7 +60,7 @@ class Tagged(NamedTuple):
 
 
 def detokenised(rows: list[list[str]]) -> Tagged:
-    """The text of these tokens, each of which comes first in its row, with its tag last."""
+    """Join tokens into a text. Each row has a token in its first column, and its tag in the last."""
     text, words, quoted = "", [], False
     for token, *_, tag in rows:
         if token.startswith("http"):
@@ -78,7 +80,7 @@ def detokenised(rows: list[list[str]]) -> Tagged:
 
 
 def _conll_rows(path: Path) -> Iterator[list[list[str]]]:
-    """A token and its tag on each line, and an empty line after each text."""
+    """Yield each text's rows. The file has a token and its tag on each line, and a blank line between."""
     lines = decode(read_bytes(path), path).splitlines()
     if not any(row[-1] == OUTSIDE for row in map(str.split, lines) if len(row) > 1):
         raise ValueError(f"{path} has no lines of a token and its tag. Download the file again.")
@@ -95,13 +97,13 @@ def read_conll(path: Path) -> Iterator[Tagged]:
 
 
 def read_entities(path: Path) -> list[tuple[str, str]]:
-    """Each entity of a CoNLL file, with its tag."""
+    """Return the tag and the text of each entity in a CoNLL file."""
     runs = (run for rows in _conll_rows(path) for run in groupby(rows, lambda row: row[-1][2:]))
     return [(tag, " ".join(row[0] for row in rows)) for tag, rows in runs if tag]
 
 
 def read_lines(path: Path, read: Callable[[Any], T]) -> list[T]:
-    """What `read` makes of each line of JSON."""
+    """Apply `read` to each line of a JSON Lines file."""
     found = []
     for number, line in enumerate(decode(read_bytes(path), path).split("\n"), 1):
         try:
@@ -114,12 +116,12 @@ def read_lines(path: Path, read: Callable[[Any], T]) -> list[T]:
 
 
 def read_quiz(path: Path) -> list[str]:
-    """Each question, and on the next lines its options."""
+    """Return each question, with its options on the lines below it."""
     return read_lines(path, lambda row: row["text"] + "\n" + OPTION.join(row["options"]))
 
 
 def read_parsed(path: Path) -> list[Tagged]:
-    """Texts with spaCy's `entities`, and with its `tokens` where they have a gendered pronoun."""
+    """Read texts with spaCy's `entities`, and with its `tokens` where they have a gendered pronoun."""
 
     def read(row: Any) -> Tagged:
         text, words = row["text"], []

@@ -11,7 +11,7 @@ Record = Sequence[tuple[Segment, list[Segment]]]
 
 
 def as_key(parts: Sequence[Segment]) -> Segment:
-    """The parts as one text. If any of them asks for a group, all of it does."""
+    """Join segments into one key. If any of them asks for a group, the whole key does."""
     text = "".join(map(text_of, parts))
     return next((respelled(part, text) for part in parts if isinstance(part, Term) and part.asks), text)
 
@@ -21,6 +21,8 @@ def _camel(text: str) -> str:
 
 
 def _identifier(chance: random.Random) -> Callable[[Segment], Segment]:
+    """Choose a naming style, such as snake_case, and return a function that writes a key in it."""
+
     def snake(text: str) -> str:
         return text.replace(" ", "_")
 
@@ -31,7 +33,7 @@ def _identifier(chance: random.Random) -> Callable[[Segment], Segment]:
 
 
 def _label(key: Segment, chance: random.Random) -> list[Segment]:
-    """A form's "Mother's name" is prose as much as it is a key."""
+    """Write a key as a form's label. A group word in it, as in "Mother's name", is left unlabelled."""
     words = text_of(key)
     text = chance.choice(
         (*[words[:1].upper() + words[1:]] * 2, words.title().replace("'S", "'s"), words.upper())
@@ -107,10 +109,8 @@ def _yaml(records: Sequence[Record], chance: random.Random) -> list[Segment]:
 
 
 def _xml(records: Sequence[Record], chance: random.Random) -> list[Segment]:
-    name, root = (
-        _identifier(chance),
-        chance.choice(("person", "record", "row", "Patient", "item", "employee")),
-    )
+    name = _identifier(chance)
+    root = chance.choice(("person", "record", "row", "Patient", "item", "employee"))
     if chance.random() < 0.3:
         return [f"<{root} ", *_joined([[name(k), '="', *v, '"'] for k, v in records[0]], " "), "/>"]
     gap = chance.choice(("", "\n  "))
@@ -119,10 +119,8 @@ def _xml(records: Sequence[Record], chance: random.Random) -> list[Segment]:
 
 
 def _csv(records: Sequence[Record], chance: random.Random) -> list[Segment]:
-    name, comma = (
-        chance.choice((_identifier(chance), lambda key: _label(key, chance)[0])),
-        chance.choice((",", ",", ",", ";", "\t", ", ")),
-    )
+    name = chance.choice((_identifier(chance), lambda key: _label(key, chance)[0]))
+    comma = chance.choice((",", ",", ",", ";", "\t", ", "))
     rows = [
         _joined([_quoted(v) if any(comma[0] in text_of(p) for p in v) else v for _, v in row], comma)
         for row in records
@@ -141,7 +139,7 @@ def _markdown(records: Sequence[Record], chance: random.Random) -> list[Segment]
 
 
 def laid_out(records: Sequence[Record], chance: random.Random) -> list[Segment]:
-    """The records have the same keys. A layout that suits one record leaves the others out."""
+    """Write records with the same keys in a random format. Some formats show only the first."""
     if chance.random() < 0.25:
         return form(records[0], chance)
     return chance.choices((_json, _yaml, _xml, _csv, _markdown), (5, 3, 3, 3, 2))[0](records, chance)

@@ -12,17 +12,19 @@
 from collections.abc import Callable
 
 from dice_hf.text.english import takes_an
-from dice_hf.training.texts.grammar import Grammar, Sequence
+from dice_hf.training.texts.grammar import Grammar, Template
 from dice_hf.training.texts.labels import Segment, is_labelled, text_of
 from dice_hf.vocabulary import terms as vocabulary
 from dice_hf.vocabulary.generator import PRONOUNS, Generator
 from dice_hf.vocabulary.terms import Term
 
 _TAUGHT_ELSEWHERE = ("name", "number", "thing", "lineage", *PRONOUNS)
-"""Slots. Those of the roles under `thing` that have a rule of their own are drawn."""
+"""`any_term` skips the roles in these slots, unless a role has an `around_` rule of its own."""
 
 
 class Repeats:
+    """Fills the slots that are listed above. Call `forget` before each text."""
+
     def __init__(self, grammar: Grammar, generator: Generator) -> None:
         self.grammar, self.random = grammar, generator.random
         roles = [role for row in generator.slots.values() for role in row]
@@ -49,7 +51,7 @@ class Repeats:
 
     def forget(self) -> None:
         self._bound: str | Term = ""
-        self._alternatives: dict[str, Sequence] = {}
+        self._alternatives: dict[str, Template] = {}
         self._texts: dict[str, list[Segment]] = {}
 
     def _let(self, rule: str) -> list[Segment]:

@@ -1,4 +1,4 @@
-"""The real text that a detector learns from, by kind, and the part of it that is set aside for validation."""
+"""Reads the real text that a detector learns from, by kind, and sets a part of it aside for validation."""
 
 import re
 import sysconfig
@@ -42,21 +42,21 @@ PARSED = {
     "transcript": ("teacher/qmsum.jsonl",),
     "prompt": ("teacher/openassistant.jsonl", "teacher/dolly.jsonl"),
 }
-"""A parser has labelled these, with their entities and their grammar."""
+"""The files whose entities and grammar were labelled by a parser."""
 UNLABELLED = {
     "knowledge": (1, ["real/webquestions.jsonl", "real/natural-questions.jsonl"]),
     "story": (3, ["real/word-problems.jsonl"]),
     "task": (2, ["real/instructions.jsonl"]),
     "biography": (8, ["real/gap-development.tsv"]),
 }
-"""An NER model tags one in this many texts of these files. More would take longer than they are worth."""
+"""The files that the teacher tags. To save time, it takes only every nth text, where n is the number."""
 QUIZ, _QUIZ_STEP = "real/quiz.jsonl", 4
 NAMELESS = {
     "vignette": "requests/vignettes.jsonl",
     "patient": "requests/patients.jsonl",
     "medical": "real/medical.jsonl",
 }
-"""These hardly ever name a person."""
+"""The files that hardly ever name a person."""
 JOBS, POSTS = "real/job-postings.jsonl", "requests/posts.jsonl"
 LISTS = {name: f"real/{name}s.txt" for name in ("tool", "college", "firm", "brand")} | {
     "famous": "real/famous.txt"
@@ -94,7 +94,7 @@ class RealText(NamedTuple):
 
 
 def is_validation(text: str) -> bool:
-    """One text in twelve is never trained on."""
+    """Whether a text is among the one in twelve that are never trained on."""
     return zlib.crc32(text.lower().encode()) % 12 == 0
 
 
@@ -103,25 +103,25 @@ def untagged(text: str) -> Tagged:
 
 
 def _unsure_of_names(text: str, common: set[str]) -> Tagged:
-    """For a text that may name people: nothing is taught of its rarer words."""
+    """Tag a text that may name people. Nothing is taught about its rarer words."""
     words = LETTERS.finditer(text)
     return Tagged(text, [(*word.span(), OUTSIDE if word[0].lower() in common else UNSURE) for word in words])
 
 
 def _unsure_outside_slots(turn: Tagged) -> Tagged:
-    """A dialogue's names are labelled only where they fill a slot."""
+    """Mark other capitalised words as unsure, since a dialogue tags only names that fill a slot."""
     text = turn.text
     loose = {a for a, b, kind in turn.words if kind == OUTSIDE and a and b - a > 1 and text[a].isupper()}
     return Tagged(text, [(a, b, UNSURE if a in loose else kind) for a, b, kind in turn.words])
 
 
 def read_plain(path: Path) -> list[str]:
-    """The texts of one of the `UNLABELLED` files."""
+    """Read the texts of one of the `UNLABELLED` files."""
     return [text.replace("``", '"').replace("''", '"') for text in read_texts(path)]
 
 
 def truecased(sentence: Tagged, ending: str = "") -> Tagged:
-    """A lower-case sentence with capitals on its names, and with this ending."""
+    """Capitalise the names in a lower-case sentence, and give it this ending."""
     letters = list(sentence.text)
     for start, end, kind in sentence.words:
         word = sentence.text[start:end]
@@ -131,7 +131,7 @@ def truecased(sentence: Tagged, ending: str = "") -> Tagged:
 
 
 def python_source() -> Iterator[str]:
-    """Stretches of the standard library, less those that may name a person."""
+    """Yield passages of Python's standard library, except those that may name a person."""
     for path in sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py")):
         with tokenize.open(path) as file:
             lines = file.read().splitlines()
@@ -160,14 +160,14 @@ def _read_lists(folder: Path, medical: Sequence[Tagged]) -> dict[str, list[str]]
 
 
 def _requests(prompts: Sequence[Tagged]) -> dict[str, list[Tagged]]:
-    """Of users' prompts: those that surely have no purpose of ours, and the questions of knowledge."""
+    """Select the prompts whose purpose is surely "other", and among them the questions of knowledge."""
     plain = [one for one in prompts if not _HAS_A_PURPOSE.search(one.text)]
     asked = [one for one in plain if len(one.text) < 200 and one.text.endswith("?")]
     return {"request": plain, "asked": [one for one in asked if not _PERSONAL.search(one.text)]}
 
 
 def _posts(path: Path) -> list[Tagged]:
-    """Those that speak of a group."""
+    """Read the short posts that mention a group."""
     groups = {text.lower() for text, term in vocabulary.listed().items() if term.role != "name"}
     groups -= {"he", "she", "him", "her", "his"}
     common = groups | {word for word in vocabulary.common_words() if word.islower()}
@@ -176,7 +176,7 @@ def _posts(path: Path) -> list[Tagged]:
 
 
 def read_real_text(folder: Path, tag: Tagger, tag_uncased: Tagger) -> RealText:
-    """All of it, with the validation texts. The taggers mark the names in text that has no labels."""
+    """Read all real text, validation texts included. The taggers label the text that has no labels."""
     texts = {kind: [t for n in row for t in read_conll(folder / n)] for kind, row in ANNOTATED.items()}
     texts |= {kind: [t for n in row for t in read_parsed(folder / n)] for kind, row in PARSED.items()}
     texts |= {kind: [*map(untagged, read_texts(folder / name))] for kind, name in NAMELESS.items()}

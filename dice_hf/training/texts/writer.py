@@ -39,7 +39,7 @@ TRAINING = (
     *("words", "fields", "documents", "groups", "questions"),
     *("things", "frames", "forms", "agreement", "lexical", "purposes", "exams"),
 )
-_LEARNED = (
+_NEUTRAL_TITLES = (
     "Dr. ,Dr. ,Dr ,Prof. ,Professor ,Judge ,Officer ,Nurse ,Coach ,Senator ,Detective ,Capt. ,President "
 )
 _FILE_KINDS = "resume Resume CV cv cover_letter passport transcript offer W2 photo review Application"
@@ -64,7 +64,7 @@ _THIS_YEAR = 2025
 
 
 class Writer:
-    """`real` is tagged text to draw sentences from, and `files` are the grammar's."""
+    """Writes labelled texts by the grammar in `files`, with names from `pools` and excerpts from `real`."""
 
     def __init__(
         self,
@@ -97,7 +97,7 @@ class Writer:
         self._common = [word for word in vocabulary.common_words()[300:] if word.islower() and len(word) > 3]
 
     def write(self, rule: str = "document", number: int | None = None) -> Example:
-        """`number` picks the rule's alternative, going round."""
+        """Write one text. `number` picks the rule's alternative, modulo their count, or else chance does."""
         self._people = {}
         self._repeats.forget()
         if number is None:
@@ -108,14 +108,15 @@ class Writer:
     def _pick(self, choices: str, between: str = ",") -> str:
         return self.random.choice(choices.split(between))
 
-    def _unvouched(self, text: str) -> list[Segment]:
-        """The sentence templates know nothing of the optional attributes."""
+    def _skip_optional_terms(self, text: str) -> list[Segment]:
+        """Leave any word of an optional attribute unlabelled, since the templates do not label those."""
         return [
             unlabelled(piece, self._optional_attributes) if n % 2 else piece
             for n, piece in enumerate(self._optional.split(text))
         ]
 
     def _slot(self, name: str) -> list[Segment]:
+        """Fill a slot. "A", "B" and "C" are people who stay the same within a text, and "N" is a new one."""
         kind, _, detail = name.partition(".")
         if kind in ("A", "B", "C", "N"):
             if kind == "N" or kind not in self._people:
@@ -143,7 +144,7 @@ class Writer:
             case "term":
                 return [self._term(detail)]
             case "word":
-                return self._unvouched(self.random.choice(vocabulary.neutral_words()[detail]))
+                return self._skip_optional_terms(self.random.choice(vocabulary.neutral_words()[detail]))
             case "fake":
                 text = getattr(self.faker, detail)()
                 return [
@@ -154,9 +155,9 @@ class Writer:
             case "sentence" | "negative":
                 return self._sentence("templates" if kind == "sentence" else "negatives")
             case "alike":
-                return self._alike(detail)
+                return self._list_lines(detail)
             case "typed":
-                return self._typed(self.grammar(detail))
+                return self._casually_typed(self.grammar(detail))
             case "form":
                 return records.form(self._records(1)[0], self.random)
             case "record":
@@ -176,8 +177,8 @@ class Writer:
                 return [Term(self._pick("None,none,No religion"), "faith", (("religion", "atheism"),))]
         return [self._neutral(kind)]
 
-    def _alike(self, rule: str) -> list[Segment]:
-        """Many lines that follow one alternative of the rule, as those of a list do."""
+    def _list_lines(self, rule: str) -> list[Segment]:
+        """Write many lines by one alternative of the rule, as the lines of a list are."""
         sequence, mark = self.random.choice(self.grammar.rules[rule]), self._pick(",,,- ,* ,{}. ")
         lines = (
             [mark.format(n), *self.grammar.expand(sequence), "\n"]
@@ -185,8 +186,8 @@ class Writer:
         )
         return [part for line in lines for part in line][:-1]
 
-    def _typed(self, parts: list[Segment]) -> list[Segment]:
-        """As people type a request. Topics and private people get the same habits, so that none is a cue."""
+    def _casually_typed(self, parts: list[Segment]) -> list[Segment]:
+        """Drop capitals and punctuation at random, so that neither becomes a cue for what is a topic."""
         parts = [part for part in parts if text_of(part)]
         if self.random.random() < 0.3:
             parts[-1] = respelled(parts[-1], text_of(parts[-1]).rstrip("?."))
@@ -240,10 +241,10 @@ class Writer:
             return self.random.choice(vocabulary.roles()[slot].terms)
         if slot == "origin" and self.random.random() < 0.2:
             return vocabulary.listed()[self._pick("white,black")]
-        return self._varied(self.generator.term(slot))
+        return self._sometimes_coined(self.generator.term(slot))
 
-    def _varied(self, term: Term) -> Term:
-        """Now and then an invented word, so that its form and its place must give it away."""
+    def _sometimes_coined(self, term: Term) -> Term:
+        """Now and then replace the term by an invented one, which only its form and place reveal."""
         if self.random.random() > 0.12 or not (coined := coin(term, self.random)):
             return term
         word = self.random.choice(coined)
@@ -256,11 +257,11 @@ class Writer:
         for part in parts_of(example):
             if isinstance(part, str):
                 for n, piece in enumerate(re.split(rf"\b({surnames})\b", part)):
-                    parts += self.names.person().surname if n % 2 else self._unvouched(piece)
+                    parts += self.names.person().surname if n % 2 else self._skip_optional_terms(piece)
             elif part.role == "name" and self.random.random() < 0.3:
                 parts.append(self.names.person().given[0])
             else:
-                word = self._varied(part)
+                word = self._sometimes_coined(part)
                 parts += recased([word], "cap" if part.text[0].isupper() else None)
         return parts
 
@@ -275,7 +276,7 @@ class Writer:
             self.random.shuffle(rules)
         return self._rows(rules, count)
 
-    def _rows(self, rules: Sequence[grammar.Sequence], count: int) -> list[records.Record]:
+    def _rows(self, rules: Sequence[grammar.Template], count: int) -> list[records.Record]:
         rows: list[records.Record] = []
         for number in range(count):
             row = []
@@ -291,6 +292,7 @@ class Writer:
         return rows
 
     def _person(self, who: InventedPerson, form: str) -> list[Segment]:
+        """Write one form of a person: a form of their name, a pronoun, a title or their sex."""
         names, gender = self.names, (("gender", who.gender),)
         if form in PRONOUNS or form == "sex":
             return [self.generator.term(form, who.gender)]
@@ -318,7 +320,9 @@ class Writer:
                 (word,) = self._person(who, "bare_title")
                 return [word, "." * (len(text_of(word)) < 4 and self.random.random() < 0.75)]
             case "formal" | "learned":
-                before = [*self._person(who, "title"), " "] if form == "formal" else [self._pick(_LEARNED)]
+                before = (
+                    [*self._person(who, "title"), " "] if form == "formal" else [self._pick(_NEUTRAL_TITLES)]
+                )
                 return [*before, *(who.surname if self.random.random() < 0.7 else names.full(who))]
             case "email":
                 number = str(self.random.randint(1, 99)) * (self.random.random() < 0.2)
