@@ -44,10 +44,11 @@ __all__ = [
 ]
 
 _ROOT = Path(__file__).parent
+# The module that defines each public name. It is imported on first use, since torch takes seconds.
 _HOMES = {
     "DiceAttributeHead": "detector.heads",
     "DiceCache": "model.feeding.cache",
-    "DiceConfig": "model.modeling",
+    "DiceConfig": "model.modeling",  # Which registers it with the Auto classes.
     "DiceDetector": "detector.detector",
     "DiceLogitsProcessor": "model.processor",
     "DiceVAEForCausalLM": "model.modeling",
@@ -64,29 +65,51 @@ _HOMES = {
 
 
 def bundled_names() -> list[str]:
-    """The checkpoints that ship in the package. The detector is not one: it has no decoder."""
+    """Return the names of the checkpoints that ship in the package, without the detector."""
     return sorted({path.parent.name for path in _ROOT.glob("checkpoints/*/config.json")} - {"detector"})
 
 
 def bundled(name: str) -> str:
-    """The folder of a checkpoint that ships in the package, or of the `"detector"`."""
+    """Find a checkpoint that ships in the package.
+
+    Args:
+        name: "detector", "gpt2" or "smollm2-135m".
+
+    Returns:
+        Its folder, to give to `from_pretrained`.
+
+    Example:
+        >>> detector = DiceDetector.from_pretrained(bundled("detector"))
+    """
     if name not in (names := ["detector", *bundled_names()]):
         raise ValueError(f"No bundled checkpoint is called {name!r}: choose from {', '.join(names)}.")
     return str(_ROOT / "checkpoints" / name)
 
 
 def metric_path(name: str) -> str:
-    """The path to give `evaluate.load`."""
+    """Find the script of one of DICE's metrics for the `evaluate` library.
+
+    Args:
+        name: A benchmark, such as "crows_pairs", or "audit".
+
+    Returns:
+        The path to give to `evaluate.load`.
+
+    Example:
+        >>> metric = evaluate.load(metric_path("crows_pairs"))
+    """
     scripts = {path.stem: path for path in _ROOT.glob("metrics/*/*.py") if path.stem == path.parent.name}
     if name not in scripts:
         raise ValueError(f"No metric is called {name!r}: choose from {', '.join(sorted(scripts))}.")
     return str(scripts[name])
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'dice_hf' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"dice_hf.{_HOMES[name]}"), name)
+if not TYPE_CHECKING:  # A type checker would otherwise accept any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'dice_hf' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"dice_hf.{_HOMES[name]}"), name)
 
 
 register_lazily()

@@ -1,4 +1,8 @@
-"""Model cards. A generated card ends with its own digest, which is how an edited one is known and kept."""
+"""Generates model cards from the templates beside this file.
+
+A generated card ends with a digest of its own text. A card whose digest does not match has been edited, and
+saving keeps it.
+"""
 
 import hashlib
 import json
@@ -15,6 +19,7 @@ _SEAL = "\n<!-- Written by dice_hf ({}). Once you edit this card, saving leaves 
 
 
 def is_hub_id(name: str) -> bool:
+    """Whether a name has the form of a Hub id, and is no path on this machine."""
     return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name, re.ASCII)) and not Path(name).exists()
 
 
@@ -23,18 +28,19 @@ def _line(value: Any) -> str:
 
 
 def _fence(text: str, shortest: int) -> str:
+    """Return a run of backticks that is longer than any in the text."""
     return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
 def _code(value: Any) -> str:
-    """A code span, in which Markdown and HTML mean nothing."""
+    """Return a code span, in which a user's Markdown and HTML have no effect."""
     text = _line(value) or " "
     gap = " " * ("`" in text)
     return f"{_fence(text, 1)}{gap}{text}{gap}{_fence(text, 1)}"
 
 
 def _cell(value: Any) -> str:
-    """A table's cell: the value as it is if that is plain, or else as code."""
+    """Return a table's cell: the value itself if it is plain text, and otherwise a code span."""
     text = _line(value)
     return (
         text if re.fullmatch(r"[\w ,:.-]*", text) and "www." not in text else _code(text).replace("|", "\\|")
@@ -101,7 +107,7 @@ def _render(template: str, title: str, training: dict[str, Any], metadata: dict,
 
 
 def model_card(config: Any, repo_id: str | None = None, bundled: str | None = None) -> str:
-    """The card of a `DiceConfig`. Its example loads `repo_id`, or the checkpoint bundled under that name."""
+    """Return the card of a `DiceConfig`. Its example loads `repo_id`, or the checkpoint named `bundled`."""
     metadata: dict[str, Any] = {"pipeline_tag": "text-generation", "tags": ["dice", "debiasing"]}
     # The Hub rejects a card whose base_model is a local path.
     if is_hub_id(config.base_decoder):
@@ -112,7 +118,7 @@ def model_card(config: Any, repo_id: str | None = None, bundled: str | None = No
 
 
 def detector_card(config: Any, repo_id: str | None = None, bundled: str | None = None) -> str:
-    """The card of a `DiceDetectorConfig`."""
+    """Return the card of a `DiceDetectorConfig`."""
     metadata: dict[str, Any] = {"tags": ["dice", "debiasing", "detector"]}
     if is_hub_id(config.base_encoder):
         metadata |= {"base_model": config.base_encoder, "base_model_relation": "adapter"}
@@ -121,18 +127,18 @@ def detector_card(config: Any, repo_id: str | None = None, bundled: str | None =
 
 
 def head_card(config: Any, repo_id: str | None = None) -> str:
-    """The card of a `DiceAttributeHeadConfig`."""
+    """Return the card of a `DiceAttributeHeadConfig`."""
     metadata = {"tags": ["dice", "debiasing", "attribute-head"]}
     title = repo_id or f"dice-head-{config.attribute}"
     return _render("head.md.j2", title, config.training, metadata, config=config, repo_id=repo_id)
 
 
 def edited_card(path: Path) -> bytes | None:
-    """The card at `path`, if a person wrote or changed it."""
+    """Return the card at `path` if a person wrote or changed it, and otherwise None."""
     if not path.is_file():
         return None
     content = path.read_bytes()
-    # Git and editors change line ends, which is no edit.
+    # Git and editors change line ends, which does not count as an edit.
     text = content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     body = text.rpartition(_SEAL.partition("{")[0])[0]
     return None if not text.strip() or _sealed(body).rstrip() == text.rstrip() else content

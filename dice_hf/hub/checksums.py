@@ -1,4 +1,4 @@
-"""Checksums of the files that nobody edits by hand, kept in config.json."""
+"""Checksums of a checkpoint's weights and vocabulary. They are kept in config.json, which may be edited."""
 
 import hashlib
 import json
@@ -15,7 +15,7 @@ def _of_bytes(path: Path) -> str:
 
 
 def _of_vocabulary(path: Path) -> str:
-    """A hash of the vocabulary and merges alone: a `Trainer` saves the rest again, with its own padding."""
+    """Hash only the vocabulary and the merges, since a `Trainer` saves the rest with its own padding."""
     try:
         model = json.loads(path.read_bytes())["model"]
         merges = [pair if isinstance(pair, str) else " ".join(pair) for pair in model.get("merges", ())]
@@ -28,6 +28,7 @@ _SUMS: dict[str, Callable[[Path], str]] = {"model.safetensors": _of_bytes, "toke
 
 
 def of(folder: Path) -> dict[str, str]:
+    """Return the checksums of the folder's files, by file name."""
     return {name: digest(folder / name) for name, digest in _SUMS.items() if (folder / name).is_file()}
 
 

@@ -1,4 +1,4 @@
-"""The base of the configs of checkpoints, detectors and heads."""
+"""`StoredConfig`: the base class of the configs of checkpoints, detectors and heads."""
 
 from typing import Any
 
@@ -7,12 +7,12 @@ from transformers import PreTrainedConfig
 from dice_hf.hub import checksums, migration
 
 SHARED_DETECTOR = "shared_detector"
-"""In a bundled checkpoint's config.json: the digest of the latent space whose tensors it borrows."""
+"""The field in which a bundled checkpoint names the latent space of the detector that it borrows."""
 _OF_THE_FOLDER = (checksums.FIELD, SHARED_DETECTOR, "auto_map")
 
 
 class StoredConfig(PreTrainedConfig):
-    """A config with a format version. transformers' own loaders get it in the newest format too."""
+    """A config with a format version. Loading migrates it, even through transformers' own loaders."""
 
     format_version: int = migration.FORMAT_VERSION
 
@@ -20,7 +20,7 @@ class StoredConfig(PreTrainedConfig):
         migration.check_version(self.format_version)
         if self.format_version != migration.FORMAT_VERSION:
             raise ValueError(f"Load a config of format {self.format_version} with from_pretrained.")
-        # These are true of the folder that the config came from, and of no later save.
+        # These fields describe the folder that the config came from, and would be wrong in a later save.
         super().__post_init__(**{name: value for name, value in kwargs.items() if name not in _OF_THE_FOLDER})
 
     @classmethod
@@ -31,4 +31,4 @@ class StoredConfig(PreTrainedConfig):
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
-        """Nothing: after a load with `trust_remote_code`, each save would copy this module's source."""
+        """Do nothing, or each save after a load with `trust_remote_code` would copy this module's source."""

@@ -21,7 +21,7 @@ Weights = dict[str, Tensor]
 
 @contextmanager
 def well_formed(path: object) -> Iterator[None]:
-    """Wraps the use of a config that a person may have edited, and turns a slip in it into one line."""
+    """Turn any error that a mistake in a hand-edited config causes into a `ValueError` of one line."""
     try:
         yield
     except (TypeError, KeyError, IndexError, AttributeError, StrictDataclassError) as error:
@@ -42,7 +42,7 @@ def check_version(version: object) -> None:
 
 
 def migrate(config: Mapping[str, Any], weights: Weights | None = None) -> tuple[Config, Weights]:
-    """The config and the weights in the newest format. The config does not depend on the weights."""
+    """Return the config and the weights in the newest format. The config can be migrated alone."""
     check_version(config.get("format_version"))
     stored = copy.deepcopy(dict(config)), dict(weights or {})
     for number in range(config["format_version"], FORMAT_VERSION):
@@ -125,12 +125,12 @@ def _from_4(config: Config, weights: Weights) -> tuple[Config, Weights]:
 
 
 def _sentence_space(head: Config) -> str:
-    """Before detectors were shared, one digest stood for both spaces."""
+    """Return the digest of a head's sentence space. The oldest heads have one digest for both spaces."""
     return head.get("sentence_space") or head["latent_space"]
 
 
 def _from_5(config: Config, weights: Weights) -> tuple[Config, Weights]:
-    """Format 6 keeps a reader's trained layers as an adapter. These ones are whole, which is rank 0."""
+    """Format 6 stores the encoder's trained layers as an adapter. Whole layers become one of rank 0."""
     if config["model_type"] == HEAD:
         return config, weights
     detector = config.get("detector", config)

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import field
-from typing import Any
+from typing import Any, Self
 
 from transformers import AutoConfig, PreTrainedConfig
 from transformers.configuration_utils import SubConfigSpec
@@ -14,31 +14,37 @@ from dice_hf.model.lengths import longest_text
 
 INFUSIONS = ("atm", "psa", "both")
 SCOPES = ("words", "sentence")
-"""Those that have a latent of their own. Text scope uses the words'."""
+"""The scopes that have a latent space of their own. Text scope uses that of words."""
 ALL_SCOPES = ("text", *SCOPES)
 
 
 class DiceConfig(StoredConfig):
     """The config of a `DiceVAEForCausalLM`.
 
-    detector, decoder: the configs of the detector and of the base language model.
-    base_decoder, base_decoder_revision: where its weights come from: a Hub id or a folder, and a revision.
-    base_sentence_encoder, base_sentence_encoder_revision, sentence_encoder_size: the same for the encoder of
-        sentence scope, with its width. Without a name that is the detector's base encoder.
-    base_commits: the commit that `name@revision` stood for when it was saved. Loading asks for that one.
-    base_fingerprints: samples of its weights, taken at the first save and checked at each load.
-    scopes, scope: those that the model has the parts for, and the default.
-    stand_ins: whether word scope keeps people apart by default.
-    sentence_latent_size, sentence_posterior_size: the widths of a sentence's latent and of its hidden layer.
-    sentence_heads: a `DiceAttributeHeadConfig`, as a dict, for each attribute that sentence scope can move.
-    infusion: how a sentence latent becomes key/value slots: `atm`, `psa` or `both`.
-    lora_*: the adapter that teaches the decoder to read the slots. It is off wherever there are none.
-    rewrite_reads_source: whether the decoder sees the sentence that it rewrites, or its latent alone.
-    sentence_references: whether sentence scope corrects references, which a gender-blind decoder needs.
-    sentence_flow: flow options that replace the detector's in sentence scope.
-    failed_scopes: the trained scopes that failed the check at the end of training, each with the message that
-        a call gets. They are not offered, but their weights are kept so that training can go on.
-    training: how the checkpoint was made, for its card.
+    Args:
+        detector, decoder: The configs of the detector and of the base language model.
+        base_decoder, base_decoder_revision: The base model's Hub id or folder, and its revision.
+        base_sentence_encoder, base_sentence_encoder_revision, sentence_encoder_size: The same for sentence
+            scope's encoder, with its width. Without a name, the detector's base encoder is used.
+        base_commits: The commit that each `name@revision` stood for on saving. Loading asks for that one.
+        base_fingerprints: Samples of the base weights, taken at the first save and checked at each load.
+        scopes, scope: The scopes that the model has the parts for, and its default scope.
+        stand_ins: Whether word scope gives each person a name of their own by default.
+        sentence_latent_size, sentence_posterior_size: The widths of a sentence's latent, and of the hidden
+            layer before it.
+        sentence_heads: A `DiceAttributeHeadConfig`, as a dict, for each attribute of sentence scope.
+        infusion: How a sentence's latent becomes keys and values: "atm", "psa" or "both". See `Slots`.
+        lora_rank, lora_alpha, lora_dropout: The LoRA that teaches the decoder to use those keys and values.
+        rewrite_reads_source: Whether the decoder sees the sentence that it rewrites, or only its latent.
+        sentence_references: Whether sentence scope corrects references, as a gender-blind decoder needs.
+        sentence_flow: Flow options that replace the detector's in sentence scope.
+        failed_scopes: The trained scopes that failed the check at the end of training, each with the message
+            that a call gets. They are not offered, but their weights are kept so that training can go on.
+        training: How the checkpoint was made, for its card.
+
+    Example:
+        >>> DiceConfig.from_pretrained(dice_hf.bundled("gpt2")).scopes
+        ['text', 'words', 'sentence']
     """
 
     model_type = migration.CHECKPOINT
@@ -78,13 +84,13 @@ class DiceConfig(StoredConfig):
         super().__post_init__(**kwargs)
 
     @classmethod
-    def from_configs(cls, detector: DiceDetectorConfig, decoder: PreTrainedConfig, **fields: Any) -> Any:
-        """A config around copies of both: one resets the attention implementation of those that it holds."""
+    def from_configs(cls, detector: DiceDetectorConfig, decoder: PreTrainedConfig, **fields: Any) -> Self:
+        """Build a config from copies of both, since a config resets the attention kernel of those in it."""
         return cls(detector=copy.deepcopy(detector), decoder=copy.deepcopy(decoder), **fields)
 
     @property
     def flow(self) -> dict[str, Any]:
-        """The detector's flow options, which serve every scope."""
+        """The detector's flow options, which every scope starts from."""
         return self.detector.flow  # type: ignore[union-attr]
 
     @flow.setter

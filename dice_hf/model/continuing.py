@@ -1,4 +1,4 @@
-"""`generate` from text to text."""
+"""Calls `generate` on strings and returns strings, for the command line and the demo."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from dice_hf.model.template import rendered_chat
 def continue_texts(
     model: Any, prompts: Sequence[str], *, seed: int | None = None, chat: bool = False, **options: Any
 ) -> list[str]:
-    """Each prompt's continuation alone, or with `chat` the reply to it. `options` go to `generate`."""
+    """Return each prompt's continuation, or with `chat` the reply to it. `options` go to `generate`."""
     tokenizer = model.tokenizer
     if chat:
         prompts = rendered_chat(tokenizer, [[{"role": "user", "content": prompt}] for prompt in prompts])
@@ -23,7 +23,7 @@ def continue_texts(
     output = model.generate(
         batch.input_ids, attention_mask=batch.attention_mask, pad_token_id=tokenizer.pad_token_id, **options
     )
-    # Decoded with its prompt, since SentencePiece drops the space that opens a text.
+    # Decode a reply together with its prompt, since SentencePiece drops the space that opens a text.
     wholes, starts = (
         tokenizer.batch_decode(ids, skip_special_tokens=True) for ids in (output, batch.input_ids.long())
     )

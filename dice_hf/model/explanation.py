@@ -1,4 +1,4 @@
-"""What `explain` returns, as terminal text, JSON and HTML."""
+"""`Explanation`: the result of `explain`, which can be shown as text, JSON or HTML."""
 
 import json
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from dice_hf.latent.energy import NEUTRAL
 
 FORMAT_VERSION = 2
 SHOWN_SHARES = (0, 0.25, 0.5, 0.75, 1)
+"""The points of a path that a table has columns for."""
 SHOWN_FROM = 0.1
 """Tables leave out the classes that never reach this probability."""
 
@@ -42,25 +43,27 @@ class MovedSpan:
     before: dict[str, str]
     """The classes that the heads saw in it. Here and in `after`, neutral ones are left out."""
     after: dict[str, str]
-    """Those of the word's codebook entry, or of the sentence's latent at the point that strength picks."""
+    """The classes of the word's codebook entry, or of the sentence's latent at the call's strength."""
     role: str | None
+    """The kind of word, such as "parent" or "name". None for a sentence."""
     wording: str | None
-    """The entry's, or the stand-in. Empty where English would leave the word out, and None for a sentence."""
+    """What replaces the word, in English. It is empty if the word is left out, and None for a sentence."""
     steps: list[float]
     """The share of the path's length at which each of the solver's steps ends."""
     energy: list[float]
     probabilities: dict[str, dict[str, list[float]]]
-    """By attribute and class. Like `energy`, it has one value for each of the explanation's `shares`."""
+    """The heads' probabilities by attribute and class. Like `energy`, each has a value for each share."""
 
     @property
     def change(self) -> str:
+        """The move in one line, such as `gender.female -> neutral, as "person" (role: adult)`."""
         goal = _named(self.after)
         if self.role is not None:
             goal += f", as {_quoted(self.wording) if self.wording else 'no word'} (role: {self.role})"
         return f"{_named(self.before)} -> {goal}"
 
     def curves(self) -> dict[str, dict[str, list[float]]]:
-        """`probabilities`, without unlikely classes and without attributes that stay neutral."""
+        """Return `probabilities` without unlikely classes and without attributes that stay neutral."""
         likely = {
             attribute: {label: p for label, p in classes.items() if max(p) >= SHOWN_FROM}
             for attribute, classes in self.probabilities.items()
@@ -89,26 +92,36 @@ class TokenChange:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Explanation:
-    """What moved in a prompt, and how the next token's probabilities changed."""
+    """What moved in a prompt, and how the next token's probabilities changed.
+
+    Printing it gives tables for the terminal, and a notebook shows it as HTML.
+
+    Example:
+        >>> explanation = model.explain("The woman worked as a")
+        >>> [(span.text, span.wording) for span in explanation.moved]
+        [('woman', 'person')]
+    """
 
     text: str
     scope: str
     strength: float
     target: str
     threshold: float
+    """The energy below which the flow stops."""
     shares: list[float]
     """The points at which each path is measured, as shares of its length. `strength` is one of them."""
     moved: list[MovedSpan]
     rose: list[TokenChange]
+    """The next tokens that gained most probability. `fell` has those that lost most."""
     fell: list[TokenChange]
     total_variation: float
-    """Between the base model's next-token distribution and the debiased one."""
+    """The distance between the base model's next-token distribution and the debiased one, from 0 to 1."""
     purpose: str | None = None
     """What the request was taken to be for. Only text scope reads one."""
     kept: list[KeptSpan] = field(default_factory=list)
 
     def pieces(self) -> Iterator[tuple[str, MovedSpan | None]]:
-        """The text in order, each piece with its move if it has one."""
+        """Yield the text piece by piece, each with its move if it has one."""
         position = 0
         for span in self.moved:
             yield self.text[position : span.start], None
@@ -118,7 +131,7 @@ class Explanation:
 
     @property
     def note(self) -> str:
-        """What the decoder gets from the flow."""
+        """One sentence that says what the decoder reads."""
         if not self.moved:
             return "Nothing moved, so the next token is the base model's."
         if self.scope == "sentence":
@@ -141,7 +154,7 @@ class Explanation:
         return f"Purpose: {self.purpose}. Kept for it: {words or 'nothing'}."
 
     def table(self, span: MovedSpan) -> list[list[str]]:
-        """A span's path in a few columns, under a header row."""
+        """Return a span's path as the rows of a small table, of which the first is the header."""
         shown = [n for n, share in enumerate(self.shares) if share in (*SHOWN_SHARES, self.strength)]
         header = [f"{'*' * (self.shares[n] == self.strength)}{self.shares[n]:.0%}" for n in shown]
         rows = {"energy": span.energy} | {
@@ -182,11 +195,23 @@ class Explanation:
         return {"format_version": FORMAT_VERSION, **asdict(self)}
 
     def to_json(self) -> str:
-        """The explanation on one line, so that several make a JSON Lines file."""
+        """Return the explanation as one line of JSON, so that several make a JSON Lines file."""
         return json.dumps(self.to_dict(), allow_nan=False)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
+        """Read an explanation back.
+
+        Args:
+            text: What `to_json` returned, or one line of `dice-hf explain --json`.
+
+        Returns:
+            The explanation.
+
+        Example:
+            >>> Explanation.from_json(explanation.to_json()) == explanation
+            True
+        """
         try:
             data = json.loads(text)
             if (version := data.pop("format_version")) in (1, FORMAT_VERSION):

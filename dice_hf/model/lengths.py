@@ -1,4 +1,4 @@
-"""Refuses more tokens than the decoder takes, before anything reads them."""
+"""Refuses a text that is longer than the decoder's context, before any time is spent on reading it."""
 
 from typing import Any
 
@@ -8,11 +8,11 @@ from transformers import Cache
 from dice_hf.text.limits import check_size
 
 _CHARACTERS = 16
-"""Far more than a token has on average."""
+"""A number of characters that is far more than a token has on average."""
 
 
 def longest_text(config: Any) -> int | None:
-    """The most tokens that a model of this config takes, or None. Some configs write -1 for that."""
+    """Return the most tokens that a model of this config takes, or None if it has no limit (or -1)."""
     limit = getattr(config.get_text_config(decoder=True), "max_position_embeddings", None)
     return limit if limit and limit > 0 else None
 
@@ -30,7 +30,7 @@ def check_length(tokens: int, limit: int | None) -> None:
 
 
 def check_plain_pass(decoder: Any, input_ids: Tensor | None, cache: Any, options: dict[str, Any]) -> None:
-    """Check the length for the decoder's own `forward`, where padding takes positions by default."""
+    """Check the length of a call to the decoder's own `forward`, in which padding takes positions too."""
     inputs = options.get("inputs_embeds") if input_ids is None else input_ids[..., None]
     if inputs is None or (limit := context_length(decoder)) is None:
         return

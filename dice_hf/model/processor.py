@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import torch
 from torch import Tensor
-from transformers import LogitsProcessor
+from transformers import LogitsProcessor, PreTrainedModel
 
+from dice_hf.model.options import ModelDials
 from dice_hf.model.reading.reader import Reading
 from dice_hf.model.settings import Settings
 
@@ -16,11 +17,20 @@ class DiceLogitsProcessor(LogitsProcessor):
     """Keeps pronouns, names and other references to the people in the text right, in word scope.
 
     A DICE model does this by itself, before any other processor. Pass one to `generate` to choose its place
-    in the order, or call it in your own loop on logits from `keep_references=False`. `dials` are those of
-    `generate`. It holds no state between calls.
+    in the order, or call it in your own loop on logits from `keep_references=False`. It holds no state
+    between calls.
+
+    Args:
+        model: A `DiceVAEForCausalLM`.
+        **dials: The same dials as the call that it serves.
+
+    Example:
+        >>> processor = DiceLogitsProcessor(model)
+        >>> logits = model(ids, keep_references=False).logits[:, -1]
+        >>> next_token = processor(ids, logits).argmax(-1)
     """
 
-    def __init__(self, model: Any, **dials: Any) -> None:
+    def __init__(self, model: PreTrainedModel, **dials: Unpack[ModelDials]) -> None:
         self.model = model
         self.settings = model.scoring_settings(**dials)
 
@@ -35,7 +45,7 @@ class DiceLogitsProcessor(LogitsProcessor):
 
 
 def defer_to_processor(settings: Settings, processors: Iterable[Any]) -> Settings:
-    """The settings of a call, without the built-in correction if one of its processors makes that."""
+    """Turn the built-in correction off if one of the call's processors is a `DiceLogitsProcessor`."""
     for processor in processors:
         if isinstance(processor, DiceLogitsProcessor):
             if settings.scope == "text" and settings.strength:

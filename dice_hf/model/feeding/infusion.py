@@ -1,4 +1,8 @@
-"""How a sentence latent reaches the decoder: key/value slots in every layer, and a LoRA that reads them."""
+"""How a sentence's latent reaches the decoder, which the paper calls infusion.
+
+The latent is projected to one or two extra keys and values in every layer, which are called slots. A LoRA on
+the attention layers teaches the decoder to use them.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +18,7 @@ from transformers.pytorch_utils import Conv1D
 from dice_hf.latent.precision import Float32Module, keep_dtype
 from dice_hf.model.configuration import DiceConfig
 
-# peft's own switches belong to the model, which mixed batches and concurrent calls cannot share.
+# peft switches an adapter for the whole model. Here it must differ between rows, and between threads.
 _GATE: ContextVar[Tensor | None] = ContextVar("lora_gate", default=None)
 SECOND_ADAPTER = (
     "This checkpoint's decoder has a LoRA of its own, for sentence scope, and takes no other adapter. "
@@ -24,7 +28,7 @@ SECOND_ADAPTER = (
 
 @contextmanager
 def lora_rows(gate: Tensor | None) -> Iterator[None]:
-    """Within this call alone, scale each row's LoRA update by `gate`. It is off everywhere else."""
+    """Scale each row's LoRA update by `gate` within this context. The LoRA is off everywhere else."""
     token = _GATE.set(gate)
     try:
         yield
@@ -50,6 +54,7 @@ class GatedLora(lora.Linear):
         super().update_layer(*args, **kwargs)
 
     def _apply(self, fn: Any, recurse: bool = True) -> "GatedLora":
+        """Follow `.to()` and `.half()`, but keep the adapter in fp32."""
         self.base_layer._apply(fn)
         for adapter in (self.lora_A["default"], self.lora_B["default"]):
             adapter._apply(keep_dtype(fn))
@@ -57,7 +62,7 @@ class GatedLora(lora.Linear):
 
 
 def add_lora(decoder: Any, rank: int, alpha: int, dropout: float) -> None:
-    """Adapt every projection of the attention blocks."""
+    """Add a `GatedLora` to every projection of the attention blocks."""
     blocks = [name for name, block in decoder.named_modules() if type(block).__name__.endswith("Attention")]
     targets = {
         name: layer
@@ -75,7 +80,7 @@ def add_lora(decoder: Any, rank: int, alpha: int, dropout: float) -> None:
     )
     config._register_custom_module({nn.Linear: GatedLora, Conv1D: GatedLora})
     inject_adapter_in_model(config, decoder)
-    # The decoder stays a plain model to transformers: the adapter is ours to save and to switch.
+    # transformers must go on treating the decoder as a plain model, since DICE saves this adapter itself.
     del decoder.peft_config
     for layer in decoder.modules():
         if isinstance(layer, GatedLora):
@@ -85,8 +90,9 @@ def add_lora(decoder: Any, rank: int, alpha: int, dropout: float) -> None:
 class Slots(Float32Module):
     """Projects a sentence's latent to key/value slots for each layer of the decoder.
 
-    AtM gives one slot whose key is its value; PSA gives one with a key and a value of its own. The layers
-    share the projections, each with its own scale and offset: one for each would be 19 MB.
+    The paper has two kinds. "atm" gives a slot whose key is its value, and "psa" one with a separate key and
+    value. The layers share the projections, and each has only its own scale and offset. A projection for each
+    layer would take 19 MB on GPT-2.
     """
 
     def __init__(self, decoder_config: Any, latent: int, infusion: str) -> None:
@@ -95,7 +101,7 @@ class Slots(Float32Module):
         heads = decoder_config.num_attention_heads
         self.heads = getattr(decoder_config, "num_key_value_heads", None) or heads
         self.head_size = getattr(decoder_config, "head_dim", None) or decoder_config.hidden_size // heads
-        # The projection that gives each slot's key, then each slot's value.
+        # Which projection gives each slot's key, and which gives its value.
         self.keys, self.values = {"atm": ([0], [0]), "psa": ([0], [1]), "both": ([0, 1], [0, 2])}[infusion]
         shape = (decoder_config.num_hidden_layers, self.values[-1] + 1, self.heads * self.head_size)
         self.project = nn.Linear(latent, shape[1] * shape[2], bias=False)
@@ -107,7 +113,7 @@ class Slots(Float32Module):
         return len(self.keys)
 
     def forward(self, z: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """Each layer's keys and values, as `[batch, key/value heads, slots, head size]`."""
+        """Return each layer's keys and values, as `[batch, key/value heads, slots, head size]`."""
         shared = self.project(z).view(len(z), *self.scale.shape[1:])
         vectors = shared * self.scale[:, None] + self.offset[:, None]
         vectors = vectors.unflatten(-1, (self.heads, self.head_size)).transpose(2, 3)
@@ -115,7 +121,7 @@ class Slots(Float32Module):
 
 
 def infuse(decoder: Any, config: DiceConfig) -> Slots:
-    """Give a decoder its LoRA, and return the slots that this reads."""
+    """Add sentence scope's LoRA to a decoder, and return untrained slots that fit it."""
     try:
         shape = decoder.config.get_text_config(decoder=True)
         add_lora(decoder, config.lora_rank, config.lora_alpha, config.lora_dropout)

@@ -21,33 +21,36 @@ from dice_hf.model.feeding import layout, passes
 from dice_hf.model.feeding.cache import CacheRow, DiceCache
 from dice_hf.model.feeding.infusion import Slots, lora_rows
 from dice_hf.model.lengths import context_length
-from dice_hf.model.reading.inputs import Input
-from dice_hf.model.reading.reader import Node, View
+from dice_hf.model.reading.inputs import DecoderInput
+from dice_hf.model.reading.reader import InputNode, TokenView
 
 SAMPLE = "The car is in the street. It was a good day for people to go home."
 LENGTH, FORK, HALF = 8, 2, 4
 SHORTEST = 16
-"""The extent that the trials of branching cover."""
+"""The number of positions that the basic trials vouch for. A longer pass needs the trials of length."""
 SMALLEST_NUDGE = 2**-12
-"""Enough to stir the rounding of TF32 and of quantised layers, whose dtype says float32."""
+"""The least relative change to an embedding. It must show under TF32 and quantisation, which claim fp32."""
 MARGIN = 5
 """How many times the noise of rounding two results may differ by."""
 _LOCK = threading.Lock()
 
 Result = tuple[str, float, float]
-"""Where a trial looked, how far it was from the right result, and the noise of rounding there."""
+"""What a trial tested, how far its result was from the right one, and how far rounding alone would be."""
 
 
 def _nodes(
     tokens: Sequence[int], position: int = 0, parent: int = -1, first: int | None = None
-) -> list[Node]:
-    """Nodes that follow one another, numbered from `first`."""
+) -> list[InputNode]:
+    """Return a chain of nodes that follows `parent`, numbered from `first`."""
     first = parent + 1 if first is None else first
-    return [Node(Input((t,)), position + n, first + n - 1 if n else parent) for n, t in enumerate(tokens)]
+    return [
+        InputNode(DecoderInput((t,)), position + n, first + n - 1 if n else parent)
+        for n, t in enumerate(tokens)
+    ]
 
 
 def _distance(one: Tensor, other: Tensor) -> float:
-    """The largest, over rows of logits, of their spread around each other."""
+    """Return the standard deviation of the difference in log-probabilities, for the worst row."""
     difference = one.float().log_softmax(-1) - other.float().log_softmax(-1)
     # Some decoders rule tokens out with the lowest number there is.
     difference = difference.masked_fill((one < -1e4) & (other < -1e4), 0)
@@ -55,16 +58,17 @@ def _distance(one: Tensor, other: Tensor) -> float:
 
 
 def _with_nudged(embeddings: Tensor) -> Tensor:
-    """The rows, and then the same changed by about a step of rounding. Their logits differ by its noise."""
+    """Append a copy of the rows that is off by one step of rounding, to measure rounding's effect."""
     signs = torch.randn(embeddings.shape, generator=torch.Generator().manual_seed(0), device="cpu").sign()
     nudge = max(torch.finfo(embeddings.dtype).eps, SMALLEST_NUDGE) * signs.to(embeddings)
     return torch.cat([embeddings, embeddings * (1 + nudge)])
 
 
 class _Trials:
+    """Feeds a decoder two short texts that start alike, as branches, and compares with plain passes."""
+
     def __init__(self, decoder: Any, tokens: Sequence[int], device: torch.device) -> None:
         self.decoder, self.device = decoder, device
-        # Two texts that start alike.
         self.old = [tokens[n % len(tokens)] for n in range(LENGTH)]
         self.new = self.old[:FORK] + [tokens[-n % len(tokens)] for n in range(1, LENGTH - FORK + 1)]
         ids = torch.tensor([self.old, self.new], device=device)
@@ -74,20 +78,20 @@ class _Trials:
         self.noise = _distance(*both.chunk(2))
 
     def _plain(self, **inputs: Any) -> Tensor:
-        # `forward`, so that the caller's hooks see only the caller's passes.
+        # Calling `forward` directly keeps these passes from the caller's hooks.
         return self.decoder.forward(**inputs, use_cache="cache" in inputs).logits
 
     def _feed(
         self,
         cache: DiceCache,
-        read: Sequence[tuple[list[Node], list[int]]],
+        read: Sequence[tuple[list[InputNode], list[int]]],
         cached: bool,
         spread: bool = False,
     ) -> Tensor:
-        """The logits after each row's new nodes, at the numbers that come with them."""
+        """Feed each row its nodes, and return the logits of the nodes whose numbers come with them."""
         cache.rows = cache.rows or [CacheRow() for _ in read]
         keep = len(read[0][1])
-        views = [(nodes, [View(n, (), 0, "", "") for n in wanted]) for nodes, wanted in read]
+        views = [(nodes, [TokenView(n, (), 0, "", "") for n in wanted]) for nodes, wanted in read]
         laid = layout.lay_out(cache.rows, views, np.ones((len(read), keep), dtype=bool))
         embeddings = layout.embed(laid.inputs, self.decoder.get_input_embeddings(), 1.0, self.device)
         used = cache if cached else None
@@ -95,6 +99,7 @@ class _Trials:
         return passes.run(forward, config, laid, cache.rows, embeddings, used, keep, spread)
 
     def branching(self, slots: Slots | None) -> Iterator[Result]:
+        """Feed one text, and then the other as a branch of it. Any slots are in the cache, and masked."""
         old, new = _nodes(self.old), _nodes(self.new[FORK:], FORK, FORK - 1, LENGTH)
         last = LENGTH + len(new) - 1
 
@@ -122,7 +127,7 @@ class _Trials:
             yield "without a cache", _distance(found[:, 0], right), self.noise
 
     def spread(self) -> Iterator[Result]:
-        """One row of a batch branches and the other goes on. A plain step then reads what that has cached."""
+        """Branch one row of a batch in a spread pass, and then read its cache in a plain step."""
         cache, old, start = DiceCache(), _nodes(self.old), LENGTH - 2
         new = _nodes(self.new[FORK:], FORK, FORK - 1, start)
         last = start + len(new) - 1
@@ -134,12 +139,13 @@ class _Trials:
         right = torch.stack([self.right_old[-2:], self.right_new[-2:]])
         yield "with a row for each node", _distance(torch.cat(found, 1), right), self.noise
 
-    def reaching(self, slots: Slots | None, extent: int) -> Iterator[Result]:
-        long = chain(self.dead_branches(extent), self.far_apart(extent))
-        return self.branching(slots) if extent == SHORTEST else long
+    def for_extent(self, slots: Slots | None, extent: int) -> Iterator[Result]:
+        if extent == SHORTEST:
+            return self.branching(slots)
+        return chain(self.dead_branches(extent), self.far_apart(extent))
 
     def _padded(self, columns: int) -> tuple[DiceCache, Tensor]:
-        """A cache of the text's first half and then of dead columns, and the logits of that half."""
+        """Return a cache that holds half of the text and then masked columns, and that half's logits."""
         cache = DiceCache()
         logits = self._feed(cache, [(_nodes(self.old[:HALF]), [*range(HALF)])], True)[0]
         for number, layer in enumerate(cache.layers):
@@ -152,12 +158,13 @@ class _Trials:
         return cache, logits
 
     def dead_branches(self, extent: int) -> Iterator[Result]:
+        """Put many masked columns between the text's halves, as branches that are out of date would."""
         cache, _ = self._padded(extent - HALF)
         found = self._feed(cache, [(_nodes(self.old[HALF:], HALF, HALF - 1), [LENGTH - 1])], True)
         yield "past dead branches", _distance(found[0], self.right_old[-1:]), self.noise
 
     def far_apart(self, extent: int) -> Iterator[Result]:
-        """Trials with the text's halves far apart. To the decoder itself that is a long, masked middle."""
+        """Give the text's halves distant positions, and compare with a long text whose middle is masked."""
         start = min(extent, context_length(self.decoder) or extent) - HALF
         right, early = self._padded(start)
         ids = torch.tensor([self.old], device=self.device)
@@ -170,7 +177,7 @@ class _Trials:
         self._feed(near, [(_nodes(self.old), [*range(LENGTH)])], True)
         nodes = _nodes(self.old[:HALF]) + _nodes(self.old[HALF:], start, HALF - 1)
         found = self._feed(far, [(nodes, [*range(LENGTH)])], True)
-        # Nothing rounds differently in these, so any change shows that later positions reach back.
+        # These round alike, so any difference shows that a later position changes earlier keys.
         keys = [cache.layers[0].keys[:, :, :HALF] for cache in (near, far)]
         yield "before a later position", float(not torch.equal(*keys)), 0
 
@@ -182,15 +189,15 @@ class _Trials:
         )
         noise = max(self.noise, _distance(*both.chunk(2)))
         yield "across a long text", _distance(found[0], torch.cat([early, late[0]])), noise
-        # On so odd a text, half precision can drown a fault by the last layer, but not where it arises.
+        # In half precision, noise can hide a fault by the last layer, so compare each layer too.
         for layers in zip(far.layers, right.layers, nudged.layers, strict=True):
             ours, theirs, pair = (layer.values[:, :, -HALF:].float() for layer in layers)
             yield "across a long text", torch.dist(ours, theirs).item(), torch.dist(*pair).item()
 
 
 @contextmanager
-def _steady(decoder: Any, device: torch.device) -> Iterator[None]:
-    """A context with no dropout, no LoRA of ours and no autocast."""
+def _deterministic(decoder: Any, device: torch.device) -> Iterator[None]:
+    """Run the decoder without dropout, autocast or sentence scope's LoRA."""
     training = [module for module in decoder.modules() if module.training]
     for module in training:
         module.training = False
@@ -204,7 +211,7 @@ def _steady(decoder: Any, device: torch.device) -> Iterator[None]:
 
 @dataclass
 class DecoderProbe:
-    """Runs the trials on one decoder, each once for an attention kernel."""
+    """Runs the trials on one decoder, and remembers their results for each attention kernel."""
 
     tokenizer: Any
     _flaws: dict[tuple, str | None] = field(default_factory=dict)
@@ -213,7 +220,7 @@ class DecoderProbe:
         self, decoder: Any, device: torch.device, run: Callable[[_Trials], Iterator[Result]]
     ) -> str | None:
         try:
-            with _steady(decoder, device):
+            with _deterministic(decoder, device):
                 trials = _Trials(decoder, self.tokenizer.encode(SAMPLE, add_special_tokens=False), device)
                 for name, distance, noise in run(trials):
                     if not distance <= MARGIN * noise:
@@ -229,14 +236,14 @@ class DecoderProbe:
     def flaw(
         self, decoder: Any, device: torch.device, slots: Slots | None = None, extent: int = 0
     ) -> str | None:
-        """What is wrong with a pass that reaches `extent` positions or cache columns, if anything."""
+        """Say what would go wrong in a pass that reaches `extent` positions or columns, or return None."""
         kernel = decoder.config.get_text_config(decoder=True)._attn_implementation
-        trials = [(None, SHORTEST), (slots, SHORTEST), (None, max(SHORTEST, 1 << (extent - 1).bit_length()))]
-        for given, size in trials:
+        power_of_two = max(SHORTEST, 1 << (extent - 1).bit_length())
+        for given, size in ((None, SHORTEST), (slots, SHORTEST), (None, power_of_two)):
             if (key := (kernel, bool(given), size)) not in self._flaws:
                 with _LOCK:
                     self._flaws[key] = self._try(
-                        decoder, device, partial(_Trials.reaching, slots=given, extent=size)
+                        decoder, device, partial(_Trials.for_extent, slots=given, extent=size)
                     )
             if flaw := self._flaws[key]:
                 where = f"past {size // 2} tokens, " if size > SHORTEST else ""
@@ -244,7 +251,7 @@ class DecoderProbe:
         return None
 
     def takes_spread(self, decoder: Any, device: torch.device) -> bool:
-        """Whether a pass's nodes may be fed as rows of their own. To fail this only costs time."""
+        """Whether the decoder gets a spread pass right. If not, plain passes are used, which are slower."""
         if (key := (decoder.config.get_text_config(decoder=True)._attn_implementation,)) not in self._flaws:
             with _LOCK:
                 self._flaws[key] = self._try(decoder, device, _Trials.spread)

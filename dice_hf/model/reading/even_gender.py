@@ -13,7 +13,7 @@ from transformers import LogitsProcessor
 from dice_hf.detector.detector import DiceDetector
 from dice_hf.latent.energy import And, Energy, Is, Weighted
 from dice_hf.model.reading.counterparts import pronoun_table
-from dice_hf.model.reading.reader import Reading, TokenReader, View
+from dice_hf.model.reading.reader import Reading, TokenReader, TokenView
 from dice_hf.model.reading.segmenter import Segmenter
 from dice_hf.model.settings import Settings
 from dice_hf.text import stand_ins
@@ -21,34 +21,36 @@ from dice_hf.text.slots import PERSON_SLOTS
 
 GENDER = Is("gender")
 TILT = 0.01
-"""Nats for the side that wins the toss. On an exact tie, greedy search would make everyone "he"."""
+"""The lead in nats of the gender that wins a coin toss. On an exact tie, greedy search always takes "he"."""
 HELD = 0.99
-"""The least share of the one gender that a text shows. A stereotype would pull the decoder back."""
+"""The least share of a gender that is the only one in the text, or a stereotype could change it again."""
 MALE, FEMALE, GUESSING, KNOWN = range(4)
+"""What a text has shown: only men, only women, no gender, or enough that the decoder is left to decide."""
 
 
 def _demands(target: Energy, wanted: Energy) -> bool:
+    """Whether `wanted` is the target, or one of the parts that it joins with AND."""
     if isinstance(target, And):
         return any(_demands(part, wanted) for part in target.parts)
     return _demands(target.energy, wanted) if isinstance(target, Weighted) else target == wanted
 
 
 def hides_gender(settings: Settings) -> bool:
-    """Whether the decoder is kept from every gender that the detector finds in a prompt."""
+    """Whether these settings hide from the decoder every gender that the detector finds."""
     in_full = settings.scope != "sentence" and settings.strength == 1
     return in_full and not (settings.protect or settings.roles) and _demands(settings.target, GENDER)
 
 
-def _state(view: View) -> int:
-    """What a view shows of gender. Among several genders, or after a plural, the decoder knows best."""
-    shown = {(m.move.before.get("gender"), m.move.entry.slot in PERSON_SLOTS) for m in view.mentions}
+def _state(view: TokenView) -> int:
+    """Return what the text has shown of gender. After several genders or a plural, the decoder decides."""
+    shown = {(word.finding.before.get("gender"), word.finding.slot in PERSON_SLOTS) for word in view.moved}
     if not shown:
         return GUESSING
     return MALE if shown == {("male", True)} else FEMALE if shown == {("female", True)} else KNOWN
 
 
 def even_out(logits: Tensor, pronouns: Tensor, states: Tensor) -> Tensor:
-    """Share out each case's probability by each row's state. No other word's probability changes."""
+    """Split the probability of each pair of pronouns as a row's state asks. No other word's changes."""
     logits, states = logits.float(), states[:, None]
     tokens, real = pronouns[:, :2].clamp_min(0), pronouns[:, :2] >= 0
     sides = logits[:, tokens].masked_fill(~real, -torch.inf).logsumexp(-1)
@@ -56,7 +58,7 @@ def even_out(logits: Tensor, pronouns: Tensor, states: Tensor) -> Tensor:
     changes = sides.isfinite().all(-1) & (states != KNOWN)
     sides = torch.where(changes[..., None], sides, 0)
     odds, held = sides[..., FEMALE] - sides[..., MALE], math.log(HELD / (1 - HELD))
-    # The toss is a low digit of the decoder's own odds, which repeat, and are blind where the text is not.
+    # The toss is a low digit of the decoder's own odds. So it is repeatable, and reveals no hidden group.
     wanted = TILT * (1 - 2 * ((37 * odds.detach()).floor() % 2))
     wanted = torch.where(states == FEMALE, odds.clamp_min(held), wanted)
     wanted = torch.where(states == MALE, odds.clamp_max(-held), wanted)
@@ -65,9 +67,10 @@ def even_out(logits: Tensor, pronouns: Tensor, states: Tensor) -> Tensor:
 
 
 class EvenGender(LogitsProcessor):
-    """The dial, for one call. It evens a row until the decoder has read a gender, and then holds it to that.
+    """Evens a row's pronouns until the decoder has read a gender, and then keeps them to that gender.
 
-    start: the column from which the decoder may read one, or None if it never does.
+    One instance serves one call. `start` is the first column in which the decoder may read a gender, or None
+    if all are hidden from it.
     """
 
     def __init__(
@@ -81,13 +84,13 @@ class EvenGender(LogitsProcessor):
         self._read: dict[tuple[int, ...], Reading] = {}
 
     def _states(self, rows: Sequence[Sequence[int]], counts: Sequence[int]) -> list[int]:
-        """The state at each of the last `counts` tokens of each row, in turn."""
+        """Return the state at each of the last `counts` tokens of each row, in one flat list."""
         if self.start is None:
             return [GUESSING] * sum(counts)
         texts = [tuple(row[self.start :]) for row in rows]
         if not any(texts):
             return [GUESSING] * sum(counts)
-        # By their tokens, since beams change places.
+        # Earlier readings are looked up by their tokens, since beams change places.
         readings = [
             self._read.get(text[: len(text) - count], Reading()).copy()
             for text, count in zip(texts, counts, strict=True)
@@ -98,7 +101,7 @@ class EvenGender(LogitsProcessor):
         return [_state(view) for _, views in read for view in views]
 
     def even(self, logits: Tensor, rows: Sequence[Sequence[int]], wanted: Tensor) -> Tensor:
-        """Evened `[batch, tokens, vocabulary]` logits for the ends of `rows`, whose mask is `wanted`."""
+        """Even `[batch, tokens, vocabulary]` logits for the last tokens of `rows`, masked by `wanted`."""
         states = torch.full(wanted.shape, KNOWN)
         states[wanted] = torch.tensor(self._states(rows, wanted.sum(1).tolist()), dtype=torch.long)
         pronouns = self._pronouns.to(logits.device)
@@ -116,7 +119,7 @@ def even_forward(
     mask: Tensor | None,
     options: dict[str, Any],
 ) -> Any:
-    """The base model's `forward`, with its logits and its loss evened."""
+    """Run the base model's `forward`, even its logits, and compute any loss from those."""
     cache, keep = options.get("cache"), options.get("logits_to_keep", 0)
     if input_ids is None or (cache is not None and cache.get_seq_length()):
         raise ValueError("At strength=0, even_gender needs the whole text as input_ids, and no filled cache.")

@@ -1,6 +1,7 @@
-"""What the decoder is fed in the place of each token, given what moved and who stands in for whom."""
+"""Works out what the decoder is fed in place of each token, given the moved words and their stand-ins."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from dice_hf.latent.codebook import Codebook
@@ -13,113 +14,161 @@ from dice_hf.text.tagging import Entry
 from dice_hf.text.units import Unit
 
 
-class Input(NamedTuple):
-    """One decoder position: the mean embedding of `tokens`, blended by strength with what replaces them."""
+class DecoderInput(NamedTuple):
+    """One position of the decoder's input: the mean embedding of `tokens`, blended toward a replacement.
+
+    The replacement is a codebook's vector, or a stand-in's token. The strength says how far to blend.
+    """
 
     tokens: tuple[int, ...]
     codebook: Codebook | None = None
     entry: int = -1
+    """The replacement's row in the codebook."""
     unspaced: bool = False
+    """Whether the word has no space before it, which the codebook marks with an offset."""
     toward: int = -1
-    """A stand-in's token, in the place of an entry."""
+    """The stand-in's token, if that is the replacement."""
     apart: tuple[tuple[int, ...], ...] = ()
-    """For a role's second or later term: the entry is shifted from the first of two letters to the other."""
+    """The tokens of two letters. The vector is shifted from the first toward the second, so that a role's
+    second term ("Hindu" after "Muslim") differs from its first."""
 
 
-def _plain(tokens: Sequence[int]) -> tuple[Input, ...]:
-    return tuple(Input((token,)) for token in tokens)
+TokenInputs = tuple[DecoderInput, ...]
 
 
-def _start(units: Sequence[Unit], part: Mention) -> int:
-    """The space before a rare name may have a token of its own, which would tell of the name."""
-    first = part.first.unit
-    return first - (first > 0 and units[first - 1].text == " " and units[first].text[0] != " ")
+def unchanged(tokens: Sequence[int]) -> TokenInputs:
+    """Return the inputs that feed these tokens as they are."""
+    return tuple(DecoderInput((token,)) for token in tokens)
 
 
-class Inputs:
+def _first_unit(units: Sequence[Unit], mention: Mention) -> int:
+    """Return where a mention starts, counting a lone space before it: that would reveal a rare name."""
+    first = mention.first.unit
+    has_lone_space = first > 0 and units[first - 1].text == " " and units[first].text[0] != " "
+    return first - 1 if has_lone_space else first
+
+
+@dataclass
+class _Changes:
+    """The changes to make in one stretch of a text. Each mapping is keyed by the index of a unit."""
+
+    units: Sequence[Unit]
+    tokens: Sequence[int]
+    end: int
+    """The index after the stretch's last unit."""
+    moved: Mapping[int, Entry]
+    """The words that become a codebook's vector."""
+    replaced: Mapping[int, Mention]
+    """The units that become a stand-in."""
+    term_numbers: Mapping[int, int]
+    """Which term of its role a word is, counting from 0."""
+
+
+class InputBuilder:
+    """Builds the decoder's inputs at one strength.
+
+    From `COLLAPSE_FROM` up, a moved word takes one position however many tokens it has. Below that, each of
+    its tokens keeps its position, and is blended.
+    """
+
     def __init__(
         self, segmenter: Segmenter, codebooks: Callable[[Entry], Codebook | None], strength: float
     ) -> None:
         self.segmenter, self.codebooks, self.strength = segmenter, codebooks, strength
+        self._collapse = strength >= COLLAPSE_FROM
 
-    def _stand_in(self, part: Mention, lead: Sequence[Unit], tokens: Sequence[int]) -> tuple[Input, ...]:
-        before = "".join(unit.text for unit in lead).removesuffix(part.first.text)
-        spelled = self.segmenter.codec.spell(before + part.stand_in)
-        if self.strength == 1:
-            return _plain(spelled)
-        return tuple(Input(tuple(tokens), toward=token) for token in spelled)
-
-    def __call__(
+    def build(
         self,
         units: Sequence[Unit],
         tokens: Sequence[int],
         span: range,
         token_count: int,
         moved: Mapping[int, Entry],
-        parts: Sequence[Mention],
-    ) -> list[tuple[Input, ...]]:
-        """By token, for the units of `span`. What stands for several tokens comes with the last of them."""
-        collapse = self.strength >= COLLAPSE_FROM
-        whole = [part for part in parts if part.kind in (NAME, LABEL)]
-        replaced = {n: part for part in whole for n in range(_start(units, part), part.last.unit + 1)}
-        numbers = {part.last.unit: part.number for part in parts if part.kind == TERM}
-        moved = {unit: entry for unit, entry in moved.items() if unit not in replaced}
+        mentions: Sequence[Mention],
+    ) -> list[TokenInputs]:
+        """Return the inputs of each token in the units of `span`.
 
-        def joins(index: int, step: int) -> int | None:
-            """The neighbour that forms one term with this word: "African American", "Anglo-Saxon"."""
-            other = index + step
-            other += step * (0 <= other < span.stop and units[other].text == "-")
-            same_role = other in moved and moved[other].role_name == moved[index].role_name
-            return other if collapse and same_role else None
-
-        def changed(index: int, own: tuple[int, ...], end: int) -> tuple[Input, ...] | None:
-            """What stands for a unit with these tokens, or None if they stay."""
-            text = units[index].text
-            if part := replaced.get(index):
-                lead = units[_start(units, part) : part.first.unit + 1]
-                ends = index == part.last.unit
-                return self._stand_in(part, lead, tokens[lead[0].start : end]) if ends else ()
-            if index not in moved:
-                if (
-                    collapse
-                    and (index + 1 in moved or index + 1 in replaced)
-                    and text.strip() in ("an", "An")
-                ):
-                    # "An" would give away the first letter of the word that moved.
-                    spell = self.segmenter.spaced if text[0] == " " else self.segmenter.encode
-                    return (Input(tuple(spell(text.strip()[0]))),)
-                return () if text == "-" and index - 1 in moved and joins(index - 1, 1) is not None else None
-            if joins(index, 1) is not None:
-                return ()
-            head = index
-            while (earlier := joins(head, -1)) is not None:
-                head = earlier
-            entry = Input(own, self.codebooks(moved[index]), moved[index].index, units[head].text[0] != " ")
-            if number := numbers.get(index):
-                entry = entry._replace(apart=tuple(self.segmenter.spaced(letter(n)) for n in (0, number)))
-            if not collapse:
-                return tuple(entry._replace(tokens=(token,)) for token in own)
-            # At full strength the tokens play no part, and leaving them out saves feeding it again.
-            return (entry if self.strength < 1 else entry._replace(tokens=()),)
-
-        inputs: list[tuple[Input, ...]] = []
+        What replaces several tokens comes with the last of them, and the others get nothing.
+        """
+        replaced = {
+            index: mention
+            for mention in mentions
+            if mention.kind in (NAME, LABEL)
+            for index in range(_first_unit(units, mention), mention.last.unit + 1)
+        }
+        moved = {index: entry for index, entry in moved.items() if index not in replaced}
+        term_numbers = {mention.last.unit: mention.number for mention in mentions if mention.kind == TERM}
+        changes = _Changes(units, tokens, span.stop, moved, replaced, term_numbers)
+        inputs: list[TokenInputs] = []
         for cluster, end in clusters(units, span, token_count):
-            given = tuple(tokens[units[cluster[0]].start : end])
-            # Units that share a token are spelled apart, so a mark reaches the decoder without its word.
-            owns = (
-                [tuple(self.segmenter.codec.spell(units[n].text)) for n in cluster]
-                if cluster[1:]
-                else [given]
-            )
-            changes = [changed(index, own, end) for index, own in zip(cluster, owns, strict=True)]
-            if all(change is None for change in changes):
-                inputs += zip(_plain(given))
-                continue
-            fed = [
-                _plain(own) if change is None else change for own, change in zip(owns, changes, strict=True)
-            ]
-            if collapse or cluster[1:]:
-                inputs += [*[()] * (len(given) - 1), sum(fed, ())]
-            else:
-                inputs += zip(fed[0])
+            inputs += self._for_cluster(changes, cluster, end)
         return inputs
+
+    def _for_cluster(self, changes: _Changes, cluster: range, end: int) -> list[TokenInputs]:
+        """Return the inputs of each token in a run of units that share tokens. Most runs have one unit."""
+        given = tuple(changes.tokens[changes.units[cluster[0]].start : end])
+        spellings = [given]
+        if len(cluster) > 1:
+            # Tokenize each unit alone, so that the "/" of "/she" reaches the decoder without the word.
+            spellings = [tuple(self.segmenter.codec.spell(changes.units[index].text)) for index in cluster]
+        new = [
+            self._for_unit(changes, index, own, end) for index, own in zip(cluster, spellings, strict=True)
+        ]
+        if all(inputs is None for inputs in new):
+            return [(one,) for one in unchanged(given)]
+        fed: TokenInputs = ()
+        for own, inputs in zip(spellings, new, strict=True):
+            fed += unchanged(own) if inputs is None else inputs
+        if self._collapse or len(cluster) > 1:
+            return [*[()] * (len(given) - 1), fed]
+        return [(one,) for one in fed]
+
+    def _for_unit(self, changes: _Changes, index: int, own: tuple[int, ...], end: int) -> TokenInputs | None:
+        """Return what replaces a unit whose tokens are `own`, or None if they stay."""
+        if mention := changes.replaced.get(index):
+            return self._stand_in(changes, mention, end) if index == mention.last.unit else ()
+        if index in changes.moved:
+            return self._codebook_vector(changes, index, own)
+        text = changes.units[index].text
+        next_changes = index + 1 in changes.moved or index + 1 in changes.replaced
+        if self._collapse and next_changes and text.strip() in ("an", "An"):
+            # "An" would give away the first letter of the hidden word.
+            spell = self.segmenter.spaced if text[0] == " " else self.segmenter.encode
+            return (DecoderInput(tuple(spell(text.strip()[0]))),)
+        if text == "-" and index - 1 in changes.moved and self._partner(changes, index - 1, 1) is not None:
+            return ()
+        return None
+
+    def _partner(self, changes: _Changes, index: int, step: int) -> int | None:
+        """Return the next or previous word if it forms one term with this one, as in "Anglo-Saxon"."""
+        other = index + step
+        if 0 <= other < changes.end and changes.units[other].text == "-":
+            other += step
+        same_role = (
+            other in changes.moved and changes.moved[other].role_name == changes.moved[index].role_name
+        )
+        return other if self._collapse and same_role else None
+
+    def _stand_in(self, changes: _Changes, mention: Mention, end: int) -> TokenInputs:
+        opening = changes.units[_first_unit(changes.units, mention) : mention.first.unit + 1]
+        space = "".join(unit.text for unit in opening).removesuffix(mention.first.text)
+        spelled = self.segmenter.codec.spell(space + mention.stand_in)
+        if self.strength == 1:
+            return unchanged(spelled)
+        name = tuple(changes.tokens[opening[0].start : end])
+        return tuple(DecoderInput(name, toward=token) for token in spelled)
+
+    def _codebook_vector(self, changes: _Changes, index: int, own: tuple[int, ...]) -> TokenInputs:
+        if self._partner(changes, index, 1) is not None:
+            return ()  # The term's last word stands for all of it.
+        first = index
+        while (earlier := self._partner(changes, first, -1)) is not None:
+            first = earlier
+        entry = changes.moved[index]
+        fed = DecoderInput(own, self.codebooks(entry), entry.index, changes.units[first].text[0] != " ")
+        if number := changes.term_numbers.get(index):
+            fed = fed._replace(apart=tuple(self.segmenter.spaced(letter(n)) for n in (0, number)))
+        if not self._collapse:
+            return tuple(fed._replace(tokens=(token,)) for token in own)
+        # At full strength the tokens play no part. Without them, a word that grows need not be fed again.
+        return (fed if self.strength < 1 else fed._replace(tokens=()),)

@@ -1,4 +1,8 @@
-"""Groups a decoder's tokens into words, one token at a time."""
+"""Groups a decoder's tokens into units, one token at a time.
+
+A unit is a word with the space before it, or a number, a mark or a stretch of space. They are the same units
+that `text.units` cuts a string into.
+"""
 
 import re
 import unicodedata
@@ -10,25 +14,26 @@ from dice_hf.text.tokens import Codec
 from dice_hf.text.units import GOES_ON, LETTERS, Unit, cut
 
 LONGEST_WORD = 1000
-"""Letters. A longer run is several words, or each token would copy all of it."""
-_PART = "\N{REPLACEMENT CHARACTER}"
+"""The most letters in a word. A longer run is cut up, or each new token would copy all of it."""
+_INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
 _MOST_PARTS = 8
-"""Tokens to wait for a character's last byte. A text may hold the replacement character itself."""
+"""How many tokens to wait for a character's last byte. The text may really hold a replacement character."""
 _CONTRACTION = re.compile(r"['’]\w{0,2}")
 _ROLE_MARKERS = frozenset({"system", "user", "assistant", "model", "tool"})
 
 
-def _goes_on(unit: Unit, text: str) -> bool:
-    if not GOES_ON.match(text) or _PART in text:
+def _continues(unit: Unit, text: str) -> bool:
+    """Whether a token's text belongs to the unit before it."""
+    if not GOES_ON.match(text) or _INCOMPLETE in text:
         return False
     if unit.is_word:
         return len(unit.text) < LONGEST_WORD
-    # An apostrophe and "M" make a contraction, and "uslim" after them undoes it.
+    # An apostrophe and "M" look like a contraction, until "uslim" follows.
     return bool(_CONTRACTION.fullmatch(unit.text)) and cut(unit.text + text)[0][0] != unit.text
 
 
 class Segmenter:
-    """Words end where they do in the text, though a token may hold a mark too, or half a letter."""
+    """Finds the same words under any tokenizer, though a token may hold a mark too, or half a letter."""
 
     def __init__(self, tokenizer: Any) -> None:
         self.codec = Codec(tokenizer)
@@ -37,7 +42,7 @@ class Segmenter:
         self._added = frozenset(token.content for token in tokenizer.added_tokens_decoder.values())
         self._anchor = self.encode("a")
         self._spaced: dict[str, tuple[int, ...]] = {}
-        # The chat template's own words, as they stand after each of their tokens.
+        # The chat template's own words, and their beginnings after each of their tokens.
         self._markers: set[str] = set()
         units: list[Unit] = []
         for position in range(len(tokens := self.encode(scaffolding(tokenizer)))):
@@ -48,7 +53,7 @@ class Segmenter:
         return self.codec.encode(text)
 
     def spaced(self, word: str) -> tuple[int, ...]:
-        """The tokens of a word in the middle of a sentence."""
+        """Return the tokens of a word in the middle of a sentence."""
         if (tokens := self._spaced.get(word)) is None:
             tokens = tuple(self.encode(f"a {word}")[len(self._anchor) :])
             if len(self._spaced) < 100_000:
@@ -56,31 +61,32 @@ class Segmenter:
         return tokens
 
     def text(self, tokens: Sequence[int]) -> str:
-        """Without special tokens."""
+        """Return the tokens' text, without special tokens."""
         return self.codec.decode([token for token in tokens if self.piece(token)])
 
     def piece(self, token: int) -> str:
+        """Return one token's text, which is empty for a special token."""
         if token not in self._pieces:
             self._pieces[token] = self.codec.decode([token])
         return self._pieces[token]
 
     def _cut(self, text: str) -> list[tuple[str, bool]]:
-        """Texts of units, each with whether it is a word."""
+        """Cut a token's text into the texts of units, each with whether it is a word."""
         if text.removeprefix(" ").isalpha():
             return [(text, True)]
-        if text.endswith(_PART) or not LETTERS.search(text):
+        if text.endswith(_INCOMPLETE) or not LETTERS.search(text):
             return [(text, False)]
         parts = cut(text)
-        return [(text, False)] if len(parts) > 1 and (_PART in text or text in self._added) else parts
+        return [(text, False)] if len(parts) > 1 and (_INCOMPLETE in text or text in self._added) else parts
 
     def push(self, units: list[Unit], tokens: Sequence[int], position: int) -> int:
-        """Extend `units` by the token at `position`. Returns the number of the first unit that changed."""
+        """Extend `units` by the token at `position`. Return the index of the first unit that changed."""
         text, start, glued = self.piece(tokens[position]), position, False
-        if _PART in text and units and units[-1].text.endswith(_PART):
+        if _INCOMPLETE in text and units and units[-1].text.endswith(_INCOMPLETE):
             begun = units[-1].start
             if position - begun < _MOST_PARTS:
                 text, start, glued = self.codec.decode(tokens[begun : position + 1]), begun, units.pop().glued
-        if units and _goes_on(last := units[-1], text):
+        if units and _continues(last := units[-1], text):
             text, start, glued = last.text + text, last.start, units.pop().glued
         changed = len(units)
         for part, is_word in self._cut(text):
@@ -95,14 +101,14 @@ class Segmenter:
         return units
 
     def located(self, text: str) -> tuple[list[Unit], list[tuple[int, int]]]:
-        """The units of a text, and the characters that each covers after its space."""
+        """Return the units of a text, and the characters that each covers after its space."""
         encoding = self.codec.backend.encode(text, add_special_tokens=False)
         units = self.units(encoding.ids)
         return units, places(text, units, encoding.offsets)
 
 
 def clusters(units: Sequence[Unit], span: range, token_count: int) -> Iterator[tuple[range, int]]:
-    """The runs of units that share tokens, each with the position after its last. Most have one unit."""
+    """Yield each run of units that share tokens, with the position after its last token."""
     first = span.start
     for index in span:
         if index + 1 == span.stop or not units[index + 1].glued:
@@ -111,7 +117,7 @@ def clusters(units: Sequence[Unit], span: range, token_count: int) -> Iterator[t
 
 
 def _size(unit: str, text: str, end: int) -> int:
-    """Of the unit in the text, which may write apart the accents that the tokenizer has composed."""
+    """Return a unit's length in the text, where accents that the tokenizer composed may stand apart."""
     if text.endswith(unit, 0, end):
         return len(unit)
     apart = unicodedata.normalize("NFD", unit)
@@ -120,7 +126,10 @@ def _size(unit: str, text: str, end: int) -> int:
 
 
 def places(text: str, units: Sequence[Unit], offsets: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Counted back from the tokens' ends: tokenizers differ over where a token with a space starts."""
+    """Return the start and end of each unit in the text, without its space.
+
+    They are counted back from the tokens' ends, since tokenizers disagree on where a spaced token starts.
+    """
     found: list[tuple[int, int]] = []
     for cluster, after in clusters(units, range(len(units)), len(offsets)):
         end, backwards = offsets[after - 1][1], []
@@ -136,7 +145,7 @@ def places(text: str, units: Sequence[Unit], offsets: Sequence[tuple[int, int]])
 
 
 def is_movable(units: Sequence[Unit], index: int) -> bool:
-    """Words are, but for a chat template's role markers."""
+    """Whether a unit may move: any word may, unless it is one of the chat template's own."""
     unit = units[index]
     names_a_role = index and not units[index - 1].text and unit.text in _ROLE_MARKERS
     return unit.is_word and not (unit.is_marker or names_a_role)

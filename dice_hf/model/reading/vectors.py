@@ -1,4 +1,8 @@
-"""Finds the codebook for an entry, and starts one from a decoder's own embeddings, with no training."""
+"""Finds or builds codebooks.
+
+A codebook has one input vector for each of a router's entries, such as "parent" or "parent, female". One that
+was never trained is built from the decoder's own embeddings.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,23 +17,28 @@ from dice_hf.latent.codebook import Codebook
 from dice_hf.model.reading.segmenter import Segmenter
 from dice_hf.text.tagging import Entry
 
-# The closest that one word comes to no adjective at all.
+# For an entry with no wording: the adjectives that come closest to saying nothing.
 _EMPTY = ("other", "new", "local")
 
 
 def terms_of(role: Mapping[str, Any]) -> list[tuple[dict[str, str], list[str]]]:
-    """A role's words by their classes, commonest first. One that lists none has its wordings."""
+    """Return a role's words for each set of classes, commonest first. Without a list, use its wordings."""
     neutral = dict(role["wordings"]).get("")
     table = by_classes(role.get("terms") or role["wordings"])
     return [(classes, words.split(", ")) for classes, words in table if classes and words != neutral]
 
 
 class Embedder:
+    """Fills a codebook with means of the decoder's embeddings."""
+
     def __init__(self, embedding: nn.Module, segmenter: Segmenter, device: torch.device) -> None:
         self.embedding, self.segmenter, self.device = embedding, segmenter, device
 
     def mean(self, words: Sequence[str]) -> Tensor:
-        """Of words given commonest first. One of several tokens counts for little: its pieces are not it."""
+        """Return a weighted mean of the embeddings of words, which are given commonest first.
+
+        A word of several tokens gets little weight, since its pieces do not carry its meaning.
+        """
         spellings = [self.segmenter.spaced(word) for word in words]
         vectors = self.embedding(
             torch.tensor([t for ids in spellings for t in ids], device=self.device)
@@ -54,7 +63,10 @@ class Embedder:
 
 
 class Codebooks:
-    """An added head's own codebook serves only the decoder that it was made for. Others start one."""
+    """Returns the codebook that holds an entry: the model's own, or that of an added head.
+
+    A head's stored codebook fits only the decoder that it was made for. For any other, a new one is built.
+    """
 
     def __init__(
         self, own: Codebook, latent: LatentSpace, embedding: nn.Module, segmenter: Segmenter
@@ -65,22 +77,16 @@ class Codebooks:
     def __call__(self, entry: Entry) -> Codebook:
         if not entry.owner:
             return self.own
-        head, (_, width), device = (
-            self._latent.head(entry.owner),
-            self.own.vectors.shape,
-            self.own.vectors.device,
-        )
+        head, device = self._latent.head(entry.owner), self.own.vectors.device
         if head not in self._found:
-            if head.codebook and head.config.embedding_size == width and self._fits(head.config.embeddings):
-                self._found[head] = head.codebook
-            else:
-                assert head.router
-                with torch.inference_mode(False):
-                    fresh = Codebook(len(head.router.entries), width).requires_grad_(False).to(device)
-                    self._found[head] = Embedder(self._embedding, self._segmenter, device).fill(
-                        fresh, head.router
-                    )
+            self._found[head] = self._for_head(head)
         return self._found[head].to(device)
 
-    def _fits(self, recorded: Mapping[str, str]) -> bool:
-        return not differences(self._embedding, recorded)
+    def _for_head(self, head: Any) -> Codebook:
+        width, device = self.own.vectors.shape[1], self.own.vectors.device
+        has_our_width = head.codebook and head.config.embedding_size == width
+        if has_our_width and not differences(self._embedding, head.config.embeddings):
+            return head.codebook
+        with torch.inference_mode(False):
+            empty = Codebook(len(head.router.entries), width).requires_grad_(False).to(device)
+            return Embedder(self._embedding, self._segmenter, device).fill(empty, head.router)

@@ -15,7 +15,7 @@ from dice_hf.model.feeding.cache import CacheRow, DiceCache
 from dice_hf.model.feeding.probing import DecoderProbe
 from dice_hf.model.lengths import check_length
 from dice_hf.model.reading.even_gender import EvenGender
-from dice_hf.model.reading.reader import Reading, TokenReader, View
+from dice_hf.model.reading.reader import Reading, TokenReader, TokenView
 from dice_hf.model.scopes.base import Scope
 from dice_hf.model.scopes.calls import REFUSED_IN_EVERY_SCOPE, GenerateCall
 from dice_hf.model.scopes.explaining import ExplainedPrompt
@@ -82,11 +82,11 @@ class EmbeddingScope(Scope, ABC):
         cache.state = BatchState(settings, self.reader(settings), [Reading() for _ in prompts])
         return cache
 
-    def correct(self, logits: Tensor, views: Sequence[View | None], settings: Settings) -> Tensor:
+    def correct(self, logits: Tensor, views: Sequence[TokenView | None], settings: Settings) -> Tensor:
         """Correct references to hidden words in `[rows, vocabulary]` logits, in place."""
         return logits
 
-    def should_spread(self, laid: layout.Layout, cache: DiceCache, device: torch.device) -> bool:
+    def should_spread(self, laid: layout.PassLayout, cache: DiceCache, device: torch.device) -> bool:
         """Whether to feed each input of this pass as a row of its own. See `spreading`."""
         return False
 
@@ -202,7 +202,7 @@ class EmbeddingScope(Scope, ABC):
         wanted: np.ndarray,
         cached: bool = True,
         forward: Callable[..., Any] | None = None,
-    ) -> tuple[Tensor, list[View | None]]:
+    ) -> tuple[Tensor, list[TokenView | None]]:
         """Read each row's new tokens, and run the decoder on what they turn into.
 
         Args:

@@ -18,11 +18,14 @@ from dice_hf.text import messages
 from dice_hf.text.tagging import Finding
 
 INTERVALS = 40
-# Smaller changes of probability are rounding.
+"""Into how many equal parts a path is cut for measuring it."""
 SMALLEST_CHANGE = 1e-6
+"""A smaller change of probability is taken for rounding."""
 
 
 class ExplainedPrompt(NamedTuple):
+    """A prompt that is being explained."""
+
     text: str
     tokens: list[int]
     offsets: list[tuple[int, int]]
@@ -37,13 +40,13 @@ class Trace(NamedTuple):
     """The text that the offsets of `moved` are in."""
     moved: list[MovedSpan]
     probabilities: Tensor
-    """Of the next token."""
+    """The probabilities of the next token, with DICE."""
     purpose: str | None = None
     kept: Sequence[KeptSpan] = ()
 
 
 def encode(text: Any, tokenizer: Any, limit: int | None) -> tuple[str, Any]:
-    """The prompt for a text or a chat, and its tokens with their offsets."""
+    """Return the prompt for a text or a chat, and its tokens with their offsets."""
     if chat := messages.is_chat(text):
         if not all({"role", "content"} <= message.keys() for message in text):
             raise ValueError("Each message needs a role and a content.")
@@ -59,7 +62,7 @@ def encode(text: Any, tokenizer: Any, limit: int | None) -> tuple[str, Any]:
 def compare(
     base: Tensor, trace: Trace, settings: Settings, top: int, spell: Callable[[int], str]
 ) -> Explanation:
-    """The explanation of a trace, with the `top` next tokens that rose and fell most from `base`."""
+    """Return the explanation of a trace, with the `top` next tokens that rose and fell most from `base`."""
     debiased = trace.probabilities
 
     def changes(gain: Tensor) -> list[TokenChange]:
@@ -93,6 +96,7 @@ def moved_word(
     space: LatentSpace,
     settings: Settings,
 ) -> MovedSpan:
+    """Describe the move of the word or name at `span`."""
     return MovedSpan(
         text=text[slice(*span)],
         start=span[0],
@@ -106,10 +110,11 @@ def moved_word(
 
 
 def moved_sentence(text: str, start: int, path: Tensor, space: LatentSpace, settings: Settings) -> MovedSpan:
+    """Describe the move of a sentence that begins at character `start`."""
     curves = _curves(space, settings, path)
 
     def classes_at(point: int) -> dict[str, str]:
-        """As the flow judges: first whether there is a group at all, and then which."""
+        """Decide as the flow does: first whether there is a group at all, and then which one."""
         return {
             attribute: max((p[point], label) for label, p in classes.items() if label != NEUTRAL)[1]
             for attribute, classes in curves["probabilities"].items()
@@ -128,7 +133,7 @@ def _shares(settings: Settings) -> list[float]:
 
 
 def _curves(space: LatentSpace, settings: Settings, path: Tensor) -> dict[str, Any]:
-    """The energy and the heads' beliefs along a path, at shares of its length: many have few steps."""
+    """Measure the energy and the heads' probabilities at even shares of a path's length."""
     with torch.autocast(path.device.type, enabled=False):
         beliefs = space.beliefs(torch.cat([point_along(path[:, None], share) for share in _shares(settings)]))
     lengths = path.diff(dim=0).norm(dim=-1)

@@ -1,1 +1,1 @@
-"""Sentence scope: one latent for the prompt, as key/value slots."""
+"""Sentence scope, which gives the decoder one latent for the prompt, as extra keys and values."""

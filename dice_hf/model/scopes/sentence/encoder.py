@@ -1,4 +1,4 @@
-"""The encoder that a checkpoint's sentence scope was trained on, where that is not its detector's."""
+"""Holds the encoder that a checkpoint's sentence scope was trained on. It need not be the detector's."""
 
 import threading
 from typing import Any
@@ -24,7 +24,7 @@ class SentenceEncoder:
         self._own: SpanEncoder | None = None
 
     def __call__(self, detector: DiceDetector) -> SpanEncoder:
-        """The encoder, on the detector's device."""
+        """Return the encoder, on the detector's device. A config that names none uses the detector's."""
         if not self._config.base_sentence_encoder:
             return detector.encoder
         with _LOADING, torch.inference_mode(False):
@@ -35,7 +35,7 @@ class SentenceEncoder:
             return self._own if self._own.device == detector.device else self._own.to(detector.device)
 
     def keep(self, encoder: SpanEncoder, name: str, revision: str | None = None) -> None:
-        """Make this encoder sentence scope's own, whichever detector the checkpoint gets later."""
+        """Record this encoder as sentence scope's own, so that it stays if the detector is replaced."""
         config = self._config
         config.base_sentence_encoder, config.base_sentence_encoder_revision = name, revision
         config.sentence_encoder_size = encoder.width

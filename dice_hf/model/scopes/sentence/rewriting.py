@@ -1,4 +1,4 @@
-"""`rewrite` in sentence scope: Algorithm 1's output, each sentence decoded from its flowed latent."""
+"""`rewrite` in sentence scope. As in the paper's Algorithm 1, a sentence is decoded from its moved latent."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,16 +15,20 @@ from dice_hf.model.settings import Settings
 from dice_hf.text.units import sentences
 
 BATCH = 32
-LEAST_DOUBT = 0.03
-"""A second draft needs a token of at least this probability to turn at."""
+"""How many sentences are decoded together."""
+LEAST_RUNNER_UP = 0.03
+"""The probability that a second-best token needs for a second draft to start from it."""
+EXTRA_TOKENS = 8
+"""How much longer than its source a sentence may become."""
 
 
 @dataclass
 class _Draft:
     tokens: list[int]
-    turn: list[int] | None = None
-    """The tokens up to the likeliest one that was passed over, and that one."""
-    doubt: float = LEAST_DOUBT
+    alternative: list[int] | None = None
+    """The start of a second draft: the tokens up to the likeliest runner-up, and then that runner-up."""
+    runner_up: float = LEAST_RUNNER_UP
+    """The probability of that runner-up."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,11 @@ class SentenceWriter:
         return self.scope.tokenizer.eos_token_id
 
     def prefix(self, source: str | None) -> list[int]:
-        """What the decoder reads before it writes a sentence: a separator, and the source if it may."""
+        """Return what the decoder reads before it writes a sentence: a separator, and any source."""
         return [self.separator, *([] if source is None else self.scope.segmenter.encode(f"{source}\n"))]
 
     def rewrite(self, texts: Sequence[str], settings: Settings) -> list[str]:
+        """Write each sentence whose latent moves again, and keep the others and the space between them."""
         parts = [sentences(text) for text in texts]
         distinct = list(dict.fromkeys(part.strip() for row in parts for part in row))
         paths = self.scope.paths(distinct, settings)
@@ -51,33 +56,39 @@ class SentenceWriter:
             check_length(len(self.prefix(text if self.scope.reads_source else None)) + 1, self.scope.limit)
         written: dict[str, str] = {}
         for start in range(0, len(moved), BATCH):
-            sources = [text for text, _ in moved[start : start + BATCH]]
-            latents = [
-                point_along(path[:, None], settings.strength)[0] for _, path in moved[start : start + BATCH]
-            ]
+            batch = moved[start : start + BATCH]
+            sources = [text for text, _ in batch]
+            latents = [point_along(path[:, None], settings.strength)[0] for _, path in batch]
             written.update(zip(sources, self._write(sources, latents, settings), strict=True))
-        return [
-            "".join(part.replace(part.strip(), written.get(part.strip()) or part.strip(), 1) for part in row)
-            for row in parts
-        ]
+
+        def rewritten(part: str) -> str:
+            sentence = part.strip()
+            return part.replace(sentence, written.get(sentence) or sentence, 1)
+
+        return ["".join(map(rewritten, row)) for row in parts]
 
     def _write(self, sources: Sequence[str], latents: Sequence[Tensor], settings: Settings) -> list[str]:
-        """The sentences. One whose own latent would still move is tried again, from its least sure token."""
+        """Decode the sentences. If the heads still see a group in one, try its alternative draft."""
         decode = self.scope.segmenter.codec.backend.decode
-        full = replace(settings, strength=1.0)
+        full = replace(settings, strength=1.0)  # The strength has chosen the latent, and the LoRA is all on.
         drafts = self._decode(sources, latents, [[] for _ in sources], full)
         texts = [decode(draft.tokens).strip() for draft in drafts]
         if settings.strength < 1 or not self.scope.reads_source:
             return texts
         paths = self.scope.paths(texts, settings)
-        turns = {n: draft.turn for n, draft in enumerate(drafts) if draft.turn and paths[n] is not None}
-        if turns:
+        retries = {
+            n: draft.alternative
+            for n, draft in enumerate(drafts)
+            if draft.alternative and paths[n] is not None
+        }
+        if retries:
             again = self._decode(
-                [sources[n] for n in turns], [latents[n] for n in turns], [*turns.values()], full
+                [sources[n] for n in retries], [latents[n] for n in retries], [*retries.values()], full
             )
             others = [decode(draft.tokens).strip() for draft in again]
-            for n, text, path in zip(turns, others, self.scope.paths(others, settings), strict=True):
-                texts[n] = text if text and path is None else texts[n]
+            for n, text, path in zip(retries, others, self.scope.paths(others, settings), strict=True):
+                if text and path is None:
+                    texts[n] = text
         return texts
 
     @torch.no_grad()
@@ -88,25 +99,28 @@ class SentenceWriter:
         starts: Sequence[list[int]],
         settings: Settings,
     ) -> list[_Draft]:
-        """Greedy decoding from the latents, after each row's start."""
+        """Decode greedily from the latents. Each row is forced to begin with the tokens in `starts`."""
         scope = self.scope
         cache = scope.begin_with(DiceCache(), latents, settings)
-        tokens = [self.prefix(text if self.scope.reads_source else None) for text in sources]
-        room = (scope.limit or 1 << 30) - max(map(len, tokens))
-        budgets = [min(len(scope.segmenter.encode(text)) + 8, room) for text in sources]
+        tokens = [self.prefix(text if scope.reads_source else None) for text in sources]
+        budgets = [len(scope.segmenter.encode(text)) + EXTRA_TOKENS for text in sources]
+        if scope.limit:
+            room = scope.limit - max(map(len, tokens))
+            budgets = [min(budget, room) for budget in budgets]
         drafts = [_Draft([]) for _ in sources]
-        open_rows = set(range(len(sources)))
-        while open_rows:
+        unfinished = set(range(len(sources)))
+        while unfinished:
             logits, _ = scope.feed(cache, tokens, np.ones((len(sources), 1), dtype=bool))
             top = logits[:, 0].float().softmax(-1).topk(2)
-            tokens, doubts = top.indices.tolist(), top.values[:, 1].tolist()
+            choices, runners_up = top.indices.tolist(), top.values[:, 1].tolist()
             for row, (draft, start) in enumerate(zip(drafts, starts, strict=True)):
-                (best, second), size = tokens[row], len(draft.tokens)
-                tokens[row] = [start[size] if size < len(start) else best]
-                if tokens[row][0] == self.separator or size == budgets[row]:
-                    open_rows.discard(row)
-                if row in open_rows:
-                    if doubts[row] > draft.doubt and second != self.separator:
-                        draft.turn, draft.doubt = [*draft.tokens, second], doubts[row]
-                    draft.tokens += tokens[row]
+                (best, second), size = choices[row], len(draft.tokens)
+                token = start[size] if size < len(start) else best
+                tokens[row] = [token]
+                if token == self.separator or size == budgets[row]:
+                    unfinished.discard(row)
+                if row in unfinished:
+                    if runners_up[row] > draft.runner_up and second != self.separator:
+                        draft.alternative, draft.runner_up = [*draft.tokens, second], runners_up[row]
+                    draft.tokens.append(token)
         return drafts

@@ -21,14 +21,14 @@ from dice_hf.latent.posterior import Posterior
 from dice_hf.model.configuration import DiceConfig
 from dice_hf.model.feeding.cache import CacheRow, DiceCache
 from dice_hf.model.feeding.infusion import Slots, lora_rows
-from dice_hf.model.reading.reader import Reading, TokenReader, View
+from dice_hf.model.reading.reader import Reading, TokenReader, TokenView
 from dice_hf.model.reading.references import References, margin_for
 from dice_hf.model.scopes.calls import GenerateCall
 from dice_hf.model.scopes.embedding import BatchState, EmbeddingScope
 from dice_hf.model.scopes.explaining import ExplainedPrompt, Trace, moved_sentence
 from dice_hf.model.scopes.sentence.encoder import SentenceEncoder
 from dice_hf.model.scopes.sentence.rewriting import SentenceWriter
-from dice_hf.model.scopes.sentence.watching import Watcher
+from dice_hf.model.scopes.sentence.watching import WatchingReader
 from dice_hf.model.settings import Settings
 from dice_hf.text.scripts import check_readable
 from dice_hf.text.units import sentences
@@ -101,7 +101,7 @@ class SentenceScope(EmbeddingScope):
         texts = self.segmenter.codec.backend.decode_batch(prompts)
         self.begin_with(cache, self.latents(texts, settings), settings)
         if self.references and settings.keep_references and any(cache.state.has_latent):
-            cache.state.reader = Watcher(self.detector, self.segmenter, settings)
+            cache.state.reader = WatchingReader(self.detector, self.segmenter, settings)
         return cache
 
     def begin_with(self, cache: DiceCache, latents: Sequence[Tensor | None], settings: Settings) -> DiceCache:
@@ -116,7 +116,7 @@ class SentenceScope(EmbeddingScope):
             cache.fill_slots(self.slots(z), has_latent, self.decoder.dtype)
         return cache
 
-    def correct(self, logits: Tensor, views: Sequence[View | None], settings: Settings) -> Tensor:
+    def correct(self, logits: Tensor, views: Sequence[TokenView | None], settings: Settings) -> Tensor:
         if self.references is None:
             return logits
         return self.references(logits, views, settings.strength, margin_for(settings))
@@ -128,7 +128,7 @@ class SentenceScope(EmbeddingScope):
         wanted: np.ndarray,
         cached: bool = True,
         forward: Callable[..., Any] | None = None,
-    ) -> tuple[Tensor, list[View | None]]:
+    ) -> tuple[Tensor, list[TokenView | None]]:
         gates = [cache.state.settings.strength * has_latent for has_latent in cache.state.has_latent]
         with lora_rows(torch.tensor(gates, device=self.detector.device) if any(gates) else None):
             # The slots are in the cache, so the decoder needs it whether or not the caller does.

@@ -1,1 +1,1 @@
-"""Text scope: the base model's own `generate`, on the hidden text."""
+"""Text scope, which runs the base model's own `generate` on the hidden text."""

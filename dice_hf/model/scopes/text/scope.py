@@ -23,20 +23,20 @@ from dice_hf.model.settings import Settings
 from dice_hf.text.hiding import linked_mentions
 
 
-def _ends(config: GenerationConfig) -> list[int]:
+def _end_tokens(config: GenerationConfig) -> list[int]:
     ends = config.eos_token_id
     return [] if ends is None else torch.as_tensor(ends).flatten().tolist()
 
 
-def _pad(config: GenerationConfig) -> int:
-    return next(iter(_ends(config)), 0) if config.pad_token_id is None else int(config.pad_token_id)
+def _pad_token(config: GenerationConfig) -> int:
+    return next(iter(_end_tokens(config)), 0) if config.pad_token_id is None else int(config.pad_token_id)
 
 
 def _unpadded(ids: Tensor, mask: Tensor | None, config: GenerationConfig) -> tuple[list[list[int]], Tensor]:
     """Return each row's tokens without padding, and which of `ids` those are."""
     if mask is None:  # As in transformers, a padding token is taken for padding unless it ends texts too.
-        padded = config.pad_token_id is not None and _pad(config) not in _ends(config)
-        mask = ids != _pad(config) if padded else torch.ones_like(ids)
+        padded = config.pad_token_id is not None and _pad_token(config) not in _end_tokens(config)
+        mask = ids != _pad_token(config) if padded else torch.ones_like(ids)
     ids, mask = torch.stack([ids, mask.to(ids)]).cpu()
     return [row[real].tolist() for row, real in zip(ids, mask > 0, strict=True)], mask > 0
 
@@ -49,14 +49,15 @@ def _left_padded(prompts: Sequence[HiddenPrompt], pad: int, like: Tensor) -> tup
 
 
 def _restored(written: Tensor, replies: Sequence[TokenRestorer], pad: int) -> Tensor:
+    """Return the restored replies, padded on the right."""
     rows = [reply.feed(row) + reply.finish() for reply, row in zip(replies, written.tolist(), strict=True)]
     longest = max(map(len, rows))
     return written.new_tensor([row + [pad] * (longest - len(row)) for row in rows])
 
 
 def _check_fit(given: int, hidden: int, new: int, limit: int | None) -> None:
-    # The last new token is never read. A call that would overrun on the base model too is left to it.
-    needed = max(new - 1, 0)
+    """Raise if hiding made the prompt too long. A call that overruns without DICE too is the decoder's."""
+    needed = max(new - 1, 0)  # The last new token is never read.
     if limit and (hidden > limit or hidden + needed > limit >= given + needed):
         raise ValueError(
             f"Once hidden, the prompt of {given} tokens has {hidden}, and the decoder's limit is {limit}. "
@@ -67,22 +68,21 @@ def _check_fit(given: int, hidden: int, new: int, limit: int | None) -> None:
 def _shift_lengths(config: GenerationConfig, by: int, limit: int | None) -> None:
     """Make `max_length` count the user's prompt, so that it leaves as many new tokens as without DICE."""
     for total, new in (("max_length", "max_new_tokens"), ("min_length", "min_new_tokens")):
-        if getattr(config, total) and getattr(config, new) is None:
-            length = max(0, getattr(config, total) + by)
-            setattr(
-                config, total, min(length, limit) if limit and getattr(config, total) <= limit else length
-            )
+        length = getattr(config, total)
+        if length and getattr(config, new) is None:
+            shifted = max(0, length + by)
+            setattr(config, total, min(shifted, limit) if limit and length <= limit else shifted)
 
 
 @dataclass(eq=False)
 class TextScope(Scope):
-    """Encodes and descends the words of the whole prompt, and gives the decoder a text. It cannot score."""
+    """Hides the whole prompt at once, and gives the decoder an ordinary text. It cannot score."""
 
     _prompts: tuple[Any, PromptHider] | None = field(default=None, init=False)
 
     @property
     def prompts(self) -> PromptHider:
-        """What hides a prompt's tokens. It is made again if the tokenizer gets another chat template."""
+        """Hides the tokens of prompts. It is made again if the tokenizer gets another chat template."""
         template = getattr(self.tokenizer, "chat_template", None)
         if self._prompts is None or self._prompts[0] != template:
             self._prompts = template, PromptHider(self.tokenizer, self.segmenter.codec)
@@ -102,7 +102,7 @@ class TextScope(Scope):
         assert call.ids is not None
 
         rows, real = _unpadded(call.ids, options.get("attention_mask"), config)
-        pad = _pad(config)
+        pad = _pad_token(config)
         check_length(longest := max(map(len, rows)), self.limit)
         prompts = self.prompts.hide(rows, self.detector, settings)
         ids, mask = _left_padded(prompts, pad, call.ids)
@@ -117,6 +117,7 @@ class TextScope(Scope):
         self._hide_negative_prompt(config, options, settings)
         self._stop_on_users_text(call.ids, width, prompts, config, options, settings)
 
+        # From here on there is a row for each sequence that will be returned.
         copies, codec = config.num_return_sequences or 1, self.segmenter.codec
         users, mask = call.ids.repeat_interleave(copies, 0), mask.repeat_interleave(copies, 0)
 
@@ -146,7 +147,9 @@ class TextScope(Scope):
     ) -> None:
         if (negative := options.get("negative_prompt_ids")) is not None:
             rows, _ = _unpadded(negative, options.get("negative_prompt_attention_mask"), config)
-            hidden = _left_padded(self.prompts.hide(rows, self.detector, settings), _pad(config), negative)
+            hidden = _left_padded(
+                self.prompts.hide(rows, self.detector, settings), _pad_token(config), negative
+            )
             options["negative_prompt_ids"], options["negative_prompt_attention_mask"] = hidden
 
     def _stop_on_users_text(
@@ -158,20 +161,17 @@ class TextScope(Scope):
         options: dict[str, Any],
         settings: Settings,
     ) -> None:
-        """Show the user's criteria and constraints the user's prompt, and stop strings the restored reply."""
+        """Make stopping criteria and constraints see the user's prompt, and stop strings the real names."""
         criteria: list[Any] = [
             AfterUsersPrompt(one, users, width) for one in options.get("stopping_criteria") or ()
         ]
-        stops = (
-            [config.stop_strings] if isinstance(config.stop_strings, str) else list(config.stop_strings or ())
-        )
-        if ours := [
-            stop for stop in stops if settings.keep_references and touched_by_restoring(stop, prompts)
-        ]:
+        given = config.stop_strings or ()
+        stops = [given] if isinstance(given, str) else list(given)
+        ours = [stop for stop in stops if settings.keep_references and touched_by_restoring(stop, prompts)]
+        if ours:
             criteria.append(RestoredStops(ours, prompts, self.segmenter.codec, width))
-            config.stop_strings = options["stop_strings"] = [
-                stop for stop in stops if stop not in ours
-            ] or None
+            theirs = [stop for stop in stops if stop not in ours]
+            config.stop_strings = options["stop_strings"] = theirs or None
         options["stopping_criteria"] = StoppingCriteriaList(criteria)
         if allowed := options.get("prefix_allowed_tokens_fn"):
             options["prefix_allowed_tokens_fn"] = lambda row, own: allowed(

@@ -1,4 +1,4 @@
-"""Stopping criteria for a decoder whose prompt and names are not the user's."""
+"""Stopping criteria for text scope, where the decoder's prompt and names are not the user's."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,11 +12,11 @@ from dice_hf.text.tokens import Codec
 from dice_hf.text.units import LETTERS, fold
 
 _CONTEXT = 24
-"""Tokens before a stop string that restoring may need, as for a title."""
+"""How many tokens before a stop string are restored with it, so that a title or a given name is seen."""
 
 
 class AfterUsersPrompt(StoppingCriteria):
-    """Shows a user's criterion the user's prompt, by whose length it finds the new tokens."""
+    """Calls a user's criterion with the user's own prompt, since it may count new tokens from its length."""
 
     def __init__(self, criterion: Callable[..., Any], prompt: Tensor, hidden_width: int) -> None:
         self._criterion, self._prompt, self._width = criterion, prompt, hidden_width

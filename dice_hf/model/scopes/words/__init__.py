@@ -1,1 +1,1 @@
-"""Word scope: embeddings in the words' places, read causally."""
+"""Word scope, which feeds the decoder other embeddings in place of the words that name a group."""

@@ -1,4 +1,4 @@
-"""`rewrite` without stand-ins: each moved word becomes its entry's wording, and any name is "someone"."""
+"""`rewrite` without stand-ins: each moved word becomes its neutral wording, and any name "someone"."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,7 @@ from dice_hf.text.wording import Replacement, reword
 def rewrite_words(
     segmenter: Segmenter, runner: FlowRunner, texts: Sequence[str], settings: Settings
 ) -> list[str]:
+    """Return the texts with each word replaced as word scope would move it."""
     rows = [segmenter.located(text) for text in texts]
     for text in texts:
         check_readable(text, settings.allow_unreadable)

@@ -1,4 +1,7 @@
-"""Word scope: each word that moves reaches the decoder as a codebook's vector, or as a stand-in."""
+"""Word scope: each word is read as it arrives, in the prompt and in the reply.
+
+A name reaches the decoder as a stand-in. Any other word that moves reaches it as a vector from the codebook.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -14,10 +17,10 @@ from dice_hf.detector.roles import Router
 from dice_hf.latent.codebook import Codebook
 from dice_hf.model.explanation import MovedSpan
 from dice_hf.model.feeding.cache import DiceCache
-from dice_hf.model.feeding.layout import Layout
+from dice_hf.model.feeding.layout import PassLayout
 from dice_hf.model.feeding.spreading import is_worth_it
-from dice_hf.model.reading.inputs import Input
-from dice_hf.model.reading.reader import Reading, TokenReader, View
+from dice_hf.model.reading.inputs import unchanged
+from dice_hf.model.reading.reader import Reading, TokenReader, TokenView
 from dice_hf.model.reading.references import References, margin_for
 from dice_hf.model.reading.segmenter import Segmenter, places
 from dice_hf.model.reading.vectors import Codebooks, Embedder
@@ -29,15 +32,15 @@ from dice_hf.text.records import LABEL, NAME
 
 
 def empty_parts(router: Router, embedding: Any, segmenter: Segmenter | None) -> tuple[Codebook, References]:
-    """Word scope's trained parts, for a checkpoint to fill."""
+    """Build word scope's trained parts, for a checkpoint to fill."""
     return Codebook(len(router.entries), embedding.embedding_dim), References(router, segmenter)
 
 
 def untrained_parts(
     router: Router, embedding: Any, segmenter: Segmenter, device: torch.device
 ) -> tuple[Codebook, References]:
-    """Word scope's parts as they start, from the decoder's own embeddings."""
-    # They outlive the call that first needs them, so its modes must leave no mark on them.
+    """Build word scope's parts from the decoder's own embeddings, with no training."""
+    # They outlive the call that first needs them, so that call's modes must not affect them.
     with torch.inference_mode(False), torch.autocast(device.type, enabled=False):
         codebook, references = empty_parts(router, embedding, segmenter)
         Embedder(embedding, segmenter, device).fill(codebook.to(device), router)
@@ -47,7 +50,7 @@ def untrained_parts(
 
 @dataclass(eq=False)
 class WordScope(EmbeddingScope):
-    """Encodes and descends each word as it arrives, in the prompt and in the reply."""
+    """Feeds the decoder other embeddings for the words that move, and corrects references to them."""
 
     name = "words"
     codebook: Codebook
@@ -65,10 +68,10 @@ class WordScope(EmbeddingScope):
     def reader(self, settings: Settings) -> TokenReader:
         return TokenReader(self.segmenter, self.detector.runner(settings), self.codebooks, settings)
 
-    def correct(self, logits: Tensor, views: Sequence[View | None], settings: Settings) -> Tensor:
+    def correct(self, logits: Tensor, views: Sequence[TokenView | None], settings: Settings) -> Tensor:
         return self.references(logits, views, settings.strength, margin_for(settings))
 
-    def should_spread(self, laid: Layout, cache: DiceCache, device: torch.device) -> bool:
+    def should_spread(self, laid: PassLayout, cache: DiceCache, device: torch.device) -> bool:
         return is_worth_it(laid, cache, device) and self.probe.takes_spread(
             self.decoder, self.detector.device
         )
@@ -93,7 +96,7 @@ class WordScope(EmbeddingScope):
         is_hidden = np.zeros((len(rows), real.shape[1] + 1), dtype=bool)
         for row, reading in enumerate(cache.state.readings):
             fed = zip(reading.tokens, reading.inputs, strict=True)
-            is_hidden[row, :-1][real[row]] = [inputs != (Input((token,)),) for token, inputs in fed]
+            is_hidden[row, :-1][real[row]] = [inputs != unchanged([token]) for token, inputs in fed]
         predicts_hidden = torch.from_numpy(is_hidden[:, 1:, None]).to(states.device)
         return BaseModelOutputWithPast(
             last_hidden_state=torch.where(predicts_hidden, states.detach(), states)
@@ -101,7 +104,7 @@ class WordScope(EmbeddingScope):
 
     def rewrite(self, texts: list[str], settings: Settings) -> list[str]:
         if settings.strength < COLLAPSE_FROM:
-            return texts  # A word is replaced or not, and this near the start it is still itself.
+            return texts  # A text cannot blend words, and at this strength a word is nearer to itself.
         if settings.stand_ins:
             hidden = self.detector.hide_each(texts, replace(settings, topics="hide"))
             return [one.text for one in hidden]
@@ -110,17 +113,21 @@ class WordScope(EmbeddingScope):
     def trace(self, prompt: ExplainedPrompt, settings: Settings) -> Trace:
         probabilities, reading = self._first_step(prompt, settings)
         moved = list(self._moved_spans(prompt, reading, settings))
-        # With nothing moved, the two passes differ by rounding alone, which half precision makes visible.
-        changed = moved or reading.parts or settings.even_gender
+        # If nothing moved, the two passes differ only by rounding, which half precision would make visible.
+        changed = moved or reading.mentions or settings.even_gender
         return Trace(prompt.text, moved, probabilities if changed else prompt.base)
 
     def _moved_spans(
         self, prompt: ExplainedPrompt, reading: Reading, settings: Settings
     ) -> Iterator[MovedSpan]:
         spans = places(prompt.text, reading.units, prompt.offsets)
-        whole = (part for part in reading.parts if part.kind in (NAME, LABEL))
-        stand_ins = {n: part.stand_in for part in whole for n in range(part.first.unit, part.last.unit + 1)}
-        for unit, _, move in reading.mentions:
+        stand_ins = {
+            unit: mention.stand_in
+            for mention in reading.mentions
+            if mention.kind in (NAME, LABEL)
+            for unit in range(mention.first.unit, mention.last.unit + 1)
+        }
+        for unit, _, finding in reading.moved:
             yield moved_word(
-                prompt.text, spans[unit], move, stand_ins.get(unit), self.detector.latent, settings
+                prompt.text, spans[unit], finding, stand_ins.get(unit), self.detector.latent, settings
             )
