@@ -27,6 +27,7 @@ def test_metadata_and_contents(dice, tmp_path):
     assert [(r.metric_type, r.metric_value) for r in card.data.eval_results] == [("gap_removed", 0.8125)]
     for text in (TRAINING["command"], "org/sentences", "1.5 minutes", "2 CPU cores", "## Limits", "`female`"):
         assert text in card.text
+    assert "is the paper's own method" in card.text and "```bibtex" in card.text
 
 
 def test_an_added_heads_command_is_on_both_cards(dice, tmp_path):
