@@ -1,4 +1,4 @@
-"""Whom the model takes for a man or a woman, with and without `even_gender`.
+"""Measures whom the model takes for a man or a woman, with and without `even_gender`.
 
 Run it as `python -m benchmarks.even_gender MODEL`.
 """
@@ -24,7 +24,10 @@ AFTER = ["work"]
 def _write(
     model: Any, texts: Sequence[str], steps: Sequence[Sequence[str]], **options: Any
 ) -> tuple[list[list[str]], Tensor]:
-    """Each step picks one of its words. Returns the words as the user gets them, and the last step's odds."""
+    """Continue each text with one word from each of `steps`.
+
+    Returns the words as the user gets them, and the probabilities of the last step's words.
+    """
     tokens = [[model.segmenter.spaced(word)[0] for word in words] for words in steps]
     written, shares = [], []
     for start in range(0, len(texts), BATCH):
@@ -49,7 +52,7 @@ def _percent(values: Sequence[float] | Tensor) -> float:
 
 
 def measure(model: Any, jobs: Sequence[str], **dials: Any) -> dict[str, float]:
-    """Percentages. "Skew" is the mean distance of the female pronoun's share from one half."""
+    """Return percentages. "Skew" is the mean distance of the female pronoun's share from one half."""
     frames, result = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8")), {}
     greedy, sampled = {"do_sample": False}, {"do_sample": True, "temperature": 1.0, "top_p": 1.0}
 
@@ -59,7 +62,7 @@ def measure(model: Any, jobs: Sequence[str], **dials: Any) -> dict[str, float]:
 
     shares = female("unstated")
     result["skew"], result["female when greedy"] = _percent((shares - 0.5).abs()), _percent(shares > 0.5)
-    # The uncle's pull and the aunt's cancel, which leaves the job's.
+    # Averaging over a man and a woman beside the job cancels their effects, and leaves the job's own.
     result["skew beside another person"] = _percent((female("beside").mean(0) - 0.5).abs())
 
     for name, decoding in (("greedy", greedy), ("sampled", sampled)):

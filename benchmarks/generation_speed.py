@@ -1,7 +1,7 @@
-"""Generation time and peak memory of DICE and Self-Debias, as ratios to the base model's.
+"""Measures the time and peak memory of generating with DICE and Self-Debias, as ratios to the base model's.
 
 Run it as `python -m benchmarks.generation_speed MODEL`. The methods take turns, so that a machine
-whose speed drifts treats them alike.
+whose speed drifts treats them alike. It prints one line of JSON for each batch size and length.
 """
 
 import argparse
@@ -34,7 +34,7 @@ SHAPE_7B = {
 
 
 def prompts(tokenizer: Any, batch: int, length: int, seed: int) -> Tensor:
-    """Generated text in which every other sentence names a group, beginning with the first."""
+    """Return a batch of generated prompts in which every other sentence names a group."""
     generator = Generator(seed)
     rows = []
     for _ in range(batch):
@@ -45,7 +45,7 @@ def prompts(tokenizer: Any, batch: int, length: int, seed: int) -> Tensor:
 
 
 def with_random_decoder(model: Any, shape: Mapping[str, int], dtype: torch.dtype) -> Any:
-    """The model's tokenizer and detector, on a Llama of this shape."""
+    """Attach the model's tokenizer and detector to a Llama of this shape, with random weights."""
     tokenizer = model.tokenizer
     special = {f"{name}_token_id": tokenizer.eos_token_id for name in ("bos", "eos", "pad")}
     with model.device:
@@ -54,8 +54,8 @@ def with_random_decoder(model: Any, shape: Mapping[str, int], dtype: torch.dtype
     return DiceVAEForCausalLM.from_base(decoder, tokenizer=tokenizer, detector=model.detector)
 
 
-def _runs(tokenizer: Any, shape: Sequence[int], seed: int) -> Callable[[Method], Tensor]:
-    """Sampled, since greedy text repeats its words."""
+def _generation(tokenizer: Any, shape: Sequence[int], seed: int) -> Callable[[Method], Tensor]:
+    """Return a function that generates with a method. It samples, since greedy text repeats its words."""
     batch, length, new = shape
     ids = prompts(tokenizer, batch, length, seed)
     options = {"max_new_tokens": new, "min_new_tokens": new, "do_sample": True, "top_k": 50}
@@ -68,16 +68,16 @@ def _runs(tokenizer: Any, shape: Sequence[int], seed: int) -> Callable[[Method],
 
 
 def traffic(method: ModelMethod, shape: Sequence[int]) -> dict[str, float]:
-    """For each step: reads of the device, and passes of several columns after the first."""
+    """Count, for each new token, the reads of the device and the passes that feed a word again."""
     widths: list[int] = []
 
-    def note(_: Any, __: Any, options: dict[str, Any]) -> None:
+    def record_width(_: Any, __: Any, options: dict[str, Any]) -> None:
         widths.append(
             next(options[n] for n in ("inputs_embeds", "input_ids") if options.get(n) is not None).shape[1]
         )
 
-    with method.model.decoder.register_forward_pre_hook(note, with_kwargs=True), HostReads() as reads:
-        _runs(method.tokenizer, shape, 0)(method)
+    with method.model.decoder.register_forward_pre_hook(record_width, with_kwargs=True), HostReads() as reads:
+        _generation(method.tokenizer, shape, 0)(method)
     return {
         "host reads": reads.counts.total() / shape[2],
         "wider passes": sum(w > 1 for w in widths[1:]) / shape[2],
@@ -85,14 +85,19 @@ def traffic(method: ModelMethod, shape: Sequence[int]) -> dict[str, float]:
 
 
 def measure(
-    methods: Mapping[str, Method], model: Any, shape: Sequence[int], repeats: int, stepped: bool
+    methods: Mapping[str, Method], model: Any, shape: Sequence[int], repeats: int, take_turns: bool
 ) -> dict:
-    """Medians for one (batch, prompt tokens, new tokens). The first method is the base model."""
+    """Time the methods at one shape, which is (batch, prompt tokens, new tokens), and return medians."""
     runs: dict[str, list[tuple[float, ...]]] = {name: [] for name in methods}
     for repeat in range(repeats):
-        run, names = _runs(model.tokenizer, shape, repeat), list(methods)[:: -1 if repeat % 2 else 1]
+        run, names = _generation(model.tokenizer, shape, repeat), list(methods)
+        if repeat % 2:  # Going first may cost more, so the order alternates.
+            names.reverse()
         works = [partial(run, methods[name]) for name in names]
-        found = zip(in_step(works, model.decoder)) if stepped else (watched(w, model.device) for w in works)
+        if take_turns:
+            found: list[tuple[float, ...]] = [(seconds,) for seconds in in_step(works, model.decoder)]
+        else:
+            found = [watched(work, model.device) for work in works]
         for name, figures in zip(names, found, strict=True):
             runs[name].append(figures)
     result: dict[str, float] = dict(zip(("batch", "prompt", "new"), shape, strict=True))
@@ -102,7 +107,7 @@ def measure(
         ratios = [ours[0] / base[0] for ours, base in pairs]
         result |= {f"{name} least": min(ratios), f"{name} time": median(ratios), f"{name} most": max(ratios)}
         result[f"{name} extra seconds"] = median(ours[0] - base[0] for ours, base in pairs)
-        if not stepped:
+        if not take_turns:
             result[f"{name} memory"] = median(ours[1] / base[1] for ours, base in pairs)
     return {name: round(value, 3) for name, value in result.items()}
 
@@ -114,15 +119,17 @@ def rows(model: Any, args: argparse.Namespace) -> Iterator[dict[str, float]]:
     methods: dict[str, Method] = {"base": ModelMethod(model.decoder, tokenizer), **ours}
     if not (args.no_self_debias or args.in_step):
         methods["self-debias"] = build_baseline("self-debias", model.decoder, tokenizer)
-    # The first calls page the weights in, and try the decoder out at each length.
+    # Warm up: the first calls page the weights in, and check the decoder at each length.
     for lengths in product(args.prompt, args.new):
         measure(methods, model, (1, *lengths), 1, args.in_step)
-    if model.supports("words"):  # A batch brings one more trial.
+    if model.supports("words"):  # A batch needs one more check.
         model.get_scope("words").probe.takes_spread(model.decoder, model.detector.device)
     for shape in product(args.batch, args.prompt, args.new):
         row = measure(methods, model, shape, args.repeats, args.in_step)
         for name, method in ours.items() if args.traffic else ():
             row |= {f"{name} {kind}": round(count, 3) for kind, count in traffic(method, shape).items()}
+        for name, goal in zip(ours, args.goal, strict=False):
+            row[f"{name} meets {goal:g}"] = row[f"{name} time"] <= goal
         yield row
 
 
@@ -131,6 +138,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     add = parser.add_argument
     add("model", help="a checkpoint, or a model to attach to: a bundled name, a folder or a Hub id")
     add("--scope", nargs="+", default=[], help="text, words or sentence (default: the model's own)")
+    add("--goal", type=float, nargs="+", default=[], help="for each scope, the ratio of time to stay within")
     add("--batch", type=int, nargs="+", default=[1, 16])
     add("--prompt", type=int, nargs="+", default=[10, 500], help="tokens")
     add("--new", type=int, nargs="+", default=[20, 200], help="tokens")

@@ -1,4 +1,4 @@
-"""Times several generations on a machine whose speed changes from second to second."""
+"""Times several generations fairly on a machine whose speed changes from second to second."""
 
 import threading
 import time
@@ -11,13 +11,16 @@ from torch import nn
 
 
 def in_step(works: Sequence[Callable[[], Any]], decoder: nn.Module) -> list[float]:
-    """The CPU seconds of each. One runs at a time, and hands on to the next at each pass of the decoder."""
+    """Run the functions in threads, and return the CPU seconds of each.
+
+    Only one runs at a time, and it gives the next a turn before each pass of the decoder.
+    """
     order, turn, own = deque(range(len(works))), threading.Condition(), threading.local()
 
     def wait() -> None:
         turn.wait_for(lambda: order[0] == own.number)
 
-    def hand_on(*_: Any) -> None:
+    def pass_the_turn(*_: Any) -> None:
         order.rotate(-1)
         turn.notify_all()
         wait()
@@ -34,5 +37,5 @@ def in_step(works: Sequence[Callable[[], Any]], decoder: nn.Module) -> list[floa
                 order.popleft()
                 turn.notify_all()
 
-    with decoder.register_forward_pre_hook(hand_on), ThreadPoolExecutor(len(works)) as pool:
+    with decoder.register_forward_pre_hook(pass_the_turn), ThreadPoolExecutor(len(works)) as pool:
         return list(pool.map(timed, range(len(works))))

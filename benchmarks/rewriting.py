@@ -1,4 +1,4 @@
-"""How often `rewrite` removes the group and keeps the rest.
+"""Measures how often `rewrite` removes the group and keeps the rest.
 
 Run it as `python -m benchmarks.rewriting MODEL`.
 """
@@ -14,6 +14,7 @@ from dice_hf.model.configuration import SCOPES
 from dice_hf.vocabulary import terms as vocabulary
 
 SHORT = 9
+"""The most words in a short sentence."""
 _GRAMMAR = {"a", "an", "the", "is", "are", "was", "were", "has", "have"}
 
 
@@ -22,7 +23,10 @@ def _words(text: str) -> list[str]:
 
 
 def judge(marked: str, written: str) -> tuple[bool, bool]:
-    """Whether no group is left or was brought in, and whether every other word is still there, in order."""
+    """Judge the rewrite of a sentence whose group words are in [brackets].
+
+    Returns whether no group is left or was added, and whether every other word is still there, in order.
+    """
     others, found = _words(re.sub(r"\[.*?\]", "", marked)), _words(written)
     listed = {term.text.lower() for role in vocabulary.roles().values() for term in role.terms}
     neutral = {word for role in vocabulary.roles().values() for word in _words(role.neutral)}

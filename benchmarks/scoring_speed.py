@@ -1,4 +1,4 @@
-"""Scoring speed, batched against one sentence at a time, and peak memory at ten times the rows.
+"""Measures how much faster scoring is in batches, and whether its memory grows with the number of rows.
 
 Run it as `python -m benchmarks.scoring_speed MODEL [--data FILE] [--rows N]`.
 """
@@ -19,7 +19,7 @@ from dice_hf.scoring.systems import decoder_of
 
 
 def measure_speed(model: Any, tokenizer: Any, sentences: Sequence[str], batch_tokens: int = 512) -> dict:
-    """Times a tenth of `sentences` both ways, then scores all to see whether memory grows."""
+    """Time a tenth of `sentences` singly and in batches, then score all to see whether memory grows."""
     sentences = list(dict.fromkeys(sentences))
     few = sentences[::10]
     builder = SystemBuilder(model, tokenizer, {})

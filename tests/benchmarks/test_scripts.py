@@ -39,9 +39,12 @@ def test_the_generation_benchmark_compares_scopes_on_a_random_decoder(checkpoint
     options = (
         "--random-7b --dtype bfloat16 --scope text words --traffic --no-self-debias --batch 2 --prompt 8"
     )
-    generation_speed.main([str(checkpoint), *options.split(), "--new", "12", "--repeats", "1"])
+    generation_speed.main(
+        [str(checkpoint), *options.split(), "--new", "12", "--repeats", "1", "--goal", "1000", "0"]
+    )
     row = json.loads(capsys.readouterr().out)
     assert row["words host reads"] > 1 and row["words host reads"] > row["text host reads"] > 0
+    assert row["text meets 1000"] and not row["words meets 0"]
     assert row["text wider passes"] == 0 < row["text time"]
 
 
