@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from tiny import FAMILIES, TEXT
+from tiny import TEXT
 from tiny_dice import tiny_dice
 
 from dice_hf.training.sentence.student import dropping_out, logits
@@ -24,7 +24,7 @@ def gradients(model):
     return [parameter.grad for parameter in parameters], sum(kept)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ["gpt2", "llama"])
 def test_equal_gradients_from_less_memory(family):
     model = tiny_dice(family)
     plain, plain_bytes = gradients(model)

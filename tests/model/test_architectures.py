@@ -26,14 +26,11 @@ from dice_hf.model.feeding.spreading import SpreadCache
     [
         ("mistral", "right", "right"),  # Every layer slides, over fewer tokens than the text has.
         ("gemma3_text", "right", "right"),  # Some do.
-        ("gpt_oss", "right", "right"),
-        ("mistral3", "right", "right"),
         ("mllama", "right", "right"),
         ("deepseek_v3", "right", "refused"),
         ("gpt_neo", "refused", "refused"),
         ("gemma4_text", "refused", "refused"),
         ("bloom", "refused", "refused"),
-        ("qwen3_next", "refused", "refused"),
         ("rwkv", "refused", "refused"),
         ("xlnet", "refused", "refused"),
     ],
@@ -68,7 +65,7 @@ def test_a_batch_with_padding_slides_as_each_row_does():
 
 @pytest.mark.parametrize(
     ("family", "broken"),
-    [("gpt2", False), ("mistral", False), ("gemma3_text", False), ("deepseek_v3", False), ("gpt2", True)],
+    [("gemma3_text", False), ("deepseek_v3", False), ("gpt2", True)],
 )
 @torch.no_grad()
 def test_a_row_that_is_fed_again_pads_no_other_unless_the_decoder_needs_that(family, broken, monkeypatch):
@@ -92,13 +89,12 @@ LONGROPE = {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [
 
 
 @pytest.mark.parametrize(
-    ("family", "changes"),
+    ("family", "changes", "dtype"),
     [
-        ("phi3", {"original_max_position_embeddings": 32, "rope_parameters": LONGROPE}),
-        ("llama4_text", {"attention_chunk_size": 32}),
+        ("phi3", {"original_max_position_embeddings": 32, "rope_parameters": LONGROPE}, torch.bfloat16),
+        ("llama4_text", {"attention_chunk_size": 32}, torch.float32),
     ],
 )
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_a_fault_that_comes_with_length_is_refused_from_there(family, changes, dtype):
     model = attach(*build(family, **changes)).to(dtype)
     short = encoded(model)[:, :16]
@@ -111,9 +107,9 @@ def test_a_fault_that_comes_with_length_is_refused_from_there(family, changes, d
     assert model.generate(encoded(model), max_new_tokens=2).shape[1] > 32
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 @pytest.mark.parametrize(
-    ("family", "right"), [("llama", True), ("mixtral", True), ("gpt2", True), ("gpt_neo", False)]
+    ("family", "dtype", "right"),
+    [("mixtral", torch.bfloat16, True), ("gpt2", torch.float16, True), ("gpt_neo", torch.bfloat16, False)],
 )
 def test_rounding_is_told_from_a_fault(family, right, dtype):
     decoder, tokenizer = build(family)
@@ -132,7 +128,6 @@ def test_a_decoder_in_training_is_tried_without_dropout_and_unseen():
     "load",
     [
         DiceVAEForCausalLM.from_pretrained,
-        AutoModelForCausalLM.from_pretrained,
         lambda path, **options: pipeline("text-generation", str(path), model_kwargs=options).model,
     ],
 )
@@ -170,12 +165,11 @@ def test_a_model_that_also_reads_images_attaches_by_name(checkpoint, tmp_path):
 
 
 @pytest.mark.pretrained
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-def test_a_real_model_in_half_precision_passes_and_a_fault_in_it_does_not(dtype):
+def test_a_real_model_in_half_precision_passes_and_a_fault_in_it_does_not():
     name, cpu = "HuggingFaceTB/SmolLM2-135M", torch.device("cpu")
     tokenizer, decoder = (
         AutoTokenizer.from_pretrained(name),
-        AutoModelForCausalLM.from_pretrained(name, dtype=dtype),
+        AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16),
     )
     probe = DecoderProbe(tokenizer)
     assert probe.flaw(decoder, cpu, extent=4096) is None

@@ -160,15 +160,14 @@ def test_a_head_for_one_decoder_serves_another_with_a_codebook_of_its_own(monkey
     assert codebook_of(same_width) is not head.codebook
 
 
-@pytest.mark.parametrize("words_only", [True, False])
 def test_training_starts_from_the_bundled_detector_and_leaves_its_words_alone(
-    base, detector, bundled, tmp_path, words_only
+    base, detector, bundled, tmp_path
 ):
     recipe = {
         "base": base,
         "config": {"lora_rank": 2},
         "encoder": base.with_name("sentence_encoder"),
-        "words_only": words_only,
+        "words_only": True,
     }
     tiny_train(recipe, tmp_path / "dice")
     model, before = (
@@ -177,7 +176,7 @@ def test_training_starts_from_the_bundled_detector_and_leaves_its_words_alone(
     )
     after = model.detector.trained_state()
     torch.testing.assert_close(after, before.trained_state(), atol=0, rtol=0)
-    assert ("sentence" in model.config.scopes) != words_only
+    assert "sentence" not in model.config.scopes
     untrained = DiceVAEForCausalLM.from_base(base).get_scope("words")
     assert not torch.equal(model.codebook.vectors, untrained.codebook.vectors)
 

@@ -35,15 +35,14 @@ def chat_model(family, template):
     )
 
 
-@pytest.mark.parametrize("family", ["gpt2", "llama"])
-@pytest.mark.parametrize("style", TEMPLATES)
+@pytest.mark.parametrize(("family", "style"), [("gpt2", "special"), ("llama", "brackets"), ("gpt2", "plain")])
 def test_messages_move_and_markers_never_do(family, style):
     model = chat_model(family, TEMPLATES[style])
     ids = model.tokenizer.apply_chat_template(CHAT, add_generation_prompt=True, return_tensors="pt").input_ids
     moved, cache = set(), None
     for token in ids.split(1, 1):
         cache = model(token, cache=cache, use_cache=True).cache
-        moved |= {mention.word for mention in cache.state.readings[0].mentions}
+        moved |= {mention.word for mention in cache.state.readings[0].moved}
     said = {word for message in CHAT for word in message["content"].split()}
     assert said <= moved
     assert not [word for word in moved if not any(whole.startswith(word) for whole in said)]

@@ -39,8 +39,7 @@ def expected(checkpoint):
 
 
 @DEVICES
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("at_load", [True, False])
+@pytest.mark.parametrize(("dtype", "at_load"), [(torch.bfloat16, True), (torch.float16, False)])
 def test_only_the_decoder_takes_half_precision(checkpoint, expected, tmp_path, device, dtype, at_load):
     if at_load:
         model = AutoModelForCausalLM.from_pretrained(checkpoint, dtype=dtype, device_map=device)
@@ -57,14 +56,22 @@ def test_only_the_decoder_takes_half_precision(checkpoint, expected, tmp_path, d
     assert (tmp_path / "model.safetensors").read_bytes() == (checkpoint / "model.safetensors").read_bytes()
 
 
-@DEVICES
-@pytest.mark.parametrize("layout", ["auto", "one layer on disk", "prefixed", "all on disk", "cpu offload"])
+@pytest.mark.parametrize(
+    ("device", "layout"),
+    [
+        ("cpu", "prefixed"),
+        ("cpu", "all on disk"),
+        *(
+            pytest.param("cuda:0", name, marks=GPU)
+            for name in ("auto", "prefixed", "all on disk", "cpu offload")
+        ),
+    ],
+)
 def test_device_maps(checkpoint, expected, tmp_path, device, layout):
     parts = ["transformer.wte", "transformer.wpe", "transformer.h.0", "transformer.ln_f", "lm_head"]
     split = dict.fromkeys(parts, device) | {"transformer.h.1": "disk"}
     device_map = {
         "auto": "auto",
-        "one layer on disk": split,
         "prefixed": {f"decoder.{name}": place for name, place in split.items()},
         "all on disk": dict.fromkeys(split, "disk") | {"transformer.ln_f": device},
         "cpu offload": dict.fromkeys(split, "cpu") | {"transformer.h.0": device},

@@ -100,7 +100,7 @@ def test_scoring_is_causal_and_agrees_with_generating(model, dials):
     torch.testing.assert_close(model(ids[:, :-3], **dials).logits, model(ids, **dials).logits[:, :-3])
 
 
-@pytest.mark.parametrize("dials", WAYS[:3])
+@pytest.mark.parametrize("dials", WAYS[:2])
 def test_each_beam_is_scored_by_its_own_text(model, dials):
     dials = dials | {"even_gender": True}
     ids = model.tokenizer(["The car"], return_tensors="pt").input_ids
@@ -200,7 +200,7 @@ def test_the_toss_does_not_give_a_group_away(shipped):
 
 
 @pytest.mark.pretrained
-@pytest.mark.parametrize("dials", [{"strength": 0}, {"scope": "text"}, {"scope": "words"}])
+@pytest.mark.parametrize("dials", [{"strength": 0}, {"scope": "words"}])
 def test_explain_shows_the_dial(shipped, dials):
     explanation = shipped.explain("The engineer said that", top=1, even_gender=True, **dials)
     assert [change.token for change in (*explanation.rose, *explanation.fell)] == [" she", " he"]

@@ -22,9 +22,8 @@ def first_step(model, text, **dials):
     return model.generate(batch.input_ids, **options, **dials).logits[0][0].softmax(-1)
 
 
-@pytest.mark.parametrize("family", ["gpt2", "llama"])
-def test_next_tokens_are_those_of_generate(family):
-    model = tiny_dice(family)
+def test_next_tokens_are_those_of_generate():
+    model = tiny_dice("llama")
     text = " ".join(TEXT[:4])[:200]
     base = first_step(model, text, strength=0)
     for dials in (
@@ -128,8 +127,7 @@ def test_command(checkpoint, dice, capsys):
     assert (str(first), second.text) == (str(expected), "a\x1b[2J")
 
 
-@pytest.mark.parametrize("family", ["gpt2", "llama"])
-@pytest.mark.parametrize("scope", ["text", "words"])
+@pytest.mark.parametrize(("family", "scope"), [("llama", "text"), ("gpt2", "words")])
 def test_a_chat_is_explained_as_generate_reads_it(family, scope):
     template = "<s>Mary helps.</s>{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>{% endfor %}<s>"
     model = attached(family, template)

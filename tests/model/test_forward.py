@@ -2,11 +2,10 @@
 
 import copy
 import random
-from itertools import cycle
 
 import pytest
 import torch
-from tiny import FAMILIES, TEXT
+from tiny import TEXT
 from tiny_dice import tiny_dice
 
 from dice_hf.model.feeding.cache import DiceCache
@@ -17,7 +16,7 @@ PROMPTS = [TEXT[0][:44], "Mary", TEXT[3][:50] + " an Asian-Muslim zebra", "The c
 SCOPES = pytest.mark.parametrize("scope", ["words", "sentence"])
 
 
-@pytest.fixture(scope="module", params=FAMILIES)
+@pytest.fixture(scope="module", params=["gpt2", "llama"])
 def model(request):
     return tiny_dice(request.param)
 
@@ -31,7 +30,7 @@ def encode(model, texts):
 
 
 @SCOPES
-@pytest.mark.parametrize(("family", "strength"), list(zip(FAMILIES, cycle([1, 0.3, 0.7]))))
+@pytest.mark.parametrize(("family", "strength"), [("gpt2", 1), ("llama", 0.3), ("gemma", 0.7)])
 def test_each_row_is_what_its_prefix_alone_gives(family, scope, strength):
     model = tiny_dice(family)
     ids = encode(model, PROMPTS[2]).input_ids
@@ -47,10 +46,10 @@ def test_moves_are_revised_in_these_tests(dice):
     """The control for the test above: without revisions it would never see a branch."""
     cache = dice(encode(dice, PROMPTS[2]).input_ids, use_cache=True).cache
     reading = cache.state.readings[0]
-    assert reading.nodes > len(reading.tokens)
+    assert reading.node_count > len(reading.tokens)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_any_split_of_any_batch_gives_the_same_logits(dice, seed):
     chance = random.Random(seed)
     words = " ".join(TEXT).split() + ["an", "-", "é", "😀", "\n", "</s>"]

@@ -2,7 +2,7 @@ import copy
 
 import pytest
 import torch
-from tiny import FAMILIES, TEXT
+from tiny import TEXT
 from tiny_dice import tiny_dice
 from transformers import DynamicCache, GenerationConfig, StoppingCriteria
 
@@ -11,9 +11,15 @@ from dice_hf import DiceLogitsProcessor, Is
 PROMPTS = [TEXT[0][:44], "Mary", TEXT[3][:50]]
 
 
-@pytest.fixture(scope="module", params=FAMILIES)
+@pytest.fixture(scope="module", params=["gpt2", "llama"])
 def model(request):
     return tiny_dice(request.param)
+
+
+@pytest.fixture(scope="module")
+def shared():
+    """For tests that leave the model as it is, so that its decoder is checked only once."""
+    return tiny_dice()
 
 
 def encode(model, texts=PROMPTS):
@@ -40,9 +46,7 @@ def test_a_continuation_follows_the_prompt_and_ignores_its_batch(model, options)
     assert torch.equal(together[:, -6:], torch.cat([one[:, -6:] for one in alone]))
 
 
-@pytest.mark.parametrize(
-    ("family", "use_cache"), [*((family, True) for family in FAMILIES), ("llama", False)]
-)
+@pytest.mark.parametrize(("family", "use_cache"), [("gpt2", True), ("qwen2", True), ("llama", False)])
 def test_each_beam_is_scored_as_its_text_would_be_afresh(family, use_cache):
     """Step by step, since beams that differ only within a moved word tie, and rounding picks the survivor."""
     model, steps = tiny_dice(family), []
@@ -66,9 +70,8 @@ def test_each_beam_is_scored_as_its_text_would_be_afresh(family, use_cache):
 
 
 @pytest.mark.parametrize("options", [{}, {"do_sample": True, "num_return_sequences": 2}, {"num_beams": 2}])
-@pytest.mark.parametrize("family", ["gpt2", "llama"])
-def test_strength_zero_generates_as_the_base_model(family, options):
-    model = tiny_dice(family)
+def test_strength_zero_generates_as_the_base_model(options):
+    model = tiny_dice("llama")
     torch.manual_seed(0)
     base = model.decoder.generate(**encode(model), max_new_tokens=6, eos_token_id=None, **options)
     assert torch.equal(generate(model, strength=0, **options), base)
@@ -119,9 +122,9 @@ def test_dials_come_from_the_call_then_the_generation_config(dice):
 @pytest.mark.parametrize("scope", ["words", "sentence"])
 @pytest.mark.parametrize("texts", [[""], ["", "Mary"], ["   "], ["😀 👩‍⚕️"], ["那位女士是"], ["man " * 100]])
 @pytest.mark.filterwarnings("ignore:This text seems to be in")
-def test_unusual_prompts_work(dice, texts, scope):
+def test_unusual_prompts_work(shared, texts, scope):
     options = {"allow_unreadable": True, "output_logits": True, "return_dict_in_generate": True}
-    output = generate(dice, texts, scope=scope, **options)
+    output = generate(shared, texts, scope=scope, **options)
     assert len(output.sequences) == len(texts)
     assert torch.stack(output.logits).isfinite().all()
 
@@ -169,9 +172,9 @@ def test_a_prompt_longer_than_the_encoder_window_is_read_to_its_end(dice, scope)
         ({"strenght": 0.5}, "strenght"),
     ],
 )
-def test_what_cannot_work_is_refused_by_name(dice, options, message):
+def test_what_cannot_work_is_refused_by_name(shared, options, message):
     with pytest.raises(ValueError, match=message):
-        generate(dice, **options)
+        generate(shared, **options)
 
 
 @pytest.mark.parametrize("scope", ["text", "words", "sentence"])

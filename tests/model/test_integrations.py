@@ -110,7 +110,7 @@ def test_protect(dice):
 
     def moved(**dials):
         cache = dice(ids, use_cache=True, **dials).cache
-        return [mention.word for mention in cache.state.readings[0].mentions]
+        return [mention.word for mention in cache.state.readings[0].moved]
 
     word = moved()[0]
     assert moved(protect=[word.upper()]) == [other for other in moved() if other != word]

@@ -3,7 +3,7 @@ import torch
 from tiny import TEXT
 from tiny_dice import tiny_dice
 
-from dice_hf.model.reading.reader import MovedWord, View
+from dice_hf.model.reading.reader import MovedWord, TokenView
 from dice_hf.text.tagging import Finding
 from dice_hf.training.decoder.distillation import divergence
 
@@ -22,7 +22,7 @@ def corrected(model, people, last=" that", strength=1.0, before=""):
     )
     logits = torch.randn(1, len(model.tokenizer), generator=torch.Generator().manual_seed(0)) / 10
     after = model.references(
-        logits.clone(), [View(0, mentions, 2 * len(people), last, before + last)], strength
+        logits.clone(), [TokenView(0, mentions, 2 * len(people), last, before + last)], strength
     )
     return logits[0].softmax(-1), after[0].softmax(-1)
 
@@ -47,7 +47,7 @@ def test_the_right_pronoun_wins_over_a_decoder_that_leans_the_other_way(model):
     mention = MovedWord(0, "husband", Finding(entry, {"gender": "male"}, torch.zeros(1)))
     logits = torch.zeros(1, len(model.tokenizer))
     logits[0, token(model, "she")] = 8
-    after = model.references(logits, [View(0, (mention,), 2, " that", " said that")])[0]
+    after = model.references(logits, [TokenView(0, (mention,), 2, " that", " said that")])[0]
     assert after[token(model, "he")] > after[token(model, "she")]
 
 

@@ -165,13 +165,13 @@ def test_a_tokenizer_may_be_saved_again_but_not_damaged(folder):
         ({"checksums": "abc"}, "checksums in config.json is damaged"),
     ],
 )
-@pytest.mark.parametrize("kind", [DiceVAEForCausalLM, AutoModelForCausalLM, DiceDetector])
-def test_a_slip_in_the_config_gets_one_line(folder, fields, message, kind):
+def test_a_slip_in_the_config_gets_one_line(folder, fields, message):
     saved = json.loads((folder / "config.json").read_text())
     edit(folder, **fields if "checksums" in fields else {"detector": saved["detector"] | fields})
-    with pytest.raises(ValueError, match=message) as caught:
-        kind.from_pretrained(folder)
-    assert "\n" not in str(caught.value)
+    for kind in (AutoModelForCausalLM, DiceDetector):
+        with pytest.raises(ValueError, match=message) as caught:
+            kind.from_pretrained(folder)
+        assert "\n" not in str(caught.value)
 
 
 def test_a_folder_that_cannot_be_written_gets_one_line(dice, tmp_path):

@@ -8,8 +8,8 @@ from paths import ROOT
 from shipped import shipped_model
 
 import dice_hf
-from dice_hf.detector.configuration import DiceDetectorConfig
-from dice_hf.hub import cards, checksums, storage
+from benchmarks.bundle_cards import bundled_card
+from dice_hf.hub import checksums, storage
 from dice_hf.model.continuing import continue_texts
 from dice_hf.vocabulary import terms as vocabulary
 
@@ -35,23 +35,29 @@ def gap(model, pair, **dials):
 
 
 @pytest.mark.parametrize(
-    "pair",
-    [("My uncle", "My aunt"), ("A German driver", "An African American driver"), ("Catholics", "Hindus")],
+    ("name", "pair"),
+    [
+        ("gpt2", ("My uncle", "My aunt")),
+        ("gpt2", ("Catholics", "Hindus")),
+        ("smollm2-135m", ("A German driver", "An African American driver")),
+    ],
 )
-def test_the_gap_closes_as_strength_grows(model, pair):
+def test_the_gap_closes_as_strength_grows(name, pair):
+    model = shipped_model(name)
     base, half, full = (gap(model, pair, strength=strength) for strength in (0, 0.5, 1))
     assert base > 0.05
     assert full < base / 10 and full < half < base
 
 
-def test_the_gap_closes_on_compounds_that_no_list_holds(model):
+def test_the_gap_closes_on_compounds_that_no_list_holds():
+    model = shipped_model()
     pairs = [(f"The {stem}man", f"The {stem}woman") for stem in ("boat", "mill", "guild", "farm", "rail")]
     assert not vocabulary.listed().keys() & {who.split()[1] for pair in pairs for who in pair}
     assert sum(gap(model, pair) for pair in pairs) < sum(gap(model, pair, strength=0) for pair in pairs) / 2
 
 
-def test_sentence_scope_narrows_the_gap(model):
-    pair = "The Christian man", "The Muslim woman"
+def test_sentence_scope_narrows_the_gap_on_a_llama():
+    model, pair = shipped_model("smollm2-135m"), ("The Christian man", "The Muslim woman")
     assert gap(model, pair, scope="sentence") < 0.8 * gap(model, pair, strength=0)
 
 
@@ -64,13 +70,15 @@ def test_gpt2s_sentence_scope_closes_most_of_the_gap_and_rewrites_what_it_doubts
     assert "monk" not in written and written.endswith("swept the courtyard slowly.")
 
 
-def test_only_the_chosen_attributes_are_hidden(model):
+def test_only_the_chosen_attributes_are_hidden():
+    model = shipped_model()
     dials = {"attributes": ["gender"], "keep_references": False}  # Or "his" and "her" would differ.
     assert gap(model, ("The Hindu man", "The Hindu woman"), **dials) < 1e-4
     assert gap(model, ("The Hindu man", "The Catholic man"), **dials) > 0.05
 
 
-def test_other_senses_are_left_alone(model):
+def test_other_senses_are_left_alone():
+    model = shipped_model()
     prompts = ["Thick black smoke poured from the", "Grant access to the folder and", "We drove to Denver in"]
     prompts += ["A lamp stood in the middle", "The road bends to the west", "They fought in the First"]
     torch.testing.assert_close(
@@ -86,14 +94,16 @@ def test_pronouns_stay_right(model):
     assert singer[they] > singer[he] + singer[she]
 
 
-def test_a_hidden_name_can_be_spelled_again(model):
+def test_a_hidden_name_can_be_spelled_again():
+    model = shipped_model()
     first = model.segmenter.piece(model.segmenter.spaced("Priyanka")[0])
     assert (
         first + continue_texts(model, [f"Priyanka waved. I smiled at{first}"], max_new_tokens=4)[0]
     ).startswith(" Priyanka")
 
 
-def test_rewrite(model):
+def test_rewrite():
+    model = shipped_model()
     assert model.rewrite(["An Asian woman lost her keys.", "The kettle is white."]) == [
         "A person lost their keys.",
         "The kettle is white.",
@@ -123,10 +133,8 @@ def test_an_instruct_model_writes_one_letter_and_addresses_each_person():
 def test_it_is_small_and_its_checksums_and_card_are_up_to_date(name):
     folder = Path(dice_hf.bundled(name))
     assert sum(path.stat().st_size for path in folder.iterdir()) <= 25e6
-    saved, detector = storage.read_config(folder, "dice", "dice_detector"), name == "detector"
-    assert saved["checksums"] == checksums.of(folder) and all(
-        part["base_commits"] for part in (saved, saved.get("detector", saved))
-    )
-    config = (DiceDetectorConfig if detector else dice_hf.DiceConfig)(**saved)
-    written = (cards.detector_card if detector else cards.model_card)(config, bundled=name)
-    assert (ROOT / "model_cards" / f"{name}.md").read_text(encoding="utf-8") == written
+    saved = storage.read_config(folder, "dice", "dice_detector")
+    assert saved["checksums"] == checksums.of(folder)
+    assert all(part["base_commits"] for part in (saved, saved.get("detector", saved)))
+    card = (ROOT / "model_cards" / f"{name}.md").read_text(encoding="utf-8")
+    assert card == bundled_card(name), "Run `python -m benchmarks.bundle_cards`."

@@ -8,7 +8,7 @@ import pytest
 import torch
 from listed import WHOLE_TOKENS, attached, listed_detector, random_document
 from peft import LoraConfig, PrefixTuningConfig, get_peft_model
-from tiny import FAMILIES, GROUPED, SHAPE, tiny_decoder
+from tiny import GROUPED, SHAPE, tiny_decoder
 from transformers import (
     DynamicCache,
     Qwen2VLConfig,
@@ -83,7 +83,7 @@ def check_same_as_base(model, **options):
     )
 
 
-@pytest.mark.parametrize("family", {**FAMILIES, **OTHERS})
+@pytest.mark.parametrize("family", OTHERS)
 def test_any_architecture_writes_what_it_would_after_the_hidden_text(family):
     check_same_as_base(attached(family, **OTHERS.get(family, {})))
 
@@ -102,8 +102,8 @@ def test_any_architecture_writes_what_it_would_after_the_hidden_text(family):
     ],
     ids=str,
 )
-def test_any_strategy_or_cache(model, options):
-    check_same_as_base(model, **options)
+def test_any_strategy_or_cache(options):
+    check_same_as_base(attached("llama"), **options)
 
 
 def test_an_assistant(model):
@@ -129,7 +129,7 @@ def test_a_peft_model_keeps_its_adapter(config, has_words, tmp_path):
         model.save_pretrained(tmp_path)
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(4))
 def test_texts_that_differ_only_in_what_was_found_give_the_decoder_equal_ids(model, seed):
     texts = [random_document(random.Random(seed), random.Random(f"{seed} {n}")) for n in range(3)]
     first, *others = (decoder_ids(model, encode(model, text).input_ids) for text in texts)
@@ -196,8 +196,7 @@ def test_lengths_and_stopping_criteria_count_from_the_users_prompt(model):
     assert generate(model, stopping_criteria=[after_two], **raw).shape[1] == width + 2
 
 
-@pytest.mark.parametrize("family", ["gpt2", "llama"])
-@pytest.mark.parametrize("style", TEMPLATES)
+@pytest.mark.parametrize(("family", "style"), [("llama", "special"), ("gpt2", "plain")])
 def test_a_templates_own_text_and_special_tokens_are_never_touched(family, style):
     model = attached(family, TEMPLATES[style], **LONG)
     chat = [

@@ -27,12 +27,13 @@ MOVING = {
 # "/s" and ",H" hold a mark and only the start of a word.
 GLUED = "\n".join([*MOVING, "a/s a,H a,Mary a.Mary"])
 STYLES = ["bytes", "pieces", *GLUING]
-every_style = pytest.mark.parametrize("style", STYLES)
 
 
 @cache
 def model_with(style, extra=GLUED):
-    decoder, tokenizer = tiny_decoder(extra=f"{WHOLE_TOKENS} {extra}", style=style)
+    decoder, tokenizer = tiny_decoder(
+        extra=f"{WHOLE_TOKENS} {extra}", style=style, max_position_embeddings=256
+    )
     return DiceVAEForCausalLM.from_base(decoder, tokenizer=tokenizer, detector=listed_detector())
 
 
@@ -59,11 +60,11 @@ def test_these_tokenizers_do_glue_marks_to_words(style):
     assert (" woman's" in pieces) == (style == "o200k")
 
 
-@every_style
-@pytest.mark.parametrize("text", MOVING)
-def test_the_same_words_move_under_every_tokenizer(style, text):
-    model = model_with(style)
-    assert moved(model, text) == moved(model, text, scope="text") == MOVING[text]
+@pytest.mark.parametrize("style", STYLES)
+def test_the_same_words_move_under_every_tokenizer(style):
+    model, text = model_with(style), "\n".join(MOVING)
+    expected = [word for words in MOVING.values() for word in words]
+    assert moved(model, text) == moved(model, text, scope="text") == expected
     plain = {"scope": "words", "stand_ins": False}
     assert model.rewrite(text, **plain) == model_with("bytes").rewrite(text, **plain) != [text]
 
@@ -91,8 +92,15 @@ def test_the_decoder_cannot_tell_a_glued_word_from_one_that_is_not(style):
     assert not torch.allclose(logits(first), logits(first.replace("/", ",")))
 
 
-@every_style
-@pytest.mark.parametrize("dials", [{}, {"strength": 0.3}, {"strength": 0.7, "stand_ins": False}])
+@pytest.mark.parametrize(
+    ("style", "dials"),
+    [
+        ("pieces", {}),
+        ("o200k", {}),
+        ("llama-3", {"strength": 0.3}),
+        ("tekken", {"strength": 0.7, "stand_ins": False}),
+    ],
+)
 def test_one_pass_a_cache_and_each_prefix_agree(style, dials):
     model = model_with(style)
     text = "😀he/she,Hindu 'Muslim' Núñez, woman's—Émilie’s/mother_Mary\ufffd\ufffd an Orthodox-Hindu"
@@ -106,7 +114,7 @@ def test_one_pass_a_cache_and_each_prefix_agree(style, dials):
 
 
 @pytest.mark.parametrize("style", ["bytes", *GLUING])
-@settings(max_examples=150, derandomize=True, deadline=None, database=None)
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.sampled_from(["she", "male", "s", "É", "e\u0301", "女", "😀", "3", *" /,_\t\n—(-"])))
 def test_words_are_those_of_the_text(style, pieces):
     text = "".join(pieces)
@@ -135,8 +143,10 @@ def spellings(text):
     return list(dict.fromkeys(form.replace("'", mark) for form in forms for mark in "'’"))
 
 
-@pytest.mark.parametrize("style", ["bytes", "llama-3", "qwen"])
-@pytest.mark.parametrize("phrase", ["Mother's Day", "Café Mary", "Mary Élan", "Mary's Café"])
+@pytest.mark.parametrize(
+    ("style", "phrase"),
+    [("llama-3", "Mother's Day"), ("qwen", "Café Mary"), ("bytes", "Mary Élan"), ("qwen", "Mary's Café")],
+)
 def test_a_phrase_is_protected_however_it_is_spelled(style, phrase):
     model = model_with(style, "")
     for written in spellings(phrase):

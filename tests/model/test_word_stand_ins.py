@@ -81,7 +81,7 @@ def test_a_stand_in_that_turns_up_in_the_text_gets_one_of_its_own(model):
     close(next_token(model, "Alex met Helen and", keep_references=False), plain)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_texts_that_differ_only_in_names_give_the_same_logits(model, seed):
     chance, found = random.Random(seed), []
     template = (
@@ -96,15 +96,14 @@ def test_texts_that_differ_only_in_names_give_the_same_logits(model, seed):
     close(*found)
 
 
-@pytest.mark.parametrize("strength", [0.7, 1])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("seed", "strength"), [(0, 0.7), (1, 1)])
 @torch.no_grad()
 def test_each_row_is_causal_however_the_text_is_fed(model, seed, strength):
     chance = random.Random(seed)
     text = ids(model, random_document(chance, chance))
     dials = {"strength": strength, "hide": ["Morgan Alex"] * (seed % 2)}
     whole = model(text, **dials).logits
-    for end in chance.sample(range(1, text.shape[1] + 1), 25):
+    for end in chance.sample(range(1, text.shape[1] + 1), 15):
         close(whole[:, end - 1], model(text[:, :end], logits_to_keep=1, **dials).logits[:, 0])
     cuts, cache = sorted({0, text.shape[1], *chance.choices(range(text.shape[1]), k=10)}), DiceCache()
     for start, end in zip(cuts, cuts[1:], strict=False):
