@@ -43,7 +43,7 @@ def model():
 @pytest.mark.parametrize("shape", SHAPES)
 def test_ten_times_the_input_runs_at_most_twelve_times_the_lines(shape, model, monkeypatch):
     # A name is compared with a bounded number of namesakes. A low bound is reached at both of these sizes.
-    monkeypatch.setattr(people, "NAMESAKES", 2)
+    monkeypatch.setattr(people, "MOST_NAMESAKES", 2)
 
     def work(size):
         source, dials = SHAPES[shape](size)

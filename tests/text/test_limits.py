@@ -22,7 +22,7 @@ def never(*_, **__):
 @pytest.fixture
 def idle(dice, monkeypatch):
     """A model that fails the test if it reads anything."""
-    monkeypatch.setattr(hiding, "readable", never)
+    monkeypatch.setattr(hiding, "cleaned", never)
     monkeypatch.setattr(FlowRunner, "words", never)
     dice.decoder.register_forward_pre_hook(never)
     return dice
