@@ -158,7 +158,10 @@ class DiceDetector(Shareable, Float32Module):
         return FlowRunner(*parts, dials, self.span_heads, self.config.name_threshold)
 
     @overload
-    def hide(self, text: str | Chat, **dials: Unpack[HideDials]) -> Hidden: ...  # type: ignore[overload-overlap]
+    def hide(self, text: str, **dials: Unpack[HideDials]) -> Hidden[str]: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def hide(self, text: Chat, **dials: Unpack[HideDials]) -> Hidden[messages.Messages]: ...
 
     @overload
     def hide(self, text: Sequence[str | Chat], **dials: Unpack[HideDials]) -> list[Hidden]: ...

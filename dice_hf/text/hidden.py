@@ -1,149 +1,206 @@
-"""`Hidden`: a hidden text, with the record that restores it."""
+"""`Hidden`: a hidden text, together with the record that restores a reply to it."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cache, cached_property
-from itertools import accumulate
 from types import UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, Generic, TypeVar, cast, get_args, get_origin, get_type_hints, overload
 
 from dice_hf.text import messages
-from dice_hf.text.aligned import Aligned, Change
 from dice_hf.text.limits import check_size
+from dice_hf.text.messages import Chat, Messages
 from dice_hf.text.people import Person
 from dice_hf.text.records import Edit, Span, Term
-from dice_hf.text.restoring.pronouns import Cast, Pronouns
-from dice_hf.text.restoring.quotations import Quotations
-from dice_hf.text.restoring.restorer import Restorer
-from dice_hf.text.restoring.spellings import Forms
+from dice_hf.text.restoring.restorer import PromptIndex, Restorer
 
 FORMAT, FORMAT_VERSION = "dice_hidden", 2
+TextT = TypeVar("TextT", covariant=True)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hidden:
-    """What `DiceDetector.hide` returns. It holds the real names: keep it as you keep the original."""
+class Hidden(Generic[TextT]):
+    """A text or chat with its people and groups hidden, as `DiceDetector.hide` returns it.
 
-    text: Any
-    """The hidden text, or for a chat the hidden messages."""
+    Send `text` to a model, and pass its reply to `restore`. The object holds the real names, so keep it as
+    safe as you keep the original.
+
+    Attributes:
+        text: The hidden string or, for a chat, the hidden messages.
+        spans: What was hidden, in order.
+        purpose: What the request was taken to be for, or the `purpose` that you set.
+        kept: What was found and stayed, as a topic or because the purpose needs it.
+
+    Example:
+        >>> hidden = detector.hide("Write to Mrs. Priya Sharma.")
+        >>> hidden.text
+        'Write to Mx. Alex Parker.'
+        >>> hidden.restore("Dear Mr. Parker,")
+        'Dear Mrs. Sharma,'
+    """
+
+    text: TextT
     spans: list[Span]
     purpose: str = "other"
-    """What the request was taken to ask for, or what it was said to."""
     kept: list[Span] = field(default_factory=list)
-    """The group words that stayed, because the purpose needs them."""
+    # The other fields are for restoring.
     pieces: list[str] = field(default_factory=list, repr=False)
     """Each hidden string, in order."""
     edits: list[Edit] = field(default_factory=list, repr=False)
     people: list[Person] = field(default_factory=list, repr=False)
     terms: list[Term] = field(default_factory=list, repr=False)
     asides: int = field(default=0, repr=False)
-    """How many of the last pieces are no part of the text that a reply follows."""
+    """How many of the last pieces, such as stop strings, are no part of the text that a reply follows."""
 
     @property
-    def messages(self) -> list[dict[str, Any]]:
-        """As chat messages. A plain text is one message of the user's."""
-        return [{"role": "user", "content": self.text}] if isinstance(self.text, str) else self.text
-
-    @cached_property
-    def _tables(self) -> tuple[Quotations, Forms, Cast]:
-        prompt = self.pieces[: len(self.pieces) - self.asides]
-        starts = list(accumulate((len(piece) + 1 for piece in self.pieces), initial=0))
-        gaps = (
-            Change(starts[e.piece] + e.start, starts[e.piece] + e.start + len(e.text), " ")
-            for e in self.edits
-        )
-        forms = Forms(self.people, self.terms, Aligned("\n".join(self.pieces), gaps).text)
-        names = ((one.given_stand_in, one.family_stand_in) for one in self.people)
-        people = {name.lower(): number for number, both in enumerate(names) for name in both if name}
+    def messages(self) -> Messages:
+        """The hidden text as chat messages. A plain string becomes one message from the user."""
         return (
-            Quotations(self.pieces, self.edits, people),
-            forms,
-            Cast(prompt, self.people, self.terms, people, self.kept),
+            [{"role": "user", "content": self.text}]
+            if isinstance(self.text, str)
+            else cast(Messages, self.text)
         )
 
-    def _restorer(self, after: str = "", piece: int = 0) -> Restorer:
-        quotations, forms, cast = self._tables
-        return Restorer(quotations, forms, Pronouns(cast, continues=bool(after)), after, piece)
+    @overload
+    def restore(self, reply: str, after: str = "") -> str: ...
 
-    def restorer(self, after: str = "") -> Restorer:
-        """For a reply that comes in pieces. `after` is any hidden text that the reply goes on from."""
-        check_size([after], "after")
-        return self._restorer(after)
+    @overload
+    def restore(self, reply: Chat, after: str = "") -> Messages: ...
 
-    def restore(self, reply: Any, after: str = "") -> Any:
-        """A reply's text with the original's words back. Chat messages are restored string by string."""
-        if messages.is_chat(reply):
-            strings = [piece.text for piece in messages.pieces(reply)]
-            check_size(strings, "The reply")
-            # Two messages may be alike once hidden, so each is first looked for in its own place.
-            return messages.refilled(reply, (self._restorer(piece=n).whole(s) for n, s in enumerate(strings)))
-        if not isinstance(reply, str):
+    def restore(self, reply: str | Chat, after: str = "") -> str | Messages:
+        """Put the original names and words back into a model's reply.
+
+        A stand-in such as "Alex Parker" or "Group A" comes back anywhere. A word such as "they" or "parent"
+        comes back only where the reply copies a passage of the hidden text.
+
+        Args:
+            reply: The reply's text, or chat messages, whose strings are restored one by one.
+            after: For a string that continues a prompt, the hidden text that it follows.
+
+        Returns:
+            The restored string, or a restored copy of the messages.
+
+        Example:
+            >>> detector.hide("Write to Priya Sharma.").restore("Dear Alex,")
+            'Dear Priya,'
+        """
+        if isinstance(reply, str):
+            return self.restorer(after).whole(reply)
+        if not messages.is_chat(reply):
             raise ValueError(
                 f"restore takes the reply's text, or chat messages, not a {type(reply).__name__}."
             )
-        return self.restorer(after).whole(reply)
+        strings = [piece.text for piece in messages.pieces(reply)]
+        check_size(strings, "The reply")
+        # Two messages may be alike once hidden, so each is first compared with the one in its own place.
+        restored = (Restorer(self._index, piece=piece).whole(string) for piece, string in enumerate(strings))
+        return messages.refilled(reply, restored)
+
+    def restorer(self, after: str = "") -> Restorer:
+        """Start to restore a reply that arrives in pieces, as a stream does.
+
+        Args:
+            after: For a reply that continues a prompt, the hidden text that it follows.
+
+        Returns:
+            A `Restorer` for one reply. However the reply is cut, the result is that of `restore`.
+
+        Example:
+            >>> restorer = detector.hide("Write to Priya Sharma.").restorer()
+            >>> restorer.feed("Dear Al") + restorer.feed("ex,") + restorer.finish()
+            'Dear Priya,'
+        """
+        check_size([after], "after")
+        return Restorer(self._index, after)
+
+    @cached_property
+    def _index(self) -> PromptIndex:
+        return PromptIndex(self.pieces, self.asides, self.edits, self.people, self.terms, self.kept)
 
     def to_json(self) -> str:
-        """All that `from_json` needs to restore replies elsewhere, the real names included."""
-        records = {name: [one._asdict() for one in getattr(self, name)] for name in ("edits", "terms")}
+        """Write everything that is needed to restore replies in another process.
+
+        Returns:
+            A JSON string for `from_json`. It holds the real names.
+
+        Example:
+            >>> Path("key.json").write_text(hidden.to_json())
+        """
+        data = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
+        data["edits"] = [edit._asdict() for edit in self.edits]
+        data["terms"] = [term._asdict() for term in self.terms]
         try:
-            return json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self) | records})
+            return json.dumps(data)
         except TypeError as error:
             raise ValueError(f"These messages cannot be written as JSON: {error}.") from None
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> "Hidden":
-        """The inverse of `to_json`. It loads no detector."""
+    def from_json(cls, text: str | bytes) -> "Hidden[Any]":
+        """Read what `to_json` wrote, in this release or an earlier one. No detector is loaded.
+
+        Args:
+            text: The JSON.
+
+        Returns:
+            A `Hidden` that restores replies as the original did.
+
+        Raises:
+            ValueError: If the JSON is damaged, or was written by a later release in a new format.
+
+        Example:
+            >>> Hidden.from_json(Path("key.json").read_text()).restore("Dear Alex,")
+            'Dear Priya,'
+        """
         try:
             data = json.loads(text)
             if data.pop("format") != FORMAT:
                 raise ValueError("it has another format")
-            if (version := data.pop("format_version")) == 1:
-                data |= {
-                    "purpose": "other",
-                    "kept": [],
-                    "spans": [row | {"score": 1.0} for row in data["spans"]],
-                }
+            version = data.pop("format_version")
+            if version == 1:  # Format 2 added purposes and scores.
+                spans = [span | {"score": 1.0} for span in data["spans"]]
+                data |= {"purpose": "other", "kept": [], "spans": spans}
             if version in (1, FORMAT_VERSION):
-                hidden: Hidden = _loaded(cls, data, "it")
+                hidden: Hidden[Any] = _parsed(cls, data, "it")
                 hidden._check()
                 return hidden
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
-            raise ValueError(
-                f"This is not what Hidden.to_json writes ({type(error).__name__}: {error})."
-            ) from None
+            problem = f"{type(error).__name__}: {error}"
+            raise ValueError(f"This is not what Hidden.to_json writes ({problem}).") from None
         raise ValueError(
             f"This Hidden has format {version!r}, and this release reads 1 and 2. Upgrade dice_hf."
         )
 
     def _check(self) -> None:
-        """Raise a `ValueError` unless the records agree with each other."""
-        done = 0, 0
-        for piece, start, text, _, _ in self.edits:
-            if (piece, start) < done or start < 0 or not self.pieces[piece].startswith(text, start):
+        """Raise an error now, and not in a later `restore`, unless the records agree with each other."""
+        last_end = 0, 0
+        for edit in self.edits:
+            is_in_order = (edit.piece, edit.start) >= last_end and edit.start >= 0
+            if not (is_in_order and self.pieces[edit.piece].startswith(edit.text, edit.start)):
                 raise ValueError("its edits do not fit its text")
-            done = piece, start + len(text)
+            last_end = edit.piece, edit.start + len(edit.text)
         if not 0 <= self.asides <= len(self.pieces):
             raise ValueError("it has more asides than pieces")
-        self.restore("Mx. A")  # This builds the tables that are made when first needed.
+        self.restore("Mx. A")  # This builds the tables that are otherwise built on first use.
 
 
-_hints = cache(get_type_hints)
+_field_types = cache(get_type_hints)
 
 
-def _loaded(kind: Any, value: Any, name: str) -> Any:
-    """Return a value from JSON as the type `kind`, or raise a `ValueError` that names its key."""
-    origin, parts = get_origin(kind) or kind, get_args(kind)
+def _parsed(kind: Any, value: Any, key: str) -> Any:
+    """Convert a JSON value to the type `kind`, or raise a `ValueError` that names its key."""
+    if kind is TextT:  # Messages may hold any JSON.
+        return value
+    origin, arguments = get_origin(kind) or kind, get_args(kind)
     if origin in (list, tuple) and isinstance(value, list):
-        return origin(_loaded(parts[0], item, name) for item in value)
+        return origin(_parsed(arguments[0], item, key) for item in value)
     if origin is Mapping and isinstance(value, dict):
-        return {key: _loaded(parts[1], item, key) for key, item in value.items()}
+        return {name: _parsed(arguments[1], item, name) for name, item in value.items()}
     if kind in (Hidden, Span, Edit, Person, Term) and isinstance(value, dict):
-        if wrong := sorted(value.keys() ^ _hints(kind).keys()):
+        fields = _field_types(kind)
+        if wrong := sorted(value.keys() ^ fields.keys()):
             raise ValueError(f"the key {wrong[0]!r} of a {kind.__name__} is missing or unknown")
-        return kind(**{key: _loaded(hint, value[key], key) for key, hint in _hints(kind).items()})
-    allowed = parts if origin is UnionType else (int, float) if kind is float else (kind,)
-    if kind is not Any and type(value) not in allowed:
-        raise ValueError(f"{name!r} holds a value of the type {type(value).__name__}")
+        return kind(**{name: _parsed(field_type, value[name], name) for name, field_type in fields.items()})
+    allowed = arguments if origin is UnionType else (kind,)
+    if type(value) not in allowed and not (kind is float and type(value) is int):
+        raise ValueError(f"{key!r} holds a value of the type {type(value).__name__}")
     return value

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 MAX_CHARACTERS = 2_000_000
-"""Of one text, chat or reply: about 350,000 English words. Reading keeps several objects for each word."""
+"""The limit for one text, chat or reply, about 350,000 English words. Each word takes several objects."""
 
 
 def check_size(texts: Iterable[str], what: str = "A text") -> None:
-    """Refuse `texts` if together they are over the limit."""
+    """Raise a `ValueError` if the texts together are over the limit. `what` names them in its message."""
     if (size := sum(map(len, texts))) > MAX_CHARACTERS:
         raise ValueError(
             f"{what} has {size:,} characters, and the limit is {MAX_CHARACTERS:,}. Split it into several."

@@ -1,4 +1,4 @@
-"""Where the text of a chat message sits. Takes it out, and puts other text in its place."""
+"""Takes the strings out of chat messages, and puts other strings in their places."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -6,18 +6,21 @@ from typing import Any
 from dice_hf.text.shapes import Kinds, Piece, Place, Shape, Walk, data, identifier
 
 Chat = Sequence[Mapping[str, Any]]
+Messages = list[dict[str, Any]]
 Source = str | Chat | Sequence[str | Piece]
 """What can be hidden as one request: a text, a chat, or strings that have been taken out of one."""
 
-_TEXTS = ("text", "refusal", "thinking", "reasoning", "input_text", "output_text")
+_TEXT_FIELDS = ("text", "refusal", "thinking", "reasoning", "input_text", "output_text")
 IDENTIFIERS: dict[str, Shape] = dict.fromkeys(("type", "id", "signature"), identifier)
-TEXT_PART = IDENTIFIERS | dict.fromkeys(_TEXTS, data)
-PARTS: dict[str, Shape] = dict.fromkeys(_TEXTS, TEXT_PART) | {
+TEXT_PART = IDENTIFIERS | dict.fromkeys(_TEXT_FIELDS, data)
+PARTS: dict[str, Shape] = dict.fromkeys(_TEXT_FIELDS, TEXT_PART) | {
     "tool_reference": IDENTIFIERS | dict.fromkeys(("name", "tool_name"), identifier)
 }
+"""The shape of each type of part that a message's content may hold. Any other type is refused."""
 
 
 def names_a_tool(message: Mapping[str, Any]) -> bool:
+    """Return whether a message's `name` is a tool's, which stays, and not a speaker's."""
     return message.get("role", "tool") in ("tool", "function")
 
 
@@ -41,7 +44,9 @@ _MESSAGE: dict[str, Shape] = IDENTIFIERS | {
 }
 
 
-class _Strings(Walk):
+class _StringWalk(Walk):
+    """A walk that passes each string to a function."""
+
     def __init__(self, change: Callable[[str, str, Place], str]) -> None:
         self._change = change
 
@@ -49,30 +54,31 @@ class _Strings(Walk):
         return self._change(text, kind, place)
 
 
-def is_chat(value: Any) -> bool:
+def is_chat(value: object) -> bool:
+    """Return whether the value is a list of chat messages, with at least one."""
     return isinstance(value, list | tuple) and bool(value) and all(isinstance(m, Mapping) for m in value)
 
 
-def pieces(source: Any) -> list[Piece]:
-    """Each string that someone wrote in a text, a chat, or a list of strings or pieces."""
+def pieces(source: Source) -> list[Piece]:
+    """Return each string that someone wrote in a source. Roles, ids and tools' names are not among them."""
     found: list[Piece] = []
 
-    def note(text: str, kind: str, place: Place) -> str:
-        found.append(Piece(text, number, place.role, kind))
+    def collect(text: str, kind: str, place: Place) -> str:
+        found.append(Piece(text, index, place.role, kind))
         return text
 
-    for number, one in enumerate([source] if isinstance(source, str) else source):
-        if isinstance(one, Piece):
-            found.append(one._replace(message=number))
+    for index, item in enumerate([source] if isinstance(source, str) else source):
+        if isinstance(item, Piece):
+            found.append(item._replace(message=index))
         else:
-            _Strings(note)(_MESSAGE, one, Place())
+            _StringWalk(collect)(_MESSAGE, item, Place())
     return found
 
 
-def refilled(source: Any, texts: Iterable[str]) -> Any:
-    """A copy of `source` with these in the places of its `pieces`."""
+def refilled(source: Source, texts: Iterable[str]) -> Any:
+    """Return a copy of `source` with these texts in the places of its `pieces`."""
     rest = iter(texts)
-    walk = _Strings(lambda *_: next(rest))
     if isinstance(source, str):
         return next(rest)
-    return [next(rest) if isinstance(one, Piece) else walk(_MESSAGE, one, Place()) for one in source]
+    walk = _StringWalk(lambda *_: next(rest))
+    return [next(rest) if isinstance(item, Piece) else walk(_MESSAGE, item, Place()) for item in source]

@@ -104,11 +104,6 @@ class Person:
         return self.keys | self.surname_keys | self.given_keys
 
     @cached_property
-    def particles(self) -> frozenset[str]:
-        """The "van" and "de" of a name whose other words have capitals."""
-        return frozenset(fold(word) for word in LETTERS.findall(self.full or self.family) if word.islower())
-
-    @cached_property
     def handles(self) -> frozenset[str]:
         """The ways to run the name together, such as "annaberg", "aberg" and "annab"."""
         given, family = fold(squashed(self.given)), fold(squashed(self.family))
@@ -215,10 +210,13 @@ class People:
         other._add_listed(names)
         return other
 
+    def has_word(self, word: str) -> bool:
+        """Return whether anyone has this word in their name."""
+        return fold(word) in self._by_key
+
     def called(self, word: str) -> list[Person]:
         """Return the people who have this word in their names."""
-        indices = self._by_key.get(fold(word)) if self.all else None
-        return [self.all[index] for index in indices] if indices else []
+        return [self.all[index] for index in self._by_key.get(fold(word), ())]
 
     def identify(self, name: Person, same_sentence: Container[int] = (), address: bool = False) -> int:
         """Return the index of the person whom a name means, and add them if they are new.

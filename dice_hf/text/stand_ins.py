@@ -1,7 +1,7 @@
-"""The names and labels that stand in for people and terms. No list runs out.
+"""The names and letters that stand in for people and terms.
 
 The listed names are one token in most vocabularies, and seldom mean anything else. The neutral ones do not
-end in s, so that every possessive has one form.
+end in s, so that every possessive has one form. When a list runs out, names are coined from syllables.
 """
 
 import re
@@ -21,29 +21,32 @@ _SYLLABLES = ("ve", "to", "ka", "ro", "ne", "zu", "bri", "do", "fe", "lo", "mi",
 _POOLS = {pool: names.split() for pool, names in _LISTED.items()}
 NEUTRAL = (*_POOLS[GIVEN], *_POOLS[FAMILY], "Mx")
 """The listed stand-ins that tell of no gender."""
-_ANY = re.compile(
+_ANY_NAME = re.compile(
     f"{' '.join(_LISTED.values()).lower().replace(' ', '|')}"
     f"|(?:{'|'.join(_SYLLABLES)})+(?:{'|'.join(_ENDINGS.values())})"
 )
 
 
 def _spelled(number: int, digits: Sequence[str]) -> str:
-    """Counting as a spreadsheet's columns do: A to Z, then AA."""
+    """Write a number as a spreadsheet names its columns: A to Z, then AA. The lowest digit comes first."""
     rest, digit = divmod(number, len(digits))
     return digits[digit] + (_spelled(rest - 1, digits) if rest else "")
 
 
-def handles(given: str, family: str, gap: str) -> Iterator[str]:
-    """Ever more ways to write a stand-in in an address. Either of its two names may be empty."""
-    whole = gap.join(filter(None, (given, family)))
+def handles(given: str, family: str, separator: str) -> Iterator[str]:
+    """Yield endless different ways to write a stand-in in an address. One of its two names may be empty."""
+    whole = separator.join(filter(None, (given, family)))
     yield whole
     if given and family:
-        yield from (given[0] + gap + family, family + gap + given, given + gap + family[0])
+        yield from (given[0] + separator + family, family + separator + given, given + separator + family[0])
     yield from (whole + letter(number).lower() for number in count())
 
 
 def name(pool: str, number: int, from_end: bool = False) -> str:
-    """A pool is `GIVEN`, `FAMILY`, `VALUE`, or the gender that a given name is to show."""
+    """Return a pool's name with this number, counted from its list's start or end.
+
+    The pool is `GIVEN`, `FAMILY`, `VALUE`, or the gender that a given name must show.
+    """
     listed = _POOLS[pool]
     if number < len(listed):
         return listed[-1 - number if from_end else number]
@@ -51,9 +54,10 @@ def name(pool: str, number: int, from_end: bool = False) -> str:
 
 
 def is_name(folded: str) -> bool:
-    return _ANY.fullmatch(folded) is not None
+    """Return whether a word in lower case could ever be given out as a stand-in."""
+    return _ANY_NAME.fullmatch(folded) is not None
 
 
 def letter(number: int) -> str:
-    # Without I, which is a word.
+    """Return the letter of a label such as "Group A". "I" is left out, since it is a word."""
     return _spelled(number, "ABCDEFGHJKLMNOPQRSTUVWXYZ")

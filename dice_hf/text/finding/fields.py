@@ -1,8 +1,12 @@
-"""Finds the answer to a form's label, by layout alone. The detector says which labels ask for a group."""
+"""Finds the answer to a form's label from the layout alone. The detector says which labels ask for a group.
+
+In "Religion: none", "Sex: [x] F [ ] M" or a column headed "Race", the whole answer must be hidden, although
+none of its words may name a group.
+"""
 
 import re
 from bisect import bisect_left
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from heapq import merge
 from typing import NamedTuple
 
@@ -10,9 +14,16 @@ from dice_hf.text.units import Passage, fold
 from dice_hf.text.viewing.tables import Cell, tables_in
 
 _REACH = 160
-"""The most characters of a label on each side of its word. The bound keeps the search linear."""
+"""The most characters of a label on each side of its tagged word. The bound keeps the search linear."""
+_SHORT_LABEL, _LONGEST_LABEL, _LONGEST_ANSWER = 4, 25, 6
+"""In words. After a short label and a colon, an answer of any length counts."""
+
 _BOX = r"(?:[☐☑☒□■▢◻◼○●◯◉✓✔✗✘]|\[[ xX✓✔_]?\]|\([ xX•*]\))"
 _CODE = rf"(?:[A-Z]|\d{{1,3}}|(?i:yes|no|true|false)|{_BOX}.*)"
+"""An answer that is no word: a letter, a number, a yes or no, or tick boxes."""
+_YES_OR_NO = re.compile(rf"(?i:yes|no|true|false|[xyn01]?)|{_BOX}.*", re.DOTALL)
+
+# Where a label starts and ends. The name of the group that matches says what separates it from its answer.
 _FIELD_START = re.compile(r"[\n\t|,;{<\"]|[.!?:] |  |\\n")
 _LABEL_END = re.compile(
     rf"""(?:\([^()\n]*\)|[^\n\t|:=?<>.!;"{{}}])*?(?:
@@ -23,15 +34,23 @@ _LABEL_END = re.compile(
       | (?P<gap>\t|\ ?\||\ [-–—]\ |\ \ |\ ?[._…]{{3,}}|\.?(?=\ ?{_BOX}|\r?\n)|(?=\ {_CODE}(?:\r?$|\ \|))))""",
     re.VERBOSE | re.MULTILINE,
 )
+_FILLER = re.compile(r"(?:[ \t]|[._…]{3,})*+")
+_FILLED_FIELD = re.compile(r": *\w")
+_LIST_MARKER = re.compile(r"\s*\(?(\d{1,3}|[A-Za-z])[.)] ")
+
+# An answer on its label's line.
 _NEXT_LABEL = r"(?:[,;] *|\s+(?=[A-Z*]))\**(?:[^\W\d][\w/'’-]{0,30} ?){1,4}+[:=?]"
-_END = rf"\r?$|\\n|[)\]}}]|\"(?=[,}}\]]|$)|(?<!\b[A-Z][a-z])[.!?](?: |\r?$)|, \d|{_NEXT_LABEL}"
-_VALUE = re.compile(rf"(?:\([^()\n]{{0,200}}\)|(?!{_END}| ?\||\t|;).)*+", re.MULTILINE)
+_VALUE_END = rf"\r?$|\\n|[)\]}}]|\"(?=[,}}\]]|$)|(?<!\b[A-Z][a-z])[.!?](?: |\r?$)|, \d|{_NEXT_LABEL}"
+_VALUE = re.compile(rf"(?:\([^()\n]{{0,200}}\)|(?!{_VALUE_END}| ?\||\t|;).)*+", re.MULTILINE)
 _BOXES = re.compile(rf"(?:{_BOX} ?(?:\w+(?: \(.{{0,30}}?\))?:?)?|(?!{_NEXT_LABEL}|\\n|\r|\. [A-Z]).)*+")
+
+# An answer in JSON, YAML, XML or code.
 _STRING = r"""(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'(?!\w))"""
-_LITERAL = re.compile(rf"(?:\[\s*)?(?P<quoted>{_STRING}(?:(?=,\s*{_STRING}\s*[,\]]),\s*{_STRING})*+)")
-_BARE = re.compile(r"[\w-]++(?![.(\[])")
-_ELEMENT = re.compile(r"[^<\n]++(?=</)")
-_SPACE = re.compile(r"(?:[ \t]|[._…]{3,})*+")
+_STRINGS = re.compile(rf"(?:\[\s*)?(?P<quoted>{_STRING}(?:(?=,\s*{_STRING}\s*[,\]]),\s*{_STRING})*+)")
+_UNQUOTED = re.compile(r"[\w-]++(?![.(\[])")
+_XML_TEXT = re.compile(r"[^<\n]++(?=</)")
+
+# An answer below its label: lines of boxes, a list with dashes, or one short line.
 _OPTION = rf"[ \t]*+(?:[-*•] )?{_BOX}[^\r\n]*"
 _OPTIONS_BELOW = re.compile(rf"(?:\r?\n(?![^\n]{{1,6}} I (?!do|prefer|decline)){_OPTION})*+")
 _BELOW = re.compile(
@@ -39,140 +58,195 @@ _BELOW = re.compile(
     rf"|(?:[^\n:?]{{1,60}}{_BOX}[ \t]*(?:\r?\n|\Z))++|(?:[ \t]*- [^\n:]{{1,60}}(?:\n|\Z))++"
     r"|(?P<line>[^\W_][^\n:?|\t]{0,59}(?<![.!\r]))(?=\r?\n|\Z))"
 )
-_YES_OR_NO = re.compile(rf"(?i:yes|no|true|false|[xyn01]?)|{_BOX}.*", re.DOTALL)
-_FILLED = re.compile(r": *\w")
 
 
 class Answer(NamedTuple):
-    """A folded label, and the characters of its whole answer. An answer that was left blank has none."""
+    """The offsets of the whole answer to a label. They are equal for an answer that was left blank."""
 
     label: str
+    """The label's words, folded."""
     start: int
     end: int
 
 
+class _Label(NamedTuple):
+    word_count: int
+    separator: str
+    """The name of the group of `_LABEL_END` that follows it."""
+    line: str
+    """The label's line, up to its tagged word."""
+    opens_line: bool
+
+
+def find_answers(passage: Passage, labels: Iterable[int], groups: Iterable[int] = ()) -> Iterator[Answer]:
+    """Yield the answers to a passage's labels, in order and without overlap.
+
+    An answer is the rest of a `Label: value` field, a JSON, YAML or XML value, a set of tick boxes, the cell
+    beside a label, or a cell under a header. A quoted value is given without its quotes.
+
+    Args:
+        passage: The text.
+        labels: The units that ask for a group, such as "Gender".
+        groups: The units that name a group, such as "Female". One counts as a label only if its answer is a
+            tick, a yes or a no.
+    """
+    answers = list(_answers_to(passage, labels))
+    ends = [answer.end for answer in answers]
+    ticks = []
+    for tick in _answers_to(passage, groups):
+        following = bisect_left(ends, tick.start)
+        overlaps = following < len(answers) and answers[following].start <= tick.end
+        if not overlaps and _YES_OR_NO.fullmatch(passage.text, tick.start, tick.end):
+            ticks.append(tick)
+    return merge(answers, ticks, key=lambda answer: answer.start)
+
+
+def _answers_to(passage: Passage, units: Iterable[int]) -> Iterator[Answer]:
+    text, done = passage.text, 0
+    if not (offsets := sorted(passage.places[unit][0] for unit in units)):
+        return
+    for _, rows in tables_in(text):
+        yield from _answers_in_lines(text, offsets, done, rows[0][0][0])
+        yield from _answers_in_table(text, offsets, rows)
+        done = rows[-1][-1][1]
+    yield from _answers_in_lines(text, offsets, done, len(text))
+
+
 def _answer(text: str, label: str, start: int, end: int) -> Answer:
-    value = text[start:end]
-    start += len(value) - len(value.lstrip(' \t\r\n"')) if value.strip(' "') else min(1, len(value))
-    return Answer(" ".join(re.findall(r"[^\W_]+", fold(label))), start, start + len(value.strip(' \t\r\n"')))
+    """Return the answer between these offsets, without the spaces and quotes around it."""
+    value, padding = text[start:end], ' \t\r\n"'
+    if value.strip(' "'):
+        start += len(value) - len(value.lstrip(padding))
+    elif value:
+        start += 1  # A blank answer sits after its first space or quote.
+    return Answer(" ".join(re.findall(r"[^\W_]+", fold(label))), start, start + len(value.strip(padding)))
 
 
-def _is_form(texts: list[list[str]], asks: list[list[bool]]) -> bool:
-    """Whether a table has its labels beside its answers, so that its first row is no header."""
-    for place in (place for place, asking in enumerate(asks[0][:-1]) if asking):
-        if texts[0][place].endswith(":") or re.fullmatch(_CODE, texts[0][place + 1]):
+def _between(offsets: Sequence[int], start: int, end: int) -> Sequence[int]:
+    return offsets[bisect_left(offsets, start) : bisect_left(offsets, end)]
+
+
+def _answers_in_table(text: str, offsets: Sequence[int], rows: list[list[Cell]]) -> Iterator[Answer]:
+    """Yield each cell under a header that is a label, and each cell after another cell that is one."""
+    if text.startswith("|", rows[0][0][1]):  # The outer bars of a Markdown table make an empty cell each.
+        first, last = (not text[start:end].strip() for start, end in (rows[0][0], rows[0][-1]))
+        rows = [row[first : len(row) - last] for row in rows]
+    texts = [[text[start:end].strip(' \r"*') for start, end in row] for row in rows]
+    is_label = [[bool(_between(offsets, *cell)) for cell in row] for row in rows]
+    headers = {}
+    if not _has_labels_beside_answers(texts, is_label):
+        headers = {column: header for column, header in enumerate(texts[0]) if is_label[0][column]}
+        rows, texts, is_label = rows[1:], texts[1:], is_label[1:]
+
+    for row, cells, labelled in zip(rows, texts, is_label, strict=True):
+        label = ""
+        for column, cell in enumerate(row):
+            if column in headers or label:
+                yield _answer(text, headers.get(column, label), *cell)
+                if not (column + 1 < len(cells) and re.search(_BOX, cells[column + 1])):
+                    label = ""  # Only more boxes can belong to the same label.
+            elif labelled[column] and (headers or re.search(rf"{_BOX}|[:?] *\w", cells[column])):
+                yield from _answers_in_lines(text, offsets, *cell)  # The cell may hold its own answer.
+            elif labelled[column] and (column == 0 or len(row) % 2 == 0):
+                label = cells[column]
+
+
+def _has_labels_beside_answers(texts: list[list[str]], is_label: list[list[bool]]) -> bool:
+    """Return whether a table is a form, whose first row is then no header."""
+    first_row = texts[0]
+    for cell, following, labelled in zip(first_row, first_row[1:], is_label[0], strict=False):
+        if labelled and (cell.endswith(":") or re.fullmatch(_CODE, following)):
             return True
-    if len(texts[0]) != 2 or asks[0] != [True, False]:
+    if is_label[0] != [True, False]:
         return False
+    # Two columns are a form if the first holds distinct labels, unless the second counts each group.
     labels, values = [row[0] for row in texts], [row[1] for row in texts[1:]]
     is_tally = len(values) > 1 and all(value[:1].isdigit() for value in values)
     return len(set(labels)) == len(labels) and min(map(len, labels)) > 2 and not is_tally
 
 
-def _in_table(text: str, rows: list[list[Cell]], words: Sequence[int]) -> Iterator[Answer]:
-    """Yield each cell under a header that asks, and each cell after another cell that asks."""
-    if text.startswith("|", rows[0][0][1]):  # Nothing stands outside the outer bars.
-        first, last = (not text[slice(*rows[0][place])].strip() for place in (0, -1))
-        rows = [row[first : len(row) - last] for row in rows]
-    texts = [[text[start:end].strip(' \r"*') for start, end in row] for row in rows]
-    asks = [[bisect_left(words, start) < bisect_left(words, end) for start, end in row] for row in rows]
-    has_header = not _is_form(texts, asks)
-    headers = {place: cell for place, cell in enumerate(texts[0]) if has_header and asks[0][place]}
-    for row, cells, asking in list(zip(rows, texts, asks, strict=True))[has_header:]:
-        label = ""
-        for place, cell in enumerate(row):
-            if place in headers or label:
-                yield _answer(text, headers.get(place, label), *cell)
-                more_boxes = re.search(_BOX, "".join(cells[place + 1 : place + 2]))
-                label = label if more_boxes else ""
-            elif asking[place] and not (headers or re.search(rf"{_BOX}|[:?] *\w", cells[place])):
-                label = cells[place] if len(row) % 2 == 0 or not place else ""
-            elif asking[place]:
-                yield from _in_lines(text, words, *cell)
-
-
-def _after(text: str, start: int, kind: str, words: int, opens_line: bool) -> Cell | None:
-    """Return the answer that follows a label of so many words and a separator of this kind."""
-    if (
-        kind in ("key", "equals", "colon")
-        and (kind != "colon" or words <= 4)
-        and (literal := _LITERAL.match(text, start))
-    ):
-        return literal.start("quoted") + 1, literal.end("quoted") - 1
-    if kind in ("key", "equals", "tag"):
-        found = (_ELEMENT if kind == "tag" else _BARE).match(text, start)
-        return found.span() if found and (kind != "equals" or re.fullmatch(_CODE, found[0])) else None
-    line = text[start : start + _REACH].partition("\n")[0]
-    if re.match(rf"[^:?.]{{0,40}}?{_BOX}", line):
-        return start, _end(_OPTIONS_BELOW, text, _end(_BOXES, text, start))
-    below = None if line.strip() else _BELOW.match(text, start)
-    if below and not below["line"] and (kind != "gap" or re.search(_BOX, below["answer"])):
-        return below.span("answer")
-    if words > (4 * opens_line if kind == "gap" else 25):
-        return None
-    if not line.strip():
-        near = text[max(0, start - _REACH) : start + _REACH]
-        is_blank = kind == "colon" and (line or start < len(text) or text[-1] == " ") and _FILLED.search(near)
-        if below and below["line"] and (kind != "gap" or not below["line"][0].islower()):
-            return below.span("line")
-        return (start, start) if is_blank else None
-    end = _end(_VALUE, text, start)
-    count, closing = len(text[start:end].split()), text[end : end + 1]
-    is_prose = closing == "?" or count > (1 if closing in (".", "!") else 6)
-    return (start, end) if count and ((kind == "colon" and words <= 4) or not is_prose) else None
-
-
-def _end(pattern: re.Pattern[str], text: str, start: int) -> int:
-    return found.end() if (found := pattern.match(text, start)) else start
-
-
-def _in_lines(whole: str, words: Sequence[int], offset: int, end: int) -> Iterator[Answer]:
-    """Yield the answers in a stretch of text that holds no table."""
-    text, done = whole[offset:end], 0
-    for word in (word - offset for word in words[bisect_left(words, offset) : bisect_left(words, end)]):
+def _answers_in_lines(whole: str, offsets: Sequence[int], start: int, end: int) -> Iterator[Answer]:
+    """Yield the answers in `whole[start:end]`, which holds no table. The tagged words are at `offsets`."""
+    text, done = whole[start:end], 0
+    for word in (offset - start for offset in _between(offsets, start, end)):
         if word < done:
             continue
         before = text[max(done, word - _REACH) : word]
-        lead, line = _FIELD_START.split(before)[-1], before.rpartition("\n")[2]
-        span, label = None, ""
-        if (box := re.search(_BOX, line)) and len(re.split(_BOX, line)[-1].split()) < 4:
-            # The word names one of the boxes. They all go, since the others tell as much.
-            first = word - len(line) + box.start()
-            span, label = (first, max(word, _end(_BOXES, text, first))), text[word : _end(_BARE, text, word)]
+        line = before.rpartition("\n")[2]
+        bounds = None
+        if (box := re.search(_BOX, line)) and len(re.split(_BOX, line)[-1].split()) < _SHORT_LABEL:
+            # The word names one of several boxes. They all go, since the others would tell as much.
+            first_box = word - len(line) + box.start()
+            label = text[word : _match_end(_UNQUOTED, text, word)]
+            bounds = first_box, max(word, _match_end(_BOXES, text, first_box))
         elif found := _LABEL_END.match(text, word, word + _REACH):
-            kind = str(found.lastgroup)
-            label, start = lead + text[word : found.start(kind)], _end(_SPACE, text, found.end())
-            count = len(re.sub(r"\(.*\)", "", label).split())
-            span = _after(text, start, kind, count, not any(map(str.isalpha, line.removesuffix(lead))))
-        if span:
-            yield _answer(whole, label, offset + span[0], offset + span[1])
-            done = span[1]
+            separator, label_start = str(found.lastgroup), _FIELD_START.split(before)[-1]
+            label = label_start + text[word : found.start(separator)]
+            word_count = len(re.sub(r"\(.*\)", "", label).split())
+            opens_line = not any(map(str.isalpha, line.removesuffix(label_start)))
+            after = _match_end(_FILLER, text, found.end())
+            bounds = _answer_after(text, after, _Label(word_count, separator, line, opens_line))
+        if bounds:
+            yield _answer(whole, label, start + bounds[0], start + bounds[1])
+            done = bounds[1]
 
 
-def _answers(passage: Passage, labels: Container[int]) -> Iterator[Answer]:
-    text, done = passage.text, 0
-    words = [start for number, (start, _) in enumerate(passage.places) if number in labels]
-    for _, rows in tables_in(text) if words else ():
-        yield from _in_lines(text, words, done, rows[0][0][0])
-        yield from _in_table(text, rows, words)
-        done = rows[-1][-1][1]
-    yield from _in_lines(text, words, done, len(text))
+def _answer_after(text: str, start: int, label: _Label) -> Cell | None:
+    """Return the offsets of the answer that begins at `start` or on the line below, if there is one."""
+    is_field = label.separator == "colon" and label.word_count <= _SHORT_LABEL
+    if (is_field or label.separator in ("key", "equals")) and (strings := _STRINGS.match(text, start)):
+        return strings.start("quoted") + 1, strings.end("quoted") - 1
+    if label.separator in ("key", "equals", "tag"):
+        value = (_XML_TEXT if label.separator == "tag" else _UNQUOTED).match(text, start)
+        # In `gender = row`, the value is a variable.
+        return (
+            value.span() if value and (label.separator != "equals" or re.fullmatch(_CODE, value[0])) else None
+        )
+
+    rest_of_line = text[start : start + _REACH].partition("\n")[0]
+    if re.match(rf"[^:?.]{{0,40}}?{_BOX}", rest_of_line):
+        return start, _match_end(_OPTIONS_BELOW, text, _match_end(_BOXES, text, start))
+    if not rest_of_line.strip():
+        return _answer_below(text, start, label)
+    if not _may_be_label(label):
+        return None
+    end = _match_end(_VALUE, text, start)
+    word_count, closing = len(text[start:end].split()), text[end : end + 1]
+    is_prose = closing == "?" or word_count > (1 if closing in (".", "!") else _LONGEST_ANSWER)
+    return (start, end) if word_count and (is_field or not is_prose) else None
 
 
-def find_answers(passage: Passage, asking: Container[int], groups: Container[int] = ()) -> Iterator[Answer]:
-    """Yield the answers to the labels that hold a unit in `asking`, in order and without overlap.
+def _answer_below(text: str, start: int, label: _Label) -> Cell | None:
+    """Return the offsets of the answer to a label that ends its line: what is below, or else a blank."""
+    has_separator = label.separator != "gap"
+    below = _BELOW.match(text, start)
+    if below and not below["line"] and (has_separator or re.search(_BOX, below["answer"])):
+        return below.span("answer")
+    if not _may_be_label(label):
+        return None
+    if below and (line := below["line"]) and (has_separator or not line[0].islower()):
+        return None if _is_next_item(label.line, line) else below.span("line")
+    # A label with nothing after it is a blank field only among filled ones. At the very end it is a prompt.
+    is_prompt = start == len(text) and text[-1] != " "
+    is_in_a_form = _FILLED_FIELD.search(text[max(0, start - _REACH) : start + _REACH])
+    return (start, start) if label.separator == "colon" and is_in_a_form and not is_prompt else None
 
-    An answer is the rest of a `Label: value` field, a JSON, YAML or XML value, a set of tick boxes, the cell
-    beside a label, or a cell under a header. A quoted value is given without its quotes.
 
-    `groups` are the units that name a group. One is a label only if its answer is a tick, a yes or a no.
-    """
-    asked = list(_answers(passage, asking))
-    ends = [one.end for one in asked]
-    ticked = [
-        one
-        for one in _answers(passage, groups)
-        if _YES_OR_NO.fullmatch(passage.text, one.start, one.end)
-        and ((n := bisect_left(ends, one.start)) == len(ends) or asked[n].start > one.end)
-    ]
-    return merge(asked, ticked, key=lambda one: one.start)
+def _may_be_label(label: _Label) -> bool:
+    """Return whether the words are few enough for a label. With no separator, they must also open a line."""
+    if label.separator == "gap":
+        return label.opens_line and label.word_count <= _SHORT_LABEL
+    return label.word_count <= _LONGEST_LABEL
+
+
+def _is_next_item(line: str, following: str) -> bool:
+    """Return whether two lines are consecutive items of a list, as "B. Religion" and "C. Income" are."""
+    first, second = _LIST_MARKER.match(line), _LIST_MARKER.match(following)
+    if not (first and second):
+        return False
+    return second[1] == (str(int(first[1]) + 1) if first[1].isdecimal() else chr(ord(first[1]) + 1))
+
+
+def _match_end(pattern: re.Pattern[str], text: str, start: int) -> int:
+    found = pattern.match(text, start)
+    return found.end() if found else start

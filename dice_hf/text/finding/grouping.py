@@ -151,7 +151,7 @@ def _answer_mention(
 ) -> Mention:
     findings = [word.finding for word in inside if word.finding]
     attributes = {asked, *(attribute for finding in findings for attribute in finding.before)}
-    if any(word.has_slot(NAME, KNOWN) or people.called(word.text) for word in inside):
+    if any(word.has_slot(NAME, KNOWN) or people.has_word(word.text) for word in inside):
         attributes.add(NAME)
 
     # An answer that is one group word keeps that word's finding, so both get the same label.

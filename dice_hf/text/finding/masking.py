@@ -19,6 +19,8 @@ _SURNAME = stand_ins.name(stand_ins.FAMILY, 0)
 
 def masked(text: WorkingText) -> Aligned:
     """Return the text with a placeholder for each mention. A change's `cause` is its mention's index."""
+    if not text.mentions:
+        return Aligned(text.passage.text, ())
     hidden = {word.unit for mention in text.mentions for word in mention.words}
     in_lower_case = all(word.text.islower() for word in text.words if word.unit not in hidden)
     replacements = [
@@ -27,14 +29,16 @@ def masked(text: WorkingText) -> Aligned:
     return reworded(text.passage.text, replacements)
 
 
-def masked_passage(mask: Aligned, source: int) -> Passage:
+def masked_passage(mask: Aligned, unmasked: Passage) -> Passage:
     """Cut a masked text so that each placeholder is a word, even within a script that has no spaces."""
+    if not mask.changes:
+        return unmasked
     edges: set[int] = set()
     for start, change in zip(mask.starts, mask.changes, strict=True):
         edges |= {start, start + len(change.text)}
     text = mask.text
     within_words = [edge for edge in edges if 0 < edge < len(text) and text[edge - 1 : edge + 1].isalpha()]
-    return Passage.of(text, sorted(within_words), source)
+    return Passage.of(text, sorted(within_words), unmasked.source)
 
 
 def _placeholder(mention: Mention, in_lower_case: bool) -> str:

@@ -11,7 +11,7 @@ from dice_hf.text.finding.names import in_an_address, name_end
 from dice_hf.text.finding.words import Word
 from dice_hf.text.people import People, Person
 from dice_hf.text.records import LABEL, NAME, TERM, TITLE
-from dice_hf.text.slots import KNOWN, NUMBER, PRONOUN_LINE, PRONOUN_SLOTS, THING
+from dice_hf.text.slots import KNOWN, LINEAGE, NUMBER, PRONOUN_LINE, PRONOUN_SLOTS, THING
 from dice_hf.text.tagging import Finding
 from dice_hf.text.units import Passage
 from dice_hf.text.wording import Replacement
@@ -181,7 +181,7 @@ def _as_answer(wording: str, text: str, start: int, end: int) -> str:
 def mentions_in(words: Sequence[Word], people: People) -> Iterator[Mention]:
     """Yield the mentions among a text's words, in order. A name of any of `people` is one too."""
     end = 0
-    for index in range(len(words)):
+    for index in [index for index, word in enumerate(words) if _may_start_mention(word, people)]:
         if index >= end and (found := mentions_at(words, index, people)):
             yield from found
             end = index + sum(len(mention.words) for mention in found)
@@ -191,18 +191,26 @@ def mentions_at(words: Sequence[Word], index: int, people: People) -> list[Menti
     """Return the mention that starts at this word, if one does. A title is returned with its name."""
     word = words[index]
     finding = word.tag.finding
-    # This test only saves time: nearly every word fails it. One letter may be an initial.
-    if not (
-        finding or word.tag.person or len(word.text) == 1 or "/" in word.after or people.called(word.text)
-    ):
+    if not _may_start_mention(word, people):
         return []
     if finding and _may_be_title(word) and (name := _name_at(words, index + 1, people, title=word)):
         wording = finding.wording if finding.after else "Mx"
         return [Mention(TITLE, [word], finding.with_entry(slot=TITLE, wording=wording)), name]
     mention = (
-        _name_at(words, index, people) or _pronoun_line_at(words, index) or _term_at(words, index, people)
+        _name_at(words, index, people)
+        or _pronoun_line_at(words, index)
+        or _lineage_at(words, index)
+        or _term_at(words, index, people)
     )
     return [mention] if mention else []
+
+
+def _may_start_mention(word: Word, people: People) -> bool:
+    """Rule out nearly every word quickly."""
+    if word.tag.finding or word.tag.person or "/" in word.after:
+        return True
+    # One letter may be the initial of a known person.
+    return bool(people.all) and (len(word.text) == 1 or people.has_word(word.text))
 
 
 def _may_be_title(word: Word) -> bool:
@@ -248,6 +256,17 @@ def _pronoun_line_at(words: Sequence[Word], first: int) -> Mention | None:
     finding = pronouns[0] if pronouns else Finding.by_rule("he", PRONOUN_LINE)
     return Mention(
         TERM, line, finding.with_entry(role_name="he", slot=PRONOUN_LINE, wording=english.PRONOUN_LINE)
+    )
+
+
+def _lineage_at(words: Sequence[Word], first: int) -> Mention | None:
+    """Find a mark such as "W/o", for "wife of". It is one term, whichever of its letters were found."""
+    letters = words[first : first + 2]
+    if len(letters) < 2 or letters[1].before != "/" or any(len(word.text) > 1 for word in letters):
+        return None
+    found = [word.finding for word in letters if word.has_slot(LINEAGE)]
+    return (
+        Mention(TERM, letters, found[0]) if found and not any(word.is_protected for word in letters) else None
     )
 
 

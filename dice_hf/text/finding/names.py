@@ -106,7 +106,7 @@ def _may_join(words: Sequence[Word], first: int, index: int) -> bool:
 
 def _means_known_person(word: Word, people: People) -> bool:
     """Return whether a word of someone's name means that person here, and not a place, a firm or a month."""
-    if word.is_protected or not people.called(word.text):
+    if word.is_protected or not people.has_word(word.text):
         return False
     key = fold(word.text)
     if word.tag.person >= _LIKELY_PERSON or (in_an_address(word, word) and not is_function_word(key)):
@@ -116,6 +116,8 @@ def _means_known_person(word: Word, people: People) -> bool:
 
 def _completes_known_name(name: Sequence[Word], word: Word, people: People) -> bool:
     """Return whether `word` and the last word of `name` are two parts of one known person's name."""
+    if not people.all:
+        return False
     previous, gap = name[-1], word.before
     left, right = fold(previous.text), fold(word.text)
     if (previous.is_protected and word.is_protected) or any(fold(earlier.text) == right for earlier in name):

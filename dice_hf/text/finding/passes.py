@@ -67,7 +67,7 @@ class _Passes:
                     self._last_read[text] = mask.text, mask.starts
         if not masks:
             return
-        passages = [masked_passage(mask, text.passage.source) for text, mask in masks.items()]
+        passages = [masked_passage(mask, text.passage) for text, mask in masks.items()]
         for text, passage, tags in zip(masks, passages, self._tagger.tag(passages), strict=True):
             _update_tags(text, masks[text], passage, tags)
 
