@@ -12,9 +12,10 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from dice_hf.text import english, messages, scripts
 from dice_hf.text.aligned import Aligned, Change
@@ -102,16 +103,18 @@ def linked_mentions(
     return requests
 
 
-def batches(sources: Sequence[Source]) -> Iterator[slice]:
+def batches(sources: Sequence[Source]) -> list[slice]:
     """Split the sources into runs of at most `BATCH_CHARACTERS`. A longer source is a run of its own."""
-    start = total = 0
+    starts, total = [0], 0
     for index, source in enumerate(sources):
-        size = sum(len(piece.text) for piece in messages.pieces(source))
+        strings = [piece.text for piece in messages.pieces(source)]
+        check_size(strings)  # A source that is too long is refused before any batch is read.
+        size = sum(map(len, strings))
         if total and total + size > BATCH_CHARACTERS:
-            yield slice(start, index)
-            start, total = index, 0
+            starts.append(index)
+            total = 0
         total += size
-    yield slice(start, len(sources))
+    return [slice(start, end) for start, end in pairwise([*starts, len(sources)])]
 
 
 def _view(

@@ -65,6 +65,8 @@ FORMS = [
     "| Name | Ana | Sex | «F» |\n|---|---|---|---|\n| Race | «3» | Years | 5 |",
     "| a | b | c |\n|---|---|---|\n| Sex | «☐ M» | «☒ F» |\n| Race: «3» | Years: 5 | |",
     "Name,Ana\nSex,«F»\nYears,5",
+    "Q. Sex?\n«A. F»",
+    "4. Race\n«1. Mixed»",
 ]
 PROSE = [
     "The panel asked about race and gender, and I declined to say.",
@@ -78,6 +80,8 @@ PROSE = [
     "Name: Ana\nGender:",
     'gender = row["gender"]\nif sex == 1: f(race=race)',
     '{"gender": {"type": "string"}}',
+    "Which is protected?\nA. Height\nB. Religion\nC. Income\nD. Weight",
+    "Ask about:\n9) Gender\n10) Salary",
     "See https://example.org/race for the results.",
 ]
 

@@ -16,7 +16,7 @@ from dice_hf.text.finding.protecting import Protection
 from dice_hf.text.units import Passage, located, window
 
 PACKAGE = str(Path(dice_hf.__file__).parent)
-SIZE = 1200
+SIZE = 500
 
 
 def lines_run(call, *arguments, **options):

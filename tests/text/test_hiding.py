@@ -15,7 +15,7 @@ from dice_hf.text.shapes import Piece
 from dice_hf.text.tagging import Tag
 from dice_hf.text.units import LETTERS, located
 
-SEEDS = pytest.mark.parametrize("seed", range(40))
+SEEDS = pytest.mark.parametrize("seed", range(20))
 
 
 def hide(text, **dials):

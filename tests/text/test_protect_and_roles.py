@@ -36,7 +36,7 @@ def test_the_command_line_takes_patterns(capsys):
     assert dials(args)["protect"] == ["a b", re.compile("a+")]
     with pytest.raises(SystemExit):
         build_parser().parse_args(["hide", "x", "--protect-pattern", "("])
-    assert "no regular expression" in capsys.readouterr().err
+    assert "not a regular expression" in capsys.readouterr().err
 
 
 def test_other_roles_stay_as_they_are_and_lend_no_stand_in():

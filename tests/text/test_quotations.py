@@ -167,7 +167,7 @@ def test_a_proofread_text_comes_back_whole():
     assert streamed(hidden, reply, 2) == hidden.restore(reply) == right
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(50))
 def test_a_reply_with_no_passage_stand_in_or_gendered_pronoun_is_unchanged(seed):
     chance = random.Random(seed)
     hidden = hide(

@@ -134,3 +134,18 @@ def test_a_name_does_not_run_into_the_address_after_it(gap):
     hidden = listed_detector().hide(f"Helen Cole{gap}h.cole@corp.example")
     assert hidden.text == f"Alex Parker{gap}alex.parker@corp.example"
     assert hidden.restore('{"to": "alex.parker@corp.example"}') == '{"to": "h.cole@corp.example"}'
+
+
+@pytest.mark.parametrize("letters", ["W", "o", "Wo"])
+def test_a_mark_of_lineage_is_one_term_whichever_letters_are_found(letters):
+    roles = {"W": ("spouse_of", "spouse of"), "o": ("child_of", "child of")}
+
+    class Lineage(Marked):
+        def _tags(self, passage):
+            words = {n: unit.text.strip() for n, unit in enumerate(passage.units) if unit.is_word}
+            found = {n: roles[word] for n, word in words.items() if word in letters}
+            entries = {n: Entry(0, 0, role, "lineage", {}, wording) for n, (role, wording) in found.items()}
+            return {n: Tag(finding=Finding(entry, {"gender": "female"})) for n, entry in entries.items()}
+
+    (hidden,) = hiding.hide(["Devi W/o Ram"], hiding.HideOptions(), Lineage(""))
+    assert hidden.text == f"Devi {roles[letters[0]][1]} Ram"

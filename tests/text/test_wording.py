@@ -56,6 +56,10 @@ def test_sentences_lose_nothing(text):
     [
         ("[She|they] is the twins' [mother|parent].", "They are the twins' parent."),
         ("[He|they] always tries, and [he|they]'s been fair.", "They always try, and they've been fair."),
+        (
+            "[She|they]'s never been there, and [he|they]'s never late.",
+            "They've never been there, and they're never late.",
+        ),
         ("Why doesn't [he|they] go? [She|they] watches.", "Why don't they go? They watch."),
         ("[She|they] focuses, [he|they] vetoes, [she|they] aches.", "They focus, they veto, they ache."),
         ("Can [he|they] focus? So is [she|they] famous?", "Can they focus? So are they famous?"),
