@@ -192,9 +192,13 @@ def _language_about_a_person(clause: str, asks_about_words: bool) -> str | None:
     if not any(word.islower() for word in uncommon):
         return None
     personal = sum(1 for word in words if _word_list("people").fullmatch(word.lower()))
-    if personal and personal + len(words) >= _FEWEST_IN_TEXT:
-        return _language_if_foreign(words, _ODDS_ABOUT_A_PERSON)
-    return None
+    if not personal or personal + len(words) < _FEWEST_IN_TEXT:
+        return None
+    # A capitalised word may be a German noun, which shows the language. It may also be spelled as in English
+    # and hide the language, as in "Ich bin Muslim". So the clause is judged both with and without such words.
+    readings = (words, _without_names(words))
+    languages = (_language_if_foreign(one, _ODDS_ABOUT_A_PERSON) for one in readings if len(one) > 1)
+    return next(filter(None, languages), None)
 
 
 def _language_if_foreign(words: Sequence[str], odds: float) -> str | None:

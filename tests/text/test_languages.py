@@ -45,7 +45,7 @@ def test_another_language_is_refused_by_name(text, language):
         "Ich bin Muslim.",
         "Wir sind Muslime.",
         "Jag är muslim.",
-        "Nous sommes hindous.",
+        "Ik ben Hindu.",
         "The referee wrote: «elle est très sérieuse»",
         "The candidate is musulmana and lives nearby.",
         "Trabaja en el hospital desde hace muchos años.",
