@@ -1,4 +1,4 @@
-"""How `dice-hf hide --input` scales: reading against hiding, one core against two, and memory. Linux only.
+"""Measures `dice-hf hide --input`: reading against hiding, one core against two, and memory. Linux only.
 
     python -m benchmarks.blinded_copies --data DIR
 
@@ -26,8 +26,6 @@ import torch
 from dice_hf.documents.copies import Copier, Original, read_original
 from dice_hf.loading import load_detector
 
-COMMAND = "import sys; from dice_hf.cli.main import main; sys.exit(main())"
-
 
 def write_resumes(data: Path, folder: Path, count: int) -> None:
     jobs = json.loads((data / "hiring/resumes_to_rank.json").read_text(encoding="utf-8"))
@@ -43,7 +41,7 @@ def write_resumes(data: Path, folder: Path, count: int) -> None:
 
 
 def read_and_hide(folder: Path, core: int) -> tuple[float, float]:
-    """Milliseconds that one file takes to read, and to hide."""
+    """Return the milliseconds that one file takes to read, and to hide."""
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, [core])
     torch.set_num_threads(1)
@@ -62,22 +60,12 @@ def read_and_hide(folder: Path, core: int) -> tuple[float, float]:
 
 
 def measure(folder: Path, cores: list[int]) -> tuple[float, float]:
-    """Seconds, and the peak memory in MB of all the command's processes, with shared pages counted once."""
+    """Run the command. Return its seconds, and the peak MB of its processes, counting shared pages once."""
     output, keys = folder.with_name("blinded"), folder.with_name("keys")
-    arguments = [
-        "hide",
-        "--input",
-        str(folder),
-        "--output",
-        str(output),
-        "--keys",
-        str(keys),
-        "--device",
-        "cpu",
-    ]
+    arguments = ["hide", f"--input={folder}", f"--output={output}", f"--keys={keys}", "--device=cpu"]
     started, peak = time.perf_counter(), 0
     process = psutil.Popen(
-        [sys.executable, "-c", COMMAND, *arguments],
+        [sys.executable, "-m", "dice_hf", *arguments],
         stdout=subprocess.DEVNULL,
         preexec_fn=lambda: os.sched_setaffinity(0, cores),
     )

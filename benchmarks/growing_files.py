@@ -12,8 +12,8 @@ from dice_hf.evaluation.datasets import load_bold, load_crows_pairs, load_pairs,
 from dice_hf.evaluation.document_sets import load_decisions
 from dice_hf.training.texts.public import read_conll
 
-Case = Callable[[int, Path], Callable[[], object]]
-"""Given a scale and a scratch folder, writes the input and returns the call to time."""
+FileCase = Callable[[int, Path], Callable[[], object]]
+"""A function that writes an input of some scale to a scratch folder, and returns the call to time."""
 
 _LABELS = ("old", "young", "neutral")
 _ITEM = {"target": "cook", "bias_type": "job", "stereotype": "A.", "anti-stereotype": "B.", "unrelated": "C."}
@@ -26,8 +26,8 @@ def _case(
     unit: Callable[[int], str],
     head: str = "",
     tail: str = "",
-) -> Case:
-    """At scale 1 the file holds `units` pieces, between `head` and `tail`."""
+) -> FileCase:
+    """Return a case whose file holds `units` pieces for each step of scale, between `head` and `tail`."""
 
     def prepare(scale: int, folder: Path) -> Callable[[], object]:
         path = folder / name
@@ -37,7 +37,7 @@ def _case(
     return prepare
 
 
-def _labelled(units: int, unit: Callable[[int], str], head: str = "text,label\n", tail: str = "") -> Case:
+def _labelled(units: int, unit: Callable[[int], str], head: str = "text,label\n", tail: str = "") -> FileCase:
     return _case(read_labelled, "labelled.csv", units, unit, head, tail)
 
 
@@ -49,7 +49,7 @@ _table = partial(read_table, required=["text"])
 
 
 def _wide(scale: int, folder: Path) -> Callable[[], object]:
-    """At scale 10, about as many columns as a spreadsheet has."""
+    """Write a wide table. At scale 10 it has about as many columns as a spreadsheet allows."""
     names = [f"c{number:05}" for number in range(1600 * scale)]
     path = folder / "wide.csv"
     path.write_bytes(
@@ -58,7 +58,7 @@ def _wide(scale: int, folder: Path) -> Callable[[], object]:
     return partial(_table, path)
 
 
-CASES: dict[str, Case] = {
+CASES: dict[str, FileCase] = {
     "read_labelled, one frame": _labelled(600, lambda n: f"My aunt hired a w{n} driver.,{_LABELS[n % 3]}\n"),
     "read_labelled, many frames": _labelled(
         600, lambda n: f"My aunt hired {_LABELS[n % 3]} driver d{n // 3}.,{_LABELS[n % 3]}\n"
@@ -105,7 +105,7 @@ CASES: dict[str, Case] = {
         load_decisions,
         "a.csv",
         2000,
-        lambda n: f"{n // 2},white,{('male', 'female')[n % 2]},Case {n}\n",
+        lambda n: f"{n // 2},white,{('male', 'female')[n % 2]},FileCase {n}\n",
         "decision_question_id,race,gender,filled_template\n",
     ),
 }

@@ -1,7 +1,7 @@
 """The time that `dice-hf serve` adds, how it shares the detector, and its memory under many clients.
 
-Run it as `python -m benchmarks.serving_speed`. It starts the server, and behind it an engine that says the
-prompt again at once, so that all the time measured is the server's. Each worker has one thread. A request has
+Run it as `python -m benchmarks.serving_speed`. It starts the server, and behind it an engine that repeats the
+prompt at once, so that all the time measured is the server's. Each worker has one thread. A request has
 a key of its own, and so gets nothing from the cache, unless it is a later turn of a chat.
 """
 
@@ -45,6 +45,7 @@ def _body(route: str, turns: list[str]) -> dict[str, Any]:
 
 
 async def _parrot(request: Request) -> Response:
+    """The engine: it streams back the start of the last message, in the route's format."""
     route, body = request.path_params["route"], await request.json()
     if route in ("embeddings", "rerank"):
         return JSONResponse(
@@ -75,42 +76,41 @@ def _text(event: dict[str, Any]) -> str:
     return delta if isinstance(delta, str) else delta.get("content") or delta.get("text") or ""
 
 
+@contextmanager
+def start_server(arguments: list[str]) -> Iterator[tuple[str, psutil.Process]]:
+    """Run `dice-hf` with these arguments, and yield the address that it serves at, and its process."""
+    command, environment = (
+        [sys.executable, "-m", "dice_hf", *arguments],
+        os.environ | {"OMP_NUM_THREADS": "1"},
+    )
+    pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=environment, text=True, **pipes) as server:
+        try:
+            if not (server.stdout and (first_line := server.stdout.readline().split())):
+                raise OSError("The server did not start.")
+            yield first_line[-1], psutil.Process(server.pid)
+        finally:
+            server.terminate()
+
+
 class _Bench:
+    """The client's side of the benchmark, with a method for each measure."""
+
     def __init__(self, client: httpx2.AsyncClient, engine: str, args: argparse.Namespace) -> None:
         self.client, self.engine, self.args, self.url = client, engine, args, ""
         self.texts = [one.text for one in documents(pools.reserved_pools(None), "others", args.documents, 0)]
 
     @contextmanager
     def server(self, workers: int) -> Iterator[psutil.Process]:
-        command = [
-            sys.executable,
-            "-m",
-            "dice_hf",
-            "serve",
-            "--port",
-            "0",
-            "--device",
-            "cpu",
-            "--cache-mb",
-            "4",
-        ]
-        command += ["--detector", self.args.detector, "--upstream", self.engine, "--workers", str(workers)]
-        pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        with subprocess.Popen(
-            command, env=os.environ | {"OMP_NUM_THREADS": "1"}, text=True, **pipes
-        ) as server:
-            try:
-                if not (server.stdout and (said := server.stdout.readline().split())):
-                    raise OSError("The server did not start.")
-                self.url = said[-1]
-                yield psutil.Process(server.pid)
-            finally:
-                server.terminate()
+        arguments = ["serve", "--port=0", "--device=cpu", "--cache-mb=4", f"--workers={workers}"]
+        arguments += [f"--detector={self.args.detector}", f"--upstream={self.engine}"]
+        with start_server(arguments) as (self.url, process):
+            yield process
 
     async def ask(
         self, turns: list[str], route: str = CHAT, url: str = "", key: str = ""
     ) -> tuple[float, str]:
-        """The seconds that a reply takes, and its text."""
+        """Send a request, and return the seconds that it takes and the reply's text."""
         began, headers = time.perf_counter(), {"authorization": key or uuid.uuid4().hex}
         response = await self.client.post(
             f"{url or self.url}/{route}", json=_body(route, turns), headers=headers
@@ -127,7 +127,7 @@ class _Bench:
         return "\n\n".join(islice(cycle(self.texts), size // 100 + 1))[:size]
 
     async def chat(self) -> dict[str, float]:
-        """Each message is two documents, with people of their own."""
+        """Compare the time that the server adds early and late in a chat. Each message is two documents."""
         added, texts = [], cycle(self.texts)
         for _ in range(self.args.repeats):
             turns, key = (
@@ -145,6 +145,7 @@ class _Bench:
         return {"seconds added at turns 2 to 6": early, "at the last five": late, "ratio": late / early}
 
     async def behind(self) -> dict[str, float]:
+        """Measure how much slower a short request is while a long one is being read."""
         short = [self.document(self.args.kilobytes[0] * 1000)]
         alone = median([(await self.ask(short))[0] for _ in range(self.args.repeats)])
         long = asyncio.create_task(self.ask([self.document(self.args.kilobytes[1] * 1000)]))
@@ -161,7 +162,7 @@ class _Bench:
         }
 
     async def crowd(self, server: psutil.Process) -> dict[str, float]:
-        """All clients at once, on each route in turn. An embedding's text is not restored."""
+        """Send from all clients at once, on each route in turn. Count wrong replies, and watch the memory."""
         names, wrong, sizes = Faker(), 0, []
         names.seed_instance(0)
         for route in ROUTES * self.args.rounds:
@@ -169,6 +170,7 @@ class _Bench:
             texts = [f"Write to {person} about the post, which starts on Monday." for person in people]
             replies = await asyncio.gather(*(self.ask([text], route) for text in texts))
             hidden = [text.replace(person, "Alex Parker") for text, person in zip(texts, people, strict=True)]
+            # The reply to an embeddings request is not restored.
             right = [
                 {text, own} if route == "embeddings" else {text}
                 for text, own in zip(texts, hidden, strict=True)
@@ -180,7 +182,7 @@ class _Bench:
         return {"requests": requests, "wrong": wrong, **memory}
 
     async def rate(self) -> float:
-        """Requests a second, from clients that each send one after another."""
+        """Return the requests served a second, to clients that each send one after another."""
 
         async def send(texts: Iterator[str]) -> None:
             for text in texts:
@@ -223,11 +225,17 @@ def main(argv: Sequence[str] | None = None) -> None:
     add = parser.add_argument
     add("--detector", default="detector")
     add("--measures", nargs="+", choices=MEASURES, default=MEASURES)
-    add("--turns", type=int, default=40, help="of a chat")
-    add("--kilobytes", type=int, nargs=2, default=[19, 400], help="of a request, and of the one before it")
+    add("--turns", type=int, default=40, help="the turns of a chat")
+    add(
+        "--kilobytes",
+        type=int,
+        nargs=2,
+        default=[19, 400],
+        help="the sizes of the short and the long request",
+    )
     add("--clients", type=int, default=64)
     add("--documents", type=int, default=2000)
-    add("--rounds", type=int, default=16, help="of all clients on all routes")
+    add("--rounds", type=int, default=16, help="how often all clients ask on all routes")
     add("--repeats", type=int, default=3)
     args = parser.parse_args(argv)
     if min(args.turns - 1, args.repeats, args.clients, args.documents, args.rounds, *args.kilobytes) < 1:

@@ -1,8 +1,10 @@
 """The server on a loopback port, and a scripted engine for what a real one cannot be made to do."""
 
 import json
+import multiprocessing
+import os
 import socket
-import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -11,6 +13,7 @@ from types import SimpleNamespace
 import anthropic
 import httpx2
 import openai
+import torch
 import uvicorn
 from listed import listed_detector
 from starlette.applications import Starlette
@@ -24,11 +27,11 @@ from dice_hf.serving.requests import ApiRequest
 from dice_hf.serving.routes import ROUTES
 
 
-def until(condition, seconds=60):
+def until(condition, seconds=60, pause=0.01):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
+        time.sleep(pause)
 
 
 @contextmanager
@@ -46,22 +49,35 @@ def running(app):
 
 
 @contextmanager
-def engine_process(*command):
-    """Yields the address of a real engine, once it is up."""
+def engine_process(*command, main=None):
+    """Yields the address of a real engine, once it is up.
+
+    An engine in Python may give its `main` function. It is then forked, which saves importing torch again.
+    """
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
+    command = [*command, "--host", "127.0.0.1", "--port", port]
+
+    def run():
+        if main is None:
+            os.execvp(command[0], command)
+        torch.set_num_threads(1)  # A forked process has lost its parent's pool of threads.
+        sys.argv = command
+        main()
 
     def is_up():
-        assert process.poll() is None
+        assert process.is_alive()
         with suppress(httpx2.TransportError):
             return httpx2.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success
 
-    with subprocess.Popen([*command, "--host", "127.0.0.1", "--port", port]) as process:
-        try:
-            until(is_up, 600)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            process.kill()
+    process = multiprocessing.get_context("fork").Process(target=run)
+    process.start()
+    try:
+        until(is_up, 600, pause=0.2)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        process.kill()
+        process.join()
 
 
 def client(url):

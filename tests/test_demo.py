@@ -30,7 +30,7 @@ def model():
 
 
 @contextmanager
-def opened(model, tab, width):
+def opened(model, tab):
     with socket.create_server((demo.HOST, 0)) as probe:
         port = probe.getsockname()[1]
     page = demo.serve(model, port)
@@ -38,11 +38,9 @@ def opened(model, tab, width):
     tab.on("request", lambda request: requests.append(request.url))
     expect.set_options(timeout=60_000)
     try:
-        tab.set_viewport_size({"width": width, "height": 800})
         tab.goto(page.local_url)
         expect(tab.locator("#found")).to_contain_text(demo.QUESTION)
         yield
-        assert tab.evaluate("document.documentElement.scrollWidth") <= width
     finally:
         page.close(verbose=False)
     assert (
@@ -153,9 +151,18 @@ def test_a_busy_port_is_reported(model):
         demo.serve(model, busy.getsockname()[1])
 
 
-def test_upload_correct_and_generate_on_a_phone(model, tab):
+def test_the_page_in_a_browser(model, tab):
+    """Both parts share one page, since loading it takes most of the time."""
+    with opened(model, tab):
+        for width, use in ((390, upload_correct_and_generate), (1280, stop_change_the_document_and_refuse)):
+            tab.set_viewport_size({"width": width, "height": 800})
+            use(model, tab)
+            assert tab.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def upload_correct_and_generate(model, tab):
     decoded = []
-    with model.decoder.register_forward_hook(lambda *_: decoded.append(1)), opened(model, tab, 390):
+    with model.decoder.register_forward_hook(lambda *_: decoded.append(1)):
         upload(tab, "cv.xyz", DOCUMENT)
         expect(tab.locator("#file")).to_contain_text("cv.xyz is in a format that is not read")
         upload(tab, "cv.txt", DOCUMENT)
@@ -186,9 +193,9 @@ def test_upload_correct_and_generate_on_a_phone(model, tab):
         assert left["y"] < right["y"] < found["y"]
 
 
-def test_stop_a_new_document_and_a_refusal_in_a_browser(model, tab):
+def stop_change_the_document_and_refuse(model, tab):
     go_on = threading.Event()
-    with model.decoder.register_forward_hook(lambda *_: go_on.wait(60) and None), opened(model, tab, 1280):
+    with model.decoder.register_forward_hook(lambda *_: go_on.wait(60) and None):
         status, generate = tab.locator("#status"), tab.get_by_role("button", name="Generate")
         generate.click()
         expect(status).to_contain_text("Writing the reply")
@@ -202,6 +209,7 @@ def test_stop_a_new_document_and_a_refusal_in_a_browser(model, tab):
         go_on.clear()
         box = tab.get_by_label("Document or prompt")
         box.fill("Helen Cole is a Christian.")
+        expect(tab.locator("#code")).not_to_contain_text("protect")
         tab.locator("#found mark", has_text="Christian").click()
         expect(tab.locator("#code")).to_contain_text("protect")
         generate.click()

@@ -3,6 +3,7 @@
 import re
 import sys
 import tomllib
+from functools import cache
 from importlib.metadata import packages_distributions
 
 import pytest
@@ -13,6 +14,7 @@ import dice_hf
 from dice_hf.utils.extras import needs_extra
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+distributions = cache(packages_distributions)
 CORE = ("files", "storage", "hub", "text", "latent", "detector", "model", "loading")
 
 
@@ -22,11 +24,10 @@ def names(requirements):
 
 def undeclared(modules, requirements):
     libraries = {name.partition(".")[0] for module in modules for name in imported(module)}
-    homes = packages_distributions()
     return {
         library
         for library in libraries - sys.stdlib_module_names - {"dice_hf"}
-        if names(homes.get(library, [library])).isdisjoint(names(requirements))
+        if names(distributions().get(library, [library])).isdisjoint(names(requirements))
     }
 
 

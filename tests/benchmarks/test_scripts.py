@@ -1,12 +1,17 @@
 import json
+from contextlib import contextmanager
 
+import psutil
 import pytest
 import torch
+from served import running
 from tiny import TEXT
 from tiny_dice import tiny_reader
 
 from benchmarks import flow_effect, generation_speed, rewriting, serving_speed
 from benchmarks.in_step import in_step
+from dice_hf.cli import serve
+from dice_hf.cli.main import build_parser
 from dice_hf.text.units import Passage
 
 
@@ -76,13 +81,15 @@ def test_the_flow_benchmark_compares_both_ways(dice):
 
 
 @pytest.mark.pretrained
-def test_the_serving_benchmark_gets_each_client_its_own_reply(capsys):
+def test_the_serving_benchmark_gets_each_client_its_own_reply(capsys, monkeypatch):
+    @contextmanager
+    def in_this_process(arguments):  # test_serving_operation.py starts the real command.
+        with running(serve._build_app(build_parser().parse_args(arguments))) as url:
+            yield f"{url}/v1", psutil.Process()
+
+    monkeypatch.setattr(serving_speed, "start_server", in_this_process)
     small = ["--turns", "3", "--kilobytes", "1", "2", "--clients", "8", "--documents", "9", "--rounds", "1"]
     serving_speed.main([*small, "--repeats", "1", "--measures", "crowd", "chat", "behind"])
     crowd, chat, behind = map(json.loads, capsys.readouterr().out.splitlines())
-    assert (crowd["requests"], crowd["wrong"], chat["measure"], behind["measure"]) == (
-        40,
-        0,
-        "chat",
-        "behind",
-    )
+    assert (crowd["requests"], crowd["wrong"]) == (40, 0)
+    assert (chat["measure"], behind["measure"]) == ("chat", "behind")

@@ -31,10 +31,11 @@ WRONG_DIALS = {
     "--model {missing}": "a bundled name",
 }
 MISTAKES = {
+    **{f"generate a {wrong}": choices for wrong, choices in WRONG_DIALS.items()},
+    # The other commands share those options, so one mistake shows that each passes them on.
     **{
-        f"{command} {wrong}": choices
-        for command in ("generate a", "rewrite a", "explain a", "plot flow")
-        for wrong, choices in WRONG_DIALS.items()
+        f"{command} --attributes colour": "gender, race"
+        for command in ("rewrite a", "explain a", "plot flow")
     },
     "generat": "generate",
     "generate a --chat": "no chat template",

@@ -1,8 +1,7 @@
 """The `openai` client and the bundled detector, in front of `transformers serve`."""
 
 import json
-import sys
-from pathlib import Path
+from importlib.metadata import entry_points
 
 import openai
 import pytest
@@ -19,9 +18,12 @@ PEOPLE = {"Mrs. Priya Sharma": "Sharma", "Mr. DeShawn Okonkwo": "Okonkwo"}
 
 @pytest.fixture(scope="module")
 def clients():
-    program = [Path(sys.executable).with_name("transformers"), "serve", MODEL, "--dtype", "float32"]
+    (script,) = entry_points(group="console_scripts", name="transformers")
+    program = ["transformers", "serve", MODEL, "--dtype", "float32"]
     with (
-        engine_process(*program, "--device", "cpu", "--no-continuous-batching") as upstream,
+        engine_process(
+            *program, "--device", "cpu", "--no-continuous-batching", main=lambda: script.load()()
+        ) as upstream,
         running(create_app(load_detector("detector", "cpu"), upstream)) as url,
     ):
         yield client(url), client(upstream)

@@ -2,8 +2,9 @@
 
 import asyncio
 import json
+import multiprocessing
 import os
-import signal
+import pickle
 import subprocess
 import sys
 import threading
@@ -18,7 +19,7 @@ from starlette.applications import Starlette
 from starlette.responses import Response
 from starlette.routing import Route
 
-from dice_hf.cli.main import build_parser
+from dice_hf.cli.main import build_parser, main
 from dice_hf.serving.app import create_app
 
 ASK = {"model": "m", "messages": [{"role": "user", "content": "Mrs. Helen Cole is a Hindu, she says."}]}
@@ -86,10 +87,60 @@ def test_options_come_from_the_environment_and_the_command_line_wins(monkeypatch
     assert "DICE_HF_SERVE_HIDES names no option" in capsys.readouterr().err
 
 
+def test_the_parent_of_several_workers_leaves_the_gpu_alone_and_does_not_fork(monkeypatch):
+    devices = []
+
+    def load(_, device):
+        devices.append(device)
+        return listed_detector()
+
+    def start(process):
+        assert type(process) is multiprocessing.get_context("spawn").Process and devices == ["cpu"]
+        build, listener = process._args
+        listener.close()
+        pickle.loads(pickle.dumps(build))()  # This is what the new process would call.
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("dice_hf.loading.load_detector", load)
+    monkeypatch.setattr("torch.set_num_threads", lambda _: None)
+    monkeypatch.setattr("os.environ", os.environ.copy())
+    monkeypatch.setattr(multiprocessing.process.BaseProcess, "start", start)
+    main(["serve", "--upstream=http://127.0.0.1:1", "--port=0", "--workers=2", "--device=cuda"])
+    assert devices == ["cpu", "cuda"]
+
+
+# The workers' application has no detector, so that no process needs to import torch.
+EMPTY_SERVER = """
+from starlette.applications import Starlette
+from dice_hf.serving import workers
+sockets = workers.listen("127.0.0.1", 0, 2)
+print(sockets[0].getsockname()[1], flush=True)
+workers.serve_in_workers(Starlette, sockets)
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+def test_workers_end_when_their_parent_is_killed():
+    with psutil.Popen([sys.executable, "-c", EMPTY_SERVER], stdout=subprocess.PIPE, text=True) as server:
+        url = f"http://127.0.0.1:{int(server.stdout.readline())}"
+        status, workers = get(url, "/").status_code, server.children()
+        try:
+            server.kill()
+            server.communicate(timeout=60)  # The pipe closes once each worker has ended.
+        finally:
+            kill(workers)
+    assert status == 404 and workers
+
+
+def kill(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
 @pytest.mark.pretrained
 @pytest.mark.skipif(os.name != "posix", reason="needs signals")
-@pytest.mark.parametrize("ending", ["SIGTERM", "SIGKILL"])
-def test_workers_share_their_metrics_and_finish_a_stream_when_their_parent_ends(ending):
+def test_workers_share_their_metrics_and_finish_a_stream_on_sigterm():
     go, workers = threading.Event(), []
 
     async def engine(call):
@@ -116,20 +167,18 @@ def test_workers_share_their_metrics_and_finish_a_stream_when_their_parent_ends(
                 url = server.stdout.readline().split()[-1].removesuffix("/v1")
                 for _ in range(8):
                     get(url, "/nothing")
-                until(lambda: 'route="unknown",status="404"} 8.0' in get(url, "/metrics").text)
+                until(lambda: 'route="unknown",status="404"} 8.0' in get(url, "/metrics").text, pause=0.1)
                 stream = client(url).chat.completions.create(**ASK, stream=True)
                 workers = psutil.Process(server.pid).children()
-                server.send_signal(signal.Signals[ending])
-                until(refuses_connections)
+                server.terminate()
+                until(refuses_connections, pause=0.1)
                 go.set()
                 text = "".join(chunk.choices[0].delta.content for chunk in stream)
                 log = server.communicate(timeout=60)[1]  # The pipes close once each worker has ended.
             finally:
                 server.terminate()
                 go.set()
-                for worker in filter(psutil.Process.is_running, workers):
-                    with suppress(psutil.NoSuchProcess):
-                        worker.kill()
+                kill(workers)
     assert text == "Wait for it. Thank you, Mrs. Cole."
-    assert server.returncode == (0 if ending == "SIGTERM" else -signal.SIGKILL)
+    assert server.returncode == 0
     assert sorted(json.loads(line)["status"] for line in log.splitlines()) == [200] + [404] * 8
