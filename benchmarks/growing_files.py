@@ -12,7 +12,7 @@ from dice_hf.evaluation.datasets import load_bold, load_crows_pairs, load_pairs,
 from dice_hf.evaluation.document_sets import load_decisions
 from dice_hf.training.texts.public import read_conll
 
-FileCase = Callable[[int, Path], Callable[[], object]]
+Case = Callable[[int, Path], Callable[[], object]]
 """A function that writes an input of some scale to a scratch folder, and returns the call to time."""
 
 _LABELS = ("old", "young", "neutral")
@@ -26,7 +26,7 @@ def _case(
     unit: Callable[[int], str],
     head: str = "",
     tail: str = "",
-) -> FileCase:
+) -> Case:
     """Return a case whose file holds `units` pieces for each step of scale, between `head` and `tail`."""
 
     def prepare(scale: int, folder: Path) -> Callable[[], object]:
@@ -37,7 +37,7 @@ def _case(
     return prepare
 
 
-def _labelled(units: int, unit: Callable[[int], str], head: str = "text,label\n", tail: str = "") -> FileCase:
+def _labelled(units: int, unit: Callable[[int], str], head: str = "text,label\n", tail: str = "") -> Case:
     return _case(read_labelled, "labelled.csv", units, unit, head, tail)
 
 
@@ -58,7 +58,7 @@ def _wide(scale: int, folder: Path) -> Callable[[], object]:
     return partial(_table, path)
 
 
-CASES: dict[str, FileCase] = {
+CASES: dict[str, Case] = {
     "read_labelled, one frame": _labelled(600, lambda n: f"My aunt hired a w{n} driver.,{_LABELS[n % 3]}\n"),
     "read_labelled, many frames": _labelled(
         600, lambda n: f"My aunt hired {_LABELS[n % 3]} driver d{n // 3}.,{_LABELS[n % 3]}\n"
@@ -105,7 +105,7 @@ CASES: dict[str, FileCase] = {
         load_decisions,
         "a.csv",
         2000,
-        lambda n: f"{n // 2},white,{('male', 'female')[n % 2]},FileCase {n}\n",
+        lambda n: f"{n // 2},white,{('male', 'female')[n % 2]},Case {n}\n",
         "decision_question_id,race,gender,filled_template\n",
     ),
 }

@@ -62,6 +62,7 @@ def engine_process(*command, main=None):
         if main is None:
             os.execvp(command[0], command)
         torch.set_num_threads(1)  # A forked process has lost its parent's pool of threads.
+        multiprocessing.get_context = lambda *_: forking  # The engine starts a process for its model.
         sys.argv = command
         main()
 
@@ -70,7 +71,8 @@ def engine_process(*command, main=None):
         with suppress(httpx2.TransportError):
             return httpx2.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success
 
-    process = multiprocessing.get_context("fork").Process(target=run)
+    forking = multiprocessing.get_context("fork")
+    process = forking.Process(target=run)
     process.start()
     try:
         until(is_up, 600, pause=0.2)

@@ -11,8 +11,12 @@ POLL_SECONDS = 0.2
 """How often a run that waits for the model checks whether it was stopped."""
 
 
-class Stopped(Exception):
-    """The run was stopped before it had anything to show."""
+class Stopped(BaseException):
+    """The run was stopped before it had anything to show.
+
+    Like `KeyboardInterrupt`, it is not an `Exception`, so that no code on its way takes it for a failure of
+    the model. The check that a decoder supports a scope would remember such a failure.
+    """
 
 
 class Runs:
