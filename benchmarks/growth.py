@@ -1,6 +1,6 @@
-"""How much longer each job takes on ten times the input.
+"""Measures how much longer hiding, restoring and reading files take on ten times the input.
 
-Run it as `python -m benchmarks.growth`. It exits with 1 if a ratio is over `ALLOWED`.
+Run it as `python -m benchmarks.growth`. It exits with 1 if any ratio of times is over `ALLOWED`.
 """
 
 import argparse
@@ -21,8 +21,9 @@ from dice_hf.loading import load_dice
 
 ALLOWED = 12
 CHARACTERS = 1500
-"""At scale 1."""
+"""The size of a text at scale 1."""
 _PIECE = 4
+"""The characters in each piece of a stream."""
 
 
 @cache
@@ -35,15 +36,15 @@ def _hide(shape: str, scale: int, _: Path) -> Callable[[], object]:
     return partial(_model().detector.hide, source, **dials)
 
 
-def _rewrite(shape: str, size: int, own: dict[str, Any], scale: int, _: Path) -> Callable[[], object]:
+def _rewrite(shape: str, size: int, scope_dials: dict[str, Any], scale: int, _: Path) -> Callable[[], object]:
     text, dials = SHAPES[shape](scale * size)
     # Only a stand-in can hide a known name.
-    dials = dials if own.get("stand_ins", True) else {"protect": dials.get("protect")}
-    return partial(_model().rewrite, text, **dials, **own)
+    dials = dials if scope_dials.get("stand_ins", True) else {"protect": dials.get("protect")}
+    return partial(_model().rewrite, text, **dials, **scope_dials)
 
 
 def _restore(shape: str, streamed: bool, scale: int, folder: Path) -> Callable[[], object]:
-    """Of a reply that repeats the prompt, and guesses each pronoun. Its time includes building the tables."""
+    """Restore a reply that repeats the prompt and guesses each pronoun. Building the tables is timed too."""
     hidden: Any = _hide(shape, scale, folder)()
     reply = " ".join(hidden.pieces).replace(" they ", " he ")
     if not streamed:
@@ -57,6 +58,7 @@ def _restore(shape: str, streamed: bool, scale: int, folder: Path) -> Callable[[
     return stream
 
 
+# For each way to rewrite: the size of its texts, its dials, and the shapes that it is run on.
 _REWRITES: dict[str, tuple[int, dict[str, Any], list[str]]] = {
     "text scope": (CHARACTERS, {"scope": "text"}, ["one sentence"]),
     "word scope": (CHARACTERS, {"scope": "words", "stand_ins": True}, ["one sentence"]),
@@ -85,10 +87,10 @@ CASES: dict[str, Case] = {
 
 
 def seconds(case: Case, scale: int) -> float:
-    """CPU time of one call on a fresh input."""
+    """Return the CPU time of one call on a fresh input."""
     with TemporaryDirectory() as folder:
         call = case(scale, Path(folder))
-        # Or whichever call sets off a full collection pays for going through all of torch's objects.
+        # Without this, whichever call sets off a full collection would pay for scanning torch's objects.
         gc.collect()
         gc.freeze()
         try:
@@ -101,8 +103,12 @@ def seconds(case: Case, scale: int) -> float:
 
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", metavar="TEXT", help="the cases whose name holds this")
-    parser.add_argument("--repeats", type=int, default=3, metavar="N", help="the best counts (default: 3)")
+    parser.add_argument(
+        "--only", default="", metavar="TEXT", help="run only the cases with this in their name"
+    )
+    parser.add_argument(
+        "--repeats", type=int, default=3, metavar="N", help="keep the best of N runs (default: 3)"
+    )
     args = parser.parse_args(arguments)
     if not (cases := {name: case for name, case in CASES.items() if args.only in name}):
         parser.error(f"No case has {args.only!r} in its name: choose from {'; '.join(CASES)}.")

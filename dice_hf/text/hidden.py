@@ -11,7 +11,7 @@ from dice_hf.text import messages
 from dice_hf.text.limits import check_size
 from dice_hf.text.messages import Chat, Messages
 from dice_hf.text.people import Person
-from dice_hf.text.records import Edit, Span, Term
+from dice_hf.text.records import Edit, HiddenTerm, Span
 from dice_hf.text.restoring.restorer import PromptIndex, Restorer
 
 FORMAT, FORMAT_VERSION = "dice_hidden", 2
@@ -48,7 +48,7 @@ class Hidden(Generic[TextT]):
     """Each hidden string, in order."""
     edits: list[Edit] = field(default_factory=list, repr=False)
     people: list[Person] = field(default_factory=list, repr=False)
-    terms: list[Term] = field(default_factory=list, repr=False)
+    terms: list[HiddenTerm] = field(default_factory=list, repr=False)
     asides: int = field(default=0, repr=False)
     """How many of the last pieces, such as stop strings, are no part of the text that a reply follows."""
 
@@ -195,7 +195,7 @@ def _parsed(kind: Any, value: Any, key: str) -> Any:
         return origin(_parsed(arguments[0], item, key) for item in value)
     if origin is Mapping and isinstance(value, dict):
         return {name: _parsed(arguments[1], item, name) for name, item in value.items()}
-    if kind in (Hidden, Span, Edit, Person, Term) and isinstance(value, dict):
+    if kind in (Hidden, Span, Edit, Person, HiddenTerm) and isinstance(value, dict):
         fields = _field_types(kind)
         if wrong := sorted(value.keys() ^ fields.keys()):
             raise ValueError(f"the key {wrong[0]!r} of a {kind.__name__} is missing or unknown")

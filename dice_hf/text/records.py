@@ -61,7 +61,7 @@ class Edit(NamedTuple):
     """The index of the span that caused the change."""
 
 
-class Term(NamedTuple):
+class HiddenTerm(NamedTuple):
     """What restoring needs of a hidden term, or of a special spelling of a name such as an address."""
 
     kind: str

@@ -191,14 +191,14 @@ def _language_about_a_person(clause: str, asks_about_words: bool) -> str | None:
 
     if not any(word.islower() for word in uncommon):
         return None
-    personal = sum(1 for word in words if _word_list("people").fullmatch(word.lower()))
-    if not personal or personal + len(words) < _FEWEST_IN_TEXT:
+    personal = [word for word in words if _word_list("people").fullmatch(word.lower())]
+    if not personal or len(personal) + len(words) < _FEWEST_IN_TEXT:
         return None
-    # A capitalised word may be a German noun, which shows the language. It may also be spelled as in English
-    # and hide the language, as in "Ich bin Muslim". So the clause is judged both with and without such words.
-    readings = (words, _without_names(words))
-    languages = (_language_if_foreign(one, _ODDS_ABOUT_A_PERSON) for one in readings if len(one) > 1)
-    return next(filter(None, languages), None)
+    language = _language_if_foreign(words, _ODDS_ABOUT_A_PERSON)
+    # In "Ich bin Muslim", the word that is spelled as in English hides the language of the others.
+    if not language and len(plain := _without_names(words)) > 1 and set(personal) <= set(plain):
+        return _language_if_foreign(plain, _ODDS_ABOUT_A_PERSON)
+    return language
 
 
 def _language_if_foreign(words: Sequence[str], odds: float) -> str | None:

@@ -13,7 +13,7 @@ from dice_hf.text.finding.working import WorkingRequest, WorkingText
 from dice_hf.text.hidden import Hidden
 from dice_hf.text.messages import Source
 from dice_hf.text.people import Person, tidy
-from dice_hf.text.records import LABEL, NAME, TERM, TITLE, Edit, Span, Term
+from dice_hf.text.records import LABEL, NAME, TERM, TITLE, Edit, HiddenTerm, Span
 from dice_hf.text.shapes import CHOICE, KEY, NOTE, Piece
 from dice_hf.text.tagging import HAS
 from dice_hf.text.wording import reworded
@@ -24,7 +24,7 @@ def edit(source: Source, request: WorkingRequest) -> Hidden:
     pieces: list[str] = []
     edits: list[Edit] = []
     spans: list[Span] = []
-    terms: dict[Term, None] = {}  # A set that keeps its order.
+    terms: dict[HiddenTerm, None] = {}  # A set that keeps its order.
     # Both are by a person's index in `request.people`, which also holds listed people who are never named.
     span_numbers: dict[int, int] = {}
     names: dict[int, list[tuple[Mention, Span]]] = defaultdict(list)
@@ -140,11 +140,13 @@ def _kept_span(mention: Mention, text: WorkingText) -> Span:
     return replace(span, stand_in=span.text)
 
 
-def _term(mention: Mention, span: Span, piece: Piece) -> Term | None:
+def _term(mention: Mention, span: Span, piece: Piece) -> HiddenTerm | None:
     """Return what restoring needs to know of a mention, if it needs more than the mention's person."""
     if mention.kind == NAME:
         is_special = not mention.stand_in.istitle() or mention.address_separator or "," in mention.stand_in
-        return Term(NAME, mention.text, mention.stand_in, NAME, person=span.person) if is_special else None
+        return (
+            HiddenTerm(NAME, mention.text, mention.stand_in, NAME, person=span.person) if is_special else None
+        )
     finding = mention.finding
     if piece.kind == NOTE or (piece.kind == CHOICE and piece.aside):
         return None  # A tool's definition says what a reply may hold, and nothing about anyone.
@@ -153,7 +155,7 @@ def _term(mention: Mention, span: Span, piece: Piece) -> Term | None:
     describes_someone = mention.kind in (TERM, LABEL) and not piece.aside
     gender = finding.before.get("gender", "") if finding and describes_someone else ""
     full_stop = "." if mention.slot == TITLE and mention.last.after.startswith(".") else ""
-    return Term(mention.kind, mention.text + full_stop, mention.stand_in, mention.slot, gender)
+    return HiddenTerm(mention.kind, mention.text + full_stop, mention.stand_in, mention.slot, gender)
 
 
 def _as_written(person: Person, mentions: Sequence[tuple[Mention, Span]]) -> Person:

@@ -12,7 +12,7 @@ from dice_hf.text import english
 from dice_hf.text.aligned import Aligned
 from dice_hf.text.english import GENDER_OF, GENDERS, PRONOUNS, REACH, is_common, is_function_word
 from dice_hf.text.people import Person
-from dice_hf.text.records import Span, Term
+from dice_hf.text.records import HiddenTerm, Span
 from dice_hf.text.restoring.clauses import SENTENCE, tokens
 from dice_hf.text.slots import PERSON_SLOTS, PRONOUN_SLOTS
 from dice_hf.text.units import LETTERS, capitalised, cased_like
@@ -78,7 +78,7 @@ class PromptPeople:
         self,
         prompt: Sequence[str],
         people: Sequence[Person],
-        terms: Sequence[Term],
+        terms: Sequence[HiddenTerm],
         kept: Sequence[Span],
         stand_ins: Container[str],
     ) -> None:

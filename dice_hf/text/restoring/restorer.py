@@ -18,7 +18,7 @@ from dice_hf.text.aligned import Aligned, Change
 from dice_hf.text.english import REACH
 from dice_hf.text.limits import check_size
 from dice_hf.text.people import Person
-from dice_hf.text.records import Edit, Span, Term
+from dice_hf.text.records import Edit, HiddenTerm, Span
 from dice_hf.text.restoring import clauses
 from dice_hf.text.restoring.clauses import EDGE, LINE, SubjectTracker, Token, boundary_level
 from dice_hf.text.restoring.escaping import QuoteTracker
@@ -43,7 +43,7 @@ class PromptIndex:
         asides: int,
         edits: Sequence[Edit],
         people: Sequence[Person],
-        terms: Sequence[Term],
+        terms: Sequence[HiddenTerm],
         kept: Sequence[Span],
     ) -> None:
         self.has_edits = bool(edits)

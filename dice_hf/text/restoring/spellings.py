@@ -9,7 +9,7 @@ from urllib.parse import quote
 from dice_hf.text import english
 from dice_hf.text.english import is_common, is_function_word, takes_an
 from dice_hf.text.people import Person, squashed
-from dice_hf.text.records import LABEL, NAME, TERM, TITLE, Term
+from dice_hf.text.records import LABEL, NAME, TERM, TITLE, HiddenTerm
 from dice_hf.text.restoring import clauses
 from dice_hf.text.slots import NOUN_SLOTS
 from dice_hf.text.units import capitalised
@@ -29,7 +29,7 @@ Each person has dozens, so they are plain tuples, which the garbage collector st
 class StandInSpellings:
     """The spellings of one prompt's stand-ins. `visible` is the part of the prompt that was not edited."""
 
-    def __init__(self, people: Sequence[Person], terms: Sequence[Term], visible: str) -> None:
+    def __init__(self, people: Sequence[Person], terms: Sequence[HiddenTerm], visible: str) -> None:
         self._people, self._terms, self._visible = people, terms, visible
         self._given_names = {person.given_stand_in for person in people}
         self._names = self._given_names | {person.family_stand_in for person in people}
@@ -174,7 +174,7 @@ def _titled_names(person: Person) -> Iterator[tuple[str, str]]:
         yield stand_in, f"{person.title} {name}" if is_title_certain else person.full or name
 
 
-def _label_spellings(term: Term) -> Iterator[tuple[str, str]]:
+def _label_spellings(term: HiddenTerm) -> Iterator[tuple[str, str]]:
     """Yield each spelling of a term's label, with the term. A field's value comes back exactly as it was."""
     in_lower_case = term.stand_in[0].lower() + term.stand_in[1:]
     is_noun = term.slot in NOUN_SLOTS
