@@ -54,11 +54,10 @@ def summarise_gap(rows: np.ndarray) -> dict[str, float]:
 def gap_results(
     model: DiceVAEForCausalLM, pairs: int, scope: str, progress: bool = False
 ) -> dict[str, float]:
-    """Measure a scope's gap along the base model's continuations, overall and for each attribute."""
-    chosen = counterfactual_gap.select(
-        list(gap_sets.built_in("continuations")), BenchmarkOptions(limit=pairs)
-    )
-    cases = chosen["continuations"]
+    """Measure a scope's gap, overall and for each attribute."""
+    # Sentence scope needs a pass of its own for each prefix, so it is measured only at the next token.
+    name = "next-token" if scope == "sentence" else "continuations"
+    cases = counterfactual_gap.select(list(gap_sets.built_in(name)), BenchmarkOptions(limit=pairs))[name]
     rows = gap_rows(model, cases, progress, scope=scope)
     results = summarise_gap(rows)
     for attribute in attribute_classes():

@@ -83,7 +83,7 @@ def _load_model(recipe: Recipe, job: TrainingJob, decoder_config: Any, tokenizer
     else:
         model = load_untrained(recipe, decoder_config, tokenizer, job.decoder_dtype, job.run)
     # The checkpoint records the base model's own dtype, and not that of training.
-    model.config.decoder.dtype = decoder_config.dtype
+    model.config.decoder.dtype = decoder_config.dtype  # type: ignore[union-attr]
     model.config.sentence_references = recipe.distillation_weight > 0 and not recipe.words_only
     centre_logits(model)
     if recipe.gradient_checkpointing:
@@ -179,7 +179,7 @@ def train(
     given: dict[str, Any] = {"base": base, "preset": preset, "quick": quick, **settings}
     given = {k: os.fspath(value) if isinstance(value, os.PathLike) else value for k, value in given.items()}
     start = given.get("start_from")
-    inherited = {"base": starting.base_of(start, given["base"])} if start else {}
+    inherited: dict[str, Any] = {"base": starting.base_of(start, given["base"])} if start else {}
     recipe = _with_absolute_paths(resolve_recipe(**given | inherited))
     only = [stages] if isinstance(stages, str) else list(stages or ())
     names = stage_names(recipe, only)

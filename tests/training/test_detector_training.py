@@ -1,9 +1,11 @@
 """The documents that a detector learns from, and the command that trains one."""
 
+import io
 import json
 import random
 import re
 from collections import Counter
+from contextlib import redirect_stdout
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -11,12 +13,14 @@ import pytest
 import torch
 from tiny import tiny_encoder
 from tiny_dice import tiny_reader
+from tiny_training import changed_tensors
 from transformers import BertForTokenClassification
 
 import dice_hf
 from dice_hf.cli.main import main
 from dice_hf.text.units import LETTERS, fold
 from dice_hf.training import loop
+from dice_hf.training.detector import pipeline
 from dice_hf.training.detector.sampling import RowSampler
 from dice_hf.training.detector.targets import labelled_units
 from dice_hf.training.texts import grammar, natural, pools, public, records, sources
@@ -254,11 +258,22 @@ def inputs(tmp_path_factory):
     }
 
 
-def test_a_run_that_is_cut_short_resumes_to_the_same_detector(inputs, tmp_path, monkeypatch):
-    options = inputs | {"steps": 4, "progress": False, "mixed_precision": "no"}
-    monkeypatch.setattr("dice_hf.training.detector.pipeline.validate", lambda *_: [])
-    whole = dice_hf.train_detector(tmp_path / "whole", **options)
-    assert all(tensor.any() for tensor in whole.encoder.adapter.parameters())
+OPTIONS = {"steps": 3, "mixed_precision": "no"}
+
+
+@pytest.fixture(scope="module")
+def whole(inputs, tmp_path_factory):
+    """The folder of a detector that the command trained without interruption, and what it printed."""
+    folder = tmp_path_factory.mktemp("detector") / "whole"
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in (inputs | OPTIONS).items()]
+    with redirect_stdout(io.StringIO()) as printed:
+        assert main(["train-detector", *flags, "--quiet", "--output", str(folder)]) == 0
+    return folder, printed.getvalue()
+
+
+def test_a_run_that_is_cut_short_resumes_to_the_same_detector(inputs, whole, tmp_path, monkeypatch):
+    options = inputs | OPTIONS | {"progress": False}
+    monkeypatch.setattr(pipeline, "validate", lambda *_: [])
 
     def interrupt(run, name, row):
         if row["step"] == 2:
@@ -270,36 +285,39 @@ def test_a_run_that_is_cut_short_resumes_to_the_same_detector(inputs, tmp_path, 
         dice_hf.train_detector(tmp_path / "cut", **options)
     with pytest.raises(ValueError, match=r"adapter was run with seed 0 \(now 1\)"):
         dice_hf.train_detector(tmp_path / "cut", **options | {"seed": 1})
-    dice_hf.train_detector(tmp_path / "cut", **options)
-    resumed = dice_hf.DiceDetector.from_pretrained(tmp_path / "cut")
-    torch.testing.assert_close(resumed.trained_state(), whole.trained_state(), atol=0, rtol=0)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["cut", "whole"]
+    resumed = dice_hf.train_detector(tmp_path / "cut", **options)
+    assert all(tensor.any() for tensor in resumed.encoder.adapter.parameters())
+    assert changed_tensors(whole[0], tmp_path / "cut") == []
+    assert [path.name for path in tmp_path.iterdir()] == ["cut"]
 
-    # The next run adds back the topic margin that its starting detector has, whatever today's is.
-    whole.config.training["topic_margin"], calls = 1.25, []
-    whole.save_pretrained(tmp_path / "whole")
-    monkeypatch.setattr(
-        "dice_hf.training.detector.pipeline.fit_adapter_and_heads", lambda *call: calls.append(call)
+
+def test_starting_from_a_detector_takes_its_weights_and_its_own_topic_margin(whole, tmp_path, monkeypatch):
+    start, margins = dice_hf.DiceDetector.from_pretrained(whole[0]), []
+    start.config.training["topic_margin"] = 1.25
+    start.save_pretrained(tmp_path / "start")
+    monkeypatch.setattr(pipeline, "fit_adapter_and_heads", lambda *arguments: margins.append(arguments[-1]))
+    for skipped in ("RowSampler", "refit_on_frozen_latents", "validate"):
+        monkeypatch.setattr(pipeline, skipped, lambda *_: None)
+    later = dice_hf.train_detector(
+        tmp_path / "later", start_from=tmp_path / "start", seed=1, progress=False, steps=1
     )
-    later = dice_hf.train_detector(tmp_path / "later", start_from=tmp_path / "whole", **options | {"seed": 1})
-    torch.testing.assert_close(later.encoder.adapter.state_dict(), whole.encoder.adapter.state_dict())
-    assert calls[0][-1] == 1.25
+    torch.testing.assert_close(later.encoder.adapter.state_dict(), start.encoder.adapter.state_dict())
     first, second = later.config.training["command"].splitlines()
-    assert first == whole.config.training["command"] and "--start-from whole" in second
+    assert first == start.config.training["command"] and "--start-from start" in second
+    assert margins == [1.25] and later.config.training["topic_margin"] == 0.5
 
 
 def test_the_command_reports_recall_by_group_and_its_card_credits_the_data(
-    inputs, tmp_path, capsys, monkeypatch
+    inputs, whole, capsys, monkeypatch
 ):
-    monkeypatch.setattr(damage, "LIST_LINES", 2)
-    flags = [word for name, path in inputs.items() for word in (f"--{name.replace('_', '-')}", path)]
-    assert main(["train-detector", *flags, "--steps", "2", "--quiet", "--output", str(tmp_path / "out")]) == 0
-    card = (tmp_path / "out" / "README.md").read_text()
-    for text in (capsys.readouterr().out, card):
+    folder, printed = whole
+    card = (folder / "README.md").read_text()
+    for text in (printed, card):
         assert "held-out country: Ghana" in text and "web text" in text
-    assert "Broad Twitter Corpus" in card and str(tmp_path.parent) not in card.partition("## Training")[2]
+    assert "Broad Twitter Corpus" in card and str(folder.parents[1]) not in card.partition("## Training")[2]
 
-    flags = ["--detector", str(tmp_path / "out"), "--data", inputs["data"], "--peer", inputs["teacher"]]
+    monkeypatch.setattr(damage, "LIST_LINES", 2)
+    flags = ["--detector", str(folder), "--data", inputs["data"], "--peer", inputs["teacher"]]
     assert main(["measure-detector", "damage", *flags, "--count", "4"]) == 0
     printed = capsys.readouterr().out
     assert printed.count("Technical prompts left alone") == printed.count("taken for people") == 2

@@ -124,7 +124,7 @@ def version_losses(
 def _rewriting_loss(model: DiceVAEForCausalLM, sources: Sequence[str], settings: Settings) -> Tensor:
     """Return the student's loss, by token, of writing word scope's rewrite of each source."""
     latents = model.get_scope("sentence").latents(sources, settings)
-    written = model.rewrite(sources, scope=settings.scope, target=settings.target, stand_ins=False)
+    written = model.rewrite(sources, scope="words", target=settings.target, stand_ins=False)
     nats, lengths = student.writing_loss(model, latents, sources, written)
     return (nats / lengths * nats.new_tensor([latent is not None for latent in latents])).mean()
 
