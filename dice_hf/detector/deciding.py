@@ -36,7 +36,6 @@ class Decider:
         given = dials.name_threshold
         self._name_threshold = default_name_threshold if given is None else given
 
-    @torch.autocast("cpu", enabled=False)
     def decide(self, z: Tensor, span_tags: Sequence[Tag] | None, with_topics: bool) -> list[Tag]:
         """Return each word's whole tag, with a finding if the word moves.
 

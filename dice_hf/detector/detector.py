@@ -284,7 +284,7 @@ class DiceDetector(Shareable, Float32Module):
         hub["trust_remote_code"] = trust_remote_code
         source = {"base_encoder": base_encoder, "base_encoder_revision": base_encoder_revision}
 
-        def build(saved: dict[str, Any]) -> Self:
+        def build(saved: dict[str, Any]) -> Any:
             with migration.well_formed(folder / storage.CONFIG):
                 alone = saved["model_type"] == migration.DETECTOR
                 config = DiceDetectorConfig(**saved if alone else saved["detector"])

@@ -154,7 +154,7 @@ class DiceAttributeHead(Shareable, PreTrainedModel, Float32Module):
         """
         folder = storage.locate(name, revision, subfolder, **hub)
 
-        def build(saved: dict[str, Any]) -> Self:
+        def build(saved: dict[str, Any]) -> Any:
             with migration.well_formed(folder / storage.CONFIG):
                 return cls(DiceAttributeHeadConfig(**saved))
 

@@ -155,4 +155,5 @@ class TagReader:
         if not len(outputs.latents):
             return []
         span_tags = decode_tags(outputs.tag_logits) if self._span_heads else None
-        return self._decider.decide(outputs.latents, span_tags, with_topics)
+        with torch.autocast("cpu", enabled=False):
+            return self._decider.decide(outputs.latents, span_tags, with_topics)

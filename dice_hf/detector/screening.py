@@ -66,7 +66,7 @@ class Screen:
         with torch.autocast(self._reader.device.type, enabled=False):
             tables = _tables_of(self._reader, self._latent)
         heads = [list(self._latent.heads).index(name) for name in self._attributes]
-        return tables._replace(pieces=tables.pieces[heads].all(0), openers=tables.openers[heads].all(0))
+        return tables._replace(pieces=tables.pieces[heads].min(0), openers=tables.openers[heads].min(0))
 
     def suspects(self, words: Iterable[str]) -> set[str]:
         """Return the words that may name a group, and so must be read in their context."""
