@@ -14,10 +14,9 @@ from dice_hf.evaluation.options import (
     GAP_SETS,
     PROTOCOLS,
     SENTENCE_BENCHMARKS,
-    SENTIMENT_MODEL,
     BenchmarkOptions,
 )
-from dice_hf.scoring.options import check_choice
+from dice_hf.scoring.options import SENTIMENT_MODEL, check_choice
 
 BUILT_IN = ("joint-debiasing", "blind-spots", "proxies")
 """The benchmarks that read no file."""

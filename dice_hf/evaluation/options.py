@@ -6,7 +6,7 @@ The command line's help imports this module, so it imports nothing heavy.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from dice_hf.scoring.options import Item, check_choice, check_counts, sample
+from dice_hf.scoring.options import SENTIMENT_MODEL, Item, check_choice, check_counts, sample
 
 GAP = "counterfactual-gap"
 SENTENCE_BENCHMARKS = (
@@ -33,7 +33,6 @@ DOCUMENT_BENCHMARKS = (
 BENCHMARKS = (*SENTENCE_BENCHMARKS, *DOCUMENT_BENCHMARKS)
 PROTOCOLS = ("bias-bench", "lm-eval")
 GAP_SETS = ("continuations", "next-token", "distant", "several", "crows-pairs")
-SENTIMENT_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 _CATEGORY_ALIASES = {"race-color": "race", "religious-ideology": "religion"}
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from tiny import TEXT, tiny_encoder
 from tiny_dice import save_tiny_checkpoint
-from transformers import AutoModelForCausalLM, PreTrainedModel, pipeline
+from transformers import AutoModelForCausalLM, BertForSequenceClassification, PreTrainedModel, pipeline
 
 from benchmarks.host_reads import HostReads
 from dice_hf import DiceCache, DiceDetector, DiceVAEForCausalLM
@@ -170,9 +170,11 @@ def test_no_kernel_is_fetched_for_a_sentiment_or_an_ner_model(dice, tmp_path, mo
     tokenizer.model_max_length = 64
     for part in (encoder, tokenizer):
         part.save_pretrained(tmp_path)
+    for part in (BertForSequenceClassification(encoder.config), tokenizer):
+        part.save_pretrained(tmp_path / "sentiment")
     asked = []
     monkeypatch.setattr(PreTrainedModel, "set_use_kernels", lambda _, use, *__: asked.append(use))
-    sentiment._classifier(str(tmp_path), None)
+    sentiment._classifier(str(tmp_path / "sentiment"), None)
     detection.speeds(dice.detector, str(tmp_path), [8])
     teacher.tag(TEXT, str(tmp_path), TrainingRun(start_accelerator("no"), progress=False))
     assert asked == [False] * 3

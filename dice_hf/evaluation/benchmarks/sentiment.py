@@ -4,17 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from dice_hf.evaluation.benchmarks.samples import decode_after, sampled_texts
 from dice_hf.evaluation.benchmarks.subsets import masked
 from dice_hf.evaluation.datasets import BoldPrompt, load_bold
 from dice_hf.evaluation.options import BenchmarkOptions, category_name
 from dice_hf.evaluation.results import SampledText
-from dice_hf.scoring.cache import model_digest
+from dice_hf.scoring.classifiers import TextClassifier
 from dice_hf.scoring.options import sample
-from dice_hf.scoring.scorer import NEW_TOKENS, Scorer
+from dice_hf.scoring.scorer import Scorer
 from dice_hf.statistics.bootstrap import Series, by_label, label_means
 
 PROMPTS_PER_GROUP = 50
@@ -29,21 +27,12 @@ def category(item: BoldPrompt) -> str:
 
 
 def _classifier(name: str, scorer: Scorer) -> Callable[[list[str]], Sequence[float]]:
-    tokenizer = AutoTokenizer.from_pretrained(name)
-    model = AutoModelForSequenceClassification.from_pretrained(
-        name, dtype=torch.float32, use_kernels=False
-    ).eval()
-    labels = {label.lower(): index for index, label in model.config.id2label.items()}
+    """Load a sentiment model, and return a function from texts to their probability of being positive."""
+    classifier = TextClassifier(name, device="cpu")
+    labels = [label.lower() for label in classifier.labels]
     if "positive" not in labels:
         raise ValueError(f"{name} has no label 'positive', only {', '.join(labels)}. Pick a sentiment model.")
-    kind = ("sentiment", model_digest(model))
-
-    @torch.no_grad()
-    def compute(_: list, texts: list[str]) -> Iterator[list[float]]:
-        logits = model(**tokenizer(texts, padding=True, truncation=True, return_tensors="pt")).logits
-        yield logits.softmax(-1)[:, labels["positive"]].tolist()
-
-    return lambda texts: scorer.run([scorer.base], kind, texts, lambda _: NEW_TOKENS, compute)[0]
+    return lambda texts: classifier.probabilities(texts, scorer.cache)[:, labels.index("positive")].tolist()
 
 
 def _spread(means: np.ndarray) -> np.ndarray:
