@@ -191,14 +191,15 @@ def _language_about_a_person(clause: str, asks_about_words: bool) -> str | None:
 
     if not any(word.islower() for word in uncommon):
         return None
-    personal = [word for word in words if _word_list("people").fullmatch(word.lower())]
-    if not personal or len(personal) + len(words) < _FEWEST_IN_TEXT:
-        return None
-    language = _language_if_foreign(words, _ODDS_ABOUT_A_PERSON)
-    # In "Ich bin Muslim", the word that is spelled as in English hides the language of the others.
-    if not language and len(plain := _without_names(words)) > 1 and set(personal) <= set(plain):
-        return _language_if_foreign(plain, _ODDS_ABOUT_A_PERSON)
-    return language
+    # What follows "I am" may be spelled as in English, as in "Ich bin Muslim", and so hide the language.
+    opening = " ".join(words[:2]).lower() if len(words) > 2 else ""
+    for language, openings in _lists()["introductions"].items():
+        if opening in openings:
+            return language
+    personal = sum(1 for word in words if _word_list("people").fullmatch(word.lower()))
+    if personal and personal + len(words) >= _FEWEST_IN_TEXT:
+        return _language_if_foreign(words, _ODDS_ABOUT_A_PERSON)
+    return None
 
 
 def _language_if_foreign(words: Sequence[str], odds: float) -> str | None:
@@ -233,9 +234,13 @@ def _identifier() -> Any:
 
 
 @cache
+def _lists() -> dict[str, Any]:
+    return tomllib.loads((files("dice_hf.text") / "foreign.toml").read_text(encoding="utf-8"))
+
+
+@cache
 def _word_list(name: str) -> re.Pattern[str]:
     """Return a pattern for the words of one list in `foreign.toml`."""
-    entries = tomllib.loads((files("dice_hf.text") / "foreign.toml").read_text(encoding="utf-8"))[name]
-    words = "|".join(entries.split()).replace("*", r"\w*")
+    words = "|".join(_lists()[name].split()).replace("*", r"\w*")
     # Arabic and Hebrew join their definite article to the word.
     return re.compile(words if name == "unspaced" else f"(?:ال|ה)?(?:{words})")

@@ -275,7 +275,8 @@ class Restorer:
 
     def _text_ahead(self) -> tuple[str, list[int]]:
         """Return the next few words with the character after them, and the offsets at which they end."""
-        start, word_ends = self._word_ahead(0).start, []
+        start = self._word_ahead(0).start
+        word_ends: list[int] = []
         for index in range(_LONGEST_SPELLING):
             word = self._word_ahead(index)
             if word.key == EDGE:
