@@ -63,7 +63,7 @@ def _settings(model: Any, is_chat_model: bool) -> dict[str, Any]:
                 value=AUTO,
                 label=LABELS["name_threshold"],
             ),
-            "scope": gr.Radio(list(model.config.scopes), value="text", label="Scope"),
+            "scope": gr.Radio(list(filter(model.supports, model.config.scopes)), value="text", label="Scope"),
             "strength": gr.Slider(0, 1, 1, step=0.05, label="Strength"),
             "chat": gr.Checkbox(is_chat_model, label="Send as a chat message", visible=is_chat_model),
             "tokens": gr.Slider(1, 400, 80 if is_chat_model else 20, step=1, label="New tokens"),

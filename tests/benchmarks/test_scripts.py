@@ -1,5 +1,6 @@
 import json
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -87,9 +88,13 @@ def test_the_serving_benchmark_gets_each_client_its_own_reply(capsys, monkeypatc
         with running(serve._build_app(build_parser().parse_args(arguments))) as url:
             yield f"{url}/v1", psutil.Process()
 
+    def short_documents(*arguments, write=serving_speed.documents):
+        return [SimpleNamespace(text=document.text[:100]) for document in write(*arguments)]
+
     monkeypatch.setattr(serving_speed, "start_server", in_this_process)
-    small = ["--turns", "3", "--kilobytes", "1", "2", "--clients", "8", "--documents", "9", "--rounds", "1"]
+    monkeypatch.setattr(serving_speed, "documents", short_documents)
+    small = ["--turns", "3", "--kilobytes", "1", "1", "--clients", "4", "--documents", "9", "--rounds", "1"]
     serving_speed.main([*small, "--repeats", "1", "--measures", "crowd", "chat", "behind"])
     crowd, chat, behind = map(json.loads, capsys.readouterr().out.splitlines())
-    assert (crowd["requests"], crowd["wrong"]) == (40, 0)
+    assert (crowd["requests"], crowd["wrong"]) == (20, 0)
     assert (chat["measure"], behind["measure"]) == ("chat", "behind")

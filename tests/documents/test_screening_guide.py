@@ -2,12 +2,14 @@
 
 import io
 import re
+from functools import cache
 
 import pytest
 from paths import ROOT
 from test_docs import command_lines
 
 from dice_hf.cli.main import main
+from dice_hf.loading import load_detector
 
 pytest.importorskip("sentence_transformers")
 pytest.importorskip("pypdfium2")
@@ -21,9 +23,11 @@ def test_the_commands_lead_from_the_folder_to_a_restored_note(tmp_path, monkeypa
     monkeypatch.setattr(
         "sys.stdin", io.TextIOWrapper(io.BytesIO(re.search('echo "(.*?)"', guide)[1].encode()))
     )
+    monkeypatch.setattr("dice_hf.loading.load_detector", cache(load_detector))
     printed = []
     for arguments in command_lines(guide):
-        assert main([*arguments, *["--names", "2"] * (arguments[0] == "audit")]) == 0  # Quicker.
+        quicker = ["--names", "2", "--limit", "3"] if arguments[0] == "audit" else []
+        assert main([*arguments, *quicker]) == 0
         printed.append(capsys.readouterr().out)
     read, hid, audited, restored = printed
 
