@@ -14,6 +14,7 @@ from transformers import Cache, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.generation.streamers import BaseStreamer
 
 from dice_hf.detector.dials import HideDials
+from dice_hf.hub.storage import HubOptions
 
 ScopeName = Literal["text", "words", "sentence"]
 
@@ -84,13 +85,9 @@ class GenerateOptions(ModelDials, total=False):
     output_hidden_states: bool
 
 
-class LoadOptions(ModelDials, total=False):
+class LoadOptions(ModelDials, HubOptions, total=False):
     """The keyword arguments that `from_base` and `from_pretrained` share."""
 
-    token: bool | str | None
-    cache_dir: str | os.PathLike[str] | None
-    local_files_only: bool
-    force_download: bool
     dtype: torch.dtype | str | None
     device_map: str | int | torch.device | Mapping[str, str | int | torch.device] | None
     max_memory: Mapping[int | str, int | str] | None

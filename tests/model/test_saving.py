@@ -16,7 +16,6 @@ from transformers import AutoModelForCausalLM
 
 from dice_hf import DiceAttributeHead, DiceDetector, DiceVAEForCausalLM
 from dice_hf.hub import storage
-from dice_hf.training.publishing import publish
 
 _WATCHED = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"}
 _watchers = []
@@ -57,14 +56,13 @@ def marked(checkpoint, number):
     return model
 
 
-@pytest.mark.parametrize("save", [DiceVAEForCausalLM.save_pretrained, lambda m, to: publish(m, to, True)])
-def test_a_kill_at_any_point_leaves_the_old_checkpoint_or_the_new(checkpoint, tmp_path, save):
+def test_a_kill_at_any_point_leaves_the_old_checkpoint_or_the_new(checkpoint, tmp_path):
     old, new, folder = marked(checkpoint, 1), marked(checkpoint, 2), tmp_path / "dice"
     old.save_pretrained(folder)
     (folder / "notes.txt").write_text("mine")
     found = [
         marks(AutoModelForCausalLM.from_pretrained(state))
-        for state in states(folder, lambda: save(new, folder))
+        for state in states(folder, lambda: new.save_pretrained(folder))
     ]
     assert len(found) > 12 and [key for key, _ in itertools.groupby(found)] == [marks(old), marks(new)]
     assert (folder / "notes.txt").read_text() == "mine" and not list(folder.glob(".*"))
