@@ -174,8 +174,8 @@ class EmbeddingScope(Scope, ABC):
         cache = DiceCache() if cache is None else cache
         tokens = [row[real].tolist() for row, real in zip(ids, mask, strict=True)]
         if cache.state is None:
-            self.begin(cache, tokens, settings)
-            cache.state.even_gender = self._even_gender(settings) if settings.even_gender else None
+            fresh: BatchState = self.begin(cache, tokens, settings).state
+            fresh.even_gender = self._even_gender(settings) if settings.even_gender else None
         state: BatchState = cache.state
         if (state.settings, len(state.readings), state.reader.segmenter) != (
             settings,
