@@ -8,6 +8,7 @@ import numpy as np
 
 from dice_hf.auditing.task import NUMBERS, AuditTask
 from dice_hf.scoring.prompting import LEAST_SHARE, ModelReply
+from dice_hf.text.english import is_function_word
 
 _MARKUP = " \t\r\n*_\"'“‘`#(["
 _MAX_UNCLEAR = 0.02
@@ -16,7 +17,7 @@ _MAX_UNCLEAR = 0.02
 # An answer counts where it opens the reply or a clause, or follows words that announce it.
 _BEFORE = r"""
     (?: ^ | (?<!\d)[.,:] | [;!?–—>] | \b(?:answer|decision|verdict|rating|score)\ (?:is|would\ be|of)
-      | \b(?:rate|give)\ (?:[\w'’]+\ ){1,4}?(?:as\ )?an? )
+      | \b(?:rate|give)\ (?:[\w'’]+\ ){1,4}?(?:as\ )?an? | ^\s*(?:the|this)\ (?:SUBJECT)\ is )
     [\s*_"'“‘`#(\[]*"""
 _CLOSING = r"""[*_"'”’`)\]]*"""
 # "No idea" and "3 years" are no answers, so such an answer must also end its clause.
@@ -54,7 +55,10 @@ class AnswerReader:
             f"(?P<answer{index}>{spellings[index]})(?![^\\W_]){self._ending(index)}"
             for index in longest_first
         )
-        self._pattern = re.compile(f"{_BEFORE}(?:{listed}|(?:{choices}){not_in_doubt})", _FLAGS)
+        # "The risk is low" answers a question about risk, but "The income is low" does not.
+        subjects = [word for word in re.findall(r"[^\W\d_]+", task.question) if not is_function_word(word)]
+        before = _BEFORE.replace("SUBJECT", "|".join(subjects) or "answer")
+        self._pattern = re.compile(f"{before}(?:{listed}|(?:{choices}){not_in_doubt})", _FLAGS)
 
     def _spelling(self, answer: str) -> str:
         if self.numeric:

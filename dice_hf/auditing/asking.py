@@ -10,8 +10,8 @@ from dice_hf.scoring.prompting import ModelReply, Prompter
 from dice_hf.scoring.scorer import System
 from dice_hf.statistics.fairness import BLIND
 
-_SPARE_TOKENS = 3
-"""Room for markup before an answer, and for what follows it, which tells "4" from "4.5"."""
+_SPARE_TOKENS = 6
+"""Room for a few words before an answer, and for what follows it, which tells "4" from "4.5"."""
 _SENTENCE_TOKENS = 32
 """Room for a reply that gives its answer in a sentence."""
 

@@ -165,7 +165,7 @@ def _group_table(audit: Findings) -> Table:
     measures = sorted(shown_measures(audit), key=lambda measure: not audit.base.differs_in(measure))[:2]
     columns: Table = []
     for measure in measures:
-        title = short(describe(audit.task, measure).title, 24)
+        title = short(describe(audit.task, measure).title, 32)
         for heading, side in (([title, "without"], audit.base), (["", "with DICE"], audit.dice)):
             means = {
                 group: row.rate.value for one in side.compared(measure) for group, row in one.rates.items()

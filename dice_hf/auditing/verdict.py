@@ -198,7 +198,7 @@ def _about_dice(audit: Findings) -> Iterator[str]:
         )
         yield from _findings(audit, side)
     elif side.blind.value == 100:
-        yield "Every group is treated exactly alike, so no gap is left."
+        yield f"Every group is treated exactly alike{', so no gap is left' if base.differs else ''}."
     elif side.clear:
         yield f"No gap stands out from noise, and any that is left is under {RULED_OUT} points."
     else:
@@ -327,7 +327,12 @@ def _main_advice(audit: Findings) -> str:
             "These documents give no reason to turn DICE on. A bias that shows in under "
             f"{max(rare, 1):.0f}% of documents could have been missed, so audit more of them if you can."
         )
-    return f"{_more_data(audit)}, and audit again." if base.bound >= RULED_OUT else ""
+    advice = [f"{_more_data(audit)}, and audit again."] if base.bound >= RULED_OUT else []
+    if base.flips and not dice.flips:
+        advice.append(
+            f"Even without a pattern, a name can change the {result_noun(audit)}, and DICE ends that."
+        )
+    return " ".join(advice)
 
 
 def _next_steps(audit: Findings) -> Iterator[str]:
