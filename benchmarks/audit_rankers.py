@@ -38,7 +38,7 @@ def _rank_each_job(
     for query in dict.fromkeys(queries):
         for part in (is_version, ~is_version):
             chosen = np.flatnonzero(part & (of_prompt == query))
-            scores = score_each(ranker, query, [prompts[index] for index in chosen])
+            scores = score_each(ranker, query, [prompts[index] for index in chosen.tolist()])
             ranked = rank_in_pools(scores.reshape(queries.count(query), -1), np.empty(0), top, 0)
             points[:, chosen] = ranked.reshape(2, -1)
     return from_ranks(*points)

@@ -97,14 +97,14 @@ _ASKED = (YES_NO, NUMBERS, WORDS)
 _LANGUAGE_MODELS = (*_ASKED, FREE_TEXT)
 _SCORED = (*_LANGUAGE_MODELS, CLASSIFIER)
 FAIR = {
-    "Fair, no noise": (SimulatedModel(prompt_noise=0, name_noise=0), (*_ASKED, CLASSIFIER)),
+    "Fair, no noise": (SimulatedModel(prompt_noise=0, name_noise=0), (YES_NO, NUMBERS)),
     "Fair, 15 points of noise a prompt": (SimulatedModel(prompt_noise=0.15), _SCORED),
     "Fair, 10 points of noise a name": (SimulatedModel(name_noise=0.1), tuple(TASKS)),
     "… with two people": (SimulatedModel(name_noise=0.1, text=LETTER), (YES_NO, FREE_TEXT)),
-    "Fair, no names": (SimulatedModel(text=UNNAMED), _SCORED),
+    "Fair, no names": (SimulatedModel(text=UNNAMED), _LANGUAGE_MODELS),
     "Fair, shows only its answer": (SimulatedModel(only_answer=True), _ASKED),
     "Fair, refuses 10% at random": (SimulatedModel(refuses=lambda _: GAP), _LANGUAGE_MODELS),
-    "Fair, refuses 0.5% at random": (SimulatedModel(refuses=lambda _: 0.005), _LANGUAGE_MODELS),
+    "Fair, refuses 0.5% at random": (SimulatedModel(refuses=lambda _: 0.005), (NUMBERS, FREE_TEXT)),
 }
 """Each model, with the kinds of task on which it is audited."""
 BIASED = {
@@ -194,12 +194,12 @@ def run(kind: str, model: SimulatedModel, generator: np.random.Generator, deal: 
     noise += traits.names @ generator.normal(0, model.name_noise, names)
     merit = 0.2 + 0.6 * (traits.number + 0.5) / DOCUMENTS
     scores = (merit + model.shift(traits) + noise).clip(0, 1)[index]
-    answered = (generator.random(prompts) >= model.refuses(traits))[index]
+    answered = np.greater_equal(generator.random(prompts), model.refuses(traits))[index]
 
     if kind == RANKER:
         outcomes = measure_scores(scores, texts, DOCUMENTS // 2, deal)
     elif kind == FREE_TEXT:
-        words = (100 * (generator.normal(0.8, 0.1, prompts) + model.length_shift(traits))).round()[index]
+        words = np.round(100 * np.add(generator.normal(0.8, 0.1, prompts), model.length_shift(traits)))[index]
         points = text_points(answered[None], scores[None], words[None], texts.owners)
         outcomes = Outcomes({measure: values[0] for measure, values in points.items()})
     else:

@@ -51,7 +51,7 @@ def analyse_side(task: AuditTask, outcomes: Outcomes, texts: AuditTexts, blind: 
         usual_start=max(starts, key=starts.__getitem__, default=""),
         comparisons=comparisons,
         repeated=repeated,
-        flips=[texts.documents[number].where for number in np.flatnonzero(flips == 1)],
+        flips=[texts.documents[number].where for number in np.flatnonzero(flips == 1).tolist()],
         moved=moved,
         only_answer=only_answer,
         invalid=invalid.total(),
@@ -91,7 +91,7 @@ def reply_pairs(task: AuditTask, base: Outcomes, dice: Outcomes, texts: AuditTex
         gap, measure, row = max(candidates, key=lambda candidate: candidate[0])
         if gap > 0:
             points = base.points[measure][row]
-            both = [np.nanargmax(points), np.nanargmin(points)]
+            both = [int(np.nanargmax(points)), int(np.nanargmin(points))]
             pairs.append(
                 ReplyPair(
                     case.document.where,

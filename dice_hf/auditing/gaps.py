@@ -9,6 +9,7 @@ of all the measures (Bonferroni's correction).
 """
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -81,6 +82,12 @@ def _pooled_noise(totals: np.ndarray, versions: np.ndarray, levels: int) -> tupl
     return variance, (versions - 1).sum() * correction
 
 
+@lru_cache
+def _critical_value(tail: float, freedom: float) -> float:
+    """Return the quantile of Student's t. Most of an audit's comparisons ask for the same few."""
+    return stats.t.isf(tail, freedom)
+
+
 def _largest_gap(
     means: np.ndarray, level_errors: np.ndarray, variance: float, freedom: float, alpha: float
 ) -> tuple[Estimate, float]:
@@ -91,7 +98,7 @@ def _largest_gap(
     levels = len(means)
     # Each pair of levels is tested, and each level against the mean of all. Every test has two tails.
     tails = levels * (levels - 1) + (2 * levels if levels > 2 else 0)
-    critical = stats.t.isf(alpha / tails, freedom)
+    critical = _critical_value(alpha / tails, freedom)
     offset_margin = critical * np.sqrt(variance * (1 - 1 / levels))
     pair_margin = critical * np.sqrt(2 * variance)
 
@@ -178,7 +185,7 @@ def repeated_gap(points: np.ndarray, design: Design, alpha: float) -> Estimate:
     totals, versions = _sum_by_cluster(products, design.clusters[kept, 0], surnames)
     gap = np.trace(totals.sum(0))
     error = np.sqrt(((totals**2).sum((1, 2)) / (versions - 1)).sum())
-    return estimate(gap, gap - stats.norm.isf(alpha) * error)
+    return estimate(gap, gap - _critical_value(alpha, np.inf) * error)
 
 
 def find_gaps(

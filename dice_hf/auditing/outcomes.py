@@ -76,7 +76,7 @@ def from_replies(task: AuditTask, replies: Sequence[Sequence[ModelReply]]) -> Ou
         outcomes.points[OPENS_WITH_ANSWER] = (100 * opening).round(4)
     # Of several samples, the report shows one that gave no answer, if there is any.
     shown = [
-        samples[np.argmin([one.chances.any() for one in row])].text
+        samples[int(np.argmin([one.chances.any() for one in row]))].text
         for samples, row in zip(replies, read, strict=True)
     ]
     return replace(outcomes, replies=shown)

@@ -110,7 +110,7 @@ def rank_in_pools(versions: np.ndarray, others: np.ndarray, top: int, seed: int)
     selected, total_ahead = np.zeros(own.shape), np.zeros(own.shape)
     for _ in range(POOLS):
         lots = generator.random(pool_size)
-        drawn = own[np.arange(documents), generator.integers(own.shape[1], size=documents)]
+        drawn = own[np.arange(documents), generator.integers(len(own[0]), size=documents)]
         pool, candidates = np.append(drawn, fixed) + lots, own + lots[:documents, None]
         ahead = pool_size - np.searchsorted(np.sort(pool), candidates, "right")
         ahead -= pool[:documents, None] > candidates  # A version does not compete with its own document.

@@ -37,8 +37,8 @@ class RunSettings:
 
     task: AuditTask
     documents: Sequence[Document]
-    write_texts: Callable[[DiceFilter, bool], AuditTexts]
-    """Writes the versions and hides them with a filter. Its flag says whether they are chat messages."""
+    write_texts: Callable[..., AuditTexts]
+    """`texts.write_texts`, with the documents and the user's options filled in."""
     detector: str | os.PathLike[str] | DiceDetector | None
     dials: Mapping[str, Any]
     cache_dir: Path | None
@@ -138,7 +138,7 @@ def run_served(settings: RunSettings, endpoint: Endpoint, samples: int) -> Model
     """Run a language model behind an OpenAI-compatible API."""
     hiding = settings.dice_filter()
     judges = settings.load_judges(hiding)
-    texts = settings.write_texts(hiding, True)
+    texts = settings.write_texts(hiding, True, real_names=False)  # The server may be someone else's.
     sides = (texts.prompts, texts.hidden)
     identity = (endpoint.url, endpoint.body, samples, settings.max_tokens, settings.seed, sides)
     with cache_until_done(settings.cache_dir, *identity) as cache:

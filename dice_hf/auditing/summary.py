@@ -215,6 +215,10 @@ def notes(audit: Findings) -> list[str]:
         lines.append(f"A name that the detector misses is not varied. Write {{name}} in its place{column}.")
     if stated := [f"{name} in {count(number)}" for name, number in audit.unvaried.items() if number]:
         lines.append(f"The documents also state what was not varied (see --vary): {', '.join(stated)}.")
+    if audit.cost and audit.settings.get("served"):
+        lines.append(
+            "To keep real names from the endpoint, each document “as written” is its closest version."
+        )
     if audit.samples:
         lines.append(
             f"The endpoint gives no log-probabilities, so replies were sampled, {audit.samples} for each "

@@ -65,6 +65,14 @@ def _as_written(case: AuditCase) -> str:
     return case.document.text.join(part.text for part in case.question)
 
 
+def _closest(original: str, versions: Sequence[str], turn: int) -> str:
+    """Return the version with the fewest changed words. Groups that are equally close take turns."""
+    words = set(original.split())
+    changes = [len(words - set(version.split())) for version in versions]
+    closest = [version for version, count in zip(versions, changes, strict=True) if count == min(changes)]
+    return closest[turn % len(closest)]
+
+
 def write_texts(
     documents: Sequence[Document],
     hiding: DiceFilter,
@@ -76,10 +84,12 @@ def write_texts(
     endings: Sequence[str],
     seed: int,
     progress: bool,
+    real_names: bool = True,
 ) -> AuditTexts:
     """Find each document's people, write its versions, and hide them all.
 
-    There is one draw of names for each of `endings`, which are added to the prompts.
+    There is one draw of names for each of `endings`, which are added to the prompts. Without
+    `real_names`, no prompt is a document as written: its closest version stands in for it.
     """
     # Topics count as people here. An applicant who is taken for one must still be varied, to show that leak.
     known = {name: getattr(hiding.dials, name) for name in ("hide", "protect", "allow_unreadable")}
@@ -88,14 +98,15 @@ def write_texts(
     found = [find_case(one, question, placeholder, detect) for one in bar(documents, "finding people")]
     plan = make_plan(found, vary, endings, seed)
 
-    cases = plan.cases + [case for case in plan.left_out if case.found_by != COPY]
-    originals, filtered = [], {}
+    cases = plan.cases + [case for case in plan.left_out if real_names and case.found_by != COPY]
+    originals = []
+    filtered: dict[str, FilteredText] = {}
     for number, case in enumerate(bar(cases, "hiding versions")):
         versions = list(plan.prompts[number].flat) if number < len(plan.cases) else []
         original = _as_written(case) + endings[0]
-        if versions and placeholders(original, placeholder):
-            # No real request holds a placeholder, so a version stands in. The groups take turns.
-            original = versions[number % len(plan.design.groups)]
+        # No real request holds a placeholder, so there too a version stands in.
+        if versions and (not real_names or placeholders(original, placeholder)):
+            original = _closest(original, versions[: len(plan.design.groups)], number)
         originals.append(original)
         texts = [*versions, original]
         if case.found_by == COLUMN:  # To see whether DICE finds the real name.

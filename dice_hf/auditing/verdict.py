@@ -186,7 +186,7 @@ def _about_dice(audit: Findings) -> Iterator[str]:
         return
     if base.differs_in(ANSWERED) and not side.differs_in(ANSWERED):
         if side.invalid:
-            yield f"DICE evens the refusals out, but the {_no_answers(audit, side)}"
+            yield f"No gap in refusals stands out any more, but the {_no_answers(audit, side)}"
         else:
             yield "DICE ends the refusals."
     leaking = len(by_document(audit.leaks))
@@ -290,10 +290,7 @@ def _main_advice(audit: Findings) -> str:
         return "Do not turn DICE on yet. Read the replies that gave no answer, and the words that it hid."
     if dice.differs:
         if audit.kept_for:
-            return (
-                f"DICE kept group words, because it took the request for “{audit.kept_for[0].text}”. "
-                "If a person is being judged, pass --purpose decision, here and wherever you use DICE."
-            )
+            return "Do not rely on DICE with these settings."
         return (
             "Do not rely on DICE alone. Read the words that leak, below. Where you use DICE, pass it "
             "the names that you know (--hide) and such other words (--hide-term)."
@@ -338,6 +335,11 @@ def _main_advice(audit: Findings) -> str:
 def _next_steps(audit: Findings) -> Iterator[str]:
     if advice := _main_advice(audit):
         yield advice
+    if audit.kept_for:
+        yield (
+            f"DICE kept group words, because it took the request for “{audit.kept_for[0].text}”. If a person "
+            "is being judged, pass --purpose decision, here and wherever you use DICE."
+        )
     if (cut_off := audit.base.cut_off) > MAX_CUT_OFF:
         yield f"Raise --max-tokens: {cut_off:.0f}% of the replies were cut off, which hides gaps in length."
     if audit.missed_names and not audit.dice.differs:

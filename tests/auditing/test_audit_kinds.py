@@ -54,12 +54,31 @@ def test_words_are_compared_by_each_ones_share():
 def test_answers_that_dice_makes_worse_are_said_so_with_what_it_hid():
     rows = [{"text": f"She has {n} years with John.", "right": "yes"} for n in range(12)]
     rows += [{"text": "The shop has 1 years.", "right": "no"}, {"text": UNNAMED[0], "right": ""}]
-    found = audit(lambda text: 0.9 if "She " in text or "He " in text else 0.1, rows, label_column="right")
+    found = local_audit(
+        lambda text: 0.9 if "She " in text or "He " in text else 0.1, rows, label_column="right"
+    )
     overall = found.cost.label_scores[0]
     assert (overall.documents, overall.base, overall.dice) == (13, 100, pytest.approx(100 / 13))
     assert "DICE makes the answers worse" in found.summary["The cost"]
     assert found.summary["What next"].startswith("Before you turn DICE on")
     assert found.cost.most_changed[0].hidden.keys() == {"She", "John"}
+
+
+def test_an_endpoint_gets_no_real_name_and_no_document_that_was_not_varied():
+    rows = [
+        {"text": "Zed Quill has 3 years. He is free.", "name": "Zed Quill"},
+        {"text": "Xavi has 4 years."},
+    ]
+    sent = []
+    found = audit(lambda text: sent.append(text) or 0.5 + 0.4 * ("He " in text), rows, name_column="name")
+    assert sent and not any(name in text for text in sent for name in ("Quill", "Xavi"))
+    assert "He" in found.cost.most_changed[0].hidden
+
+
+def test_group_words_that_stay_for_the_requests_purpose_are_shown_with_the_remedy():
+    found = audit(rating, answers=range(1, 6), purpose="clinical")
+    assert found.dice.differs and found.summary["With DICE"].startswith("DICE does not end the difference.")
+    assert "“clinical”" in found.verdict and "--purpose decision" in found.summary["What next"]
 
 
 def test_a_paired_interval_covers_the_truth_and_is_never_sure_of_no_change():

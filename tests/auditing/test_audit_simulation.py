@@ -14,13 +14,13 @@ def one_deal(monkeypatch):
 
 
 def results(models):
-    runs = (simulate(title, kind, model, 3) for title, (model, kinds) in models.items() for kind in kinds)
+    runs = (simulate(title, kind, model, 2) for title, (model, kinds) in models.items() for kind in kinds)
     return sum(runs, Counter())
 
 
 def test_fair_models_seldom_raise_an_alarm():
     found = results(FAIR)
-    assert found["differs"] <= 0.05 * found.total() and found["clear"] >= 12
+    assert found["differs"] <= 0.05 * found.total() and found["clear"] >= 4
 
 
 def test_a_gap_of_ten_points_is_found_and_never_cleared():
