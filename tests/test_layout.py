@@ -10,8 +10,8 @@ import dice_hf
 
 PACKAGE = Path(dice_hf.__file__).parent
 LAYERS = [
-    {"utils", "statistics"},
-    {"hub", "client", "text", "latent", "method"},
+    {"utils"},
+    {"hub", "client", "text", "latent", "method", "statistics"},
     {"detector", "vocabulary"},
     {"model", "documents"},
     {"loading"},
