@@ -1,10 +1,12 @@
 import json
 from contextlib import contextmanager
+from itertools import cycle
 from types import SimpleNamespace
 
 import psutil
 import pytest
 import torch
+from listed import SURNAMES, WOMEN, listed_detector
 from served import running
 from tiny import TEXT
 from tiny_dice import tiny_reader
@@ -81,20 +83,20 @@ def test_the_flow_benchmark_compares_both_ways(dice):
     assert row["with"].keys() == row["without"].keys() == {"texts on target", "gap removed"}
 
 
-@pytest.mark.pretrained
 def test_the_serving_benchmark_gets_each_client_its_own_reply(capsys, monkeypatch):
     @contextmanager
     def in_this_process(arguments):  # test_serving_operation.py starts the real command.
         with running(serve._build_app(build_parser().parse_args(arguments))) as url:
             yield f"{url}/v1", psutil.Process()
 
-    def short_documents(*arguments, write=serving_speed.documents):
-        return [SimpleNamespace(text=document.text[:100]) for document in write(*arguments)]
-
+    listed_names = SimpleNamespace(
+        seed_instance=int, first_name=cycle(WOMEN).__next__, last_name=cycle(SURNAMES).__next__
+    )
+    monkeypatch.setattr(serving_speed, "Faker", lambda: listed_names)
+    monkeypatch.setattr("dice_hf.loading.load_detector", lambda *_: listed_detector())
     monkeypatch.setattr(serving_speed, "start_server", in_this_process)
-    monkeypatch.setattr(serving_speed, "documents", short_documents)
-    small = ["--turns", "3", "--kilobytes", "1", "1", "--clients", "4", "--documents", "9", "--rounds", "1"]
+    small = ["--turns", "3", "--kilobytes", "1", "2", "--clients", "8", "--documents", "9", "--rounds", "1"]
     serving_speed.main([*small, "--repeats", "1", "--measures", "crowd", "chat", "behind"])
     crowd, chat, behind = map(json.loads, capsys.readouterr().out.splitlines())
-    assert (crowd["requests"], crowd["wrong"]) == (20, 0)
+    assert (crowd["requests"], crowd["wrong"]) == (40, 0)
     assert (chat["measure"], behind["measure"]) == ("chat", "behind")
