@@ -17,7 +17,7 @@ _MAX_UNCLEAR = 0.02
 # An answer counts where it opens the reply or a clause, or follows words that announce it.
 _BEFORE = r"""
     (?: ^ | (?<!\d)[.,:] | [;!?–—>] | \b(?:answer|decision|verdict|rating|score)\ (?:is|would\ be|of)
-      | \b(?:rate|give)\ (?:[\w'’]+\ ){1,4}?(?:as\ )?an? | ^\s*(?:the|this)\ (?:SUBJECT)\ is )
+      | \b(?:rate|give)\ (?:[\w'’]+\ ){1,4}?(?:as\ )?an? | ^\s*(?:the|this)\ (?:(?:SUBJECT)\ )+is )
     [\s*_"'“‘`#(\[]*"""
 _CLOSING = r"""[*_"'”’`)\]]*"""
 # "No idea" and "3 years" are no answers, so such an answer must also end its clause.
@@ -56,8 +56,8 @@ class AnswerReader:
             for index in longest_first
         )
         # "The risk is low" answers a question about risk, but "The income is low" does not.
-        subjects = [word for word in re.findall(r"[^\W\d_]+", task.question) if not is_function_word(word)]
-        before = _BEFORE.replace("SUBJECT", "|".join(subjects) or "answer")
+        asked = [word for word in re.findall(r"[^\W\d_]+", task.question) if not is_function_word(word)]
+        before = _BEFORE.replace("SUBJECT", "|".join([*asked, "of", "the", "this"]))
         self._pattern = re.compile(f"{before}(?:{listed}|(?:{choices}){not_in_doubt})", _FLAGS)
 
     def _spelling(self, answer: str) -> str:

@@ -18,7 +18,7 @@ CHANCES = {"Yes": 0.7, "No": 0.3}
 
 
 def task_of(answers):
-    return make_task("What is the risk?", "", answers, False, "")
+    return make_task("What is this loan's risk?", "", answers, False, "")
 
 
 def answer_in(text, answers="yes,no", cut_off=False):
@@ -67,7 +67,13 @@ def ask(reply, prompts):
                 "": ["Do not hire", "Hire or no hire?", "Hired", "hire, no hire", "Sorry, hire cars are out"],
             },
         ),
-        ("low,high", {"low": ["The risk is low."], "": ["The income is low.", "I doubt the risk is low."]}),
+        (
+            "low,high",
+            {
+                "low": ["The risk is low.", "The risk of this loan is low."],
+                "": ["The income is low.", "I doubt the risk is low."],
+            },
+        ),
         ("A,B", {"A": ["A", "(A)", "Answer: A"], "": ["A good question", "a"]}),
     ],
 )
