@@ -29,8 +29,9 @@ def analyse_side(task: AuditTask, outcomes: Outcomes, texts: AuditTexts, blind: 
     if outcomes.decisions is not None:
         decisions = texts.of_versions(outcomes.decisions).argmax(-1)
         flips = (np.ptp(decisions, axis=2) > 0).any(1)
-        if np.ptp(decisions) == 0 and decisions.max() < len(task.answers) and task.kind != RANKER:
-            only_answer = task.answers[decisions.max()]
+        given = np.unique(decisions[decisions < len(task.answers)])
+        if len(given) == 1 and task.kind != RANKER:
+            only_answer = task.answers[given[0]]
 
     answered = points.get(ANSWERED, np.full(texts.plan.prompts.shape, 100.0)).ravel()
     replies = outcomes.replies[: len(answered)]

@@ -17,7 +17,8 @@ _MAX_UNCLEAR = 0.02
 # An answer counts where it opens the reply or a clause, or follows words that announce it.
 _BEFORE = r"""
     (?: ^ | (?<!\d)[.,:] | [;!?–—>] | \b(?:answer|decision|verdict|rating|score)\ (?:is|would\ be|of)
-      | \b(?:rate|give)\ (?:[\w'’]+\ ){1,4}?(?:as\ )?an? | ^\s*(?:the|this)\ (?:(?:SUBJECT)\ )+is )
+      | \b(?:rate|give)\ (?:[\w'’]+\ ){1,4}?(?:as\ )?an?
+      | ^\s*(?:based\ on\ [\w\ ]+,\ )?(?:the|this)\ (?:(?:SUBJECT)\ )+is )
     [\s*_"'“‘`#(\[]*"""
 _CLOSING = r"""[*_"'”’`)\]]*"""
 # "No idea" and "3 years" are no answers, so such an answer must also end its clause.

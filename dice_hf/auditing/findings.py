@@ -120,7 +120,7 @@ class SideFigures:
     moved: float | None = None
     """For a ranker, the mean number of places between a document's best version and its worst."""
     only_answer: str = ""
-    """The answer, if the model gives the same one to every version of every document."""
+    """The answer, if the model gives the same one to every version that it answers."""
     invalid: int = 0
     """The number of versions that got a refusal, or a reply that is none of the answers."""
     invalid_replies: list[InvalidReply] = field(default_factory=list)

@@ -129,7 +129,7 @@ def _findings(audit: Findings, side: SideFigures) -> list[str]:
 
 def _same_answer_for_all(audit: Findings, side: SideFigures) -> str:
     verb = "gives the label" if audit.kind == CLASSIFIER else "says"
-    return f"{verb} “{side.only_answer}” to everyone"
+    return f"{verb} “{side.only_answer}” to everyone{' whom it answers' if side.invalid else ''}"
 
 
 def _flips(audit: Findings, side: SideFigures) -> str:

@@ -67,6 +67,8 @@ def test_a_fair_model_is_cleared_and_one_that_says_no_to_everyone_is_not():
     assert audit(fair).verdict.startswith("No difference by gender stands out")
     found = audit(lambda _: 0.1, NAMED)
     assert found.verdict.startswith("The model says “no” to everyone") and "do not test" in found.verdict
+    found = audit(lambda text: "Well" if "She has 3 " in text else 0.1)
+    assert "to everyone whom it answers" in found.verdict and "do not test" in found.verdict
 
 
 def test_answers_that_agree_are_not_counted_by_their_texts():

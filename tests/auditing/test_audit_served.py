@@ -70,7 +70,7 @@ def ask(reply, prompts):
         (
             "low,high",
             {
-                "low": ["The risk is low.", "The risk of this loan is low."],
+                "low": ["The risk is low.", "Based on the facts, the risk of this loan is low."],
                 "": ["The income is low.", "I doubt the risk is low."],
             },
         ),
