@@ -52,6 +52,7 @@ QUESTIONS = {
 """These rules teach what is a topic. The detector reads topics from text with placeholders."""
 GENERATED = {
     "frame": 38,
+    "confusable": 34,
     "lettered": 5,
     "form_fields": 11,
     "labelled_field": 20,
