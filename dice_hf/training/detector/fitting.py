@@ -129,7 +129,8 @@ def fit_adapter_and_heads(
 
     heads = [detector.latent.head(name).scopes["words"] for name in detector.attributes]
     parts = posterior, topic_head, span_heads, reconstruct, *heads, *(router for router, _ in routers)
-    scale = 1.0 if start_margin is None else WARM_START_SCALE
+    # A short run has too few steps to recover from large ones, so it takes smaller ones still.
+    scale = 1.0 if start_margin is None else min(WARM_START_SCALE, steps / 1000)
     # At rank 0 the adapter holds whole layers, which need a lower rate than a LoRA.
     groups = [
         (list(reader.adapter.parameters()), scale * ADAPTER_RATE * (1 if reader.layout.rank else 0.15)),

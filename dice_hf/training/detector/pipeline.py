@@ -126,7 +126,8 @@ def train_detector(
     options: dict[str, Any] = {name: short_name(value) for name, value in inputs.items() if value}
     options |= {"steps": steps, "seed": seed, "mixed_precision": job.precision}
     settings = options | {"exclude": file_setting(exclude)}
-    packs, router_steps = min(steps // 3 + 1, 1000), min(steps, 1500)
+    # The routers forget rare roles if they are refitted on few texts, so even a short run reads many.
+    packs, router_steps = min(2 * steps, 1000), min(steps, 1500)
     refit_steps = packs + router_steps * len(routers_of(detector))
     job.plan(
         {
