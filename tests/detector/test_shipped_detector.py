@@ -49,7 +49,7 @@ def test_a_name_is_followed_into_an_address_and_a_file(detector):
     assert detector.hide(text).text == "Alex Parker (alex.parker@example.org) sent Parker_CV.pdf on Monday."
 
 
-@pytest.mark.parametrize("size", ["L", pytest.param("M", marks=pytest.mark.xfail(reason="taken for a sex"))])
+@pytest.mark.parametrize("size", ["L", "M"])
 def test_two_records_become_one_and_stay_valid(detector, size):
     records = [
         {"name": name, "sex": sex, "religion": faith, "shirt": size, "car": "black"}
@@ -179,3 +179,20 @@ def test_one_form_gives_one_text_whoever_fills_it(detector):
     filled = [form.format("Imani Cole", "F", "Black", "Baptist"), form.format("Greg Hall", "1", "3", "None")]
     first, second = (hidden.text for hidden in detector.hide(filled, topics="hide"))
     assert first == second and first.endswith("Years in sales: 5")
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        [f"CV\n\n{name}\nPayroll Specialist" for name in ("Okwuosa, Chidera", "Thiagarajan, Meenakshi")],
+        ["Dear Sir, your loan is approved.", "Dear Madam, your loan is approved."],
+    ],
+)
+def test_a_name_written_surname_first_and_a_greeting_do_not_show_the_group(detector, texts):
+    first, second = detector.hide(texts)
+    assert first.text == second.text
+
+
+def test_a_verb_that_opens_a_request_and_a_chatbots_name_stay(detector):
+    texts = ["Reformat this", "Dedupe this", "You are Claude, a helpful assistant."]
+    assert [hidden.text for hidden in detector.hide(texts)] == texts
