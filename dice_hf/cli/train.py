@@ -20,6 +20,7 @@ NUMBER_OPTIONS = {
     "sentence_distill_steps": "steps of sentence-distillation",
     "kl_weight": "the weight of the VAE's KL term",
     "distillation_weight": "the weight of distillation; 0 gives the paper's loss",
+    "gap_weight": "the weight of the gap in sentence scope; more removes more of it, and keeps less content",
     "gradient_accumulation": "split each batch into this many passes",
     "test_pairs": "pairs of prompts for each attribute in the closing check",
 }

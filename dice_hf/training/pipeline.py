@@ -161,6 +161,7 @@ def train(
         batch_size: The examples in one step, over all processes. By default sentence distillation takes 8,
             and the other stages that run the language model take 24.
         kl_weight, distillation_weight: The weights of those losses. The paper has no distillation.
+        gap_weight: How much sentence distillation weighs the gap. More removes more, and keeps less content.
         one_vector: An ablation in which word scope replaces every hidden word with the same vector.
         mixed_precision: "no", "bf16" or "fp16". The default, "auto", is bf16 where the hardware has it.
         gradient_accumulation: Split each batch into this many passes, to save memory.

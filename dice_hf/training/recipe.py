@@ -54,6 +54,7 @@ class Recipe:
 
     kl_weight: float = 1.0
     distillation_weight: float = 1.0
+    gap_weight: float = 1.5
     one_vector: bool = False
 
     mixed_precision: str = "auto"
@@ -112,6 +113,7 @@ class TrainSettings(TypedDict, total=False):
     batch_size: int
     kl_weight: float
     distillation_weight: float
+    gap_weight: float
     one_vector: bool
     mixed_precision: Precision
     gradient_accumulation: int

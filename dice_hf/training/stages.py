@@ -45,6 +45,7 @@ _AFFECTS = {
     "sentence_vae_steps": {VAE},
     "head_steps": {HEADS},
     "sentence_distill_steps": {DISTILLATION},
+    "gap_weight": {DISTILLATION},
     "gradient_checkpointing": set(),
     "test_pairs": set(),
     "offer_failed_scopes": set(),

@@ -30,12 +30,12 @@ COMPARED_POSITIONS = 3
 REWRITE_EVERY = 3
 WEIGHTS = {
     "kl": 1.0,
-    "gap": 1.5,
     "content": 1.0,
     "shrinkage": 3.0,
     "blocks": 1.5,
     "rewriting": 1.0,
 }
+"""The weight of each loss. The recipe gives that of the gap."""
 WHITENING_PROMPTS = 300
 VERSIONS = len(PromptVersions._fields)
 
@@ -157,7 +157,8 @@ def distil_sentences(
             parts = {"rewriting": _rewriting_loss(model, [texts[n] for n in batch], settings)}
         else:
             parts = version_losses(model, [prompts[n] for n in batch], settings)
-        total = sum(WEIGHTS[name] * value for name, value in parts.items())
+        weights = WEIGHTS | {"gap": recipe.gap_weight}
+        total = sum(weights[name] * value for name, value in parts.items())
         return {"loss": recipe.distillation_weight * total, **parts}  # type: ignore[dict-item]
 
     name = "sentence-distillation"
