@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from dice_hf.training.detector.pipeline import train_detector
     from dice_hf.training.pipeline import train
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "DiceAttributeHead",
     "DiceCache",
