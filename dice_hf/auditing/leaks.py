@@ -41,7 +41,7 @@ def _odd_stand_ins(prompts: Sequence[str], versions: Sequence[FilteredText]) -> 
 
 
 def differing(prompts: Sequence[str], versions: Sequence[FilteredText]) -> set[str]:
-    """Return the words in which the hidden versions of one draw differ.
+    """Return the words in which a document's hidden versions differ, under one set of names.
 
     A missed name also shifts the other people's stand-ins, so those are named only if nothing else differs.
     """

@@ -39,7 +39,10 @@ class Bags(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """A padded batch of word pieces. The first five fields have the shape `[packs, pieces]`."""
+    """A padded batch of the encoder's tokens, which this package calls word pieces.
+
+    A pack is one or more short rows joined into one sequence. The first five fields are `[packs, pieces]`.
+    """
 
     ids: Tensor
     gaps: Tensor

@@ -1,4 +1,4 @@
-"""`FlowRunner`: the detector as hiding and word scope see it, for the length of one call.
+"""`FlowRunner`: runs the detector for one call of `hide` or `generate`, and caches its results.
 
 text --reading.py--> latents --deciding.py--> tags and findings --compounds.py--> final wordings
 """

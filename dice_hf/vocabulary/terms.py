@@ -30,7 +30,8 @@ class Term:
     kind: str = ""
     """For a name that is no person's: whether it is an organisation's, a place's or another thing's."""
     verb: str = ""
-    """How it agrees with a "he" or "she". On that pronoun, any value says that its verbs are labelled."""
+    """For a verb whose subject is "he" or "she", "agrees". For their "'s", "is" or "has". The pronoun itself
+    has "subject" if its verbs are labelled."""
     asks: str = ""
     """For the label of a form's field: the attribute that it asks for."""
 

@@ -46,7 +46,7 @@ def check_elements(count: int) -> None:
 
 
 def xml_parts(data: bytes) -> dict[str, bytes]:
-    """Unzip an office file within the limits, and return its XML parts by name."""
+    """Unzip an office file within the limits, and return its `.xml` and `.rels` parts by name."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         check_unzipped(member.file_size for member in archive.infolist())
         parts = {name: archive.read(name) for name in archive.namelist() if name.endswith((".xml", ".rels"))}

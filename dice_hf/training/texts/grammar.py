@@ -2,7 +2,7 @@ r"""Expands a grammar into labelled text.
 
 In a rule, each line is one alternative, and a line that starts with a space continues the one before.
 
-    {rule}  {a|b|}         a rule or a slot; one of several texts
+    {rule}  {a|b|}         a rule, or a slot that writer.py fills with code; one of several texts
     {rule*2-4, }           two to four of them, with what follows the numbers between them
     {rule:upper}           in capitals; also :lower, :title and :cap
     {=topic a|b}           the text with a label; see `labels.with_label`

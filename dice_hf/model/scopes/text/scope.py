@@ -56,7 +56,7 @@ def _restored(written: Tensor, replies: Sequence[TokenRestorer], pad: int) -> Te
 
 
 def _check_fit(given: int, hidden: int, new: int, limit: int | None) -> None:
-    """Raise if hiding made the prompt too long. A call that overruns without DICE too is the decoder's."""
+    """Raise if hiding made the prompt too long. If it was too long before, the decoder raises."""
     needed = max(new - 1, 0)  # The last new token is never read.
     if limit and (hidden > limit or hidden + needed > limit >= given + needed):
         raise ValueError(
