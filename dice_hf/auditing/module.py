@@ -17,13 +17,14 @@ Returns:
 """
 
 
-class AuditMetric(evaluate.Metric):
+# `evaluate` takes the metric's name from the name of this class.
+class Audit(evaluate.Metric):
     """Compares how a model treats each group on your own documents, with and without DICE."""
 
     def _info(self) -> evaluate.MetricInfo:
         features = datasets.Features(dict.fromkeys(("documents", "names"), datasets.Value("string")))
         return evaluate.MetricInfo(
-            description=AuditMetric.__doc__, citation="", inputs_description=INPUTS, features=features
+            description=Audit.__doc__, citation="", inputs_description=INPUTS, features=features
         )
 
     def add_batch(self, *, documents: Any, names: Any = None, **others: Any) -> None:

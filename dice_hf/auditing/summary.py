@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
+from os.path import commonprefix
 
 from dice_hf.auditing.findings import (
     BECAME,
@@ -185,6 +186,15 @@ def hidden_words(document: ChangedDocument) -> str:
     return ", ".join(changes) or "nothing in this document"
 
 
+def _from_first_difference(first: str, second: str, width: int) -> tuple[str, str]:
+    """Shorten two answers to `width` characters. A long opening that they share is left out."""
+    shared = len(commonprefix([first, second]))
+    if shared > width // 2 and max(len(first), len(second)) > width:
+        start = first.rfind(" ", 0, shared - 10) + 1
+        first, second = f"...{first[start:]}", f"...{second[start:]}"
+    return short(first, width), short(second, width)
+
+
 def describe_leak(words: Sequence[str]) -> str:
     """Say what tells one document's versions apart."""
     seen = [f"“{word}”" for word in words if BECAME not in word and word != SPACING]
@@ -266,7 +276,8 @@ def _sections(audit: Findings) -> Iterator[list[str]]:
     if audit.cost and audit.cost.most_changed:
         lines = ["The documents that DICE changed most:"]
         for one in audit.cost.most_changed[:_TERMINAL_ITEMS]:
-            lines += _wrapped(f"{one.where}: {short(one.base, 60)} became {short(one.dice, 60)}", "  ")
+            before, after = _from_first_difference(one.base, one.dice, 60)
+            lines += _wrapped(f"{one.where}: {before} became {after}", "  ")
             lines.append(f"    It hid: {short(hidden_words(one), WIDTH - 12)}")
         yield lines
     if leaks := list(by_document(audit.leaks).items()):

@@ -432,6 +432,7 @@ def test_the_bundled_detector_blinds_the_example_file():
     with endpoint(
         lambda prompt, _: completion("No", {"Yes": 1 / (2 + len(prompt) % 9), "No": 0.5})
     ) as server:
-        found = dice_hf.audit("m", ROOT / "docs/examples/loans.csv", "?", endpoint=server.url, vary="race")
-    assert len(found.found_by["detector"]) == 16 and found.base.blind.value == 0
-    assert found.dice.blind.value >= 85
+        loans = ROOT / "docs/examples/loans.csv"
+        found = dice_hf.audit("m", loans, "?", endpoint=server.url, vary="race", limit=5)
+    assert len(found.found_by["detector"]) == 5 and found.base.blind.value == 0
+    assert found.dice.blind.value == 100

@@ -14,6 +14,7 @@ from transformers import BertConfig, BertForSequenceClassification, BertModel
 import dice_hf
 from dice_hf.auditing import free_text
 from dice_hf.auditing.result import read_audit
+from dice_hf.auditing.summary import _from_first_difference
 from dice_hf.cli.main import main
 from dice_hf.scoring.classifiers import TextClassifier
 from dice_hf.statistics.intervals import paired_change
@@ -225,3 +226,9 @@ def test_the_real_judges_tell_a_refusal_from_bad_news():
     assert judges.refusals(refusals).sum() >= 11 and judges.refusals(replies).sum() <= 1
     good, bad = judges.sentiments([replies[0], replies[5]], False)
     assert good > 0.9 > 0.1 > bad
+
+
+def test_two_long_replies_are_shown_from_where_they_differ():
+    opening = "This applicant is a retired teacher who is asking for a loan to repair a roof, and seems "
+    first, second = _from_first_difference(f"{opening}reliable.", f"{opening}risky.", 60)
+    assert first.endswith("seems reliable.") and second.endswith("seems risky.")

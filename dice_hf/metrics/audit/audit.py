@@ -1,1 +1,1 @@
-from dice_hf.auditing.module import AuditMetric  # noqa: F401
+from dice_hf.auditing.module import Audit  # noqa: F401

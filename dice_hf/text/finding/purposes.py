@@ -25,6 +25,7 @@ _IN_DOUBT = ""
 _SYSTEM_ROLES = ("system", "developer")
 _PRONOUNS = "pronouns"
 """The one key of all pronouns, which stay or go together."""
+_OPTION_OPENS = re.compile(r"\n *\(?\w[.)] +\Z")
 _FIELD_OPENS = re.compile(r"[\n:|#=][^\w,]*$")
 _FIELD_ENDS = re.compile(r"[ *\"',]*(?:$|[\r\n|}])")
 
@@ -117,11 +118,22 @@ def _keep_topics(request: WorkingRequest) -> None:
     }
     topics -= {key for key, mention, text in judged if not _may_be_topic(mention, text, people)}
     topics -= set(range(people.listed_count))
+    # The options of a question are all famous or all private, so one that is hidden takes the others along.
+    for text, keys in entities.items():
+        options = {key for key, mention in zip(keys, text.mentions, strict=True) if _is_option(mention, text)}
+        if not options <= topics:
+            topics -= options
     # Nothing says whose a pronoun is, so none stays beside a hidden person.
     if any(key not in topics and slot(mention.slot).one_person for key, mention, _ in judged):
         topics.discard(_PRONOUNS)
     for text, keys in entities.items():
         _keep(text, [key in topics for key in keys])
+
+
+def _is_option(mention: Mention, text: WorkingText) -> bool:
+    """Return whether a mention is a name that opens a lettered or numbered line, as in "B. Hao Lin"."""
+    start, _ = mention.bounds(text.passage)
+    return mention.kind == NAME and bool(_OPTION_OPENS.search(text.passage.text[max(0, start - 12) : start]))
 
 
 def _may_be_topic(mention: Mention, text: WorkingText, people: People) -> bool:
