@@ -194,4 +194,9 @@ def speeds(detector: DiceDetector, other: str, sizes: Sequence[int]) -> dict[str
         tagger([" ".join(pieces[start : start + size]) for start in range(0, len(pieces), size)])
 
     found = {f"{other}, {sizes[0]:,} words": _words_a_second(tag, words[: sizes[0]])}
-    return found | {f"hide, {size:,} words": _words_a_second(detector.hide, words[:size]) for size in sizes}
+    return found | {
+        f"hide, {size:,} words": _words_a_second(
+            lambda text: detector.hide(text, allow_unreadable=True), words[:size]
+        )
+        for size in sizes
+    }
