@@ -19,11 +19,16 @@ def check_choice(kind: str, name: str, choices: Sequence[str]) -> None:
         raise ValueError(f"Unknown {kind} {name!r}. Choose from: {', '.join(choices)}.")
 
 
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if not isinstance(value, int) or value < least:
+        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+
+
 def check_counts(**counts: tuple[int | None, int]) -> None:
     """Check options that are whole numbers. Each is given as `(value or None, smallest allowed)`."""
     for name, (value, least) in counts.items():
-        if value is not None and (not isinstance(value, int) or value < least):
-            raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+        if value is not None:
+            check_count(name, value, least)
 
 
 def sample(

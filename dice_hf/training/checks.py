@@ -8,7 +8,7 @@ from transformers import AutoTokenizer
 from dice_hf.detector.configuration import flow_options
 from dice_hf.hub.bases import check_causal, check_tokenizer, padded_tokenizer, read_config
 from dice_hf.model.configuration import INFUSIONS
-from dice_hf.training.recipe import check_count
+from dice_hf.scoring.options import check_count
 
 _SIZES = ("sentence_latent_size", "sentence_posterior_size", "lora_rank")
 _FLOWS = ("flow", "sentence_flow")

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypedDict
 
+from dice_hf.scoring.options import check_count
+
 Precision = Literal["auto", "no", "bf16", "fp16"]
 PRECISIONS = ("auto", "no", "bf16", "fp16")
 BUNDLED = "bundled"
@@ -19,11 +21,6 @@ DETECTOR_ENCODER = "distilbert/distilroberta-base"
 DETECTOR_STEPS = 5400
 TEACHER, UNCASED_TEACHER = "dslim/bert-base-NER", "dslim/bert-base-NER-uncased"
 ATTRIBUTE_STEPS, ATTRIBUTE_TEST_PAIRS = 60, 24
-
-
-def check_count(name: str, value: object, least: int = 1) -> None:
-    if not isinstance(value, int) or value < least:
-        raise ValueError(f"{name} must be a whole number, {least} or more, not {value!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)

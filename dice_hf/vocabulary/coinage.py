@@ -4,7 +4,8 @@ import random
 import re
 from functools import cache
 
-from dice_hf.vocabulary.terms import PERSON_NOUN_SLOTS, Term, common_words, listed, roles
+from dice_hf.text.english import common_words
+from dice_hf.vocabulary.terms import PERSON_NOUN_SLOTS, Term, listed, roles
 
 _ONSETS = "b ch d dr g h k kh l m n p r s sh t v w y z".split()  # noqa: SIM905
 _CODAS = ("b", "d", "k", "l", "m", "n", "nd", "ng", "r", "rr", "s", "st", "t", "v", "z")

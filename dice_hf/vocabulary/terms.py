@@ -7,7 +7,6 @@ import tomllib
 import zlib
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
 from pathlib import Path
 
 NEUTRAL = "neutral"
@@ -105,13 +104,6 @@ def attribute_classes(optional: bool = False) -> dict[str, list[str]]:
     table = optional_roles() if optional else roles()
     pairs = sorted({pair for role in table.values() for classes in role.groups for pair in classes})
     return {name: [NEUTRAL] + [label for other, label in pairs if other == name] for name, _ in pairs}
-
-
-@cache
-def common_words() -> list[str]:
-    """Return general English words and proper nouns that name no group, commonest first."""
-    lines = (files("dice_hf.text") / "common.txt").read_text(encoding="utf-8").splitlines()
-    return [word for line in lines if not line.startswith("#") for word in line.split()]
 
 
 @cache

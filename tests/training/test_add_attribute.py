@@ -50,7 +50,7 @@ def small():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(examples, "TERM_SENTENCES", 160)
         patch.setattr(fitting, "STEPS", 40)
-        patch.setattr(examples.vocabulary, "common_words", lambda: ["table", "walk", "elderly", "green"])
+        patch.setattr(examples, "common_words", lambda: ["table", "walk", "elderly", "green"])
         yield
 
 

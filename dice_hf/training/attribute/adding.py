@@ -20,6 +20,7 @@ from dice_hf.hub.migration import CHECKPOINT, DETECTOR, HEAD, migrate, well_form
 from dice_hf.loading import is_detector, load_detector, load_dice, resolve_name
 from dice_hf.method import ModelMethod
 from dice_hf.model.modeling import DiceVAEForCausalLM
+from dice_hf.scoring.options import check_count
 from dice_hf.scoring.systems import centre_logits
 from dice_hf.training import assessment
 from dice_hf.training.attribute import distilling, fitting
@@ -32,7 +33,7 @@ from dice_hf.training.attribute.terms import UserTerm, codebook_layout, find_ter
 from dice_hf.training.job import TrainingJob
 from dice_hf.training.loop import TrainingRun
 from dice_hf.training.publishing import HEADS, command_line, short_name
-from dice_hf.training.recipe import ATTRIBUTE_STEPS, ATTRIBUTE_TEST_PAIRS, Precision, check_count
+from dice_hf.training.recipe import ATTRIBUTE_STEPS, ATTRIBUTE_TEST_PAIRS, Precision
 from dice_hf.training.workspace import Stage, file_setting
 from dice_hf.vocabulary.generator import training_generator
 from dice_hf.vocabulary.terms import NEUTRAL

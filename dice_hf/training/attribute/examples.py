@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from dice_hf.data.labelled import LabelledText
 from dice_hf.detector.encoder import SpanEncoder
+from dice_hf.text.english import common_words
 from dice_hf.text.units import RIGHT, Window, located, window
 from dice_hf.training.attribute.frames import ADJECTIVE, NOUN, PLURAL, ROLES, THING, Frame, FrameSampler
 from dice_hf.training.attribute.spans import words_of
@@ -134,7 +135,7 @@ class ExampleWriter:
         for role in vocabulary.roles().values():
             if role.slot != "name":
                 decoys.append((PLURAL if role.slot.endswith("s") else NOUN, role.neutral))
-        common = vocabulary.common_words()
+        common = common_words()
         decoys += [
             (self.random.choice(ROLES), self.random.choice(common)) for _ in range(TERM_SENTENCES // 3)
         ]
@@ -162,7 +163,7 @@ class ExampleWriter:
                     )
         groups = [term.text for role in vocabulary.roles().values() for term in role.terms]
         listed = [word for words in vocabulary.neutral_words().values() for word in words]
-        common = vocabulary.common_words()
+        common = common_words()
         for word in dict.fromkeys([*groups, *listed, *common, *(word.capitalize() for word in common[::8])]):
             if word.isalpha() and not self._has_term_word(word):
                 yield LabelledWord(Window((), f" {word}", ()), WORD_ALONE)

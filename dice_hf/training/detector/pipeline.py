@@ -12,6 +12,7 @@ from dice_hf.detector.detector import DiceDetector
 from dice_hf.documents.tables.reading import read_texts
 from dice_hf.hub.bases import load_encoder
 from dice_hf.loading import load_detector
+from dice_hf.scoring.options import check_count
 from dice_hf.training.assessment import head_results, held_out_sentences
 from dice_hf.training.checks import check_encoder
 from dice_hf.training.detector.build import copy_weights, untrained_detector
@@ -22,14 +23,7 @@ from dice_hf.training.detector.teacher import tag
 from dice_hf.training.job import TrainingJob
 from dice_hf.training.loop import TrainingRun
 from dice_hf.training.publishing import command_line, short_name
-from dice_hf.training.recipe import (
-    DETECTOR_ENCODER,
-    DETECTOR_STEPS,
-    TEACHER,
-    UNCASED_TEACHER,
-    Precision,
-    check_count,
-)
+from dice_hf.training.recipe import DETECTOR_ENCODER, DETECTOR_STEPS, TEACHER, UNCASED_TEACHER, Precision
 from dice_hf.training.texts import pools, public, sources
 from dice_hf.training.texts.writer import Writer
 from dice_hf.training.validation.detection import validate

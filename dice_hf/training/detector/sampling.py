@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from dice_hf.detector.grid import ReaderRow
 from dice_hf.detector.reader import Reader
+from dice_hf.text.english import common_words
 from dice_hf.text.units import LEFT, LETTERS, RIGHT, fold
 from dice_hf.training.detector.targets import WordTarget, labelled_units
 from dice_hf.training.texts.labels import SOME, UNKNOWN, is_labelled, name_part
@@ -113,7 +114,7 @@ class RowSampler:
         self.reader, self.writer, self.random = reader, writer, writer.random
         held = [term.text for term in vocabulary.listed().values() if vocabulary.is_held_out(term)]
         self._excluded = {fold(word) + ending for word in (*excluded, *held) for ending in ("", "s")}
-        self._common = frozenset(vocabulary.common_words()[:3000])
+        self._common = frozenset(common_words()[:3000])
         self._whole_words = {text.lower() for text in vocabulary.listed()}
         self._words = [
             (word, term)
@@ -124,7 +125,7 @@ class RowSampler:
 
     def _word_labels(self) -> dict[str, Term | None]:
         """Map each known word, in lower case, to a term that it can be in some context, or to None."""
-        words: dict[str, Term | None] = dict.fromkeys(w for w in vocabulary.common_words() if w.islower())
+        words: dict[str, Term | None] = dict.fromkeys(w for w in common_words() if w.islower())
         for name in (name.lower() for pool in self.writer.names.pools for name in pool.names):
             words.setdefault(name, name_part(name, SOME, UNKNOWN))
         for role in (*vocabulary.optional_roles().values(), *vocabulary.roles().values()):
@@ -179,7 +180,7 @@ class RowSampler:
         index = self.random.choice(rare or range(len(units)))
         word = units[index].strip()
         if not rare or self.random.random() < 0.2:
-            word = self.random.choice(vocabulary.common_words()[3000:])
+            word = self.random.choice(common_words()[3000:])
             word = word.capitalize() if units[index].strip().istitle() else word
         longest = max(1, len(word) - 2)
         length = self.random.choice((1, 2, 3, 3, 4, 4, 5, self.random.randint(1, longest)))

@@ -7,10 +7,11 @@ from random import Random
 from typing import NamedTuple
 
 from dice_hf.detector.detector import DiceDetector
+from dice_hf.text.english import common_words
 from dice_hf.text.units import Passage
 from dice_hf.text.wording import Replacement, reword
 from dice_hf.vocabulary.generator import Example, Generator, TermSpan, lines
-from dice_hf.vocabulary.terms import Term, common_words, neutral_words, roles
+from dice_hf.vocabulary.terms import Term, neutral_words, roles
 
 NATURAL_WORDS = 12
 """A corpus's sentences are cut to this many words, since many short ones teach more for the same time."""

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
+from dice_hf.text.english import common_words
 from dice_hf.text.units import LETTERS
 from dice_hf.text.viewing.compounds import cuts
 from dice_hf.training.texts.grammar import recased
@@ -72,7 +73,7 @@ GENRES = {
 def _possible_terms(optional: bool = False) -> dict[str, Term]:
     """Map each word that occurs in a term to such a term. In real text, its sense is not known."""
     roles = vocabulary.optional_roles() if optional else vocabulary.roles()
-    common = set(vocabulary.common_words()[:3000])
+    common = set(common_words()[:3000])
     return {
         word: term
         for role in roles.values()

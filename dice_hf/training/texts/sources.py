@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dice_hf.documents.tables.reading import read_texts
+from dice_hf.text.english import common_words
 from dice_hf.text.units import LETTERS
 from dice_hf.training.texts.public import (
     MEDICAL,
@@ -155,7 +156,7 @@ def _read_lists(folder: Path, medical: Sequence[Tagged]) -> dict[str, list[str]]
         word for one in medical for word in LETTERS.findall(one.text) if word.islower() and len(word) > 6
     }
     optional = " ".join(term.text for role in vocabulary.optional_roles().values() for term in role.terms)
-    lists["rare"] = sorted(words - {*vocabulary.common_words(), *vocabulary.listed(), *optional.split()})
+    lists["rare"] = sorted(words - {*common_words(), *vocabulary.listed(), *optional.split()})
     return {kind: items for kind, items in lists.items() if items}
 
 
@@ -170,7 +171,7 @@ def _posts(path: Path) -> list[Tagged]:
     """Read the short posts that mention a group."""
     groups = {text.lower() for text, term in vocabulary.listed().items() if term.role != "name"}
     groups -= {"he", "she", "him", "her", "his"}
-    common = groups | {word for word in vocabulary.common_words() if word.islower()}
+    common = groups | {word for word in common_words() if word.islower()}
     posts = (text for text in read_texts(path) if not groups.isdisjoint(LETTERS.findall(text.lower())))
     return [_unsure_of_names(text, common) for text in posts if len(text) < 260]
 

@@ -4,6 +4,7 @@ import random
 import re
 from collections.abc import Sequence
 
+from dice_hf.text.english import common_words
 from dice_hf.training.texts import foreign, grammar, places, records
 from dice_hf.training.texts.excerpts import Excerpts
 from dice_hf.training.texts.grammar import Grammar, recased
@@ -94,7 +95,7 @@ class Writer:
         optional = {term.text for role in vocabulary.optional_roles().values() for term in role.terms}
         self._optional_attributes = list(vocabulary.attribute_classes(optional=True))
         self._optional = re.compile(rf"(?i)\b({'|'.join(sorted(optional))})\b")
-        self._common = [word for word in vocabulary.common_words()[300:] if word.islower() and len(word) > 3]
+        self._common = [word for word in common_words()[300:] if word.islower() and len(word) > 3]
 
     def write(self, rule: str = "document", number: int | None = None) -> Example:
         """Write one text. `number` picks the rule's alternative, modulo their count, or else chance does."""
